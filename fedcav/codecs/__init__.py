@@ -1,0 +1,14 @@
+"""What an update becomes on the air, and how many bytes that is."""
+
+from typing import Annotated
+
+from pydantic import SerializeAsAny
+
+from fedcav.codecs.base import Codec, Fp32
+from fedcav.codecs.fp16 import Fp16
+from fedcav.components import one_of
+
+__all__ = ["CODECS", "AnyCodec", "Codec", "Fp32"]
+
+CODECS: dict[str, type[Codec]] = {"fp32": Fp32, "fp16": Fp16}
+AnyCodec = Annotated[SerializeAsAny[Codec], one_of(Codec, CODECS)]

@@ -1,0 +1,1 @@
+"""Images and labels: readers, partitions, decoded frames and augmentation."""

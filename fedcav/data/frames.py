@@ -1,0 +1,76 @@
+"""What every source of data hands to a job."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+
+class Frame(NamedTuple):
+    image: np.ndarray
+    """Height × width × RGB, uint8."""
+    boxes: np.ndarray
+    """A row per object: class, left, top, right, bottom (pixels), and 1 if it counts or 0 if it is too hard to see.
+
+    An object that does not count is no training target, and in evaluation it is neither missed nor a false alarm.
+    """
+
+
+class Frames(Protocol):
+    """Frames that a worker can be sent cheaply, and decodes or draws when it needs them."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int) -> Frame: ...
+
+
+@dataclass
+class StoredFrames:
+    """Some of the frames that `store_frames` wrote. The pixels are memory-mapped, so any number of them fits."""
+
+    folder: Path
+    indices: np.ndarray = field(repr=False)
+
+    @classmethod
+    def all_in(cls, folder: Path) -> "StoredFrames":
+        return cls(folder, np.arange(len(np.load(folder / "offsets.npy")) - 1))
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, index: int) -> Frame:
+        images, boxes, offsets = self._arrays
+        stored = self.indices[index]
+        return Frame(np.array(images[stored]), np.array(boxes[offsets[stored] : offsets[stored + 1]]))
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"folder": self.folder, "indices": self.indices}
+
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        shape = json.loads((self.folder / "shape.json").read_text())
+        images = np.memmap(self.folder / "images.bin", np.uint8, "r").reshape(-1, *shape)
+        return images, np.load(self.folder / "boxes.npy", "r"), np.load(self.folder / "offsets.npy", "r")
+
+
+def store_frames(folder: Path, frames: Iterable[Frame]) -> None:
+    """Write one or more frames of one shape for `StoredFrames` to read."""
+    boxes = []
+    with (folder / "images.bin").open("wb") as file:
+        for frame in frames:
+            file.write(frame.image.tobytes())
+            boxes.append(frame.boxes)
+    (folder / "shape.json").write_text(json.dumps(frame.image.shape))
+    np.save(folder / "boxes.npy", np.concatenate(boxes).astype(np.float32))
+    np.save(folder / "offsets.npy", np.cumsum([0, *map(len, boxes)]))
+
+
+def frame_shape(long_side_px: int, width_over_height: float, stride_px: int) -> tuple[int, int]:
+    """The smallest height and width, in whole strides, that hold a picture of this aspect and long side."""
+    ratios = (min(1.0, 1 / width_over_height), min(1.0, width_over_height))
+    height, width = (-(-max(1, round(long_side_px * ratio)) // stride_px) * stride_px for ratio in ratios)
+    return height, width

@@ -1,0 +1,26 @@
+"""The YOLO models that a scenario can name."""
+
+from fedcav.detectors.base import Detector, Model
+
+# Our name, then that of Ultralytics' architecture file. Its v3 and v5 are the anchor-free variants.
+YOLO_CONFIGS = {
+    **{name: name for name in ("yolov3", "yolov3-spp", "yolov3-tiny")},
+    **{family + scale: family + scale for family in ("yolov5", "yolov8", "yolo11", "yolo26") for scale in "nsmlx"},
+    **{f"yolov5{scale}6u": f"yolov5{scale}-p6" for scale in "nsmlx"},
+}
+
+
+class Yolo(Model):
+    """One of Ultralytics' YOLO architectures, from random weights."""
+
+    @property
+    def stride_px(self) -> int:
+        return 64 if YOLO_CONFIGS[self.name].endswith("-p6") else 32
+
+    def build(self, classes: list[str]) -> Detector:
+        from fedcav.detectors.offline import import_ultralytics
+
+        import_ultralytics()
+        from fedcav.detectors.yolo_network import YoloNetwork
+
+        return YoloNetwork(YOLO_CONFIGS[self.name], classes)

@@ -1,0 +1,57 @@
+"""An Ultralytics network and its loss, without Ultralytics' trainer. Call `import_ultralytics` before importing."""
+
+import math
+from copy import deepcopy
+from pathlib import Path
+
+import numpy as np
+import torch
+from ultralytics.cfg import get_cfg
+from ultralytics.nn.tasks import DetectionModel
+from ultralytics.utils import ROOT
+from ultralytics.utils.nms import non_max_suppression
+
+from fedcav.data.augment import Batch
+from fedcav.detectors.base import Detector
+
+
+class YoloNetwork(Detector):
+    def __init__(self, config: str, classes: list[str]) -> None:
+        # A bare name would be looked for in the working folder first.
+        family = "v" + config[5] if config.startswith("yolov") else config[4:6]
+        network = DetectionModel(str(ROOT / "cfg/models" / family / f"{config}.yaml"), nc=len(classes), verbose=False)
+        network.yaml["yaml_file"] = f"{config}.yaml"
+        network.names = dict(enumerate(classes))
+        network.args = get_cfg()
+        self.module = self._network = network
+        self._criterion = None
+
+    def loss(self, batch: Batch, progress: float) -> torch.Tensor:
+        criterion = self._criterion = self._criterion or self._network.init_criterion()  # needs the final device
+        if hasattr(criterion, "o2m"):  # YOLO26 shifts weight between its two heads as training goes on
+            criterion.o2m = criterion.decay(progress * (self._network.args.epochs - 1))
+            criterion.o2o = criterion.total - criterion.o2m
+        height, width = batch.images.shape[2:]
+        corners = batch.targets[:, 2:] / batch.targets.new_tensor([width, height, width, height])
+        labels = {
+            "batch_idx": batch.targets[:, 0],
+            "cls": batch.targets[:, 1:2],
+            "bboxes": torch.cat([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]], dim=1),
+        }
+        return criterion(self.module(batch.images), labels)[0].sum()
+
+    def detect(self, images: torch.Tensor) -> list[np.ndarray]:
+        found = non_max_suppression(
+            self.module(images)[0],
+            conf_thres=0.001,
+            iou_thres=0.7,
+            multi_label=True,
+            max_time_img=math.inf,  # by default a slow host would silently lose detections
+            end2end=self._network.end2end,
+        )
+        return [detections.cpu().numpy() for detections in found]
+
+    def export(self, path: Path, imgsz: int) -> None:
+        network = deepcopy(self._network).to("cpu", memory_format=torch.contiguous_format).eval()
+        network.args = {"task": "detect", "imgsz": imgsz}
+        torch.save({"model": network, "train_args": network.args}, path)

@@ -1,0 +1,40 @@
+"""The errors that are shown as a message, without a traceback."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+
+
+class FedcavError(Exception):
+    """A failure whose message says all that the user needs."""
+
+
+class InputError(FedcavError):
+    """A mistake in a setting or an input file. The message names the place and the cause."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `choices`, or lists them when none is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if nearest := get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.6):
+        return f"Did you mean '{by_lower_case[nearest[0]]}'?"
+    listed = list(by_lower_case.values())
+    return f"Choose from: {', '.join(listed[:30]) or '(none)'}{', ...' if len(listed) > 30 else ''}."
+
+
+@contextmanager
+def reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
+    """Turn a failure to open or decode `path`, or one of `faults`, into an error that names the file."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise InputError(f"{path}: not UTF-8 text ({error}). Save it as UTF-8.") from None
+    except (OSError, EOFError, *faults) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def read_text(path: Path) -> str:
+    """The text of a user's file, without a byte-order mark and with any line ends as newlines."""
+    with reading(path):
+        return path.read_text(encoding="utf-8-sig")

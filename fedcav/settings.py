@@ -1,0 +1,87 @@
+"""The base of all settings, and the settings of the model and of local training."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+
+from fedcav.errors import suggest
+
+
+class Settings(BaseModel):
+    """A section of a scenario. Unknown keys and non-finite numbers are refused; a field's docstring is its help."""
+
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, coerce_numbers_to_str=True, defer_build=True
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        kinds = (annotation, *get_args(annotation))
+        if isinstance(value, bool) and bool not in kinds and (int in kinds or float in kinds):
+            raise ValueError("should be a number, not true or false")
+        if isinstance(value, str) and any(get_origin(kind) is Literal for kind in kinds):
+            return value.strip().lower()
+        return value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_section(cls, data: Any) -> Any:
+        return {} if data is None else data
+
+
+def locate(path: Path, info: ValidationInfo) -> Path:
+    """An existing `path` made absolute. The scenario loader says which folder each typed path is relative to."""
+    folder = (info.context or {}).get("folder_of", lambda _: Path.cwd())(path)
+    found = (folder / path.expanduser()).resolve()
+    if not found.exists():
+        beside = [other.name for other in found.parent.iterdir()] if found.parent.is_dir() else []
+        hint = suggest(found.name, beside)
+        raise ValueError(f"{found} does not exist. {hint if hint.startswith('Did') else ''}".strip())
+    return found
+
+
+InputPath = Annotated[Path, AfterValidator(locate)]
+
+
+class TrainSettings(Settings):
+    """What one client does with the global model."""
+
+    epochs: int = Field(1, ge=1, le=10_000)
+    """Passes over the client's images in one attempt."""
+    batch: int = Field(8, ge=1, le=4096)
+    """Most images in a step. An epoch's images are split evenly over its steps, so no batch is left short."""
+    imgsz: int = Field(192, ge=64, le=4096, multiple_of=32)
+    """Long side of a frame, in pixels."""
+    charged_imgsz: int | None = Field(None, ge=64, le=8192, multiple_of=32)
+    """Long side at which the vehicles' training time, memory and energy are charged. Default: `imgsz`."""
+    optimizer: Literal["muon", "adamw", "sgd"] = "muon"
+    """`muon` orthogonalises the steps of convolution kernels and uses AdamW for the rest."""
+    lr0: float | None = Field(None, ge=0, le=10)
+    """Peak learning rate. Default: 0.006 for `muon`, 0.002 for `adamw`, 0.01 for `sgd`."""
+    lrf: float = Field(0.05, ge=0, le=1)
+    """Learning rate at the end of the run, as a share of `lr0`."""
+    weight_decay: float = Field(0.0005, ge=0, le=1)
+    """Decay of convolution kernels."""
+    scale: float = Field(0.2, ge=0, le=0.9)
+    """Augmentation: random zoom by up to this share."""
+    translate: float = Field(0.04, ge=0, le=0.5)
+    """Augmentation: random shift by up to this share of the frame."""
+    fliplr: float = Field(0.5, ge=0, le=1)
+    """Augmentation: chance of a left-right flip."""
+    colour: float = Field(0.3, ge=0, le=0.9)
+    """Augmentation: random change of brightness, contrast and saturation by up to this share."""
+    threads: int = Field(1, ge=1, le=256)
+    """CPU threads per job. It changes rounding, so it is a setting and does not follow the number of workers."""
+
+    @model_validator(mode="after")
+    def _fill_defaults(self) -> "TrainSettings":
+        if self.lr0 is None:
+            self.lr0 = {"muon": 0.006, "adamw": 0.002, "sgd": 0.01}[self.optimizer]
+        return self
+
+    def steps(self, images: int) -> int:
+        """Optimiser steps in a job on this many images."""
+        return self.epochs * -(-images // self.batch)

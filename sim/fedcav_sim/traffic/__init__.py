@@ -1,0 +1,1 @@
+"""Maps, SUMO, traces, and the fleet that is laid over a trace."""

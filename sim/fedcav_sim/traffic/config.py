@@ -1,0 +1,84 @@
+"""A SUMO config, reduced to the options that shape the traffic."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedcav.cache import file_sha256
+from fedcav.errors import InputError, reading
+from fedcav_sim.traffic.xmlstream import open_bytes, parse, parse_time_s
+
+_LONG_NAMES = {
+    **dict.fromkeys(("n", "net"), "net-file"),
+    **dict.fromkeys(("r", "routes"), "route-files"),
+    **dict.fromkeys(("a", "additional"), "additional-files"),
+    **dict.fromkeys(("w", "weights"), "weight-files"),
+    "b": "begin",
+    "e": "end",
+}
+_INPUT_FILES = ("net-file", "route-files", "additional-files", "weight-files", "load-state", "device.fcd-replay.files")
+# Outputs, logs, windows, ports and seeds: each would write beside the user's files, wait, or not repeat.
+_DROPPED = re.compile(
+    r".*(output|dump|device\.fcd\.).*|.*log|(netstate|save-|gui-|xml-validation|vehroutes|duration-log|step-log).*"
+    r"|tripinfo|personinfo|personroutes|summary|person-fcd|log-file|remote-port|num-clients|random|abs-rand|seed|srand"
+    r"|human-readable-time|precision.*|verbose|help|version|print-options|quit-on-end|start|game|[HlvtXgQGSV]"
+)
+_REFERENCE = re.compile(rb'<(?:include|rerouter|variableSpeedSign|calibrator)\b[^>]*?\b(?:href|file)="([^"]+)"')
+
+
+@dataclass(frozen=True)
+class SumoConfig:
+    origin: Path
+    """The file that the user named. Paths among the options are relative to its folder."""
+    options: dict[str, str]
+
+    @classmethod
+    def read(cls, path: Path) -> "SumoConfig":
+        options = {}
+
+        def on_element(tag: str, attributes: dict[str, str]) -> None:
+            value = attributes.get("value", attributes.get("v"))
+            if value and not _DROPPED.fullmatch(tag):
+                name = _LONG_NAMES.get(tag, tag)
+                options[name] = os.path.expandvars(value)
+                if name in ("begin", "end", "step-length"):
+                    parse_time_s(value)
+
+        parse(path, on_element)
+        if "net-file" not in options:
+            raise InputError(f"{path}: this config names no net-file")
+        config = cls(path, options)
+        for name in _INPUT_FILES:
+            if missing := [file for file in config.files(name) if not file.is_file()]:
+                raise InputError(f"{path}: {name} names {missing[0]}, which does not exist")
+        return config
+
+    def files(self, option: str) -> list[Path]:
+        names = re.split("[,;]", self.options.get(option, ""))
+        return [self.origin.parent / name.strip() for name in names if name.strip()]
+
+    def time_s(self, option: str, default: float) -> float:
+        return parse_time_s(self.options[option]) if option in self.options else default
+
+    def input_hashes(self) -> dict[str, str]:
+        """The hash of every file that SUMO will read, those that other files refer to included."""
+        hashes: dict[str, str] = {}
+        pending = [file for option in _INPUT_FILES for file in self.files(option)]
+        while pending:
+            file = pending.pop(0)
+            name = os.path.relpath(file, self.origin.parent)
+            if name not in hashes and file.is_file():
+                hashes[name] = file_sha256(file)
+                if file not in self.files("net-file"):
+                    pending += [file.parent / reference for reference in _references(file)]
+        return hashes
+
+
+def _references(path: Path) -> list[str]:
+    found, tail = [], b""
+    with reading(path), open_bytes(path) as file:
+        while block := file.read(1 << 22):
+            found += _REFERENCE.findall(tail + block)
+            tail = block[-4096:]
+    return [os.fsdecode(name) for name in found]

@@ -1,0 +1,81 @@
+"""The `traffic` section of a scenario."""
+
+from enum import IntEnum
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from fedcav.settings import InputPath, Settings
+
+MAX_DURATION_S = 7 * 86_400
+
+
+class Kind(IntEnum):
+    """What a road user is. The first five are the camera's classes, and the first three can join the fleet."""
+
+    CAR = 0
+    BUS = 1
+    TRUCK = 2
+    CYCLIST = 3
+    PEDESTRIAN = 4
+    OTHER = 5
+
+
+Coordinate = Annotated[float, Field(ge=-1e8, le=1e8)]
+Seconds = Annotated[float, Field(ge=0, le=MAX_DURATION_S)]
+Area = str | Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=3)]
+"""The id of a polygon on the map, or a polygon's corners in the map's metres."""
+
+
+class Span(Settings):
+    """Something that holds for a stretch of the run."""
+
+    start_s: Seconds = 0
+    """From the start of the run."""
+    end_s: Seconds | None = None
+    """Default: the end of the run."""
+
+    def model_post_init(self, _: object) -> None:
+        if self.end_s is not None and self.end_s <= self.start_s:
+            raise ValueError(f"end_s ({self.end_s:g}) should be after start_s ({self.start_s:g})")
+
+    def holds_at(self, time_s: float) -> bool:
+        return self.start_s <= time_s and (self.end_s is None or time_s < self.end_s)
+
+
+class DemandSettings(Settings):
+    """Trips made up for a network that has none."""
+
+    vehicles_per_hour: float | None = Field(None, gt=0, le=500_000)
+    """Mean rate of departures, cyclists included. Default: enough for about five on each kilometre of lane."""
+    pedestrians_per_hour: float | None = Field(None, ge=0, le=500_000)
+    """Only where the network has pavements. Default: as many as vehicles."""
+    profile: Literal["steady", "rush"] = "steady"
+    """`rush` swells from 0.6 of the mean rate to 1.4 at mid-run, and ebbs again."""
+    mix: dict[Literal["car", "bus", "truck", "cyclist"], Annotated[float, Field(ge=0, le=1e9)]] = {
+        "car": 0.6,
+        "bus": 0.1,
+        "truck": 0.15,
+        "cyclist": 0.15,
+    }
+    """Each kind's part of the departures."""
+
+    @field_validator("mix")
+    @classmethod
+    def _has_motor_vehicles(cls, mix: dict[str, float]) -> dict[str, float]:
+        if not any(share for kind, share in mix.items() if kind != "cyclist"):
+            raise ValueError("needs some cars, buses or trucks")
+        return mix
+
+
+class TrafficSettings(Settings):
+    """Where the vehicles come from."""
+
+    source: InputPath | None = None
+    """A SUMO config, a bare network or a recorded FCD trace. Default: the shipped downtown, if the run needs traffic."""
+    network: InputPath | None = None
+    """For a recorded trace: the SUMO network that it was driven on, for roads and junctions."""
+    shapes: Annotated[list[InputPath], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = []
+    """SUMO polygon files with buildings, districts and POIs, besides those that a config names."""
+    demand: DemandSettings = Field(default_factory=DemandSettings)
+    """For a bare network: the trips to generate."""

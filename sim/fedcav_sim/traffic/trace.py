@@ -1,0 +1,84 @@
+"""Where every road user is at each step. A position holds until the next step, so nothing is ever interpolated."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fedcav_sim.traffic.projection import Projection
+
+# As in SUMO: the front bumper, and degrees clockwise from north.
+ROW = np.dtype([("x_m", "f8"), ("y_m", "f8"), ("heading_deg", "f4"), ("speed_mps", "f4"), ("trip", "i8")])
+TRIP = np.dtype(
+    [
+        ("kind", "u1"),
+        ("size_m", "f4", 3),  # length, width, height
+        ("first_step", "i8"),
+        ("last_step", "i8"),
+        ("from_m", "f8", 2),
+        ("to_m", "f8", 2),
+    ]
+)
+_ROWS_AT_ONCE = 1 << 20
+
+
+@dataclass
+class Trace:
+    begin_s: float
+    """SUMO's time at step 0. Every other time in a run counts from here."""
+    step_s: float
+    rows: np.ndarray
+    """`ROW`s, sorted by step and then by trip."""
+    offsets: np.ndarray
+    """Step n's rows are `rows[offsets[n]:offsets[n + 1]]`."""
+    trips: np.ndarray
+    """`TRIP`s, sorted by first step and then by id. A trip is one unbroken presence."""
+    ids: list[str]
+    """SUMO's id of each trip. An id that leaves and comes back has two trips."""
+    projection: Projection | None = None
+
+    @property
+    def steps(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def duration_s(self) -> float:
+        return self.steps * self.step_s
+
+    def at(self, step: int) -> np.ndarray:
+        return self.rows[self.offsets[step] : self.offsets[step + 1]]
+
+    def step_of(self, row: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.offsets, row, "right") - 1
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """All the rows, a bounded number at a time."""
+        for start in range(0, len(self.rows), _ROWS_AT_ONCE):
+            yield self.rows[start : start + _ROWS_AT_ONCE]
+
+    def until(self, duration_s: float) -> "Trace":
+        """The steps that start before `duration_s`."""
+        steps = min(self.steps, int(np.ceil(duration_s / self.step_s - 1e-9)))
+        trips = self.trips[: np.searchsorted(self.trips["first_step"], steps)].copy()
+        trips["last_step"] = trips["last_step"].clip(max=steps - 1)
+        rows, offsets = self.rows[: self.offsets[steps]], self.offsets[: steps + 1]
+        return Trace(self.begin_s, self.step_s, rows, offsets, trips, self.ids[: len(trips)], self.projection)
+
+    def save(self, folder: Path) -> None:
+        for name in ("rows", "offsets", "trips"):
+            np.save(folder / name, getattr(self, name))
+        facts = {"begin_s": self.begin_s, "step_s": self.step_s, "ids": self.ids, "projection": self.projection}
+        (folder / "trace.json").write_text(json.dumps(facts))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Trace":
+        facts = json.loads((folder / "trace.json").read_text())
+        facts["projection"] = facts["projection"] and Projection(*facts["projection"])
+        arrays = {name: np.asarray(np.load(folder / f"{name}.npy", "r")) for name in ("rows", "offsets", "trips")}
+        return cls(**facts, **arrays)
+
+
+def positions_m(rows: np.ndarray) -> np.ndarray:
+    return np.stack([rows["x_m"], rows["y_m"]], axis=-1)
