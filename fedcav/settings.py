@@ -1,9 +1,20 @@
 """The base of all settings, and the settings of the model and of local training."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from fedcav.errors import suggest
 
@@ -26,10 +37,20 @@ class Settings(BaseModel):
             return value.strip().lower()
         return value
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _empty_section(cls, data: Any) -> Any:
-        return {} if data is None else data
+    def _suggest_keys(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        try:
+            return validate({} if data is None else data)  # a heading with nothing under it
+        except ValidationError as failure:
+            errors: list[InitErrorDetails] = []
+            for error in failure.errors():
+                kind, text = error["type"], error["msg"]
+                if kind == "extra_forbidden":
+                    kind, text = "unknown_key", f"unknown key. {suggest(str(error['loc'][0]), cls.model_fields)}"
+                custom = PydanticCustomError(kind, "{text}", {"text": text})
+                errors.append({"type": custom, "loc": error["loc"], "input": error["input"]})
+            raise ValidationError.from_exception_data(cls.__name__, errors) from None
 
 
 def locate(path: Path, info: ValidationInfo) -> Path:
@@ -57,6 +78,10 @@ class TrainSettings(Settings):
     """Long side of a frame, in pixels."""
     charged_imgsz: int | None = Field(None, ge=64, le=8192, multiple_of=32)
     """Long side at which the vehicles' training time, memory and energy are charged. Default: `imgsz`."""
+    max_images: int | None = Field(None, ge=1, le=10_000_000)
+    """A client that has more images trains on this many, drawn at random. Default: 128 with the camera, else all."""
+    min_images: int | None = Field(None, ge=1, le=10_000_000)
+    """A client with fewer is not asked. Default: 32 with the camera, else 1."""
     optimizer: Literal["muon", "adamw", "sgd"] = "muon"
     """`muon` orthogonalises the steps of convolution kernels and uses AdamW for the rest."""
     lr0: float | None = Field(None, ge=0, le=10)
@@ -77,7 +102,7 @@ class TrainSettings(Settings):
     """CPU threads per job. It changes rounding, so it is a setting and does not follow the number of workers."""
 
     @model_validator(mode="after")
-    def _fill_defaults(self) -> "TrainSettings":
+    def _fill_defaults(self) -> Self:
         if self.lr0 is None:
             self.lr0 = {"muon": 0.006, "adamw": 0.002, "sgd": 0.01}[self.optimizer]
         return self

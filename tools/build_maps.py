@@ -190,7 +190,14 @@ def rural() -> Drawing:
                 x, y = x_m + along_m * dx + 18 * side * dy, y_m + along_m * dy + 18 * side * dx
                 if drawing.rng.random() < 0.8:
                     drawing.building(shapely.box(x - 7, y - 7, x + 7, y + 7), int(drawing.rng.integers(1, 3)))
-    for link in ("alder_e birch_w", "birch_e cedar_s", "cedar_w dell_e", "dell_s birch_n", "dell_w elm_e", "elm_s alder_n"):
+    for link in (
+        "alder_e birch_w",
+        "birch_e cedar_s",
+        "cedar_w dell_e",
+        "dell_s birch_n",
+        "dell_w elm_e",
+        "elm_s alder_n",
+    ):
         start, end = link.split()
         drawing.road(start, end, "country")
     return drawing

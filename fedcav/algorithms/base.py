@@ -27,8 +27,8 @@ class Update:
 
 
 class Algorithm(Component):
-    modes: ClassVar[tuple[str, ...]] = ("sync", "async")
-    """The federation modes in which the rule makes sense."""
+    timings: ClassVar[tuple[str, ...]] = ("sync", "async")
+    """Whether the rule suits rounds of updates that share a base version, updates taken as they come, or both."""
 
     @abstractmethod
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], card: ModelCard) -> np.ndarray:

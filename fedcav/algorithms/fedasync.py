@@ -13,7 +13,7 @@ from fedcav.detectors.base import ModelCard
 class FedAsync(Algorithm):
     """Mixes each update into the global model as it arrives, a stale one less."""
 
-    modes = ("async",)
+    timings = ("async",)
 
     mixing: float = Field(0.9, gt=0, le=1)
     """α: the weight of an update that is not stale."""

@@ -11,7 +11,7 @@ from fedcav.detectors.base import ModelCard
 class FedAvg(Algorithm):
     """The mean of the clients' weights, weighted by their image counts."""
 
-    modes = ("sync", "centralized")
+    timings = ("sync",)
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], card: ModelCard) -> np.ndarray:
         total, images = np.zeros(len(current)), 0  # float64, so a mean of equal weights returns them exactly

@@ -1,0 +1,30 @@
+"""A co-simulator for federated object detection on connected vehicles.
+
+The names below are imported on first use, so that the command line starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fedcav import __version__
+from fedcav.errors import FedcavError, InputError
+
+if TYPE_CHECKING:
+    from fedcav_sim.results.folder import Results, load_results
+    from fedcav_sim.runner import run
+    from fedcav_sim.scenario.loader import load_scenario
+
+__all__ = ["FedcavError", "InputError", "Results", "__version__", "load_results", "load_scenario", "run"]
+
+_HOMES = {
+    "Results": "results.folder",
+    "load_results": "results.folder",
+    "load_scenario": "scenario.loader",
+    "run": "runner",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

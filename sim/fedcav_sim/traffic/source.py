@@ -75,7 +75,13 @@ def source_kind(path: Path) -> str:
     if is_table(path):
         return "trace"
     tag = root_tag(path)
-    kinds = {"configuration": "config", "sumoConfiguration": "config", "net": "network", "fcd-export": "trace", "osm": "osm"}
+    kinds = {
+        "configuration": "config",
+        "sumoConfiguration": "config",
+        "net": "network",
+        "fcd-export": "trace",
+        "osm": "osm",
+    }
     if tag not in kinds:
         raise InputError(f"{path}: starts with <{tag}>, so it is no SUMO config, network or FCD trace")
     return kinds[tag]

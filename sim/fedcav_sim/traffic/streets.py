@@ -121,7 +121,9 @@ def _read_network(path: Path) -> Streets:
     network = read_sumo_network(path, withInternal=True)
     location = network._location
     projected = location.get("projParameter", "!").startswith("+")
-    streets = Streets(projection=Projection(location["projParameter"], *network.getLocationOffset()) if projected else None)
+    streets = Streets(
+        projection=Projection(location["projParameter"], *network.getLocationOffset()) if projected else None
+    )
     for edge in network.getEdges():
         function = edge.getFunction()
         if function == "walkingarea":
@@ -178,6 +180,8 @@ def _add_shapes(streets: Streets, path: Path) -> None:
                 streets.polygons.append(Shape(given["id"], given.get("type", ""), points, DEFAULT_BUILDING_HEIGHT_M))
         elif tag == "poi" and ("x" in given or "lon" in given):
             point = [[float(given[axis]) for axis in (("x", "y") if "x" in given else ("lon", "lat"))]]
-            streets.pois.append(Shape(given["id"], given.get("type", ""), point if "x" in given else in_metres(point), 0))
+            streets.pois.append(
+                Shape(given["id"], given.get("type", ""), point if "x" in given else in_metres(point), 0)
+            )
 
     parse(path, on_element)

@@ -1,0 +1,22 @@
+# A downtown evening rush hour: synchronous rounds lose updates as trips end and cells congest.
+seed: 0
+duration_s: 1800
+traffic:
+  source: ../maps/downtown/downtown.sumocfg
+fleet:
+  size: 40
+network:
+  preset: urban
+data:
+  source: camera              # synthetic frames, drawn from the traffic around each vehicle
+model:
+  name: yolov8n
+train:
+  epochs: 1
+  batch: 8
+  imgsz: 192
+  charged_imgsz: 640          # the vehicles pay for training at this size
+federation:
+  mode: sync
+  clients_per_round: 4
+  period_s: 45                # a round starts at most this often

@@ -1,0 +1,3 @@
+from fedcav_sim.cli.main import main
+
+main()

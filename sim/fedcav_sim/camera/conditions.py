@@ -1,0 +1,54 @@
+"""The weather and light at a place and time."""
+
+from typing import NamedTuple, get_args
+
+import numpy as np
+import shapely
+
+from fedcav.seeds import stream
+from fedcav_sim.camera.settings import Light, Weather, Zone
+from fedcav_sim.traffic.streets import Streets
+from fedcav_sim.traffic.trace import Trace
+
+_SPELL_S = 600.0
+_LIGHT_FROM_SHARE_OF_RUN: dict[Light, float] = {"dusk": 0.45, "night": 0.75}
+_WEATHER_ODDS = (0.4, 0.2, 0.2, 0.1, 0.1)
+
+
+class Conditions(NamedTuple):
+    weather: Weather
+    light: Light
+
+
+class Climate:
+    """A scenario's zones over a clear day. With no zones given, an evening falls and each district has its own weather."""
+
+    def __init__(self, zones: list[Zone] | None, streets: Streets, trace: Trace, seed: int) -> None:
+        self.zones = _evening(streets, trace, seed) if zones is None else zones
+        self._regions = [
+            None if zone.area is None else streets.region(zone.area, f"zones.{index}.area")
+            for index, zone in enumerate(self.zones)
+        ]
+
+    def at(self, x_m: float, y_m: float, time_s: float) -> Conditions:
+        found = Conditions("clear", "day")
+        for zone, region in zip(self.zones, self._regions, strict=True):
+            if zone.holds_at(time_s) and (region is None or shapely.intersects_xy(region, x_m, y_m)):
+                found = Conditions(zone.weather or found.weather, zone.light or found.light)
+        return found
+
+
+def _evening(streets: Streets, trace: Trace, seed: int) -> list[Zone]:
+    zones = [Zone(light=light, start_s=share * trace.duration_s) for light, share in _LIGHT_FROM_SHARE_OF_RUN.items()]
+    districts = [shape.points for shape in streets.polygons if shape.type == "district"]
+    if not districts:  # the four quarters around the middle of the traffic
+        x_m, y_m = np.median(trace.trips["from_m"], axis=0)
+        corners = [(x_m + dx, y_m + dy) for dx in (-1e6, 1e6) for dy in (-1e6, 1e6)]
+        districts = [[[x_m, y_m], [x, y_m], [x, y], [x_m, y]] for x, y in corners]
+    spell_s = max(_SPELL_S, trace.duration_s / 48)
+    for spell in range(int(np.ceil(trace.duration_s / spell_s))):
+        weathers = stream(seed, "weather", spell).choice(get_args(Weather), len(districts), p=_WEATHER_ODDS)
+        for district, weather in zip(districts, weathers, strict=True):
+            span = {"start_s": spell * spell_s, "end_s": (spell + 1) * spell_s}
+            zones.append(Zone.model_construct(area=district, weather=str(weather), **span))  # type: ignore[arg-type]
+    return zones

@@ -1,0 +1,97 @@
+"""When cameras take frames, and what was around them when they did. A frame is known by its row in the trace."""
+
+from functools import lru_cache
+from zlib import crc32
+
+import numpy as np
+
+from fedcav.cache import cached, fingerprint, source_sha256
+from fedcav.data.frames import Frames, StoredFrames, store_frames
+from fedcav.errors import InputError
+from fedcav.seeds import derive, stream
+from fedcav_sim.camera.conditions import Climate
+from fedcav_sim.camera.settings import CameraSettings
+from fedcav_sim.traffic.settings import Kind
+from fedcav_sim.traffic.streets import Streets
+from fedcav_sim.traffic.trace import Trace, positions_m
+
+_BEHIND_BUMPER_M = 2.0
+_look = lru_cache(maxsize=1 << 16)(lambda name: crc32(name.encode()))
+
+
+class Camera:
+    def __init__(
+        self,
+        settings: CameraSettings,
+        shape: tuple[int, int],
+        trace: Trace,
+        streets: Streets,
+        climate: Climate,
+        seed: int,
+    ) -> None:
+        self.settings, self.shape, self.trace = settings, shape, trace
+        self._streets, self.climate, self._seed = streets, climate, seed
+
+    def frames_per_step(self, speed_mps: np.ndarray) -> np.ndarray:
+        rate = np.maximum(speed_mps / self.settings.spacing_m, 1 / self.settings.standing_period_s)
+        return np.minimum(rate * self.trace.step_s, 1)
+
+    def frames(self, rows: np.ndarray) -> Frames:
+        from fedcav_sim.camera.render import REACH_M, CameraFrames, Shot
+
+        shots = []
+        for own, step in zip(self.trace.rows[rows], self.trace.step_of(rows).tolist(), strict=True):
+            heading_rad = float(np.radians(own["heading_deg"]))
+            position_m = positions_m(own) - _BEHIND_BUMPER_M * np.array([np.sin(heading_rad), np.cos(heading_rad)])
+            around = self.trace.at(step)
+            east_m, north_m = around["x_m"] - own["x_m"], around["y_m"] - own["y_m"]
+            ahead_m = east_m * np.sin(heading_rad) + north_m * np.cos(heading_rad)
+            across_m = np.abs(east_m * np.cos(heading_rad) - north_m * np.sin(heading_rad))
+            in_view = (ahead_m < REACH_M) & (across_m < (ahead_m + 40) * np.tan(np.radians(self.settings.fov_deg) / 2))
+            road_users = self._road_users(around[in_view & (around["trip"] != own["trip"])], step)
+            conditions = self.climate.at(own["x_m"], own["y_m"], step * self.trace.step_s)
+            seed = derive(self._seed, "sensor", self.trace.ids[own["trip"]], step)
+            shots.append(Shot(position_m, heading_rad, road_users, conditions, seed))
+        assert self._streets.folder is not None
+        return CameraFrames(self._streets.folder, self.shape, self.settings.fov_deg, shots)
+
+    def test_rows(self, test_trips: np.ndarray) -> np.ndarray:
+        """Moments of the set-aside trips, as often of each kind as a vehicle's own camera would pick them."""
+        is_test = np.zeros(len(self.trace.trips), bool)
+        is_test[test_trips] = True
+        rows = np.flatnonzero(np.concatenate([is_test[block["trip"]] for block in self.trace.blocks()]))
+        if not len(rows):
+            raise InputError("traffic.source: the camera needs two trips or more, one of them to evaluate on")
+        odds = self.frames_per_step(self.trace.rows["speed_mps"][rows]).astype(float)
+        count = min(self.settings.test_frames, len(rows))
+        return np.sort(stream(self._seed, "test frames").choice(rows, count, replace=False, p=odds / odds.sum()))
+
+    def stored_frames(self, rows: np.ndarray) -> StoredFrames:
+        """These frames, drawn once into the cache."""
+        from fedcav_sim.camera.render import CameraFrames
+
+        frames = self.frames(rows)
+        assert isinstance(frames, CameraFrames)
+        shots = fingerprint(
+            [(shot.position_m.tolist(), shot.road_users.tobytes(), shot[1], *shot[3:]) for shot in frames.shots]
+        )
+        inputs = [frames.streets_folder.name, frames.shape, frames.fov_deg, shots, source_sha256(__file__)]
+        drawn = (frames[index] for index in range(len(frames)))
+        return StoredFrames.all_in(cached("frames", inputs, lambda folder: store_frames(folder, drawn)))
+
+    def _road_users(self, rows: np.ndarray, step: int) -> np.ndarray:
+        from fedcav_sim.camera.scenery import THING
+        from fedcav_sim.camera.shapes import VARIANTS
+
+        trips = self.trace.trips[rows["trip"]]
+        walks, places = trips["kind"] == Kind.PEDESTRIAN, rows["x_m"] + 1j * rows["y_m"]
+        rides = walks & (places[:, None] == places[~walks]).any(axis=1)  # SUMO puts a passenger where the vehicle is
+        things = np.empty(len(rows), THING)
+        things["kind"], things["size_m"] = trips["kind"], trips["size_m"]
+        things["heading_rad"] = heading_rad = np.radians(rows["heading_deg"])
+        forward = np.column_stack([np.sin(heading_rad), np.cos(heading_rad)])
+        things["centre_m"] = positions_m(rows) - forward * trips["size_m"][:, :1] / 2
+        things["look"] = [_look(self.trace.ids[trip]) for trip in rows["trip"].tolist()]
+        strides = (trips["kind"] >= Kind.CYCLIST) & (rows["speed_mps"] > 0.2)
+        things["variant"] = np.where(walks & ~strides, 1, ((things["look"] >> 24) + strides * step) % VARIANTS)
+        return things[(trips["kind"] != Kind.OTHER) & ~rides]

@@ -1,0 +1,42 @@
+"""What `fedcav-sim list` prints."""
+
+from collections.abc import Mapping
+from textwrap import fill
+
+from fedcav.algorithms import ALGORITHMS
+from fedcav.codecs import CODECS
+from fedcav.data.partition import PARTITIONS
+from fedcav.detectors import MODELS
+from fedcav_sim.engine.devices import DEVICES, Device
+from fedcav_sim.engine.protocols import PROTOCOLS
+from fedcav_sim.engine.selection import SELECTORS
+from fedcav_sim.scenario.shipped import shipped_maps, shipped_scenarios
+
+
+def print_catalogue() -> None:
+    headlines = {
+        name: path.read_text("utf-8").splitlines()[0].lstrip("# ") for name, path in shipped_scenarios().items()
+    }
+    _print("Scenarios", headlines)
+    for title, names in (("traffic.source", shipped_maps()), ("model.name", MODELS)):
+        print(
+            f"{title}\n{fill(', '.join(names), 100, initial_indent='  ', subsequent_indent='  ', break_on_hyphens=False)}\n"
+        )
+    components: dict[str, Mapping[str, type]] = {
+        "federation.mode": PROTOCOLS,
+        "federation.algorithm": ALGORITHMS,
+        "federation.selection": SELECTORS,
+        "federation.codec": CODECS,
+        "data.partition": PARTITIONS,
+    }
+    for title, kinds in components.items():
+        _print(title, {name: (kind.__doc__ or "").splitlines()[0] for name, kind in kinds.items()})
+    devices = {name: Device.model_validate(figures) for name, figures in DEVICES.items()}
+    _print(
+        "fleet.devices",
+        {name: f"{d.tflops:g} TFLOP/s ({d.basis}), {d.memory_gb:g} GB, {d.power_w:g} W" for name, d in devices.items()},
+    )
+
+
+def _print(title: str, described: Mapping[str, str]) -> None:
+    print(title, *(f"  {name:<18}{text}" for name, text in described.items()), "", sep="\n")

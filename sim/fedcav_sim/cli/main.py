@@ -1,0 +1,87 @@
+"""The commands. Each imports what it needs when it runs, so that help and mistakes come back at once."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedcav import __version__
+from fedcav.errors import FedcavError, InputError
+
+app = typer.Typer(
+    help="Co-simulate federated object detection on connected vehicles.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+ScenarioArgument = Annotated[str, typer.Argument(help="A scenario file, or the name of a shipped scenario.")]
+OverridesArgument = Annotated[
+    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to change, such as fleet.size=100.")
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="A new folder for the results. Default: one under runs/.")
+]
+NoTrain = Annotated[bool, typer.Option("--no-train", help="Simulate the same timeline, and train nothing.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Worker processes. Default: one per core, up to 8.")
+]
+Device = Annotated[str, typer.Option(metavar="D", help="cpu, or a torch device such as cuda.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"fedcav-sim {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    scenario: ScenarioArgument,
+    overrides: OverridesArgument = None,
+    out: Out = None,
+    no_train: NoTrain = False,
+    workers: Workers = None,
+    device: Device = "cpu",
+) -> None:
+    """Run a scenario and write its folder."""
+    import fedcav_sim
+
+    fedcav_sim.load_scenario(scenario, overrides)  # a mistake is reported before the slow imports
+    from fedcav_sim.cli.display import print_summary, progress_display
+
+    with progress_display() as show:
+        options = {"out": out, "train": not no_train, "workers": workers, "device": device, "on_progress": show}
+        results = fedcav_sim.run(scenario, overrides, **options)  # type: ignore[arg-type]
+    print_summary(results)
+
+
+@app.command("list")
+def list_() -> None:
+    """List the shipped scenarios and maps, and every built-in choice."""
+    from fedcav_sim.cli.catalogue import print_catalogue
+
+    print_catalogue()
+
+
+def main() -> None:
+    try:
+        app()
+    except FedcavError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

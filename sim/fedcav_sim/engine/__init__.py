@@ -1,0 +1,1 @@
+"""The timeline, in SimPy: vehicles, transfers, attempts, protocols and selection."""

@@ -1,0 +1,67 @@
+"""What the timeline writes down."""
+
+from dataclasses import dataclass
+from enum import IntEnum, StrEnum
+
+from fedcav.training.metrics import Score
+
+
+class Activity(IntEnum):
+    WAITING = 0
+    DOWNLOADING = 1
+    TRAINING = 2
+    UPLOADING = 3
+    OUT_OF_COVERAGE = 4
+    PARKED = 5
+
+
+class Outcome(StrEnum):
+    """How an attempt ended. All but the first are the cause of a loss."""
+
+    AGGREGATED = "aggregated"
+    NEVER_IN_RANGE = "never_in_range"
+    LEFT_COVERAGE = "left_coverage"
+    TRIP_ENDED = "trip_ended"
+    DEADLINE = "deadline"
+    TOO_STALE = "too_stale"
+    OUT_OF_MEMORY = "out_of_memory"
+    BATTERY = "battery"
+    REJECTED = "rejected"
+    RUN_ENDED = "run_ended"
+
+
+@dataclass(slots=True)
+class AttemptRecord:
+    """A row of attempts.csv."""
+
+    vehicle: int
+    start_s: float
+    end_s: float = 0.0
+    outcome: Outcome = Outcome.RUN_ENDED
+    staleness: int | None = None
+    down_bytes: int = 0
+    up_bytes: int = 0
+    metered_bytes: int = 0
+    download_s: float = 0.0
+    train_s: float = 0.0
+    upload_s: float = 0.0
+    parked_s: float = 0.0
+    uncovered_s: float = 0.0
+    radio_j: float = 0.0
+    compute_j: float = 0.0
+    images: int = 0
+    base_version: int = 0
+
+
+@dataclass(slots=True)
+class Checkpoint:
+    """The run at one evaluation. The score comes later, or with no training never."""
+
+    version: int
+    sim_time_s: float
+    updates: int
+    down_bytes: int
+    up_bytes: int
+    metered_bytes: int
+    energy_j: float
+    score: Score | None = None

@@ -1,0 +1,53 @@
+"""The fleet on the road, one step of the trace at a time."""
+
+import numpy as np
+
+from fedcav_sim.traffic.fleet import Fleet
+from fedcav_sim.traffic.settings import Kind
+from fedcav_sim.traffic.trace import Trace, positions_m
+
+
+class World:
+    """A fleet with no traffic: always on, and nowhere."""
+
+    trace: Trace | None = None
+
+    def __init__(self, vehicles: int) -> None:
+        self.vehicles = vehicles
+        self.step = 0
+        self.driving = np.ones(vehicles, bool)
+        self.has_driven = np.ones(vehicles, bool)
+        self.position_m = np.full((vehicles, 2), np.nan)
+        """Where each vehicle is, or last was."""
+        self.speed_mps = np.zeros(vehicles)
+        self.row = np.zeros(vehicles, np.int64)
+        """Each driving vehicle's row in the trace."""
+        self.traffic_m = np.empty((0, 2))
+        """Where every motor vehicle is, connected or not."""
+
+    def move_to(self, step: int) -> None:
+        self.step = step
+
+
+class Road(World):
+    trace: Trace
+
+    def __init__(self, trace: Trace, fleet: Fleet) -> None:
+        super().__init__(len(fleet.chains))
+        self.trace, self.fleet = trace, fleet
+        self.has_driven.fill(False)
+        self._vehicle_of_trip = fleet.vehicle_of_trip(len(trace.trips))
+        self._is_motor = trace.trips["kind"] <= Kind.TRUCK
+
+    def move_to(self, step: int) -> None:
+        self.step = step
+        rows = self.trace.at(step)
+        everyone_m, vehicles = positions_m(rows), self._vehicle_of_trip[rows["trip"]]
+        ours = np.flatnonzero(vehicles >= 0)
+        vehicles = vehicles[ours]
+        self.driving.fill(False)
+        self.speed_mps.fill(0)
+        self.driving[vehicles] = self.has_driven[vehicles] = True
+        self.position_m[vehicles], self.speed_mps[vehicles] = everyone_m[ours], rows["speed_mps"][ours]
+        self.row[vehicles] = self.trace.offsets[step] + ours
+        self.traffic_m = everyone_m[self._is_motor[rows["trip"]]]

@@ -1,0 +1,1 @@
+"""Sites, propagation and link rates: who can reach whom, how fast, and how a site is shared."""

@@ -1,0 +1,81 @@
+"""LTE and 5G NR cells: attenuated Shannon rates on resource blocks that the transfers of a cell share."""
+
+import numpy as np
+
+from fedcav_sim.radio.coverage import Coverage, serving
+from fedcav_sim.radio.link import NO_SITE, Link, fair_shares, linear, noise_mw
+from fedcav_sim.radio.settings import CellSettings
+from fedcav_sim.radio.sites import find_sites
+from fedcav_sim.radio.terrain import Scene, Terrain
+
+_FLOOR = linear(-10)
+_UP_ATTENUATION, _DOWN_ATTENUATION = 0.4, 0.6
+_HEARD_SITES = 10
+
+
+def uplink_snr(settings: CellSettings, gain: np.ndarray, neighbour_load: np.ndarray | float) -> np.ndarray:
+    """The SINR with all of a vehicle's power in one block. `neighbour_load` is how full the cells around are."""
+    rise = 1 + (linear(settings.up_noise_rise_db) - 1) * neighbour_load
+    return (
+        gain * (linear(settings.vehicle_power_dbm) / noise_mw(settings.block_hz, settings.site_noise_figure_db)) / rise
+    )
+
+
+def uplink_bps(
+    settings: CellSettings, snr: np.ndarray, free_blocks: np.ndarray | float, groups: np.ndarray
+) -> np.ndarray:
+    """A vehicle spreads its power over its blocks, so a far one takes only as many as keep it above the floor."""
+    blocks = fair_shares(groups, np.where(snr >= _FLOOR, snr / _FLOOR, 0), free_blocks)
+    efficiency = np.minimum(_UP_ATTENUATION * np.log2(1 + snr / np.maximum(blocks, 1)), settings.up_cap_bps_hz)
+    return blocks * efficiency * (settings.block_hz * settings.up_share)
+
+
+def downlink_bps_per_block(settings: CellSettings, sinr: np.ndarray) -> np.ndarray:
+    efficiency = np.minimum(_DOWN_ATTENUATION * np.log2(1 + sinr), settings.down_cap_bps_hz)
+    return np.where(sinr >= _FLOOR, efficiency, 0) * (settings.block_hz * settings.down_share)
+
+
+class Cellular(Link):
+    metered = True
+
+    def __init__(self, settings: CellSettings, terrain: Terrain, vehicles: int) -> None:
+        super().__init__("cell", settings, find_sites("cell", settings.sites, terrain), vehicles)
+        self.backhaul_bps = (settings.backhaul_mbps or np.inf) * 1e6
+        self._settings = settings
+        self._coverage = Coverage(settings, self.sites, terrain, _HEARD_SITES)
+        # The downlink's noise, as the gain at which a block's signal would equal it.
+        block_mw = linear(settings.site_power_dbm) / settings.blocks
+        self._down_noise = noise_mw(settings.block_hz, settings.vehicle_noise_figure_db) / block_mw
+        self._least_gain = _FLOOR / float(uplink_snr(settings, np.array(1.0), 0))
+        self._up_snr, self._down_bps_per_block, self._free_blocks = np.zeros((3, vehicles))
+
+    def update(self, scene: Scene) -> None:
+        settings, vehicles = self._settings, scene.listening
+        near, gains = self._coverage.at(scene.traffic_places, scene.time_s)
+        strongest = np.arange(len(near)), gains.argmax(axis=1)
+        users = np.bincount(near[strongest], gains[strongest] >= self._least_gain, len(self.sites.names))
+        most = min(settings.max_load, 1 - settings.slice_share)
+        load = np.minimum(settings.base_load + settings.load_per_vehicle * users, most)
+
+        near, gains = self._coverage.at(scene.listening_places, scene.time_s)
+        before = self.site[vehicles]
+        site, gain = serving(near, gains, before, settings.hysteresis_db, self._least_gain)
+        others = np.where(near == site[:, None], 0, gains)
+        interference = np.einsum("ij,ij->i", others, load[near])
+        down = downlink_bps_per_block(settings, gain / (interference + self._down_noise))
+        up = uplink_snr(settings, gain.astype(float), interference / np.maximum(others.sum(axis=1), 1e-37))
+        works = (down > 0) & (up >= _FLOOR)
+        self.site.fill(NO_SITE)
+        self.site[vehicles[works]] = site[works]
+        self.usable_from_s[vehicles[(site != before) & (before != NO_SITE)]] = scene.time_s + settings.handover_s
+        self._up_snr[vehicles], self._down_bps_per_block[vehicles] = up, down
+        self._free_blocks[vehicles] = settings.blocks * (1 - load[site])
+
+    def share(self, vehicles: np.ndarray, upward: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        free_blocks = self._free_blocks[vehicles]
+        downloads = np.maximum(np.bincount(groups, ~upward)[groups], 1)
+        rates_bps = self._down_bps_per_block[vehicles] * free_blocks / downloads
+        rates_bps[upward] = uplink_bps(
+            self._settings, self._up_snr[vehicles[upward]], free_blocks[upward], groups[upward]
+        )
+        return rates_bps

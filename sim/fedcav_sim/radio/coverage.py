@@ -1,0 +1,84 @@
+"""The path gain from a link's nearest sites to each place, and which site a vehicle stays with."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from fedcav_sim.radio import pathloss
+from fedcav_sim.radio.settings import SitedSettings
+from fedcav_sim.radio.sites import Sites
+from fedcav_sim.radio.terrain import Terrain
+
+_SIGHT_DECORRELATION_M = 50.0
+_PLACES_AT_ONCE = 100_000
+
+
+class Coverage:
+    def __init__(self, settings: SitedSettings, sites: Sites, terrain: Terrain, nearest: int) -> None:
+        """Only the `nearest` sites to a place can serve it or interfere there."""
+        self._settings, self._sites, self._terrain = settings, sites, terrain
+        self._nearest = min(nearest, len(sites.names))
+        self._tree = KDTree(sites.positions_m)
+        self._near = np.empty((0, self._nearest), np.int16)
+        self._gains = np.empty((0, self._nearest), np.float32)
+        # Keyed by position, so adding or renaming a site leaves the others' channels as they were.
+        self._offsets = {
+            use: np.array([terrain.field.offset(use, *site_m) for site_m in sites.positions_m.round(1).tolist()])
+            for use in ("sight", "clear", "blocked")
+        }
+        self._outages = [
+            (sites.names.index(outage.site), outage)
+            for outage in terrain.settings.outages
+            if outage.site in sites.names
+        ]
+
+    def at(self, places: np.ndarray, time_s: float) -> tuple[np.ndarray, np.ndarray]:
+        """For each place, its nearest sites and their linear power gains, antennas included. A site that is down has 0."""
+        while len(self._near) < len(centres_m := self._terrain.places.centres_m):
+            near, gains = self.compute(centres_m[len(self._near) :][:_PLACES_AT_ONCE])
+            self._near, self._gains = np.concatenate([self._near, near]), np.concatenate([self._gains, gains])
+        near, gains = self._near.take(places, axis=0).astype(np.intp), self._gains.take(places, axis=0)
+        for site, outage in self._outages:
+            if outage.holds_at(time_s):
+                gains[near == site] = 0
+        return near, gains
+
+    def compute(self, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        settings, field, model = self._settings, self._terrain.field, self._settings.propagation
+        ground_m, near = self._tree.query(points_m, range(1, self._nearest + 1))
+        in_sight = self._in_sight(points_m, near, ground_m)
+        loss_db = pathloss.site_loss_db(model, ground_m, in_sight, settings.carrier_ghz, settings.height_m)
+        if self._terrain.settings.shadowing:
+            clear_db, blocked_db = (
+                law.sigma_db * field.normal(points_m[:, None], law.decorrelation_m, self._offsets[use][near])
+                for law, use in zip(pathloss.SHADOWING[model], ("clear", "blocked"), strict=True)
+            )
+            if model == "rma":
+                far = ground_m > pathloss.breakpoint_m(model, settings.carrier_ghz, settings.height_m)
+                clear_db[far] *= pathloss.RURAL_SIGMA_PAST_BREAKPOINT_DB / pathloss.SHADOWING[model][0].sigma_db
+            loss_db += np.where(in_sight, clear_db, blocked_db)
+        return near.astype(np.int16), (10 ** ((settings.antenna_gain_db - loss_db) / 10)).astype(np.float32)
+
+    def _in_sight(self, points_m: np.ndarray, near: np.ndarray, ground_m: np.ndarray) -> np.ndarray:
+        in_sight = np.ones(near.shape, bool)
+        if (skyline := self._terrain.skyline) is not None:
+            order = np.argsort(near, axis=None, kind="stable")
+            sites, starts = np.unique(near.ravel()[order], return_index=True)
+            for site, pairs in zip(sites, np.split(order, starts[1:]), strict=True):
+                seen = skyline.sees(
+                    self._sites.positions_m[site], self._settings.height_m, points_m[pairs // self._nearest]
+                )
+                in_sight.ravel()[pairs] = seen
+        elif self._terrain.settings.line_of_sight != "always":
+            draws = self._terrain.field.uniform(points_m[:, None], _SIGHT_DECORRELATION_M, self._offsets["sight"][near])
+            in_sight = draws <= pathloss.site_sight_probability(self._settings.propagation, ground_m)
+        return in_sight
+
+
+def serving(
+    near: np.ndarray, gains: np.ndarray, current: np.ndarray, hysteresis_db: float, least_gain: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each vehicle's site and its gain: the `current` one while it works and no other beats it by the hysteresis."""
+    favoured = (near == current[:, None]) & (gains >= least_gain)
+    choice = np.where(favoured, gains * np.float32(10 ** (hysteresis_db / 10)), gains).argmax(axis=1)
+    chosen = np.arange(len(near)), choice
+    return near[chosen], gains[chosen]

@@ -1,0 +1,43 @@
+"""Random fields that are fixed to the map, so that a bad corner is bad for everyone who passes it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fedcav.seeds import derive, stream
+
+_SIDE = 1024
+_CELLS_PER_DECORRELATION = 8
+
+
+class Field:
+    """Standard normal values whose correlation falls as exp(−distance ÷ decorrelation).
+
+    One tile serves every use, each from its own offset. It repeats after 128 decorrelation distances.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+
+    @cached_property
+    def _tile(self) -> np.ndarray:
+        lag = np.minimum(np.arange(_SIDE), _SIDE - np.arange(_SIDE)) / _CELLS_PER_DECORRELATION
+        power = np.fft.rfft2(np.exp(-np.hypot(lag[:, None], lag))).real.clip(0)
+        white = stream(self._seed, "channel").standard_normal((_SIDE, _SIDE))
+        return np.fft.irfft2(np.fft.rfft2(white) * np.sqrt(power)).astype(np.float32)
+
+    def offset(self, *identity: object) -> tuple[int, int]:
+        return divmod(derive(self._seed, "channel", *identity) % _SIDE**2, _SIDE)
+
+    def normal(self, points_m: np.ndarray, decorrelation_m: float, offsets: np.ndarray | tuple[int, int]) -> np.ndarray:
+        cells = (
+            np.floor(points_m * (_CELLS_PER_DECORRELATION / decorrelation_m)).astype(np.int64) + offsets
+        ) & _SIDE - 1
+        return self._tile[cells[..., 0], cells[..., 1]]
+
+    def uniform(
+        self, points_m: np.ndarray, decorrelation_m: float, offsets: np.ndarray | tuple[int, int]
+    ) -> np.ndarray:
+        from scipy.special import ndtr
+
+        return ndtr(self.normal(points_m, decorrelation_m, offsets))

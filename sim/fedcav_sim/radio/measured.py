@@ -1,0 +1,130 @@
+"""Rates that the user brings: a constant, a time series, or a map made from a drive test."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from fedcav.errors import InputError, read_text
+from fedcav.seeds import uniform
+from fedcav_sim.radio.link import NO_SITE, Link
+from fedcav_sim.radio.settings import MeasuredSettings
+from fedcav_sim.radio.sites import Sites, table_positions_m
+from fedcav_sim.radio.terrain import Scene, Terrain
+from fedcav_sim.tables import POSITION_COLUMNS, Rows, has_position, read_whole_table
+
+RateSource = Callable[[Scene], np.ndarray]
+"""The rate in bit/s of each listening vehicle, over one step."""
+
+_BPS_PER_UNIT = {"bps": 1.0, "kbps": 1e3, "mbps": 1e6, "mibps": 2.0**20}
+_SPELLINGS = {
+    "bps": ("bps", "bit_s"),
+    "kbps": ("kbps", "kbit_s"),
+    "mbps": ("mbps", "mbit_s"),
+    "mibps": ("mibps", "mibit_s"),
+}
+_COLUMNS = {
+    **POSITION_COLUMNS,
+    "time": ("time_s", "t_s", "time", "t"),
+    **{
+        unit: [prefix + spelling for prefix in ("rate_", "throughput_", "") for spelling in spellings]
+        for unit, spellings in _SPELLINGS.items()
+    },
+}
+_MAHIMAHI_PACKET_BITS = 8 * 1500
+_NEAREST_SAMPLES = 5
+
+
+class Measured(Link):
+    def __init__(self, settings: MeasuredSettings, terrain: Terrain, vehicles: int) -> None:
+        super().__init__("measured", settings, Sites(["measured"], np.full((1, 2), np.nan)), vehicles)
+        self.metered = settings.metered
+        self._shared = settings.shared
+        self._sources = [
+            _source(given, settings, terrain, vehicles) for given in (settings.down or settings.up, settings.up)
+        ]
+        self._rates_bps = np.zeros((2, vehicles))
+
+    def update(self, scene: Scene) -> None:
+        self._rates_bps.fill(0)
+        self._rates_bps[:, scene.listening] = [source(scene) for source in self._sources]
+        self.site = np.where(self._rates_bps.any(axis=0), 0, NO_SITE)
+
+    def share(self, vehicles: np.ndarray, upward: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        queues = 2 * (groups if self._shared else vehicles) + upward
+        return self._rates_bps[upward.astype(np.intp), vehicles] / np.bincount(queues)[queues]
+
+
+def _source(given: float | Path, settings: MeasuredSettings, terrain: Terrain, vehicles: int) -> RateSource:
+    if not isinstance(given, Path):
+        return lambda scene: np.full(len(scene.listening), given * 1e6)
+    if given.suffix.lower() not in (".gz", ".parquet") and re.match(r"\s*\d+[ \t]*(\n|$)", text := read_text(given)):
+        times_s, carried_bits = _mahimahi(given, text)
+    else:
+
+        def is_enough(names: set[str]) -> bool:
+            return bool(names & _BPS_PER_UNIT.keys()) and ("time" in names or has_position(names))
+
+        needs = (
+            "a rate and its unit (rate_mbps, or kbps, bps, mibps), and time_s or a position (x and y, or lon and lat)"
+        )
+        rows = read_whole_table(given, _COLUMNS, is_enough, needs)
+        unit = next(unit for unit in _BPS_PER_UNIT if unit in rows)
+        rates_bps = rows.numbers(unit, low=0) * _BPS_PER_UNIT[unit]
+        if has_position(set(rows.cells)):
+            return _rate_map(rows, rates_bps, settings.reach_m, terrain)
+        times_s, carried_bits = _series(rows, rates_bps)
+    step_s, period_s = terrain.trace.step_s, times_s[-1]
+    starts_s = np.array([settings.stagger * uniform(terrain.seed, "replay", v) * period_s for v in range(vehicles)])
+
+    def mean_rates_bps(scene: Scene) -> np.ndarray:
+        laps, within_s = np.divmod(starts_s[scene.listening] + [[scene.time_s], [scene.time_s + step_s]], period_s)
+        before, after = np.interp(within_s, times_s, carried_bits)
+        return np.maximum((laps[1] - laps[0]) * carried_bits[-1] + after - before, 0) / step_s
+
+    return mean_rates_bps
+
+
+def _mahimahi(path: Path, text: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each line is a millisecond in which one packet can pass. Returns times, and the bits carried by each."""
+    stamps_ms: list[int] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if stamp := line.strip():
+            if not re.fullmatch("[0-9]{1,12}", stamp) or (stamps_ms and int(stamp) < stamps_ms[-1]):
+                raise InputError(f"{path}, line {number}: a Mahimahi trace holds whole milliseconds that never fall")
+            stamps_ms.append(int(stamp))
+    ends_ms, packets = np.unique(np.maximum(stamps_ms, 1), return_counts=True)
+    after = packets.cumsum()
+    times_ms = np.concatenate([[0], np.column_stack([ends_ms - 1, ends_ms]).ravel()])
+    return times_ms / 1000, np.concatenate(
+        [[0], np.column_stack([after - packets, after]).ravel()]
+    ) * _MAHIMAHI_PACKET_BITS
+
+
+def _series(rows: Rows, rates_bps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each rate holds until the next row, and the last for as long as the one before it."""
+    spans_s = np.diff(rows.numbers("time"))
+    rows.refuse(np.concatenate([[False], spans_s <= 0]), "time", "is not after the row above")
+    spans_s = np.append(spans_s, spans_s[-1] if len(spans_s) else 1)
+    return np.concatenate([[0], spans_s.cumsum()]), np.concatenate([[0], (spans_s * rates_bps).cumsum()])
+
+
+def _rate_map(rows: Rows, rates_bps: np.ndarray, reach_m: float, terrain: Terrain) -> RateSource:
+    samples = KDTree(table_positions_m(rows, terrain))
+    padded_bps = np.append(rates_bps, np.inf)  # what the tree's "none in reach" indexes
+    by_place = np.empty(0)
+
+    def rates_at(places: np.ndarray) -> np.ndarray:
+        nonlocal by_place
+        if len(new_m := terrain.places.centres_m[len(by_place) :]):
+            nearest = np.sort(padded_bps[samples.query(new_m, _NEAREST_SAMPLES, distance_upper_bound=reach_m)[1]])
+            found, row = np.isfinite(nearest).sum(axis=1), np.arange(len(new_m))
+            median = (nearest[row, (found - 1) // 2] + nearest[row, found // 2]) / 2
+            by_place = np.concatenate([by_place, np.where(found > 0, median, 0)])
+        return by_place[places]
+
+    if not rates_at(np.arange(len(terrain.visited_m))).any():
+        raise InputError(f"{rows.path}: no sample with a rate above zero lies within {reach_m:g} m of the traffic")
+    return lambda scene: rates_at(scene.listening_places)

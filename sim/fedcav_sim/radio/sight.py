@@ -1,0 +1,61 @@
+"""Line of sight through a map's buildings."""
+
+import numpy as np
+import shapely
+
+from fedcav_sim.radio.pathloss import VEHICLE_ANTENNA_M
+from fedcav_sim.traffic.streets import Streets
+
+_BEARINGS = 2880
+_FAR_M = 1e7
+
+
+class Skyline:
+    def __init__(self, streets: Streets) -> None:
+        self._footprints = streets.footprints
+        self._walls, self._buildings = streets.walls
+        self._heights_m = np.array([building.height_m for building in streets.buildings])[self._buildings]
+
+    def sees(self, site_m: np.ndarray, site_height_m: float, points_m: np.ndarray) -> np.ndarray:
+        """Whether a site sees a vehicle's antenna at each point. A site within a footprint stands on that roof.
+
+        Along a bearing, a wall lower than the site shades a stretch of ground behind it, and a higher one all of it.
+        """
+        offsets_m = points_m - site_m
+        distance_m = np.hypot(*offsets_m.T)
+        ends_m = self._walls - site_m
+        run_m = ends_m[:, 1] - ends_m[:, 0]
+        within = np.hypot(*ends_m[:, 0].T) - np.hypot(*run_m.T) < distance_m.max()
+        own = self._footprints.query(shapely.Point(site_m), "within")
+        wanted = within & (self._heights_m > VEHICLE_ANTENNA_M) & ~np.isin(self._buildings, own)
+        ends_m, run_m, heights_m = ends_m[wanted], run_m[wanted], self._heights_m[wanted]
+
+        turns = _turns(ends_m)
+        swept = (turns[:, 1] - turns[:, 0] + _BEARINGS / 2) % _BEARINGS - _BEARINGS / 2
+        first = np.ceil(turns[:, 0] + np.minimum(swept, 0)).astype(int)
+        counts = np.floor(turns[:, 0] + np.maximum(swept, 0)).astype(int) - first + 1
+        wall = np.repeat(np.arange(len(counts)), counts)
+        bearing = (np.arange(len(wall)) + (first - np.cumsum(counts) + counts)[wall]) % _BEARINGS
+        angle_rad = bearing * (2 * np.pi / _BEARINGS)
+        moment = ends_m[:, 0, 0] * run_m[:, 1] - ends_m[:, 0, 1] * run_m[:, 0]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            wall_m = moment[wall] / (np.cos(angle_rad) * run_m[wall, 1] - np.sin(angle_rad) * run_m[wall, 0])
+        hit = (wall_m > 0) & (wall_m < _FAR_M)
+        wall, bearing, wall_m = wall[hit], bearing[hit], wall_m[hit]
+        stretch = (site_height_m - VEHICLE_ANTENNA_M) / np.maximum(site_height_m - heights_m, 1e-9)
+
+        # Laying the bearings end to end makes the shadows intervals on one line.
+        starts = bearing * 2 * _FAR_M + wall_m
+        order = np.argsort(starts)
+        shaded_to = np.maximum.accumulate((bearing * 2 * _FAR_M + np.minimum(wall_m * stretch[wall], _FAR_M))[order])
+        places = np.rint(_turns(offsets_m)) % _BEARINGS * 2 * _FAR_M + distance_m
+        return np.concatenate([[-1], shaded_to])[np.searchsorted(starts[order], places)] <= places
+
+    def clear_between(self, first_m: np.ndarray, second_m: np.ndarray) -> np.ndarray:
+        """Whether no building stands between each pair of vehicles."""
+        lines = shapely.linestrings(np.stack([first_m, second_m], axis=1))
+        return ~np.isin(np.arange(len(lines)), self._footprints.query(lines, "intersects")[0])
+
+
+def _turns(offsets_m: np.ndarray) -> np.ndarray:
+    return np.arctan2(offsets_m[..., 1], offsets_m[..., 0]) * (_BEARINGS / (2 * np.pi))

@@ -1,0 +1,162 @@
+"""Where a link's sites stand: listed, read from a table or the map, or placed by the traffic."""
+
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from fedcav.errors import InputError, suggest
+from fedcav_sim.radio.settings import MAX_SITES, SiteSettings
+from fedcav_sim.radio.terrain import Terrain
+from fedcav_sim.tables import POSITION_COLUMNS, Rows, has_position, read_whole_table
+
+_JUNCTION_RADIUS_M = 40.0
+_PATCH_M = 20.0
+_NEAR_THE_TRAFFIC_M = 10_000.0
+_BETWEENNESS_SOURCES = 300
+
+
+class Sites(NamedTuple):
+    names: list[str]
+    positions_m: np.ndarray
+
+
+def find_sites(link: str, settings: SiteSettings, terrain: Terrain) -> Sites:
+    key = f"network.{link}.sites"
+    names: list[str | None]
+    if settings.at is not None:
+        names, points = [site.name for site in settings.at], [(site.x_m, site.y_m) for site in settings.at]
+        positions_m = np.array(points).reshape(-1, 2)
+    elif settings.file is not None:
+        names, positions_m = _read_sites(settings.file, terrain)
+    elif settings.poi_type is not None:
+        pois = [poi for poi in terrain.streets.pois if poi.type.lower() == settings.poi_type.lower()]
+        if not pois:
+            hint = suggest(settings.poi_type, {poi.type for poi in terrain.streets.pois})
+            raise InputError(f"{key}.poi_type: the map has no POI of type '{settings.poi_type}'. {hint}")
+        names, positions_m = [poi.id for poi in pois], np.array([poi.points[0] for poi in pois])
+    else:
+        positions_m = _place(settings, terrain, key)
+        names = [None] * len(positions_m)
+    if len(positions_m) > MAX_SITES:
+        raise InputError(f"{key}: {len(positions_m):,} sites; the limit is {MAX_SITES:,}")
+    if len(positions_m) and not _near_traffic(positions_m, terrain).any():
+        (west, south), (east, north) = terrain.visited_m.min(axis=0), terrain.visited_m.max(axis=0)
+        raise InputError(
+            f"{key}: no site is within 10 km of the traffic, which runs from x = {west:.0f} to {east:.0f} m and "
+            f"y = {south:.0f} to {north:.0f} m. For degrees, use a table with columns lon and lat."
+        )
+    named = [name or f"{link}{number}" for number, name in enumerate(names)]
+    if repeated := [name for name, count in Counter(named).items() if count > 1]:
+        raise InputError(f"{settings.file or key}: two sites are named '{repeated[0]}'")
+    return Sites(named, positions_m)
+
+
+def table_positions_m(rows: Rows, terrain: Terrain) -> np.ndarray:
+    """A table's x and y, or its lon and lat projected as the map is."""
+    if "x" in rows and "y" in rows:
+        return np.column_stack([rows.numbers(axis, -1e8, 1e8) for axis in "xy"])
+    projection = terrain.trace.projection or terrain.streets.projection
+    if projection is None:
+        raise InputError(f"{rows.path}: gives lon and lat, but the map has no projection. Give x and y in its metres.")
+    return np.column_stack(projection.to_metres(rows.numbers("lon", -180, 180), rows.numbers("lat", -90, 90)))
+
+
+def _near_traffic(positions_m: np.ndarray, terrain: Terrain) -> np.ndarray:
+    low_m, high_m = terrain.visited_m.min(axis=0), terrain.visited_m.max(axis=0)
+    return np.linalg.norm(positions_m - positions_m.clip(low_m, high_m), axis=1) < _NEAR_THE_TRAFFIC_M
+
+
+def _read_sites(path: Path, terrain: Terrain) -> tuple[list[str | None], np.ndarray]:
+    """Tower exports cover whole countries and list each sector, so far sites are dropped and a spot counts once."""
+    columns = {**POSITION_COLUMNS, "name": ("name", "site", "site_name", "id", "site_id")}
+    rows = read_whole_table(path, columns, has_position, "x and y, or lon and lat")
+    positions_m = table_positions_m(rows, terrain)
+    kept = np.sort(np.unique(positions_m, axis=0, return_index=True)[1])
+    if (near := _near_traffic(positions_m[kept], terrain)).any():
+        kept = kept[near]
+    return list(rows.text("name")[kept]) if "name" in rows else [None] * len(kept), positions_m[kept][: MAX_SITES + 1]
+
+
+def _place(settings: SiteSettings, terrain: Terrain, key: str) -> np.ndarray:
+    patch = np.unique((terrain.visited_m // _PATCH_M) @ np.array([1, 1j]), return_inverse=True)[1]
+    seconds = np.bincount(patch, terrain.vehicle_seconds)
+    patches_m = np.column_stack([np.bincount(patch, axis * terrain.vehicle_seconds) for axis in terrain.visited_m.T])
+    patches_m = (patches_m / seconds[:, None]).round(1)
+    count, spacing_m = MAX_SITES + 1 if settings.count is None else settings.count, settings.spacing_m
+    if settings.place == "grid":
+        return _grid(patches_m, seconds, spacing_m)[:count]
+    if settings.place == "along":
+        direction = np.linalg.svd(patches_m - patches_m.mean(axis=0), full_matrices=False)[2][0]
+        along_m = patches_m @ (direction if direction[np.abs(direction).argmax()] > 0 else -direction)
+        margin_m = np.ptp(along_m) % spacing_m / 2  # the same at both ends
+        order = np.argsort(along_m, kind="stable")
+        return _spaced(patches_m[order][along_m[order] >= along_m.min() + margin_m], spacing_m, count)
+    crossings = [junction for junction in terrain.streets.junctions if len(junction.neighbours) > 2]
+    junctions_m = np.array([(junction.x_m, junction.y_m) for junction in crossings]).reshape(-1, 2)
+    if settings.place == "central":
+        if not crossings:
+            raise InputError(f"{key}.place: 'central' needs a road network with junctions (traffic.network)")
+        centrality = _betweenness(terrain)
+        order = np.argsort([-centrality[junction.id] for junction in crossings], kind="stable")
+        return _spaced(junctions_m[order], spacing_m, count)
+    traffic = KDTree(patches_m)
+    passed = traffic.query(junctions_m)[0] < _JUNCTION_RADIUS_M
+    spots_m = junctions_m[passed] if passed.any() else patches_m
+    if settings.place == "greedy":
+        return _greedy(
+            np.concatenate([junctions_m[passed], patches_m[:: 1 + len(patches_m) // 3000]]),
+            traffic,
+            seconds,
+            spacing_m / 2,
+            count,
+        )
+    busy = [seconds[near].sum() for near in traffic.query_ball_point(spots_m, _JUNCTION_RADIUS_M)]
+    return _spaced(spots_m[np.argsort(np.negative(busy), kind="stable")], spacing_m, count)
+
+
+def _grid(patches_m: np.ndarray, seconds: np.ndarray, spacing_m: float) -> np.ndarray:
+    """The points of a hexagonal grid that are the nearest to some traffic, busiest first."""
+    centre_m = (patches_m.min(axis=0) + patches_m.max(axis=0)) / 2
+    period_m = spacing_m * np.array([1, 3**0.5])
+    # A hexagonal grid is two rectangular ones, half a period apart.
+    options_m = np.array([(np.rint((patches_m - centre_m) / period_m - half) + half) * period_m for half in (0, 0.5)])
+    nearer = np.linalg.norm(options_m + centre_m - patches_m, axis=2).argmin(axis=0)
+    points_m, site = np.unique(options_m[nearer, np.arange(len(patches_m))] + centre_m, axis=0, return_inverse=True)
+    return points_m[np.argsort(-np.bincount(site, seconds), kind="stable")].round(1)
+
+
+def _spaced(candidates_m: np.ndarray, spacing_m: float, count: int) -> np.ndarray:
+    """Candidates in their order, leaving out each that is too near to one already taken."""
+    tree, free, taken = KDTree(candidates_m), np.ones(len(candidates_m), bool), []
+    for index in range(len(candidates_m)):
+        if free[index] and len(taken) < count:
+            taken.append(index)
+            free[tree.query_ball_point(candidates_m[index], spacing_m - 1e-6)] = False
+    return candidates_m[taken]
+
+
+def _greedy(candidates_m: np.ndarray, traffic: KDTree, seconds: np.ndarray, reach_m: float, count: int) -> np.ndarray:
+    from scipy.sparse import csr_array
+
+    pairs = KDTree(candidates_m).sparse_distance_matrix(traffic, reach_m, output_type="ndarray")
+    covers = csr_array((np.ones(len(pairs)), (pairs["i"], pairs["j"])), shape=(len(candidates_m), len(seconds)))
+    uncovered, taken = seconds.copy(), []
+    while len(taken) < count and (gains := covers @ uncovered).any():
+        taken.append(best := int(gains.argmax()))
+        uncovered[covers[[best]].indices] = 0
+    return candidates_m[taken]
+
+
+def _betweenness(terrain: Terrain) -> dict[str, float]:
+    import networkx
+
+    graph = networkx.Graph()
+    by_id = {junction.id: junction for junction in terrain.streets.junctions}
+    for junction in by_id.values():
+        for other in map(by_id.__getitem__, junction.neighbours):
+            graph.add_edge(junction.id, other.id, length=np.hypot(junction.x_m - other.x_m, junction.y_m - other.y_m))
+    sources = _BETWEENNESS_SOURCES if len(graph) > _BETWEENNESS_SOURCES else None
+    return networkx.betweenness_centrality(graph, sources, weight="length", seed=0)

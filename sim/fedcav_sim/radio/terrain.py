@@ -1,0 +1,76 @@
+"""The ground that the radio covers. Propagation is worked out once for each 2 m square that a vehicle ever enters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fedcav_sim.radio.field import Field
+from fedcav_sim.radio.settings import NetworkSettings
+from fedcav_sim.radio.sight import Skyline
+from fedcav_sim.traffic.settings import Kind
+from fedcav_sim.traffic.streets import Streets
+from fedcav_sim.traffic.trace import Trace, positions_m
+
+_SQUARE_M = 2.0
+_HALF_RANGE = 1 << 30
+
+
+class Places:
+    """Numbers the squares. One that was not known before gets the next number."""
+
+    def __init__(self) -> None:
+        self.centres_m = np.empty((0, 2))
+        self._keys = np.array([np.iinfo(np.int64).max])
+        self._numbers = np.array([-1])
+
+    def of(self, points_m: np.ndarray) -> np.ndarray:
+        squares = np.floor(points_m / _SQUARE_M).astype(np.int64) + _HALF_RANGE
+        keys = squares[:, 0] << 31 | squares[:, 1]
+        found = self._keys.searchsorted(keys)
+        if (unknown := self._keys[found] != keys).any():
+            new = np.unique(keys[unknown])
+            where = self._keys.searchsorted(new)
+            self._keys = np.insert(self._keys, where, new)
+            self._numbers = np.insert(self._numbers, where, len(self.centres_m) + np.arange(len(new)))
+            centres_m = (np.column_stack(np.divmod(new, 1 << 31)) - _HALF_RANGE + 0.5) * _SQUARE_M
+            self.centres_m = np.concatenate([self.centres_m, centres_m])
+            found = self._keys.searchsorted(keys)
+        return self._numbers[found]
+
+
+class Terrain:
+    def __init__(self, settings: NetworkSettings, trace: Trace, streets: Streets, seed: int) -> None:
+        self.settings, self.trace, self.streets, self.seed = settings, trace, streets, seed
+        self.field = Field(seed)
+        self.places = Places()
+        self.vehicle_seconds = np.zeros(0)
+        """Spent in each place that the trace's motor vehicles visit."""
+        is_motor = trace.trips["kind"] <= Kind.TRUCK
+        for block in trace.blocks():
+            visits = np.bincount(
+                self.places.of(positions_m(block)[is_motor[block["trip"]]]), minlength=len(self.vehicle_seconds)
+            )
+            self.vehicle_seconds = np.pad(self.vehicle_seconds, (0, len(visits) - len(self.vehicle_seconds)))
+            self.vehicle_seconds += visits * trace.step_s
+        self.visited_m = self.places.centres_m
+
+    @cached_property
+    def skyline(self) -> Skyline | None:
+        """The buildings, if they are what decides line of sight."""
+        return Skyline(self.streets) if self.settings.line_of_sight == "auto" and self.streets.buildings else None
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The road at one step."""
+
+    time_s: float
+    traffic_m: np.ndarray
+    """Where every motor vehicle is, connected or not, outside dead zones."""
+    traffic_places: np.ndarray
+    fleet_m: np.ndarray
+    """Where each vehicle of the fleet is, or was last."""
+    listening: np.ndarray
+    """The vehicles of the fleet whose radios are on and outside dead zones."""
+    listening_places: np.ndarray

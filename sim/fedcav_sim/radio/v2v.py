@@ -1,0 +1,67 @@
+"""802.11p between two vehicles. A transfer takes turns with every other that has an end within range of one of its own."""
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from fedcav_sim.radio import pathloss
+from fedcav_sim.radio.dot11 import PHYS, Channel
+from fedcav_sim.radio.settings import V2vSettings
+from fedcav_sim.radio.terrain import Scene, Terrain
+
+_STATE_DECORRELATION_M = 30.0
+
+
+class V2v:
+    def __init__(self, settings: V2vSettings, terrain: Terrain) -> None:
+        self.costs = self._settings = settings
+        self._terrain = terrain
+        self._channel = Channel(settings, PHYS["802.11p"])
+
+    def rate_steps(self, scene: Scene, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The rate step between each pair of vehicles, the same both ways, or -1 where they have no link."""
+        first_m, second_m = scene.fleet_m[first], scene.fleet_m[second]
+        distance_m = np.linalg.norm(first_m - second_m, axis=1)
+        near = (
+            np.isin(first, scene.listening) & np.isin(second, scene.listening) & (distance_m <= self._settings.range_m)
+        )
+        steps = np.full(len(first), -1)
+        if near.any():
+            gain_db = self._settings.antenna_gain_db - self.loss_db(first_m[near], second_m[near])
+            steps[near] = self._channel.rate_steps(10 ** (gain_db / 10))
+        return steps
+
+    def loss_db(self, first_m: np.ndarray, second_m: np.ndarray) -> np.ndarray:
+        """What is random is read from the map at the pair's midpoint."""
+        terrain, model = self._terrain, self._settings.propagation
+        distance_m, middle_m = np.linalg.norm(first_m - second_m, axis=1), (first_m + second_m) / 2
+
+        def draw(use: str, decorrelation_m: float = _STATE_DECORRELATION_M, uniform: bool = False) -> np.ndarray:
+            sample = terrain.field.uniform if uniform else terrain.field.normal
+            return sample(middle_m, decorrelation_m, terrain.field.offset("v2v", use))
+
+        in_sight, behind_vehicle = np.ones(len(distance_m), bool), np.zeros(len(distance_m), bool)
+        if terrain.settings.line_of_sight != "always":
+            if terrain.skyline is not None:
+                in_sight = terrain.skyline.clear_between(first_m, second_m)
+            elif model == "urban":
+                in_sight = draw("building", uniform=True) >= pathloss.v2v_building_probability(distance_m)
+            behind_vehicle = in_sight & (
+                draw("vehicle", uniform=True) > pathloss.v2v_unblocked_probability(model, distance_m)
+            )
+        loss_db = pathloss.v2v_loss_db(model, distance_m, in_sight, self._settings.carrier_ghz)
+        loss_db += behind_vehicle * pathloss.vehicle_blockage_db(distance_m, draw("blockage"))
+        if terrain.settings.shadowing:
+            clear, blocked = (law.sigma_db * draw("shadow", law.decorrelation_m) for law in pathloss.SHADOWING["v2v"])
+            loss_db += np.where(in_sight, clear, blocked)
+        return loss_db
+
+    def share(self, scene: Scene, senders: np.ndarray, receivers: np.ndarray) -> np.ndarray:
+        """The rate in bit/s of each of these transfers, all of which have a link."""
+        ends_m = scene.fleet_m[np.concatenate([senders, receivers])]
+        rivals = (cdist(ends_m, ends_m) <= self._settings.range_m).reshape(2, len(senders), 2, -1).any(axis=(0, 2))
+        turns_s = self._channel.turn_s(rivals.sum(axis=1)[:, None], self.rate_steps(scene, senders, receivers))
+        beaconing = KDTree(scene.traffic_m).query_ball_point(
+            scene.fleet_m[senders], self._settings.range_m, return_length=True
+        )
+        return self._channel.bits_per_turn(beaconing) / (turns_s * rivals).sum(axis=1)

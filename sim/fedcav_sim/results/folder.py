@@ -1,0 +1,102 @@
+"""A run's folder: making a fresh one, writing its files whole, and reading them back."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fedcav.errors import InputError, read_text, reading
+
+FORMAT_VERSION = 1
+TABLES = ("results", "attempts", "classes", "vehicles", "sites")
+_TEXT_COLUMNS = ("class", "device", "site", "link", "outcome")
+_FORMULA = r"^(?=[=+\-@\t\r'])"
+
+
+@dataclass
+class Results:
+    """What a run's folder holds. Each table is the CSV file of its name."""
+
+    folder: Path
+    summary: dict[str, Any]
+    results: pd.DataFrame = field(repr=False)
+    attempts: pd.DataFrame = field(repr=False)
+    classes: pd.DataFrame = field(repr=False)
+    vehicles: pd.DataFrame = field(repr=False)
+    sites: pd.DataFrame = field(repr=False)
+
+
+def refuse_if_taken(out: str | Path | None) -> None:
+    if out is not None and (path := Path(out)).exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{out}: already exists, and nothing is ever overwritten. Name a new or empty folder.")
+
+
+def create(out: str | Path | None, name: str) -> Path:
+    """`out`, or the first of runs/name, runs/name-2, ... that does not exist."""
+    refuse_if_taken(out)
+    if out is not None:
+        with reading(Path(out)):
+            Path(out).mkdir(parents=True, exist_ok=True)
+        return Path(out)
+    with reading(Path("runs")):
+        Path("runs").mkdir(exist_ok=True)
+        for number in count(1):
+            folder = Path("runs", name if number == 1 else f"{name}-{number}")
+            try:
+                folder.mkdir()
+            except FileExistsError:
+                continue
+            break
+    return folder
+
+
+def write_text(path: Path, text: str) -> None:
+    """The file appears whole or not at all."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        draft.write_text(text, encoding="utf-8", newline="")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` takes off."""
+
+    def as_text(cell: object) -> object:
+        return re.sub(_FORMULA, "'", cell) if isinstance(cell, str) else cell
+
+    texts = {name: table[name].map(as_text) for name in table if not pd.api.types.is_numeric_dtype(table[name])}
+    write_text(path, table.assign(**texts).to_csv(index=False, lineterminator="\n"))
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    with reading(path, ValueError):
+        types = dict.fromkeys(_TEXT_COLUMNS, str) | {"staleness": "Int64"}
+        table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    texts = [name for name in table if isinstance(table[name].dtype, pd.StringDtype) or table[name].dtype == object]
+    return table.assign(**{name: table[name].map(lambda cell: cell.removeprefix("'"), "ignore") for name in texts})
+
+
+def save(folder: Path, summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> Results:
+    """The summary goes last: a folder that has one is complete."""
+    for name in TABLES:
+        write_table(folder / f"{name}.csv", tables[name])
+    write_text(folder / "summary.json", json.dumps({"format_version": FORMAT_VERSION, **summary}, indent=2) + "\n")
+    return load_results(folder)
+
+
+def load_results(folder: str | Path) -> Results:
+    """Read the folder of a finished run."""
+    path = Path(folder) / "summary.json"
+    if not path.is_file():
+        raise InputError(f"{folder}: has no summary.json, so it is not the folder of a finished run")
+    with reading(path, json.JSONDecodeError):
+        summary = json.loads(read_text(path))
+    if summary.get("format_version") != FORMAT_VERSION:
+        raise InputError(f"{path}: has format {summary.get('format_version')}; this release reads {FORMAT_VERSION}")
+    return Results(Path(folder), summary, *(read_table(Path(folder) / f"{name}.csv") for name in TABLES))

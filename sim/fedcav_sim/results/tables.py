@@ -1,0 +1,141 @@
+"""A finished timeline as tables and a summary."""
+
+import platform
+from collections import Counter
+from dataclasses import fields
+from importlib.metadata import version
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fedcav import __version__
+from fedcav_sim.engine.engine import Engine
+from fedcav_sim.engine.records import AttemptRecord, Checkpoint, Outcome
+from fedcav_sim.study import Study
+
+_LIBRARIES = ("eclipse-sumo", "simpy", "numpy", "torch", "ultralytics", "faster-coco-eval")
+_DECIMALS = 6  # the clock's resolution
+
+
+def tabulate(study: Study, engine: Engine) -> dict[str, pd.DataFrame]:
+    attempts = _table(engine.ledger.attempts, AttemptRecord).astype({"staleness": "Int64", "outcome": str})
+    tables = {
+        "results": _results(engine),
+        "attempts": attempts,
+        "classes": _classes(study, engine),
+        "vehicles": _vehicles(study, engine, attempts),
+        "sites": _sites(engine),
+    }
+    return {name: table.round(_DECIMALS) for name, table in tables.items()}
+
+
+def summarise(name: str, study: Study, engine: Engine, weights_sha256: str | None) -> dict[str, Any]:
+    scenario, final = study.scenario, engine.ledger.checkpoints[-1]
+    outcomes = Counter(record.outcome for record in engine.ledger.attempts)
+    used = sum(record.images for record in engine.ledger.attempts if record.outcome == Outcome.AGGREGATED)
+    return {
+        "name": name,
+        "sim_time_s": engine.time_s,
+        "model_versions": final.version,
+        "images_trained": engine.lineage.images_trained,
+        "images_aggregated": used * scenario.train.epochs,
+        "map50": final.score and round(final.score.map50, _DECIMALS),
+        "map50_95": final.score and round(final.score.map50_95, _DECIMALS),
+        "weights_sha256": weights_sha256,
+        "outcomes": {str(outcome): outcomes[outcome] for outcome in Outcome if outcomes[outcome]},
+        "down_bytes": final.down_bytes,
+        "up_bytes": final.up_bytes,
+        "metered_bytes": final.metered_bytes,
+        "energy_j": round(final.energy_j, _DECIMALS),
+        "synthetic_data": scenario.uses_camera,
+        "test_frames": final.score and len(study.test_frames),
+        "vehicles": study.vehicles,
+        "mode": scenario.federation.mode.name,
+        "algorithm": scenario.federation.algorithm.name,
+        "model": scenario.model.name,
+        "model_bytes": engine.down_bytes,
+        "imgsz": scenario.train.imgsz,
+        "charged_imgsz": scenario.train.charged_imgsz or scenario.train.imgsz,
+        "notes": _notes(study, engine),
+        "libraries": {"fedcav-sim": __version__, "python": platform.python_version()}
+        | {name: version(name) for name in _LIBRARIES},
+        "input_sha256": study.input_hashes,
+    }
+
+
+def _notes(study: Study, engine: Engine) -> list[str]:
+    """Whatever made the run other than its settings suggest."""
+    scenario, notes = study.scenario, []
+    versions, rounds = engine.lineage.latest.number, scenario.federation.rounds
+    if rounds and versions < rounds:
+        notes.append(f"The run ended at {engine.time_s:g} s, after {versions} of its {rounds} rounds.")
+    elif not rounds and scenario.duration_s and engine.time_s < scenario.duration_s:
+        cause = "the traffic ends there" if engine.time_s == study.duration_s else "no vehicle could take part any more"
+        notes.append(f"The run ended at {engine.time_s:g} s, not {scenario.duration_s:g} s: {cause}.")
+    if not engine.ledger.attempts:
+        notes.append("No vehicle was asked: none had both a link and train.min_images images.")
+    elif not versions:
+        notes.append("No update was aggregated, so the model is as it began.")
+    return notes
+
+
+def _table(records: list[Any], kind: type) -> pd.DataFrame:
+    columns = [field.name for field in fields(kind)]
+    return pd.DataFrame(list(map(attrgetter(*columns), records)), columns=columns)
+
+
+def _results(engine: Engine) -> pd.DataFrame:
+    table = _table(engine.ledger.checkpoints, Checkpoint)
+    scores = table.pop("score")
+    for position, name in enumerate(("map50", "map50_95"), 2):
+        table.insert(position, name, [getattr(score, name, np.nan) for score in scores])
+    return table
+
+
+def _classes(study: Study, engine: Engine) -> pd.DataFrame:
+    scored = [checkpoint for checkpoint in engine.ledger.checkpoints if checkpoint.score]
+    rows = []
+    if scored:
+        boxes = np.concatenate([study.test_frames[index].boxes for index in range(len(study.test_frames))])
+        counts = np.bincount(boxes[boxes[:, 5] > 0, 0].astype(int), minlength=len(study.recipe.classes))
+        for checkpoint in scored:
+            assert checkpoint.score is not None
+            by_class = zip(study.recipe.classes, counts, checkpoint.score.ap50, checkpoint.score.ap50_95, strict=True)
+            rows += [(checkpoint.version, checkpoint.sim_time_s, *row) for row in by_class]
+    return pd.DataFrame(rows, columns=["version", "sim_time_s", "class", "boxes", "ap50", "ap50_95"])
+
+
+def _vehicles(study: Study, engine: Engine, attempts: pd.DataFrame) -> pd.DataFrame:
+    def total(values: Any) -> np.ndarray:
+        return np.bincount(attempts["vehicle"].to_numpy(int), np.asarray(values, float), study.vehicles)
+
+    trips, driving_s = np.zeros(study.vehicles, int), np.full(study.vehicles, engine.time_s)
+    if (trace := engine.world.trace) is not None and study.fleet:
+        start_s = (trace.trips["first_step"] * trace.step_s).clip(max=engine.time_s)
+        lasted_s = ((trace.trips["last_step"] + 1) * trace.step_s).clip(max=engine.time_s) - start_s
+        trips = np.array([np.count_nonzero(lasted_s[chain]) for chain in study.fleet.chains])
+        driving_s = np.array([lasted_s[chain].sum() for chain in study.fleet.chains])
+    return pd.DataFrame(
+        {
+            "vehicle": range(study.vehicles),
+            "device": engine.device_names,
+            "trips": trips,
+            "driving_s": driving_s,
+            "images_held": engine.holdings.counts,
+            "attempts": total(np.ones(len(attempts))).astype(int),
+            "aggregated": total(attempts["outcome"] == Outcome.AGGREGATED).astype(int),
+            "energy_j": total(attempts["radio_j"] + attempts["compute_j"]),
+        }
+    )
+
+
+def _sites(engine: Engine) -> pd.DataFrame:
+    rows = []
+    if (network := engine.network) and engine.transfers:
+        sites = zip(
+            network.site_names, network.site_links, network.site_positions_m, engine.transfers.site_bytes, strict=True
+        )
+        rows = [(name, link.name, *position_m, *carried) for name, link, position_m, carried in sites]
+    return pd.DataFrame(rows, columns=["site", "link", "x_m", "y_m", "down_bytes", "up_bytes"])

@@ -1,0 +1,1 @@
+"""The scenario: its keys, and how a file and its overrides become one."""

@@ -1,0 +1,164 @@
+"""From a scenario file and overrides to settings, or to one message that lists every mistake."""
+
+import re
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from fedcav.errors import InputError, suggest
+from fedcav.yamlfile import KeyPath, read_yaml
+from fedcav_sim.engine.protocols import PROTOCOLS
+from fedcav_sim.scenario.keys import all_keys
+from fedcav_sim.scenario.overrides import Overrides, as_mapping, assign
+from fedcav_sim.scenario.settings import Scenario
+from fedcav_sim.scenario.shipped import shipped_maps, shipped_scenarios
+
+ScenarioSource = str | Path | Mapping[str, Any]
+"""A file, the name of a shipped scenario, or a scenario's content."""
+
+_MOST_MISTAKES_SHOWN = 30
+
+
+class Typed:
+    """A scenario as the user gave it, which remembers where each key came from."""
+
+    def __init__(self, source: ScenarioSource, overrides: Overrides | None = None) -> None:
+        self.file = None if isinstance(source, Mapping) else find_scenario(source)
+        self.name = "run" if self.file is None else self.file.stem
+        if self.file is not None and self.name == "scenario":
+            self.name = self.file.resolve().parent.name or self.name
+        content, lines = (deepcopy(dict(source)), {}) if isinstance(source, Mapping) else read_yaml(self.file)  # type: ignore[arg-type]
+        self._lines = {".".join(map(str, path)): line for path, line in lines.items()}
+        self._overrides = as_mapping(overrides)
+        self._data = {key: value for key, value in content.items() if "." not in str(key)}
+        for key in [key for key in content if key not in self._data]:
+            assign(self._data, str(key), content[key])
+        self._follow_the_mode()
+        for key, value in self._overrides.items():
+            assign(self._data, key, value)
+
+    def validate(self) -> Scenario:
+        traffic = self._data.get("traffic")
+        source = traffic.get("source") if isinstance(traffic, dict) else None
+        if (
+            isinstance(source, str)
+            and source in shipped_maps()
+            and not (self._folder_of(Path(source)) / source).is_file()
+        ):
+            assign(self._data, "traffic.source", shipped_maps()[source])
+        try:
+            scenario = Scenario.model_validate(self._data, context={"folder_of": self._folder_of})
+            mistakes = scenario.conflicts()
+        except ValidationError as failure:
+            mistakes = _mistakes(failure.errors())
+        if mistakes:
+            raise self.refusal(mistakes)
+        return scenario
+
+    def refusal(self, mistakes: list[tuple[str, str]]) -> InputError:
+        """An error that gives each dotted key's place and what is wrong with it."""
+        placed = sorted((*self._place_of(key), key, cause) for key, cause in mistakes)
+        lines = [f"{place}{key}: {cause}" for _, place, key, cause in placed]
+        if len(lines) > _MOST_MISTAKES_SHOWN:
+            lines[_MOST_MISTAKES_SHOWN:] = [f"... and {len(lines) - _MOST_MISTAKES_SHOWN} more"]
+        return InputError(lines[0] if len(lines) == 1 else f"{len(mistakes)} mistakes:\n  " + "\n  ".join(lines))
+
+    def _place_of(self, key: str) -> tuple[int, str]:
+        if any(f"{key}.".startswith(f"{given}.") or given.startswith(f"{key}.") for given in self._overrides):
+            return 0, "override "
+        while key and key not in self._lines:
+            key = key.rpartition(".")[0]
+        if not key:
+            return 0, f"{self.file}: " if self.file else ""
+        return self._lines[key], f"{self.file}, line {self._lines[key]}: "
+
+    def _folder_of(self, path: Path) -> Path:
+        """A path in the file is relative to the file, and one in an override to the working folder."""
+        overridden = {Path(re.sub(r"(?<=\.py):\w+$", "", text)) for text in _texts(self._overrides)}
+        return Path.cwd() if self.file is None or path in overridden else self.file.parent
+
+    def _follow_the_mode(self) -> None:
+        """A file that spells out its mode's usual algorithm still runs when an override changes only the mode."""
+        federation = self._data.get("federation")
+        if "federation.mode" in self._overrides and isinstance(federation, dict):
+            before, after = (
+                PROTOCOLS.get(str(mode).lower())
+                for mode in (federation.get("mode", "sync"), self._overrides["federation.mode"])
+            )
+            algorithm = federation.get("algorithm")
+            name = (
+                algorithm.get("name", before and before.usual_algorithm) if isinstance(algorithm, dict) else algorithm
+            )
+            if before and after and before.timing != after.timing and str(name).lower() == before.usual_algorithm:
+                assign(self._data, "federation.algorithm", None)
+
+
+def load_scenario(source: ScenarioSource, overrides: Overrides | None = None) -> Scenario:
+    """The validated settings, with every default filled in."""
+    return Typed(source, overrides).validate()
+
+
+def find_scenario(name: str | Path) -> Path:
+    path = Path(name).expanduser()
+    for place in (path, path / "scenario.yaml"):
+        if place.is_file():
+            return place
+    shipped = shipped_scenarios()
+    if path.stem in shipped and path.parent in (Path(), Path("scenarios")):
+        return shipped[path.stem]
+    nearby = [str(file) for file in path.parent.glob("*.y*ml")]
+    raise InputError(f"{name}: no such file or shipped scenario. {suggest(str(name), [*shipped, *nearby])}")
+
+
+def scenario_yaml(scenario: Scenario) -> str:
+    """Every setting, as a file that runs as it is."""
+    content = scenario.model_dump(mode="json")
+    for section, keys in (("federation", ("mode", "algorithm", "selection", "codec")), ("data", ("partition",))):
+        for key in keys:
+            if len(component := content[section][key]) == 1:
+                content[section][key] = component["name"]
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif isinstance(value, str | Path):
+        yield str(value)
+
+
+def _mistakes(errors: list[ErrorDetails]) -> list[tuple[str, str]]:
+    """One cause for each key. Where a key takes several forms, the complaint about the form that was meant."""
+    causes: dict[str, str] = {}
+    for error in sorted(errors, key=lambda error: error["type"].endswith(("_type", "_parsing"))):
+        path: KeyPath = error["loc"]
+        if error["type"] != "unknown_key":  # drop the names that pydantic gives to a union's members
+            path = tuple(part for part in path if not re.search(r"^(str|constrained-.*)$|[\[(]", str(part)))
+        key = ".".join(map(str, path))
+        if not any(known == key or known.startswith(f"{key}.") for known in causes):
+            causes[key] = _cause(error, key)
+    return list(causes.items())
+
+
+def _cause(error: ErrorDetails, key: str) -> str:
+    text = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if error["type"] == "unknown_key":
+        homes = [
+            known for known, _ in all_keys() if known.rpartition(".")[2] == key.rpartition(".")[2] and "*" not in known
+        ]
+        return f"unknown key. Did you mean '{homes[0]}'?" if len(homes) == 1 else text
+    if error["type"] == "missing":
+        return "is needed"
+    if error["type"] == "model_type":
+        text = "should be a section of 'key: value' lines"
+    elif error["type"].endswith("_parsing"):
+        text = text.partition(",")[0]
+    if error["type"] == "value_error" or isinstance(error["input"], dict | list):
+        return text
+    return f"{text}, not {str(error['input'])[:60]!r}"

@@ -1,0 +1,68 @@
+"""Dotted keys laid over a scenario as it was typed."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from fedcav.errors import InputError
+from fedcav.yamlfile import parse_yaml
+from fedcav_sim.radio.settings import SitedSettings, SiteSettings
+
+Overrides = Mapping[str, Any] | Iterable[str]
+"""`{"fleet.size": 100}` or `["fleet.size=100"]`."""
+
+
+def split_assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip() or not value.strip():
+        raise InputError(f"'{text}' should have the form key=value, with no spaces, such as fleet.size=100")
+    return key.strip(), value
+
+
+def as_mapping(overrides: Overrides | None) -> dict[str, Any]:
+    if isinstance(overrides, Mapping):
+        return dict(flatten(overrides))
+    pairs = map(split_assignment, [overrides] if isinstance(overrides, str) else overrides or ())
+    return {key: parse_yaml(value, f"{key}={value}")[0] for key, value in pairs}
+
+
+def flatten(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """`{"fleet": {"size": 9}}` changes that one key and leaves the rest of the section, as `fleet.size=9` does."""
+    for key, value in values.items():
+        if isinstance(value, Mapping) and "." not in key and key != "model":
+            yield from ((f"{key}.{inner}", item) for inner, item in value.items())
+        else:
+            yield key, str(value) if isinstance(value, Path) else value
+
+
+def assign(data: dict[str, Any], dotted: str, value: Any) -> None:
+    *parents, last = dotted.split(".")
+    here: Any = data
+    for part in parents:
+        key = _key(here, part, dotted)
+        # Copied, because a YAML alias may share it with another key.
+        here[key] = _spelled_out(part, here[key] if isinstance(here, list) else here.get(key), dotted)
+        here = here[key]
+    here[_key(here, last, dotted)] = deepcopy(value)
+
+
+def _key(container: Any, part: str, dotted: str) -> Any:
+    if not isinstance(container, list):
+        return part
+    if not part.isdecimal() or int(part) >= len(container):
+        raise InputError(f"{dotted}: '{part}' should be a position in a list of {len(container)}, counted from 0")
+    return int(part)
+
+
+def _spelled_out(key: str, value: Any, dotted: str) -> Any:
+    """A section's short form as the map that it stands for, so that one of its keys can be set."""
+    if value is None or isinstance(value, dict | list):
+        return {} if value is None else value.copy()
+    if key in ("cell", "rsu", "network"):
+        return SitedSettings.spelled_out(value)
+    if key == "sites":
+        return SiteSettings.spelled_out(value)
+    if key in ("model", "mode", "algorithm", "selection", "codec", "partition"):
+        return {"name": value}
+    raise InputError(f"{dotted}: '{key}' holds a single value, so it has no keys under it")

@@ -1,0 +1,120 @@
+"""The whole of a scenario, and the defaults that depend on more than one section."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, field_serializer, ValidationInfo, field_validator, model_validator
+
+from fedcav.data.partition import AnyPartition
+from fedcav.detectors import AnyModel
+from fedcav.settings import Settings, TrainSettings, locate
+from fedcav_sim.camera.settings import CameraSettings, Zone
+from fedcav_sim.engine.settings import EvaluationSettings, FederationSettings, FleetSettings
+from fedcav_sim.radio.settings import NetworkSettings
+from fedcav_sim.scenario.shipped import shipped_maps
+from fedcav_sim.traffic.settings import MAX_DURATION_S, TrafficSettings
+
+_CAMERA_JOB_IMAGES = {"max_images": 128, "min_images": 32}
+
+
+def section() -> Any:
+    """A section that may be left out, and is then built as if it were empty."""
+    return Field(default_factory=dict, validate_default=True)
+
+
+class DataSettings(Settings):
+    """What the vehicles learn from."""
+
+    source: str | Path = "camera"
+    """`camera` draws synthetic frames from the traffic. Otherwise, the path of a dataset."""
+    partition: AnyPartition = Field("iid", validate_default=True)  # type: ignore[assignment]
+    """How a dataset is split among the vehicles: `iid`, or such as `{shares: [0.5, 0.25, 0.25]}`."""
+    camera: CameraSettings = section()
+    """The camera."""
+
+    @field_validator("source", mode="plain", json_schema_input_type=str)
+    @classmethod
+    def _camera_or_path(cls, source: object, info: ValidationInfo) -> str | Path:
+        if not isinstance(source, str | Path):
+            raise ValueError("should be 'camera' or a path")
+        return "camera" if str(source).strip().lower() == "camera" else locate(Path(source), info)
+
+    @field_serializer("source")
+    def _as_text(self, source: str | Path) -> str:
+        return str(source)
+
+    def model_post_init(self, _: Any) -> None:
+        if self.source == "camera" and self.partition.name != "iid":
+            raise ValueError("partition is for datasets; with the camera each vehicle has the frames that it took")
+
+
+class Scenario(Settings):
+    """One run."""
+
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Sets the traffic, channel, fleet, data, selection, initial weights and every job, each as a stream of its own."""
+    duration_s: float | None = Field(1800, ge=1, le=MAX_DURATION_S)
+    """From the traffic's begin time; `null` for all of the traffic. The run also ends when the traffic does."""
+    traffic: TrafficSettings = section()
+    """Where the vehicles come from."""
+    fleet: FleetSettings = section()
+    """The connected vehicles."""
+    network: NetworkSettings = section()
+    """The radio network."""
+    data: DataSettings = section()
+    """What the vehicles learn from."""
+    zones: list[Zone] | None = None
+    """Weather and light by place and time, over a clear day. Default: an evening falls, with weather by district."""
+    model: AnyModel = Field("yolov8n", validate_default=True)  # type: ignore[assignment]
+    """The detector, such as `{name: yolov8n}`."""
+    train: TrainSettings = section()
+    """What one client does with the global model."""
+    federation: FederationSettings = section()
+    """How updates are gathered and combined."""
+    evaluation: EvaluationSettings = section()
+    """When the global model is scored."""
+
+    @property
+    def uses_camera(self) -> bool:
+        return self.data.source == "camera"
+
+    @property
+    def uses_radio(self) -> bool:
+        return self.federation.mode.uses_radio and not self.network.is_ideal
+
+    @model_validator(mode="after")
+    def _fill_defaults(self) -> Self:
+        if self.federation.rounds and "duration_s" not in self.model_fields_set:
+            self.duration_s = None
+        if not self.uses_radio and "deadline_s" not in self.federation.model_fields_set:
+            self.federation.deadline_s = None
+        if self.traffic.source is None and (self.uses_camera or self.uses_radio):
+            self.traffic.source = shipped_maps()["downtown"]
+        if self.fleet.size is None and self.fleet.trip_share is None:
+            self.fleet.size = self.data.partition.clients
+        if self.uses_camera:
+            for key, images in _CAMERA_JOB_IMAGES.items():
+                if key not in self.train.model_fields_set:
+                    setattr(self.train, key, min(images, self.data.camera.frames_kept))
+        return self
+
+    def conflicts(self) -> list[tuple[str, str]]:
+        """Keys that are each valid but do not go together, with the reason."""
+        found = []
+        shares, size = self.data.partition.clients, self.fleet.size
+        if shares is not None and shares != size:
+            found.append(("data.partition", f"has {shares} shares, so fleet.size should be {shares} or left out"))
+        if self.traffic.source is None and self.duration_s is None and not self.federation.rounds:
+            found.append(("duration_s", "with no traffic, give a duration or federation.rounds"))
+        if self.traffic.source is None and self.fleet.trip_share is not None:
+            found.append(("fleet.trip_share", "needs traffic.source"))
+        if self.uses_camera and (self.train.min_images or 1) > self.data.camera.frames_kept:
+            found.append(("train.min_images", "is more than data.camera.frames_kept, so no vehicle would be asked"))
+        stride_px = self.model.stride_px
+        for key in ("imgsz", "charged_imgsz"):
+            side_px = getattr(self.train, key) or 2 * stride_px
+            if side_px % stride_px or side_px < 2 * stride_px:
+                found.append(
+                    (f"train.{key}", f"{self.model.name} needs a multiple of {stride_px}, {2 * stride_px} or more")
+                )
+        return found

@@ -1,0 +1,124 @@
+"""A scenario's parts, loaded and joined: traffic, fleet, data, model and network."""
+
+from functools import cache, cached_property
+from pathlib import Path
+
+from fedcav.data.dataset import Dataset
+from fedcav.data.frames import StoredFrames, frame_shape
+from fedcav.data.yolo import read_yolo
+from fedcav.detectors.base import ModelCard
+from fedcav.errors import InputError
+from fedcav.seeds import derive, stream
+from fedcav.training.jobs import Recipe, model_card
+from fedcav.training.learner import Lineage
+from fedcav.training.pool import Pool
+from fedcav_sim.camera.conditions import Climate
+from fedcav_sim.camera.recorder import Camera
+from fedcav_sim.camera.settings import CLASSES
+from fedcav_sim.engine.engine import Engine
+from fedcav_sim.engine.holdings import Holdings, Recordings, Shards
+from fedcav_sim.engine.world import Road, World
+from fedcav_sim.radio.network import Network
+from fedcav_sim.radio.terrain import Terrain
+from fedcav_sim.scenario.settings import Scenario
+from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, lay_fleet
+from fedcav_sim.traffic.source import Traffic, load_traffic
+
+
+class Study:
+    """Each part is made when it is first needed."""
+
+    def __init__(self, scenario: Scenario, pool: Pool, device: str = "cpu") -> None:
+        self.scenario, self.pool, self._device = scenario, pool, device
+
+    @cached_property
+    def traffic(self) -> Traffic | None:
+        scenario = self.scenario
+        return load_traffic(scenario.traffic, scenario.duration_s, scenario.seed) if scenario.traffic.source else None
+
+    @property
+    def duration_s(self) -> float | None:
+        limits_s = [self.scenario.duration_s, self.traffic and self.traffic.trace.duration_s]
+        return min((limit_s for limit_s in limits_s if limit_s), default=None)
+
+    @cached_property
+    def fleet(self) -> Fleet | None:
+        settings = self.scenario.fleet
+        return self.traffic and lay_fleet(self.traffic.trace, self.scenario.seed, settings.size, settings.trip_share)
+
+    @property
+    def vehicles(self) -> int:
+        return len(self.fleet.chains) if self.fleet else self.scenario.fleet.size or DEFAULT_FLEET_SIZE
+
+    @cached_property
+    def dataset(self) -> Dataset | None:
+        return None if self.scenario.uses_camera else read_yolo(Path(self.scenario.data.source))
+
+    def shape(self, long_side_px: int) -> tuple[int, int]:
+        stride_px = self.scenario.model.stride_px
+        if self.dataset:
+            return self.dataset.shape(long_side_px, stride_px)
+        return frame_shape(long_side_px, self.scenario.data.camera.aspect, stride_px)
+
+    @cached_property
+    def camera(self) -> Camera:
+        assert self.traffic is not None
+        scenario, trace, streets = self.scenario, self.traffic.trace, self.traffic.streets
+        climate = Climate(scenario.zones, streets, trace, scenario.seed)
+        return Camera(scenario.data.camera, self.shape(scenario.train.imgsz), trace, streets, climate, scenario.seed)
+
+    @cached_property
+    def test_frames(self) -> StoredFrames:
+        if self.dataset:
+            return self.dataset.decode("val", self.shape(self.scenario.train.imgsz))
+        assert self.fleet is not None
+        frames = self.camera.stored_frames(self.camera.test_rows(self.fleet.test_trips))
+        if not any(frames[index].boxes[:, 5].any() for index in range(len(frames))):
+            raise InputError(
+                "data.source: no evaluation frame shows a road user 8 px tall. Use denser traffic or a larger train.imgsz."
+            )
+        return frames
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        scenario, classes = self.scenario, self.dataset.classes if self.dataset else CLASSES
+        return Recipe(scenario.model, tuple(classes), scenario.train, derive(scenario.seed, "weights"), self._device)
+
+    @cached_property
+    def card(self) -> ModelCard:
+        """At the resolution that the vehicles are charged for."""
+        train = self.scenario.train
+        return model_card(self.recipe, self.shape(train.charged_imgsz or train.imgsz), self.pool)
+
+    @cached_property
+    def terrain(self) -> Terrain:
+        assert self.traffic is not None
+        return Terrain(self.scenario.network, self.traffic.trace, self.traffic.streets, self.scenario.seed)
+
+    @property
+    def input_hashes(self) -> dict[str, str]:
+        hashes = dict(self.traffic.input_hashes) if self.traffic else {}
+        return hashes | ({"dataset": self.dataset.sha256} if self.dataset else {})
+
+    def engine(self) -> Engine:
+        """A timeline at its start. It trains nothing until it is given a learner as its `lineage`."""
+        scenario = self.scenario
+        return Engine(
+            seed=scenario.seed,
+            settings=scenario.federation,
+            fleet=scenario.fleet,
+            train=scenario.train,
+            world=Road(self.traffic.trace, self.fleet) if self.traffic and self.fleet else World(self.vehicles),
+            holdings=self._holdings(),
+            network=Network(self.terrain, self.vehicles) if scenario.uses_radio else None,
+            card=self.card,
+            lineage=Lineage(),
+            duration_s=self.duration_s,
+            evaluate_every_s=scenario.evaluation.every_s,
+        )
+
+    def _holdings(self) -> Holdings:
+        if (dataset := self.dataset) is None:
+            return Recordings(self.camera, self.vehicles)
+        shards = self.scenario.data.partition.split(dataset, self.vehicles, stream(self.scenario.seed, "data"))
+        return Shards(shards, cache(lambda: dataset.decode("train", self.shape(self.scenario.train.imgsz))))
