@@ -38,7 +38,9 @@ def one_of(base: type[C], built_in: Mapping[str, type[C]]) -> BeforeValidator:
         elif (name := name.strip().lower()) in built_in:
             kind = built_in[name]
         else:
-            raise ValueError(f"'{name}' is unknown. {suggest(name, built_in)}")
+            raise ValueError(
+                f"'{name}' is unknown. {suggest(name, built_in) if built_in else 'Write my_file.py:MyClass.'}"
+            )
         return kind.model_validate(options | {"name": name}, context=info.context)
 
     return BeforeValidator(build)

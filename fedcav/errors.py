@@ -1,9 +1,12 @@
 """The errors that are shown as a message, without a traceback."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class FedcavError(Exception):
@@ -11,7 +14,26 @@ class FedcavError(Exception):
 
 
 class InputError(FedcavError):
-    """A mistake in a setting or an input file. The message names the place and the cause."""
+    """A mistake in a setting or an input file. The message names the place and the cause.
+
+    Its `args` hold one message for each mistake.
+    """
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.args))
+
+
+def each_or_refuse(steps: Iterable[Callable[[], T]]) -> list[T]:
+    """The result of each step. If any is refused, all are still tried, and their mistakes are raised together."""
+    results, mistakes = [], []
+    for step in steps:
+        try:
+            results.append(step())
+        except InputError as error:
+            mistakes += error.args
+    if mistakes:
+        raise InputError(*dict.fromkeys(mistakes))
+    return results
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -85,7 +85,7 @@ class TrainSettings(Settings):
     optimizer: Literal["muon", "adamw", "sgd"] = "muon"
     """`muon` orthogonalises the steps of convolution kernels and uses AdamW for the rest."""
     lr0: float | None = Field(None, ge=0, le=10)
-    """Peak learning rate. Default: 0.006 for `muon`, 0.002 for `adamw`, 0.01 for `sgd`."""
+    """Peak learning rate. Default: 0.008 for `muon`, 0.002 for `adamw`, 0.01 for `sgd`."""
     lrf: float = Field(0.05, ge=0, le=1)
     """Learning rate at the end of the run, as a share of `lr0`."""
     weight_decay: float = Field(0.0005, ge=0, le=1)
@@ -104,7 +104,7 @@ class TrainSettings(Settings):
     @model_validator(mode="after")
     def _fill_defaults(self) -> Self:
         if self.lr0 is None:
-            self.lr0 = {"muon": 0.006, "adamw": 0.002, "sgd": 0.01}[self.optimizer]
+            self.lr0 = {"muon": 0.008, "adamw": 0.002, "sgd": 0.01}[self.optimizer]
         return self
 
     def steps(self, images: int) -> int:

@@ -19,4 +19,5 @@ train:
 federation:
   mode: sync
   clients_per_round: 4
-  period_s: 45                # a round starts at most this often
+  deadline_s: 40
+  period_s: 40                # a round starts at most this often

@@ -205,9 +205,9 @@ def rural() -> Drawing:
 
 def main() -> None:
     downtown = city("downtown", [0, 130, 280, 420, 540, 690, 830], [0, 120, 260, 380, 520, 650], lambda n: n in (1, 4))
-    mix = {"car": 0.48, "bus": 0.12, "truck": 0.16, "cyclist": 0.24}
+    mix = {"car": 0.42, "bus": 0.12, "truck": 0.14, "cyclist": 0.32}
     rush = DemandSettings.model_validate(
-        {"vehicles_per_hour": 3400, "pedestrians_per_hour": 7000, "profile": "rush", "mix": mix}
+        {"vehicles_per_hour": 4600, "pedestrians_per_hour": 7000, "profile": "rush", "mix": mix}
     )
     downtown.save(rush, 1800)
     blocks_m = np.random.default_rng(0).uniform(170, 250, (2, 14)).round(-1).cumsum(axis=1)

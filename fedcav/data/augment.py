@@ -63,5 +63,5 @@ def _move_boxes(frames: Sequence[Frame], gain: np.ndarray, shift: np.ndarray) ->
     moved = (np.sort(corners, axis=1) + 1) * half
     seen = moved.clip(0, 2 * half)
     whole_area, seen_area = ((box[:, 1] - box[:, 0]).prod(axis=1) for box in (moved, seen))
-    keep = (boxes[:, 5] > 0) & (seen_area > _LEAST_SHARE_IN_VIEW * whole_area)
+    keep = seen_area > _LEAST_SHARE_IN_VIEW * whole_area
     return np.column_stack([image, boxes[:, 0], seen.reshape(-1, 4)])[keep]

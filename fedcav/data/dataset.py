@@ -53,7 +53,9 @@ class Dataset:
         def frames() -> Iterator[Frame]:
             with ThreadPoolExecutor() as threads:
                 for start in range(0, len(images), _DECODED_AT_ONCE):
-                    yield from threads.map(lambda image: _fit(image, shape), images[start : start + _DECODED_AT_ONCE])
+                    yield from threads.map(
+                        lambda image: fit_image(image, shape), images[start : start + _DECODED_AT_ONCE]
+                    )
 
         inputs = [self.sha256, split, shape, source_sha256(__file__)]
         return StoredFrames.all_in(cached("frames", inputs, lambda folder: store_frames(folder, frames())))
@@ -65,7 +67,8 @@ def _aspect(path: Path) -> float:
         return picture.height / picture.width if turned else picture.width / picture.height
 
 
-def _fit(image: LabelledImage, shape: tuple[int, int]) -> Frame:
+def fit_image(image: LabelledImage, shape: tuple[int, int]) -> Frame:
+    """Scale an image to fit this height and width, and centre it on grey."""
     height, width = shape
     with reading(image.path, Image.DecompressionBombError), Image.open(image.path) as picture:
         upright = ImageOps.exif_transpose(picture).convert("RGB")

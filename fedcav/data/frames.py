@@ -16,7 +16,7 @@ class Frame(NamedTuple):
     boxes: np.ndarray
     """A row per object: class, left, top, right, bottom (pixels), and 1 if it counts or 0 if it is too hard to see.
 
-    An object that does not count is no training target, and in evaluation it is neither missed nor a false alarm.
+    An object that does not count is still trained on, but in evaluation it is neither missed nor a false alarm.
     """
 
 
@@ -25,7 +25,7 @@ class Frames(Protocol):
 
     def __len__(self) -> int: ...
 
-    def __getitem__(self, index: int) -> Frame: ...
+    def __getitem__(self, index: int, /) -> Frame: ...
 
 
 @dataclass

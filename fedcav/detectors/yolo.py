@@ -1,5 +1,7 @@
 """The YOLO models that a scenario can name."""
 
+from pydantic import Field
+
 from fedcav.detectors.base import Detector, Model
 
 # Our name, then that of Ultralytics' architecture file. Its v3 and v5 are the anchor-free variants.
@@ -13,6 +15,13 @@ YOLO_CONFIGS = {
 class Yolo(Model):
     """One of Ultralytics' YOLO architectures, from random weights."""
 
+    box_gain: float = Field(7.5, ge=0, le=1000)
+    """Weight of the box loss."""
+    cls_gain: float = Field(1.5, ge=0, le=1000)
+    """Weight of the class loss. Ultralytics uses 0.5, which suits longer runs."""
+    dfl_gain: float = Field(1.5, ge=0, le=1000)
+    """Weight of the distribution focal loss."""
+
     @property
     def stride_px(self) -> int:
         return 64 if YOLO_CONFIGS[self.name].endswith("-p6") else 32
@@ -23,4 +32,6 @@ class Yolo(Model):
         import_ultralytics()
         from fedcav.detectors.yolo_network import YoloNetwork
 
-        return YoloNetwork(YOLO_CONFIGS[self.name], classes)
+        return YoloNetwork(
+            YOLO_CONFIGS[self.name], classes, {"box": self.box_gain, "cls": self.cls_gain, "dfl": self.dfl_gain}
+        )

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from ultralytics.cfg import get_cfg
+from ultralytics.nn.modules import Detect
 from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils import ROOT
 from ultralytics.utils.nms import non_max_suppression
@@ -16,13 +17,14 @@ from fedcav.detectors.base import Detector
 
 
 class YoloNetwork(Detector):
-    def __init__(self, config: str, classes: list[str]) -> None:
+    def __init__(self, config: str, classes: list[str], gains: dict[str, float]) -> None:
         # A bare name would be looked for in the working folder first.
         family = "v" + config[5] if config.startswith("yolov") else config[4:6]
         network = DetectionModel(str(ROOT / "cfg/models" / family / f"{config}.yaml"), nc=len(classes), verbose=False)
         network.yaml["yaml_file"] = f"{config}.yaml"
         network.names = dict(enumerate(classes))
-        network.args = get_cfg()
+        network.args = get_cfg(overrides=gains)
+        _set_priors(network.model[-1])
         self.module = self._network = network
         self._criterion = None
 
@@ -55,3 +57,19 @@ class YoloNetwork(Detector):
         network = deepcopy(self._network).to("cpu", memory_format=torch.contiguous_format).eval()
         network.args = {"task": "detect", "imgsz": imgsz}
         torch.save({"model": network, "train_args": network.args}, path)
+
+
+@torch.no_grad()
+def _set_priors(head: Detect) -> None:
+    """Start with boxes about two strides wide, and each class at one in a hundred.
+
+    Ultralytics starts with boxes 15 strides wide and far lower scores. Small objects then match no prediction well,
+    and since the match weights the loss, a short run spends much of its time learning next to nothing.
+    """
+    for name, branches in head.named_children():
+        if name.endswith("cv3"):
+            for branch in branches:
+                branch[-1].bias.fill_(-4.5)
+        elif name.endswith("cv2") and head.reg_max > 1:
+            for branch in branches:
+                branch[-1].bias.copy_(1 - 0.6 * torch.arange(head.reg_max).repeat(4))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedcav.cache import cached, source_sha256
-from fedcav.data.frames import Frames
+from fedcav.data.frames import Frame, Frames, StoredFrames
 from fedcav.detectors import base
 from fedcav.detectors.base import Model, ModelCard
 from fedcav.errors import InputError
@@ -21,6 +21,9 @@ from fedcav.training.store import read_weights, write_weights
 if TYPE_CHECKING:
     from fedcav.training.pool import Pool
     from fedcav.training.trainer import Trainer
+
+
+_MOST_FRAMES_DRAWN = 256
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,20 @@ def initialise(recipe: Recipe, out: Path) -> None:
     write_weights(out, _resident(recipe).weights())
 
 
+def is_worth_drawing_first(frames: Frames) -> bool:
+    """Whether the frames take work to make, and are few enough to hold in memory."""
+    return not isinstance(frames, StoredFrames | list) and len(frames) <= _MOST_FRAMES_DRAWN
+
+
+def draw(frames: Frames) -> list[Frame]:
+    return [frames[index] for index in range(len(frames))]
+
+
 def train(recipe: Recipe, start: Path, frames: Frames, progress: tuple[float, float], seed: int, out: Path) -> float:
     """Write the trained weights to `out`, and return the mean loss."""
     trainer = _loaded(recipe, start)
+    if recipe.train.epochs > 1 and is_worth_drawing_first(frames):
+        frames = draw(frames)
     loss = trainer.train(frames, recipe.train, progress, seed)
     write_weights(out, trainer.weights())
     return loss

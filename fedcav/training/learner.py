@@ -15,7 +15,7 @@ import numpy as np
 
 from fedcav.algorithms import Algorithm, Update
 from fedcav.codecs import Codec
-from fedcav.data.frames import Frames
+from fedcav.data.frames import Frame, Frames
 from fedcav.detectors.base import ModelCard
 from fedcav.errors import FedcavError
 from fedcav.training import jobs
@@ -24,6 +24,7 @@ from fedcav.training.pool import Job, Pool
 from fedcav.training.store import Slot, read_weights, write_weights
 
 _JOBS_AHEAD_PER_WORKER = 4
+_EVALUATIONS_BEHIND = 3
 
 
 @dataclass(eq=False)
@@ -49,6 +50,7 @@ class Contribution:
     progress: tuple[float, float]
     seed: int
     on_rejected: Callable[[], None]
+    drawing: Job[list[Frame]] | None = field(default=None, init=False)
     job: Job[float] | None = field(default=None, init=False)
     slot: Slot | None = field(default=None, init=False)
 
@@ -121,12 +123,17 @@ class Learner(Lineage):
             self._report_oldest_score()
 
     def _submit_what_is_ready(self) -> None:
-        """Training goes first, so that evaluation fills the gap at a round's end."""
+        """Evaluation, and drawing frames for later jobs, fill the time that a worker would wait at a round's end."""
         for waiting in islice(self._unread, self._ahead):
-            if waiting.job is None and waiting.base.slot is not None:
-                waiting.slot = next(self._slots)
-                arguments = (waiting.base.path, waiting.frames(), waiting.progress, waiting.seed, waiting.slot.path)
+            if waiting.job is not None:
+                continue
+            if waiting.base.slot is not None:
+                frames = waiting.drawing.result() if waiting.drawing and waiting.drawing.done() else waiting.frames()
+                waiting.slot, waiting.drawing = next(self._slots), None
+                arguments = (waiting.base.path, frames, waiting.progress, waiting.seed, waiting.slot.path)
                 waiting.job = self._pool.submit(jobs.train, self._recipe, *arguments)
+            elif waiting.drawing is None and jobs.is_worth_drawing_first(frames := waiting.frames()):
+                waiting.drawing = self._pool.submit_when_idle(jobs.draw, frames)
         previous = None
         for evaluation in self._evaluations:
             if evaluation.job is None and evaluation.version.slot is not None:
@@ -134,9 +141,11 @@ class Learner(Lineage):
                     evaluation.job = previous.job
                 else:
                     arguments_ = (self._recipe, evaluation.version.path, self._test_frames)
-                    evaluation.job = self._pool.submit(jobs.evaluate, *arguments_)
+                    evaluation.job = self._pool.submit_when_idle(jobs.evaluate, *arguments_)
             previous = evaluation
-        while len(self._evaluations) > 1 and (job := self._evaluations[0].job) is not None and job.done():
+        while len(self._evaluations) > 1 and (job := self._evaluations[0].job) is not None:
+            if not job.done() and len(self._evaluations) <= _EVALUATIONS_BEHIND:
+                break
             self._report_oldest_score()
 
     def _report_oldest_score(self) -> None:

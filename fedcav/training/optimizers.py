@@ -11,6 +11,7 @@ from fedcav.settings import TrainSettings
 _MOMENTUM = 0.9
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. (2024): takes singular values to about 0.7–1.2
 _NEWTON_SCHULZ_STEPS = 5
+_MOST_ROWS = 64  # larger kernels are orthogonalised in blocks: the cost grows with the cube of this
 _HOLD = 0.4
 
 
@@ -33,14 +34,14 @@ def make_optimizers(parameters: list[torch.Tensor], settings: TrainSettings) -> 
     return [torch.optim.SGD(groups, momentum=0.937, nesterov=True, fused=True)]
 
 
-def orthogonalise(matrices: list[torch.Tensor]) -> list[torch.Tensor]:
-    """Newton–Schulz on wide matrices that have the same number of rows.
+def orthogonalise(blocks: list[torch.Tensor]) -> list[torch.Tensor]:
+    """Newton–Schulz on stacks of wide matrices that all have the same number of rows.
 
-    Each step multiplies X by a polynomial in XXᵀ, so all five can run on that small square matrix, for the whole list
-    at once, and touch the wide one only at the start and the end.
+    Each step multiplies X by a polynomial in XXᵀ, so every step can run on that small square matrix, for all the
+    stacks at once, and touch the wide one only at the start and the end.
     """
     a, b, c = _NEWTON_SCHULZ
-    gram = torch.stack([matrix @ matrix.T for matrix in matrices])
+    gram = torch.cat([stack @ stack.mT for stack in blocks])
     squared_norm = gram.diagonal(dim1=1, dim2=2).sum(1).clamp_(min=1e-20)[:, None, None]
     gram /= squared_norm
     product = None
@@ -51,7 +52,7 @@ def orthogonalise(matrices: list[torch.Tensor]) -> list[torch.Tensor]:
         if step < _NEWTON_SCHULZ_STEPS - 1:
             gram = factor @ gram @ factor
     assert product is not None
-    return [left @ matrix for left, matrix in zip(product, matrices, strict=True)]
+    return [left @ stack for left, stack in zip(product.split([len(stack) for stack in blocks]), blocks, strict=True)]
 
 
 class Muon(torch.optim.Optimizer):
@@ -74,15 +75,17 @@ class Muon(torch.optim.Optimizer):
                 self.state[kernel]["velocity"] = torch.zeros_like(kernel)
             velocity = self.state[kernel]["velocity"]
             torch.add(kernel.grad, velocity, alpha=_MOMENTUM, out=velocity)
-            direction = _as_wide_matrix(kernel.grad.add_(velocity, alpha=_MOMENTUM))
-            by_rows[len(direction)].append((_as_wide_matrix(kernel), direction))
+            direction = _as_blocks(kernel.grad.add_(velocity, alpha=_MOMENTUM))
+            by_rows[direction.shape[1]].append((_as_blocks(kernel), direction))
         for pairs in by_rows.values():
             for (kernel, _), step in zip(pairs, orthogonalise([direction for _, direction in pairs]), strict=True):
                 kernel.mul_(1 - group["lr"] * group["weight_decay"])
-                kernel.sub_(step, alpha=group["lr"] * 0.2 * math.sqrt(kernel.shape[1]))
+                kernel.sub_(step, alpha=group["lr"] * 0.2 * math.sqrt(kernel.shape[2]))
 
 
-def _as_wide_matrix(kernel: torch.Tensor) -> torch.Tensor:
-    """A view, never a copy, of a channels-last kernel or a plain matrix."""
+def _as_blocks(kernel: torch.Tensor) -> torch.Tensor:
+    """A channels-last kernel, or a plain matrix, as a stack of wide matrices. It is a view, never a copy."""
     matrix = kernel.movedim(1, -1).view(len(kernel), -1)
-    return matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
+    matrix = matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
+    rows = max(size for size in range(1, _MOST_ROWS + 1) if len(matrix) % size == 0)
+    return matrix.unflatten(0, (-1, rows))

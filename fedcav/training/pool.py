@@ -5,11 +5,11 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from typing import Any, Generic, TypeVar
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary
 
 import loky
 
@@ -36,15 +36,15 @@ def default_workers(threads_per_job: int) -> int:
 class Job(Generic[T]):
     def __init__(self, pool: "Pool", call: Callable[[], T]) -> None:
         self._pool, self.call = pool, call
-        self.future: Future[T] = Future()
+        self.future: Future[T] | None = None
 
     def done(self) -> bool:
-        return self.future.done()
+        return self.future is not None and self.future.done()
 
     def result(self) -> T:
         for _ in range(_TRIES):
             try:
-                return self.future.result()
+                return self._pool.wait_for(self).result()
             except BrokenProcessPool as error:
                 cause = error
                 self._pool.restart()
@@ -60,37 +60,54 @@ class Pool:
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self._executor: Any = None
-        self._jobs: WeakValueDictionary[int, Job[Any]] = WeakValueDictionary()
-        self._submitted = 0
+        self._running: set[Future[Any]] = set()
+        self._jobs: WeakKeyDictionary[Job[Any], None] = WeakKeyDictionary()  # in order, and only while someone cares
 
     def submit(self, function: Callable[..., T], *arguments: object) -> Job[T]:
-        job = self._jobs[self._submitted] = Job(self, partial(function, *arguments))
-        self._submitted += 1
+        job = self.submit_when_idle(function, *arguments)
         self._start(job)
         return job
+
+    def submit_when_idle(self, function: Callable[..., T], *arguments: object) -> Job[T]:
+        """The job starts when a worker has nothing else to do, or when its result is asked for. Dropped, it never does."""
+        job = Job(self, partial(function, *arguments))
+        self._jobs[job] = None
+        return job
+
+    def wait_for(self, job: Job[T]) -> Future[T]:
+        future = job.future or self._start(job)
+        while not future.done():
+            self._running = {running for running in self._running if not running.done()}
+            for spare in [other for other in self._jobs if other.future is None]:
+                if len(self._running) < self.workers:
+                    self._start(spare)
+            wait({future, *self._running}, return_when=FIRST_COMPLETED)
+        return future
 
     def restart(self) -> None:
         """Replace the workers after one has died, and submit again every job that this cut short."""
         self.close()
-        for job in list(self._jobs.values()):
-            if not job.done() or isinstance(job.future.exception(), BrokenProcessPool):
+        for job in list(self._jobs):
+            if job.future and (not job.future.done() or isinstance(job.future.exception(), BrokenProcessPool)):
                 self._start(job)
 
     def close(self) -> None:
         if self._executor is not None:
             self._executor.shutdown(kill_workers=True)
-            self._executor = None
+            self._executor, self._running = None, set()
 
-    def _start(self, job: Job[Any]) -> None:
+    def _start(self, job: Job[T]) -> Future[T]:
         if self._executor is None:
             self._executor = loky.ProcessPoolExecutor(
                 self.workers, initializer=_enter_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
             )
         try:
-            job.future = self._executor.submit(job.call)
+            job.future = future = self._executor.submit(job.call)
         except BrokenProcessPool as error:
-            job.future = Future()
-            job.future.set_exception(error)
+            job.future = future = Future()
+            future.set_exception(error)
+        self._running.add(future)
+        return future
 
 
 def _enter_worker(parent: int) -> None:

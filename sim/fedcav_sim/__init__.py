@@ -10,17 +10,33 @@ from fedcav import __version__
 from fedcav.errors import FedcavError, InputError
 
 if TYPE_CHECKING:
+    from fedcav_sim.preview import Preview, check
     from fedcav_sim.results.folder import Results, load_results
     from fedcav_sim.runner import run
+    from fedcav_sim.scaffold import new
     from fedcav_sim.scenario.loader import load_scenario
 
-__all__ = ["FedcavError", "InputError", "Results", "__version__", "load_results", "load_scenario", "run"]
+__all__ = [
+    "FedcavError",
+    "InputError",
+    "Preview",
+    "Results",
+    "__version__",
+    "check",
+    "load_results",
+    "load_scenario",
+    "new",
+    "run",
+]
 
 _HOMES = {
     "Results": "results.folder",
     "load_results": "results.folder",
     "load_scenario": "scenario.loader",
     "run": "runner",
+    "check": "preview",
+    "Preview": "preview",
+    "new": "scaffold",
 }
 
 

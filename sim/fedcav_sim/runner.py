@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from PIL.Image import Image
+
 from fedcav.cache import file_sha256
 from fedcav.errors import InputError
 from fedcav.training import jobs
@@ -15,12 +17,14 @@ from fedcav_sim.engine.engine import Engine
 from fedcav_sim.progress import OnProgress, Status, status_of
 from fedcav_sim.results import folder as run_folder
 from fedcav_sim.results.folder import Results
+from fedcav_sim.results.pictures import frame_sheet
 from fedcav_sim.results.report import write_report
 from fedcav_sim.results.tables import summarise, tabulate
 from fedcav_sim.scenario.loader import ScenarioSource, Typed, scenario_yaml
 from fedcav_sim.scenario.overrides import Overrides
 from fedcav_sim.study import Study
 
+_FRAMES_SHOWN = 6
 _PROGRESS_PERIOD_S = 0.1
 
 
@@ -32,6 +36,7 @@ def run(
     train: bool = True,
     workers: int | None = None,
     device: str = "cpu",
+    gui: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Results:
     """Run a scenario, write its folder, and return its tables.
@@ -43,6 +48,7 @@ def run(
         train: False simulates the same timeline and trains nothing.
         workers: Processes that train. Results do not depend on their number. Default: one per core, at most eight.
         device: `cpu`, or a torch device such as `cuda`.
+        gui: Show the run in SUMO's window.
         on_progress: Called with a `Status`, at most ten times a second.
 
     Raises:
@@ -56,17 +62,16 @@ def run(
         raise InputError(f"workers should be 1 or more, not {workers}")
     run_folder.refuse_if_taken(out)
     with closing(Pool(workers or default_workers(settings.train.threads))) as pool:
-        study = Study(settings, pool, device)
+        study = Study(settings, pool, device, gui)
         report(Status("preparing traffic, data and radio"))
         for _ in range(pool.workers * train):
             pool.submit(jobs.warm_up, study.recipe)  # torch loads while SUMO runs
+        study.load(typed, frames=train)
         engine = study.engine()
-        if train:
-            study.test_frames  # noqa: B018  (the last input that can be refused; after it, the folder is made)
         folder = run_folder.create(out, typed.name)
         run_folder.write_text(folder / "scenario.yaml", scenario_yaml(settings))
         engine.watchers.append(_throttled(report))
-        weights_sha256 = _train(study, engine, folder) if train else None
+        weights_sha256, detections = _train(study, engine, folder) if train else (None, None)
         if not train:
             engine.run()
     report(Status("writing the report"))
@@ -75,12 +80,12 @@ def run(
         "wall_time_s": round(time.monotonic() - started_s, 2)
     }
     results = run_folder.save(folder, summary, tables)
-    write_report(results)
+    write_report(results, engine.network, detections)
     return results
 
 
-def _train(study: Study, engine: Engine, folder: Path) -> str:
-    """Run the timeline with training, export the final model, and return the hash of its weights."""
+def _train(study: Study, engine: Engine, folder: Path) -> tuple[str, Image]:
+    """Run the timeline with training and export the final model. Returns its hash, and a picture of its detections."""
     scratch, federation = folder.absolute() / ".scratch", study.scenario.federation
     scratch.mkdir()
     try:
@@ -91,7 +96,10 @@ def _train(study: Study, engine: Engine, folder: Path) -> str:
         study.pool.submit(jobs.export, study.recipe, final, scratch / "last.pt").result()
         (folder / "weights").mkdir()
         (scratch / "last.pt").rename(folder / "weights" / "last.pt")
-        return file_sha256(final)
+        tests = study.test_frames
+        shown = [tests[index] for index in range(0, len(tests), -(-len(tests) // _FRAMES_SHOWN))]
+        found = study.pool.submit(jobs.detect, study.recipe, final, shown).result()
+        return file_sha256(final), frame_sheet(shown, study.recipe.classes, found)
     finally:
         study.pool.close()
         shutil.rmtree(scratch, ignore_errors=True)

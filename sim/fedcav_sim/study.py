@@ -1,13 +1,13 @@
 """A scenario's parts, loaded and joined: traffic, fleet, data, model and network."""
 
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from fedcav.data.dataset import Dataset
 from fedcav.data.frames import StoredFrames, frame_shape
 from fedcav.data.yolo import read_yolo
 from fedcav.detectors.base import ModelCard
-from fedcav.errors import InputError
+from fedcav.errors import InputError, each_or_refuse
 from fedcav.seeds import derive, stream
 from fedcav.training.jobs import Recipe, model_card
 from fedcav.training.learner import Lineage
@@ -17,19 +17,22 @@ from fedcav_sim.camera.recorder import Camera
 from fedcav_sim.camera.settings import CLASSES
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.holdings import Holdings, Recordings, Shards
+from fedcav_sim.engine.live import LiveRoad, Steering
 from fedcav_sim.engine.world import Road, World
 from fedcav_sim.radio.network import Network
 from fedcav_sim.radio.terrain import Terrain
+from fedcav_sim.scenario.loader import Typed
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, lay_fleet
+from fedcav_sim.traffic.live import LiveSumo
 from fedcav_sim.traffic.source import Traffic, load_traffic
 
 
 class Study:
     """Each part is made when it is first needed."""
 
-    def __init__(self, scenario: Scenario, pool: Pool, device: str = "cpu") -> None:
-        self.scenario, self.pool, self._device = scenario, pool, device
+    def __init__(self, scenario: Scenario, pool: Pool, device: str = "cpu", gui: bool = False) -> None:
+        self.scenario, self.pool, self._device, self._gui = scenario, pool, device, gui
 
     @cached_property
     def traffic(self) -> Traffic | None:
@@ -100,25 +103,59 @@ class Study:
         hashes = dict(self.traffic.input_hashes) if self.traffic else {}
         return hashes | ({"dataset": self.dataset.sha256} if self.dataset else {})
 
+    @cached_property
+    def network(self) -> Network | None:
+        return Network(self.terrain) if self.scenario.uses_radio else None
+
+    @cached_property
+    def live(self) -> LiveSumo | None:
+        """SUMO, not yet started, if this run steps it."""
+        settings, traffic = self.scenario.traffic, self.traffic
+        if not (settings.is_live or self._gui):
+            return None
+        if traffic is None or traffic.simulation is None:
+            raise InputError(
+                "traffic.source: events, hooks and --gui need a SUMO config or network, not a recorded trace"
+            )
+        return LiveSumo(traffic, settings.events, self._gui)
+
+    def load(self, typed: Typed, frames: bool) -> None:
+        """Read every input, and refuse all their mistakes together. `frames` includes the evaluation images."""
+        stages = [
+            ["traffic", "dataset"],
+            ["fleet", "network", "live", *["camera"] * self.scenario.uses_camera, "card"],
+            ["test_frames"] * frames,
+        ]
+        try:
+            for parts in stages:  # each stage builds on the one before
+                each_or_refuse(partial(getattr, self, part) for part in parts)
+        except InputError as error:
+            raise typed.placed(error) from None
+
     def engine(self) -> Engine:
-        """A timeline at its start. It trains nothing until it is given a learner as its `lineage`."""
-        scenario = self.scenario
-        return Engine(
+        """The timeline at its start. It trains nothing until it is given a learner as its `lineage`."""
+        scenario, world = self.scenario, World(self.vehicles)
+        if self.traffic and self.fleet:
+            world = LiveRoad(self.live, self.fleet) if self.live else Road(self.traffic.trace, self.fleet)
+        engine = Engine(
             seed=scenario.seed,
             settings=scenario.federation,
             fleet=scenario.fleet,
             train=scenario.train,
-            world=Road(self.traffic.trace, self.fleet) if self.traffic and self.fleet else World(self.vehicles),
+            world=world,
             holdings=self._holdings(),
-            network=Network(self.terrain, self.vehicles) if scenario.uses_radio else None,
+            network=self.network and self.network.for_fleet_of(self.vehicles),
             card=self.card,
             lineage=Lineage(),
             duration_s=self.duration_s,
             evaluate_every_s=scenario.evaluation.every_s,
         )
+        if isinstance(world, LiveRoad):
+            engine.watchers.append(Steering(world, scenario.traffic.hook, self._gui))
+        return engine
 
     def _holdings(self) -> Holdings:
         if (dataset := self.dataset) is None:
-            return Recordings(self.camera, self.vehicles)
+            return Recordings(self.camera.on(self.live.trace) if self.live else self.camera, self.vehicles)
         shards = self.scenario.data.partition.split(dataset, self.vehicles, stream(self.scenario.seed, "data"))
         return Shards(shards, cache(lambda: dataset.decode("train", self.shape(self.scenario.train.imgsz))))

@@ -1,10 +1,12 @@
 """The weather and light at a place and time."""
 
+from functools import partial
 from typing import NamedTuple, get_args
 
 import numpy as np
 import shapely
 
+from fedcav.errors import each_or_refuse
 from fedcav.seeds import stream
 from fedcav_sim.camera.settings import Light, Weather, Zone
 from fedcav_sim.traffic.streets import Streets
@@ -25,10 +27,9 @@ class Climate:
 
     def __init__(self, zones: list[Zone] | None, streets: Streets, trace: Trace, seed: int) -> None:
         self.zones = _evening(streets, trace, seed) if zones is None else zones
-        self._regions = [
-            None if zone.area is None else streets.region(zone.area, f"zones.{index}.area")
-            for index, zone in enumerate(self.zones)
-        ]
+        placed = {index: zone.area for index, zone in enumerate(self.zones) if zone.area is not None}
+        regions = each_or_refuse(partial(streets.region, area, f"zones.{index}.area") for index, area in placed.items())
+        self._regions = list(map(dict(zip(placed, regions, strict=True)).get, range(len(self.zones))))
 
     def at(self, x_m: float, y_m: float, time_s: float) -> Conditions:
         found = Conditions("clear", "day")

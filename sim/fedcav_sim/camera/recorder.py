@@ -32,6 +32,10 @@ class Camera:
         self.settings, self.shape, self.trace = settings, shape, trace
         self._streets, self.climate, self._seed = streets, climate, seed
 
+    def on(self, trace: Trace) -> "Camera":
+        """The same camera and weather in other traffic."""
+        return Camera(self.settings, self.shape, trace, self._streets, self.climate, self._seed)
+
     def frames_per_step(self, speed_mps: np.ndarray) -> np.ndarray:
         rate = np.maximum(speed_mps / self.settings.spacing_m, 1 / self.settings.standing_period_s)
         return np.minimum(rate * self.trace.step_s, 1)

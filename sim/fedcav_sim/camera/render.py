@@ -23,6 +23,8 @@ from fedcav_sim.traffic.settings import Kind
 
 COUNTS_FROM_HEIGHT_PX = 8
 COUNTS_FROM_VISIBLE_SHARE = 0.5
+_LABELLED_FROM_HEIGHT_PX = 6
+_LABELLED_FROM_VISIBLE_SHARE = 0.3
 REACH_M = 200.0
 _FURNITURE_REACH_M = 90.0
 _OVERSAMPLING = 2
@@ -100,8 +102,10 @@ def _draw_things(
     table = np.array(drawn, np.float32).reshape(-1, 7)
     visible = np.bincount(numbers.ravel(), minlength=len(things) + 1)[table[:, 0].astype(int)] / table[:, 1]
     corners = table[:, 3:] / _OVERSAMPLING
-    counts = (corners[:, 3] - corners[:, 1] >= COUNTS_FROM_HEIGHT_PX) & (visible >= COUNTS_FROM_VISIBLE_SHARE)
-    return np.column_stack([table[:, 2], corners, counts])[visible > 0]
+    height_px = corners[:, 3] - corners[:, 1]
+    counts = (height_px >= COUNTS_FROM_HEIGHT_PX) & (visible >= COUNTS_FROM_VISIBLE_SHARE)
+    labelled = (height_px >= _LABELLED_FROM_HEIGHT_PX) & (visible >= _LABELLED_FROM_VISIBLE_SHARE)
+    return np.column_stack([table[:, 2], corners, counts])[labelled]
 
 
 def _depth_by_column(centres_m: np.ndarray, yaw_rad: np.ndarray, sizes_m: np.ndarray, lens: Lens) -> np.ndarray:

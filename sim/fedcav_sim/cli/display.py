@@ -72,7 +72,7 @@ def print_summary(results: Results) -> None:
     print(headline(summary), *summary["notes"], "", sep="\n")
     for outcome, count in summary["outcomes"].items():
         print(f"  {outcome:<16}{count:>8,}{count / attempts:>8.1%}")
-    final = results.classes[results.classes["sim_time_s"] == results.classes["sim_time_s"].max()]
+    final = results.final_classes
     if len(final):
         print(f"\n  {'class':<16}{'boxes':>8}{'AP50':>8}{'AP50-95':>9}")
         for name, boxes, ap50, ap50_95 in final[["class", "boxes", "ap50", "ap50_95"]].itertuples(index=False):

@@ -55,6 +55,7 @@ def run(
     no_train: NoTrain = False,
     workers: Workers = None,
     device: Device = "cpu",
+    gui: Annotated[bool, typer.Option("--gui", help="Show the run in sumo-gui, vehicles coloured by state.")] = False,
 ) -> None:
     """Run a scenario and write its folder."""
     import fedcav_sim
@@ -63,9 +64,60 @@ def run(
     from fedcav_sim.cli.display import print_summary, progress_display
 
     with progress_display() as show:
-        options = {"out": out, "train": not no_train, "workers": workers, "device": device, "on_progress": show}
-        results = fedcav_sim.run(scenario, overrides, **options)  # type: ignore[arg-type]
+        results = fedcav_sim.run(
+            scenario, overrides, out=out, train=not no_train, workers=workers, device=device, gui=gui, on_progress=show
+        )
     print_summary(results)
+
+
+@app.command()
+def check(scenario: ScenarioArgument, overrides: OverridesArgument = None, out: Out = None) -> None:
+    """Report every mistake, or preview coverage, fleet and data."""
+    import fedcav_sim
+
+    fedcav_sim.load_scenario(scenario, overrides)
+    from fedcav_sim.cli.display import progress_display
+
+    with progress_display() as show:
+        preview = fedcav_sim.check(scenario, overrides, out=out, on_progress=show)
+    print(preview)
+
+
+@app.command()
+def new(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    source: Annotated[
+        str,
+        typer.Option(
+            "--from",
+            metavar="MAP",
+            help="A SUMO config or network, an OpenStreetMap file, an FCD trace, or grid, highway or rural.",
+        ),
+    ] = "grid",
+    fleet: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Connected vehicles. Default: 40, or as many as fixed traffic gives."),
+    ] = None,
+    duration_s: Annotated[float, typer.Option("--duration-s", metavar="S", help="Simulated seconds.")] = 1800,
+    profile: Annotated[str | None, typer.Option(metavar="steady|rush", help="How generated demand varies.")] = None,
+    mix: Annotated[
+        str | None, typer.Option(metavar="car=8,bus=1,...", help="Generated demand's car, bus, truck and cyclist.")
+    ] = None,
+) -> None:
+    """Write a short, commented scenario for any map."""
+    import shlex
+
+    import fedcav_sim
+    from fedcav_sim.cli.display import progress_display
+    from fedcav_sim.scenario.overrides import as_mapping
+
+    shares = None if mix is None else as_mapping(mix.split(","))
+    with progress_display() as show:
+        path = fedcav_sim.new(
+            folder, source, fleet=fleet, duration_s=duration_s, profile=profile, mix=shares, on_progress=show
+        )
+    quoted = shlex.quote(str(path))
+    print(f"Wrote {path}. Next:\n  fedcav-sim check {quoted}\n  fedcav-sim run {quoted}")
 
 
 @app.command("list")

@@ -60,7 +60,7 @@ class Attempt:
 
     @property
     def is_stalled(self) -> bool:
-        return self._transfer is not None and self._engine.is_stalled(self._transfer)
+        return self._transfer is not None and self._engine.air.is_stalled(self._transfer)
 
     def _run(self) -> Process:
         engine = self._engine
@@ -88,14 +88,14 @@ class Attempt:
 
     def _send(self, source: int, target: int, size_bytes: int) -> Process:
         if not self.ended.triggered:
-            self._transfer = self._engine.send(source, target, size_bytes)
+            self._transfer = self._engine.air.send(source, target, size_bytes)
             if not (yield self._transfer.done) and not self.ended.triggered:
-                self.abort(self._why_stalled(self._engine.is_parked(self.vehicle)))
+                self.abort(self._why_stalled(self._engine.air.is_parked(self.vehicle)))
 
     def _why_late(self) -> Outcome:
         """What holds the attempt up now; failing that, what kept it waiting for most of its time; else the deadline."""
         if self.is_stalled:
-            return self._why_stalled(self._engine.is_parked(self.vehicle))
+            return self._why_stalled(self._engine.air.is_parked(self.vehicle))
         record = self.so_far()
         if record.parked_s + record.uncovered_s > (self._engine.time_s - record.start_s) / 2:
             return self._why_stalled(record.parked_s > record.uncovered_s)
@@ -119,7 +119,7 @@ class Attempt:
         if self.phase == Activity.TRAINING:
             record.compute_j = self._power_w * lasted_s
             return
-        usage = self._engine.usage(self._transfer) if self._transfer else Usage()
+        usage = self._engine.air.usage(self._transfer) if self._transfer else Usage()
         setattr(record, "down_bytes" if self.phase == Activity.DOWNLOADING else "up_bytes", usage.moved_bytes)
         record.metered_bytes += usage.metered_bytes
         record.radio_j += usage.energy_j
@@ -128,7 +128,7 @@ class Attempt:
 
     def _end(self) -> None:
         if self._transfer:
-            self._engine.cancel(self._transfer)
+            self._engine.air.cancel(self._transfer)
         self._book_phase(self.record)
         self.record.end_s = self._engine.time_s
         self._engine.note_ended(self)

@@ -1,6 +1,7 @@
-"""The timeline. A protocol drives it with `select`, `dispatch`, `aggregate`, `send` and `wait`."""
+"""The timeline. A protocol drives it with `select`, `dispatch`, `aggregate`, `wait` and `air.send`."""
 
 from collections.abc import Callable, Collection
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -13,6 +14,7 @@ from fedcav.errors import InputError
 from fedcav.seeds import uniform
 from fedcav.settings import TrainSettings
 from fedcav.training.learner import Contribution, Lineage
+from fedcav_sim.engine.air import Air
 from fedcav_sim.engine.attempt import Attempt
 from fedcav_sim.engine.clock import TICKS_PER_S, At, Turn, ticks
 from fedcav_sim.engine.devices import JobCost, job_cost
@@ -22,7 +24,6 @@ from fedcav_sim.engine.protocols.base import Process
 from fedcav_sim.engine.records import Activity, Outcome
 from fedcav_sim.engine.selection import Candidates
 from fedcav_sim.engine.settings import FederationSettings, FleetSettings
-from fedcav_sim.engine.transfers import Transfer, Transfers, Usage
 from fedcav_sim.engine.world import World
 from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.radio.network import Network
@@ -47,12 +48,12 @@ class Engine:
     """None only when `settings.rounds` ends the run."""
     evaluate_every_s: float | None = None
     watchers: list[Callable[["Engine"], None]] = field(default_factory=list)
-    """Called after each step of the traffic, or with no traffic after each version. They must change nothing."""
+    """Called after each step of the traffic, or with no traffic after each version. Only a live run's may steer it."""
 
     def __post_init__(self) -> None:
         self.env = simpy.Environment()
         self.ledger = Ledger()
-        self.transfers = Transfers(self.env, self.network, self.world) if self.network else None
+        self.air = Air(self.env, self.world, self.network)
         self.at_work: dict[int, Attempt] = {}
         vehicles, sends = self.world.vehicles, self.settings.mode.uses_radio
         self.down_bytes, self.up_bytes = (
@@ -99,12 +100,13 @@ class Engine:
         return np.where(linked | (self.activity == Activity.TRAINING), self.activity, idle)
 
     def run(self) -> Ledger:
-        self.env.process(self._drive())
+        self.env.process(self.air.drive(self._after_step))
         self.env.process(self.settings.mode.run(self))
         self.env.process(self._evaluate_on_the_grid())
         if self.duration_s is not None:
             At(self.env, ticks(self.duration_s), Turn.CUTOFF).callbacks.append(lambda _: self._stop())
-        self.env.run(self._stopped)
+        with closing(self.world):
+            self.env.run(self._stopped)
         self.ledger.checkpoints = [one for one in self.ledger.checkpoints if one.sim_time_s < self.time_s]
         self._evaluate()
         self.lineage.finish()
@@ -119,28 +121,6 @@ class Engine:
         if self.world.trace is None and not expecting:
             self._stop()
         return self._stepped
-
-    def send(self, source: int, target: int, size_bytes: int) -> Transfer:
-        """Start a transfer between two nodes: vehicles, or `SERVER`."""
-        if self.transfers:
-            return self.transfers.start(source, target, size_bytes)
-        transfer = Transfer(self.env, None, Usage(size_bytes))
-        transfer.done.succeed(True)
-        return transfer
-
-    def cancel(self, transfer: Transfer) -> None:
-        if self.transfers:
-            self.transfers.cancel(transfer)
-
-    def usage(self, transfer: Transfer) -> Usage:
-        return self.transfers.usage(transfer) if self.transfers else transfer.usage
-
-    def is_stalled(self, transfer: Transfer) -> bool:
-        return self.transfers is not None and self.transfers.is_stalled(transfer)
-
-    def is_parked(self, vehicle: int) -> bool:
-        """Between trips, with its radio off."""
-        return self.network is not None and not (self.world.driving[vehicle] or self.network.settings.when_parked)
 
     def job_cost(self, vehicle: int, images: int) -> JobCost:
         device = self._devices[self.device_names[vehicle]]
@@ -229,25 +209,17 @@ class Engine:
         elif rounds and self.evaluate_every_s is None and number * _EVALUATIONS % rounds < _EVALUATIONS:
             self._evaluate()
         if self.world.trace is None:
-            for watcher in self.watchers:
-                watcher(self)
+            self._tell_watchers()
 
-    def _drive(self) -> Process:
-        if (trace := self.world.trace) is None:
-            return
-        for step in range(trace.steps):
-            yield At(self.env, step * ticks(trace.step_s), Turn.MOVE)
-            self.world.move_to(step)
-            self.holdings.collect(self.world)
-            if self.network and self.transfers:
-                radio_on = self.world.has_driven if self.network.settings.when_parked else self.world.driving
-                self.network.update(self.time_s, self.world.traffic_m, self.world.position_m, radio_on)
-                self.transfers.follow_vehicles()
-            stepped, self._stepped = self._stepped, self.env.event()
-            stepped.succeed()
-            yield At(self.env, self.now, Turn.RECORD)
-            for watcher in self.watchers:
-                watcher(self)
+    def _after_step(self) -> None:
+        self.holdings.collect(self.world)
+        stepped, self._stepped = self._stepped, self.env.event()
+        stepped.succeed()
+        At(self.env, self.now, Turn.RECORD).callbacks.append(lambda _: self._tell_watchers())
+
+    def _tell_watchers(self) -> None:
+        for watcher in self.watchers:
+            watcher(self)
 
     def _evaluate_on_the_grid(self) -> Process:
         period_s = self.evaluate_every_s

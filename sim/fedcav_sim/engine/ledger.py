@@ -1,10 +1,11 @@
 """The attempts and evaluations of a run, with running totals."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 
-from fedcav_sim.engine.records import AttemptRecord, Checkpoint
+from fedcav_sim.engine.records import AttemptRecord, Checkpoint, Outcome
 
 
 class Ledger:
@@ -13,6 +14,11 @@ class Ledger:
         self.checkpoints: list[Checkpoint] = []
         self.updates = 0
         self._ended = np.zeros(4)
+
+    @property
+    def outcomes(self) -> dict[str, int]:
+        counts = Counter(record.outcome for record in self.attempts)
+        return {str(outcome): counts[outcome] for outcome in Outcome if counts[outcome]}
 
     def book(self, ended: AttemptRecord) -> None:
         self._ended += _costs(ended)

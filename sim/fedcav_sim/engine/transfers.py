@@ -211,7 +211,7 @@ class Transfers:
             self.rate_bps[flowing] = rates_bps
             self.power_w[flowing] = self._watts[sites, upward.view(np.int8)] * (rates_bps > 0)
             # Rounded up, so a sliver always finishes; less a hair, so float error adds no tick.
-            needed = np.ceil(self.left_bits[flowing] * TICKS_PER_S / np.maximum(rates_bps, 1e-9) - 1e-3)
+            needed = np.ceil(self.left_bits[flowing] * TICKS_PER_S / np.maximum(rates_bps, 1e-9) - 1e-6)
             self.due[flowing] = np.where(rates_bps > 0, now + np.minimum(needed, NEVER // 2).astype(np.int64), NEVER)
         self._set_alarm(int(self.due.min()))
 

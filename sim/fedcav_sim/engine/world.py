@@ -22,11 +22,15 @@ class World:
         self.speed_mps = np.zeros(vehicles)
         self.row = np.zeros(vehicles, np.int64)
         """Each driving vehicle's row in the trace."""
+        self.steps_driven, self.trips_begun = np.zeros((2, vehicles), np.int64)
         self.traffic_m = np.empty((0, 2))
         """Where every motor vehicle is, connected or not."""
 
     def move_to(self, step: int) -> None:
         self.step = step
+
+    def close(self) -> None:
+        """The run is over."""
 
 
 class Road(World):
@@ -35,19 +39,24 @@ class Road(World):
     def __init__(self, trace: Trace, fleet: Fleet) -> None:
         super().__init__(len(fleet.chains))
         self.trace, self.fleet = trace, fleet
+        self.driving.fill(False)
         self.has_driven.fill(False)
-        self._vehicle_of_trip = fleet.vehicle_of_trip(len(trace.trips))
-        self._is_motor = trace.trips["kind"] <= Kind.TRUCK
+        self._vehicle_of_trip = self._is_motor = np.empty(0)
 
     def move_to(self, step: int) -> None:
         self.step = step
         rows = self.trace.at(step)
+        if len(self._is_motor) < len(self.trace.trips):  # a live trace gains trips
+            self._vehicle_of_trip = self.fleet.vehicle_of_trip(len(self.trace.trips))
+            self._is_motor = self.trace.trips["kind"] <= Kind.TRUCK
         everyone_m, vehicles = positions_m(rows), self._vehicle_of_trip[rows["trip"]]
-        ours = np.flatnonzero(vehicles >= 0)
+        ours = np.flatnonzero(vehicles >= 0)[::-1]  # where a live run makes two of its trips overlap, the earlier wins
         vehicles = vehicles[ours]
+        self.trips_begun[vehicles] += ~self.driving[vehicles]
         self.driving.fill(False)
         self.speed_mps.fill(0)
         self.driving[vehicles] = self.has_driven[vehicles] = True
         self.position_m[vehicles], self.speed_mps[vehicles] = everyone_m[ours], rows["speed_mps"][ours]
         self.row[vehicles] = self.trace.offsets[step] + ours
+        self.steps_driven += self.driving
         self.traffic_m = everyone_m[self._is_motor[rows["trip"]]]

@@ -13,20 +13,28 @@ _UP_ATTENUATION, _DOWN_ATTENUATION = 0.4, 0.6
 _HEARD_SITES = 10
 
 
-def uplink_snr(settings: CellSettings, gain: np.ndarray, neighbour_load: np.ndarray | float) -> np.ndarray:
-    """The SINR with all of a vehicle's power in one block. `neighbour_load` is how full the cells around are."""
+def uplink_sinr(settings: CellSettings, gain: np.ndarray, neighbour_load: np.ndarray | float) -> np.ndarray:
+    """Two rows: the SINR with all of a vehicle's power in one block, and with the power that power control allows one.
+
+    `neighbour_load` is how full the cells around are.
+    """
     rise = 1 + (linear(settings.up_noise_rise_db) - 1) * neighbour_load
-    return (
-        gain * (linear(settings.vehicle_power_dbm) / noise_mw(settings.block_hz, settings.site_noise_figure_db)) / rise
-    )
+    noise = noise_mw(settings.block_hz, settings.site_noise_figure_db - settings.combining_gain_db) * rise
+    full = gain * linear(settings.vehicle_power_dbm) / noise
+    if settings.power_control_dbm is None:
+        return np.array([full, full])
+    allowed = linear(settings.power_control_dbm) * gain ** (1 - settings.power_control_slope) / noise
+    return np.array([full, np.minimum(full, allowed)])
 
 
 def uplink_bps(
-    settings: CellSettings, snr: np.ndarray, free_blocks: np.ndarray | float, groups: np.ndarray
+    settings: CellSettings, sinr: np.ndarray, free_blocks: np.ndarray | float, groups: np.ndarray
 ) -> np.ndarray:
     """A vehicle spreads its power over its blocks, so a far one takes only as many as keep it above the floor."""
-    blocks = fair_shares(groups, np.where(snr >= _FLOOR, snr / _FLOOR, 0), free_blocks)
-    efficiency = np.minimum(_UP_ATTENUATION * np.log2(1 + snr / np.maximum(blocks, 1)), settings.up_cap_bps_hz)
+    full, allowed = sinr
+    blocks = fair_shares(groups, full * (allowed >= _FLOOR) / _FLOOR, free_blocks)
+    per_block = np.minimum(full / np.maximum(blocks, 1), allowed)
+    efficiency = np.minimum(_UP_ATTENUATION * np.log2(1 + per_block), settings.up_cap_bps_hz)
     return blocks * efficiency * (settings.block_hz * settings.up_share)
 
 
@@ -38,16 +46,20 @@ def downlink_bps_per_block(settings: CellSettings, sinr: np.ndarray) -> np.ndarr
 class Cellular(Link):
     metered = True
 
-    def __init__(self, settings: CellSettings, terrain: Terrain, vehicles: int) -> None:
-        super().__init__("cell", settings, find_sites("cell", settings.sites, terrain), vehicles)
+    def __init__(self, settings: CellSettings, terrain: Terrain) -> None:
+        super().__init__("cell", settings, find_sites("cell", settings.sites, terrain))
         self.backhaul_bps = (settings.backhaul_mbps or np.inf) * 1e6
         self._settings = settings
         self._coverage = Coverage(settings, self.sites, terrain, _HEARD_SITES)
         # The downlink's noise, as the gain at which a block's signal would equal it.
         block_mw = linear(settings.site_power_dbm) / settings.blocks
         self._down_noise = noise_mw(settings.block_hz, settings.vehicle_noise_figure_db) / block_mw
-        self._least_gain = _FLOOR / float(uplink_snr(settings, np.array(1.0), 0))
-        self._up_snr, self._down_bps_per_block, self._free_blocks = np.zeros((3, vehicles))
+        self._least_gain = _FLOOR / float(uplink_sinr(settings, np.array(1.0), 0)[0])
+
+    def seat(self, vehicles: int) -> None:
+        super().seat(vehicles)
+        self._up_sinr = np.zeros((2, vehicles))
+        self._down_bps_per_block, self._free_blocks = np.zeros((2, vehicles))
 
     def update(self, scene: Scene) -> None:
         settings, vehicles = self._settings, scene.listening
@@ -63,12 +75,12 @@ class Cellular(Link):
         others = np.where(near == site[:, None], 0, gains)
         interference = np.einsum("ij,ij->i", others, load[near])
         down = downlink_bps_per_block(settings, gain / (interference + self._down_noise))
-        up = uplink_snr(settings, gain.astype(float), interference / np.maximum(others.sum(axis=1), 1e-37))
-        works = (down > 0) & (up >= _FLOOR)
+        up = uplink_sinr(settings, gain.astype(float), interference / np.maximum(others.sum(axis=1), 1e-37))
+        works = (down > 0) & (up[1] >= _FLOOR)
         self.site.fill(NO_SITE)
         self.site[vehicles[works]] = site[works]
         self.usable_from_s[vehicles[(site != before) & (before != NO_SITE)]] = scene.time_s + settings.handover_s
-        self._up_snr[vehicles], self._down_bps_per_block[vehicles] = up, down
+        self._up_sinr[:, vehicles], self._down_bps_per_block[vehicles] = up, down
         self._free_blocks[vehicles] = settings.blocks * (1 - load[site])
 
     def share(self, vehicles: np.ndarray, upward: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -76,6 +88,6 @@ class Cellular(Link):
         downloads = np.maximum(np.bincount(groups, ~upward)[groups], 1)
         rates_bps = self._down_bps_per_block[vehicles] * free_blocks / downloads
         rates_bps[upward] = uplink_bps(
-            self._settings, self._up_snr[vehicles[upward]], free_blocks[upward], groups[upward]
+            self._settings, self._up_sinr[:, vehicles[upward]], free_blocks[upward], groups[upward]
         )
         return rates_bps

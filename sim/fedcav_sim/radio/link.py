@@ -16,8 +16,11 @@ class Link(ABC):
     backhaul_bps = np.inf
     """Of each site, each way."""
 
-    def __init__(self, name: str, settings: LinkSettings, sites: Sites, vehicles: int) -> None:
+    def __init__(self, name: str, settings: LinkSettings, sites: Sites) -> None:
         self.name, self.costs, self.sites = name, settings, sites
+
+    def seat(self, vehicles: int) -> None:
+        """Start afresh with a fleet of this size. All that is kept per vehicle is made here."""
         self.site = np.full(vehicles, NO_SITE)
         """The site that serves each vehicle."""
         self.usable_from_s = np.zeros(vehicles)

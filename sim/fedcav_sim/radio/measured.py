@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from fedcav.errors import InputError, read_text
-from fedcav.seeds import uniform
+from fedcav.seeds import stream
 from fedcav_sim.radio.link import NO_SITE, Link
 from fedcav_sim.radio.settings import MeasuredSettings
 from fedcav_sim.radio.sites import Sites, table_positions_m
@@ -38,13 +38,14 @@ _NEAREST_SAMPLES = 5
 
 
 class Measured(Link):
-    def __init__(self, settings: MeasuredSettings, terrain: Terrain, vehicles: int) -> None:
-        super().__init__("measured", settings, Sites(["measured"], np.full((1, 2), np.nan)), vehicles)
+    def __init__(self, settings: MeasuredSettings, terrain: Terrain) -> None:
+        super().__init__("measured", settings, Sites(["measured"], np.full((1, 2), np.nan)))
         self.metered = settings.metered
         self._shared = settings.shared
-        self._sources = [
-            _source(given, settings, terrain, vehicles) for given in (settings.down or settings.up, settings.up)
-        ]
+        self._sources = [_source(given, settings, terrain) for given in (settings.down or settings.up, settings.up)]
+
+    def seat(self, vehicles: int) -> None:
+        super().seat(vehicles)
         self._rates_bps = np.zeros((2, vehicles))
 
     def update(self, scene: Scene) -> None:
@@ -57,7 +58,7 @@ class Measured(Link):
         return self._rates_bps[upward.astype(np.intp), vehicles] / np.bincount(queues)[queues]
 
 
-def _source(given: float | Path, settings: MeasuredSettings, terrain: Terrain, vehicles: int) -> RateSource:
+def _source(given: float | Path, settings: MeasuredSettings, terrain: Terrain) -> RateSource:
     if not isinstance(given, Path):
         return lambda scene: np.full(len(scene.listening), given * 1e6)
     if given.suffix.lower() not in (".gz", ".parquet") and re.match(r"\s*\d+[ \t]*(\n|$)", text := read_text(given)):
@@ -77,10 +78,12 @@ def _source(given: float | Path, settings: MeasuredSettings, terrain: Terrain, v
             return _rate_map(rows, rates_bps, settings.reach_m, terrain)
         times_s, carried_bits = _series(rows, rates_bps)
     step_s, period_s = terrain.trace.step_s, times_s[-1]
-    starts_s = np.array([settings.stagger * uniform(terrain.seed, "replay", v) * period_s for v in range(vehicles)])
 
     def mean_rates_bps(scene: Scene) -> np.ndarray:
-        laps, within_s = np.divmod(starts_s[scene.listening] + [[scene.time_s], [scene.time_s + step_s]], period_s)
+        offsets_s = (
+            stream(terrain.seed, "replay").random(len(scene.fleet_m))[scene.listening] * period_s * settings.stagger
+        )
+        laps, within_s = np.divmod(offsets_s + np.array([[0], [step_s]]) + scene.time_s, period_s)
         before, after = np.interp(within_s, times_s, carried_bits)
         return np.maximum((laps[1] - laps[0]) * carried_bits[-1] + after - before, 0) / step_s
 

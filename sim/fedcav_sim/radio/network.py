@@ -1,11 +1,13 @@
 """All the links together: which site serves each vehicle now, and the rate of every transfer."""
 
-from functools import cached_property
+from copy import copy
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import shapely
 
-from fedcav.errors import InputError, suggest
+from fedcav.errors import InputError, each_or_refuse, suggest
 from fedcav_sim.radio.cellular import Cellular
 from fedcav_sim.radio.link import NO_SITE, Link, fair_shares
 from fedcav_sim.radio.measured import Measured
@@ -19,18 +21,17 @@ NO_PEER = -1
 class Network:
     """Sites are numbered across the links. One more number, `v2v_site`, stands for the air between vehicles."""
 
-    scene: Scene
-
-    def __init__(self, terrain: Terrain, vehicles: int) -> None:
+    def __init__(self, terrain: Terrain) -> None:
+        """The sites alone; `for_fleet_of` adds vehicles."""
         self.settings, self.terrain = terrain.settings, terrain
         settings = self.settings
-        links: list[Link] = []
-        if settings.rsu.enabled:
-            links.append(Roadside(settings.rsu, terrain, vehicles))
-        if settings.cell.enabled:
-            links.append(Cellular(settings.cell, terrain, vehicles))
-        if settings.measured:
-            links.append(Measured(settings.measured, terrain, vehicles))
+        links: list[Link] = each_or_refuse(
+            [
+                *[lambda: Roadside(settings.rsu, terrain)] * settings.rsu.enabled,
+                *[lambda: Cellular(settings.cell, terrain)] * settings.cell.enabled,
+                *([partial(Measured, settings.measured, terrain)] if settings.measured else []),
+            ]
+        )
         self.links = [link for link in links if link.sites.names]
         self.site_names = [name for link in self.links for name in link.sites.names]
         self.site_links = [link for link in self.links for _ in link.sites.names]
@@ -39,17 +40,35 @@ class Network:
         self._first_sites = np.cumsum([0, *(len(link.sites.names) for link in self.links)]).tolist()
         self._backhaul_bps = np.array([link.backhaul_bps for link in self.site_links] + [np.inf])
         self._has_backhaul_limit = bool(np.isfinite(self._backhaul_bps).any())
-        for index, outage in enumerate(settings.outages):
-            if outage.site not in self.site_names:
-                hint = suggest(outage.site, self.site_names)
-                raise InputError(f"network.outages.{index}.site: there is no site '{outage.site}'. {hint}")
-        self._dead_zones = [
-            (zone, terrain.streets.region(zone.area, f"network.dead_zones.{index}.area"))
-            for index, zone in enumerate(settings.dead_zones)
-        ]
+        checks = [partial(self._check_outage, index) for index in range(len(settings.outages))]
+        zones = [partial(self._dead_zone, index) for index in range(len(settings.dead_zones))]
+        self._dead_zones = each_or_refuse([*zones, *checks])[: len(zones)]
+
+    def _dead_zone(self, index: int) -> Any:
+        zone = self.settings.dead_zones[index]
+        return zone, self.terrain.streets.region(zone.area, f"network.dead_zones.{index}.area")
+
+    def _check_outage(self, index: int) -> None:
+        if (site := self.settings.outages[index].site) not in self.site_names:
+            raise InputError(
+                f"network.outages.{index}.site: there is no site '{site}'. {suggest(site, self.site_names)}"
+            )
+
+    def for_fleet_of(self, vehicles: int) -> "Network":
+        """The same sites and coverage, for this many vehicles."""
+        other = copy(self)
+        other.links = [copy(link) for link in self.links]
+        other._seat(vehicles)
+        return other
+
+    def _seat(self, vehicles: int) -> None:
+        for link in self.links:
+            link.seat(vehicles)
         self.site = np.full(vehicles, NO_SITE)
         """The site through which each vehicle reaches the server."""
         self.usable_from_s = np.zeros(vehicles)
+        nobody = np.empty(0, np.intp)
+        self.scene = Scene(0, np.empty((0, 2)), nobody, np.zeros((vehicles, 2)), nobody, nobody)
 
     @cached_property
     def v2v(self) -> V2v:

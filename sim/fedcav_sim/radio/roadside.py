@@ -13,12 +13,15 @@ _HEARD_SITES = 6
 
 
 class Roadside(Link):
-    def __init__(self, settings: RsuSettings, terrain: Terrain, vehicles: int) -> None:
-        super().__init__("rsu", settings, find_sites("rsu", settings.sites, terrain), vehicles)
+    def __init__(self, settings: RsuSettings, terrain: Terrain) -> None:
+        super().__init__("rsu", settings, find_sites("rsu", settings.sites, terrain))
         self.backhaul_bps = (settings.backhaul_mbps or np.inf) * 1e6
         self._settings = settings
         self._coverage = Coverage(settings, self.sites, terrain, _HEARD_SITES)
         self._channel = Channel(settings, PHYS[settings.preset])
+
+    def seat(self, vehicles: int) -> None:
+        super().seat(vehicles)
         self._rate_step = np.zeros(vehicles, np.intp)
         self._bits_per_turn = np.zeros(vehicles)
 

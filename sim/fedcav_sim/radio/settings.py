@@ -136,10 +136,12 @@ class CellSettings(SitedSettings):
         "lte": {
             **{"carrier_ghz": 1.8, "blocks": 100, "block_hz": 180e3, "down_share": 1.0, "up_share": 1.0},
             **{"down_cap_bps_hz": 4.4, "up_cap_bps_hz": 2.0, "latency_s": 0.025, "startup_s": 0.2},
+            **{"combining_gain_db": 4, "power_control_dbm": -86},
         },
         "nr": {
             **{"carrier_ghz": 3.5, "blocks": 273, "block_hz": 360e3, "down_share": 52 / 70, "up_share": 16 / 70},
             **{"down_cap_bps_hz": 5.9803, "up_cap_bps_hz": 2.9269, "latency_s": 0.01, "startup_s": 0.1},
+            **{"combining_gain_db": 0, "power_control_dbm": None},
         },
     }
 
@@ -167,9 +169,15 @@ class CellSettings(SitedSettings):
     """Of the site's receiver."""
     vehicle_noise_figure_db: Decibels = 7
     """Of the vehicle's receiver."""
-    up_noise_rise_db: float = Field(8, ge=0, le=100)
+    combining_gain_db: Decibels
+    """From the site's several receive antennas."""
+    power_control_dbm: float | None = Field(ge=-200, le=100)
+    """P0: a vehicle puts at most P0 + slope × loss into each block. `null` for full power always."""
+    power_control_slope: Share = 0.8
+    """The share of the path loss that power control makes up for."""
+    up_noise_rise_db: float = Field(6, ge=0, le=100)
     """How far other cells' users lift the uplink's noise when those cells are full."""
-    base_load: Share = 0.4
+    base_load: Share = 0.3
     """Of each cell's blocks, taken by users who are not on the road."""
     load_per_vehicle: Share = 0.003
     """Taken by each motor vehicle in the cell, so that rush hour congests it."""

@@ -29,6 +29,11 @@ class Results:
     vehicles: pd.DataFrame = field(repr=False)
     sites: pd.DataFrame = field(repr=False)
 
+    @property
+    def final_classes(self) -> pd.DataFrame:
+        """The rows of `classes` for the last evaluation."""
+        return self.classes[self.classes["sim_time_s"] == self.classes["sim_time_s"].max()]
+
 
 def refuse_if_taken(out: str | Path | None) -> None:
     if out is not None and (path := Path(out)).exists() and (not path.is_dir() or any(path.iterdir())):

@@ -1,7 +1,6 @@
 """A finished timeline as tables and a summary."""
 
 import platform
-from collections import Counter
 from dataclasses import fields
 from importlib.metadata import version
 from operator import attrgetter
@@ -33,7 +32,6 @@ def tabulate(study: Study, engine: Engine) -> dict[str, pd.DataFrame]:
 
 def summarise(name: str, study: Study, engine: Engine, weights_sha256: str | None) -> dict[str, Any]:
     scenario, final = study.scenario, engine.ledger.checkpoints[-1]
-    outcomes = Counter(record.outcome for record in engine.ledger.attempts)
     used = sum(record.images for record in engine.ledger.attempts if record.outcome == Outcome.AGGREGATED)
     return {
         "name": name,
@@ -44,7 +42,7 @@ def summarise(name: str, study: Study, engine: Engine, weights_sha256: str | Non
         "map50": final.score and round(final.score.map50, _DECIMALS),
         "map50_95": final.score and round(final.score.map50_95, _DECIMALS),
         "weights_sha256": weights_sha256,
-        "outcomes": {str(outcome): outcomes[outcome] for outcome in Outcome if outcomes[outcome]},
+        "outcomes": engine.ledger.outcomes,
         "down_bytes": final.down_bytes,
         "up_bytes": final.up_bytes,
         "metered_bytes": final.metered_bytes,
@@ -58,27 +56,27 @@ def summarise(name: str, study: Study, engine: Engine, weights_sha256: str | Non
         "model_bytes": engine.down_bytes,
         "imgsz": scenario.train.imgsz,
         "charged_imgsz": scenario.train.charged_imgsz or scenario.train.imgsz,
-        "notes": _notes(study, engine),
+        "notes": notes(study, engine),
         "libraries": {"fedcav-sim": __version__, "python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
         "input_sha256": study.input_hashes,
     }
 
 
-def _notes(study: Study, engine: Engine) -> list[str]:
+def notes(study: Study, engine: Engine) -> list[str]:
     """Whatever made the run other than its settings suggest."""
-    scenario, notes = study.scenario, []
+    scenario, said = study.scenario, []
     versions, rounds = engine.lineage.latest.number, scenario.federation.rounds
     if rounds and versions < rounds:
-        notes.append(f"The run ended at {engine.time_s:g} s, after {versions} of its {rounds} rounds.")
+        said.append(f"The run ended at {engine.time_s:g} s, after {versions} of its {rounds} rounds.")
     elif not rounds and scenario.duration_s and engine.time_s < scenario.duration_s:
         cause = "the traffic ends there" if engine.time_s == study.duration_s else "no vehicle could take part any more"
-        notes.append(f"The run ended at {engine.time_s:g} s, not {scenario.duration_s:g} s: {cause}.")
+        said.append(f"The run ended at {engine.time_s:g} s, not {scenario.duration_s:g} s: {cause}.")
     if not engine.ledger.attempts:
-        notes.append("No vehicle was asked: none had both a link and train.min_images images.")
+        said.append("No vehicle was asked: none had both a link and train.min_images images.")
     elif not versions:
-        notes.append("No update was aggregated, so the model is as it began.")
-    return notes
+        said.append("No update was aggregated, so the model is as it began.")
+    return said
 
 
 def _table(records: list[Any], kind: type) -> pd.DataFrame:
@@ -111,17 +109,15 @@ def _vehicles(study: Study, engine: Engine, attempts: pd.DataFrame) -> pd.DataFr
     def total(values: Any) -> np.ndarray:
         return np.bincount(attempts["vehicle"].to_numpy(int), np.asarray(values, float), study.vehicles)
 
-    trips, driving_s = np.zeros(study.vehicles, int), np.full(study.vehicles, engine.time_s)
-    if (trace := engine.world.trace) is not None and study.fleet:
-        start_s = (trace.trips["first_step"] * trace.step_s).clip(max=engine.time_s)
-        lasted_s = ((trace.trips["last_step"] + 1) * trace.step_s).clip(max=engine.time_s) - start_s
-        trips = np.array([np.count_nonzero(lasted_s[chain]) for chain in study.fleet.chains])
-        driving_s = np.array([lasted_s[chain].sum() for chain in study.fleet.chains])
+    world, driving_s = engine.world, np.full(study.vehicles, engine.time_s)
+    if world.trace is not None:
+        unused_s = (world.step + 1) * world.trace.step_s - engine.time_s  # the run may end within a step
+        driving_s = world.steps_driven * world.trace.step_s - world.driving * unused_s
     return pd.DataFrame(
         {
             "vehicle": range(study.vehicles),
             "device": engine.device_names,
-            "trips": trips,
+            "trips": world.trips_begun,
             "driving_s": driving_s,
             "images_held": engine.holdings.counts,
             "attempts": total(np.ones(len(attempts))).astype(int),
@@ -133,9 +129,13 @@ def _vehicles(study: Study, engine: Engine, attempts: pd.DataFrame) -> pd.DataFr
 
 def _sites(engine: Engine) -> pd.DataFrame:
     rows = []
-    if (network := engine.network) and engine.transfers:
+    if (network := engine.network) and engine.air.transfers:
         sites = zip(
-            network.site_names, network.site_links, network.site_positions_m, engine.transfers.site_bytes, strict=True
+            network.site_names,
+            network.site_links,
+            network.site_positions_m,
+            engine.air.transfers.site_bytes,
+            strict=True,
         )
         rows = [(name, link.name, *position_m, *carried) for name, link, position_m, carried in sites]
     return pd.DataFrame(rows, columns=["site", "link", "x_m", "y_m", "down_bytes", "up_bytes"])

@@ -57,13 +57,22 @@ class Typed:
         except ValidationError as failure:
             mistakes = _mistakes(failure.errors())
         if mistakes:
-            raise self.refusal(mistakes)
+            raise self._refusal(mistakes)
         return scenario
 
-    def refusal(self, mistakes: list[tuple[str, str]]) -> InputError:
-        """An error that gives each dotted key's place and what is wrong with it."""
+    def placed(self, error: InputError) -> InputError:
+        """The same mistakes; each that starts with a key gains that key's file and line."""
+        parts = [(*str(mistake).partition(": ")[::2], str(mistake)) for mistake in error.args]
+        return self._refusal(
+            [
+                (key, cause) if key.split(".")[0] in Scenario.model_fields and "/" not in key else ("", whole)
+                for key, cause, whole in parts
+            ]
+        )
+
+    def _refusal(self, mistakes: list[tuple[str, str]]) -> InputError:
         placed = sorted((*self._place_of(key), key, cause) for key, cause in mistakes)
-        lines = [f"{place}{key}: {cause}" for _, place, key, cause in placed]
+        lines = [f"{place}{key}: {cause}" if key else cause for _, place, key, cause in placed]
         if len(lines) > _MOST_MISTAKES_SHOWN:
             lines[_MOST_MISTAKES_SHOWN:] = [f"... and {len(lines) - _MOST_MISTAKES_SHOWN} more"]
         return InputError(lines[0] if len(lines) == 1 else f"{len(mistakes)} mistakes:\n  " + "\n  ".join(lines))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fedcav.cache import file_sha256
 from fedcav.errors import InputError, reading
-from fedcav_sim.traffic.xmlstream import open_bytes, parse, parse_time_s
+from fedcav_sim.traffic.xmlstream import open_bytes, parse, parse_blocks, parse_time_s
 
 _LONG_NAMES = {
     **dict.fromkeys(("n", "net"), "net-file"),
@@ -24,6 +24,7 @@ _DROPPED = re.compile(
     r"|tripinfo|personinfo|personroutes|summary|person-fcd|log-file|remote-port|num-clients|random|abs-rand|seed|srand"
     r"|human-readable-time|precision.*|verbose|help|version|print-options|quit-on-end|start|game|[HlvtXgQGSV]"
 )
+_LATE_START_S = 600
 _REFERENCE = re.compile(rb'<(?:include|rerouter|variableSpeedSign|calibrator)\b[^>]*?\b(?:href|file)="([^"]+)"')
 
 
@@ -52,7 +53,27 @@ class SumoConfig:
         for name in _INPUT_FILES:
             if missing := [file for file in config.files(name) if not file.is_file()]:
                 raise InputError(f"{path}: {name} names {missing[0]}, which does not exist")
+        if "begin" not in options and (first_s := config.first_departure_s()) and first_s >= _LATE_START_S:
+            options["begin"] = str(
+                int(first_s // 60 * 60)
+            )  # a day's demand that starts at 07:00 has no use for the night
         return config
+
+    def options_from_anywhere(self) -> dict[str, str]:
+        """The options with absolute paths, for a SUMO that does not start in the config's folder."""
+        return self.options | {
+            name: ",".join(map(str, self.files(name))) for name in _INPUT_FILES if name in self.options
+        }
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it has roads and no demand."""
+        return not self.options.keys() & {"route-files", "load-state"} and self.first_departure_s() is None
+
+    def first_departure_s(self) -> float | None:
+        """None if the config has no demand. SUMO wants route files sorted, so only the first entry of each is read."""
+        files = self.files("route-files") + self.files("additional-files")
+        return min((time_s for file in files if (time_s := _first_departure_s(file)) is not None), default=None)
 
     def files(self, option: str) -> list[Path]:
         names = re.split("[,;]", self.options.get(option, ""))
@@ -73,6 +94,19 @@ class SumoConfig:
                 if file not in self.files("net-file"):
                     pending += [file.parent / reference for reference in _references(file)]
         return hashes
+
+
+def _first_departure_s(path: Path) -> float | None:
+    found: list[str] = []
+
+    def on_element(tag: str, given: dict[str, str]) -> None:
+        if tag in ("vehicle", "trip", "flow", "include"):
+            found.append(given.get("depart", given.get("begin", "0")))
+
+    for _ in parse_blocks(path, on_element, block_bytes=1 << 16):
+        if found:
+            return min(parse_time_s(text) if re.fullmatch(r"[\d.]+(:[\d.]+){0,3}", text) else 0 for text in found)
+    return None
 
 
 def _references(path: Path) -> list[str]:

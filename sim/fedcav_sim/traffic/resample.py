@@ -17,7 +17,7 @@ from fedcav_sim.traffic.settings import MAX_DURATION_S, Kind
 from fedcav_sim.traffic.trace import ROW, TRIP, Trace, positions_m
 
 _SUMO_MISSING = -1073741824
-_MAX_COORDINATE_M = 1e8
+MAX_COORDINATE_M = 1e8
 _MAX_SPEED_MPS = 100.0
 _COLUMNS = {"time_s": "f8", "user": "i4", "x": "f8", "y": "f8", "angle_deg": "f4", "speed_mps": "f4"}
 
@@ -37,7 +37,7 @@ class _Spool:
 
         self.first_time_s = min(self.first_time_s, samples.first_time_s)
         self.in_degrees |= samples.in_degrees
-        placed = np.flatnonzero((np.abs(samples.x) < _MAX_COORDINATE_M) & (np.abs(samples.y) < _MAX_COORDINATE_M))
+        placed = np.flatnonzero((np.abs(samples.x) < MAX_COORDINATE_M) & (np.abs(samples.y) < MAX_COORDINATE_M))
         codes = pd.factorize(samples.id[placed])[0] * 2 + samples.is_person[placed]
         _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
         numbers = np.array([self._number(samples, row) for row in placed[first]], np.int32)

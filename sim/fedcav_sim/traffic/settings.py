@@ -1,10 +1,12 @@
 """The `traffic` section of a scenario."""
 
+from abc import abstractmethod
 from enum import IntEnum
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 
+from fedcav.components import Component, one_of
 from fedcav.settings import InputPath, Settings
 
 MAX_DURATION_S = 7 * 86_400
@@ -68,6 +70,30 @@ class DemandSettings(Settings):
         return mix
 
 
+class RoadEvent(Span):
+    """A change to one road, which SUMO applies as the run goes on."""
+
+    road: str
+    """The id of an edge of the network."""
+    closed: bool = False
+    """Closed to all vehicles. Those that would use it take another route, or wait if there is none."""
+    speed_mps: float | None = Field(None, gt=0, le=200)
+    """A new speed limit."""
+
+    def model_post_init(self, context: object) -> None:
+        super().model_post_init(context)
+        if self.closed == (self.speed_mps is not None):
+            raise ValueError("give either 'closed: true' or speed_mps")
+
+
+class Hook(Component):
+    """A user's code that changes the traffic while the run goes on."""
+
+    @abstractmethod
+    def step(self, live: Any) -> None:
+        """Called after each step with a `fedcav_sim.engine.live.LiveView`. What it changes holds from the next step."""
+
+
 class TrafficSettings(Settings):
     """Where the vehicles come from."""
 
@@ -79,3 +105,13 @@ class TrafficSettings(Settings):
     """SUMO polygon files with buildings, districts and POIs, besides those that a config names."""
     demand: DemandSettings = Field(default_factory=DemandSettings)
     """For a bare network: the trips to generate."""
+    events: list[RoadEvent] = []
+    """Roads that close or change their speed limit. They make the run live."""
+    hook: Annotated[SerializeAsAny[Hook], one_of(Hook, {})] | None = None
+    """`my_file.py:MyHook`, which sees the learning and steers the traffic. It makes the run live."""
+    live: bool = False
+    """Step SUMO along with the run even with no event or hook."""
+
+    @property
+    def is_live(self) -> bool:
+        return self.live or bool(self.events) or self.hook is not None

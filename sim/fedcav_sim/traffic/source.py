@@ -103,7 +103,7 @@ def load_traffic(settings: TrafficSettings, duration_s: float | None, seed: int)
         config = SumoConfig.read(source) if kind == "config" else SumoConfig(source, {"net-file": source.name})
         streets = read_streets(config.files("net-file")[0], config.files("additional-files") + settings.shapes)
         simulation = Simulation(config, derive(seed, "traffic") % 2**31, duration_s)
-        if not any(option in config.options for option in ("route-files", "load-state")) and not _has_trips(config):
+        if config.is_bare:
             simulation = _with_demand(simulation, settings)
         inputs = simulation.config.input_hashes()
         hashes |= {Path(name).name: digest for name, digest in inputs.items()}
@@ -112,15 +112,6 @@ def load_traffic(settings: TrafficSettings, duration_s: float | None, seed: int)
     if not len(trace.trips):
         raise InputError(f"{source}: no vehicle drives in the first {duration_s:g} s")
     return Traffic(trace, streets, hashes, simulation)
-
-
-def _has_trips(config: SumoConfig) -> bool:
-    from fedcav_sim.traffic.xmlstream import parse
-
-    tags: set[str] = set()
-    for file in config.files("additional-files"):
-        parse(file, lambda tag, _: tags.add(tag))
-    return bool(tags & {"vehicle", "trip", "flow", "include"})
 
 
 def _with_demand(simulation: Simulation, settings: TrafficSettings) -> Simulation:

@@ -1,0 +1,94 @@
+"""A fleet in traffic that SUMO computes as the run goes on, and what a hook sees of it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fedcav_sim.engine.engine import Engine
+from fedcav_sim.engine.records import Activity
+from fedcav_sim.engine.world import Road
+from fedcav_sim.radio.link import NO_SITE
+from fedcav_sim.traffic.fleet import Fleet
+from fedcav_sim.traffic.live import LiveSumo
+from fedcav_sim.traffic.settings import Hook
+
+_COLOURS = {
+    Activity.WAITING: (255, 255, 255),
+    Activity.DOWNLOADING: (86, 180, 233),
+    Activity.TRAINING: (240, 228, 66),
+    Activity.UPLOADING: (0, 158, 115),
+    Activity.OUT_OF_COVERAGE: (213, 94, 0),
+}
+_UNCONNECTED = (120, 120, 120)
+_HALO_M = 9
+
+
+class LiveRoad(Road):
+    def __init__(self, sumo: LiveSumo, fleet: Fleet) -> None:
+        super().__init__(sumo.trace, fleet)
+        self.sumo = sumo
+
+    def move_to(self, step: int) -> None:
+        self.sumo.advance_to(step)
+        super().move_to(step)
+
+    def close(self) -> None:
+        self.sumo.close()
+
+
+class LiveVehicle(NamedTuple):
+    vehicle: int
+    """Its number in the fleet, as in attempts.csv."""
+    sumo_id: str
+    """Of the trip that it is driving."""
+    activity: str
+    """waiting, downloading, training or uploading."""
+    site: str | None
+    """The site that serves it, if any does."""
+
+
+@dataclass(frozen=True)
+class LiveView:
+    """What a hook is given after each step."""
+
+    sumo: Any
+    """The TraCI API: `sumo.vehicle`, `sumo.edge`, `sumo.trafficlight` and the rest. Do not step or close it."""
+    time_s: float
+    version: int
+    vehicles: list[LiveVehicle]
+    """The fleet's vehicles that are on the road."""
+
+
+class Steering:
+    """A watcher of the engine that calls the hook, and colours the vehicles in SUMO's window."""
+
+    def __init__(self, road: LiveRoad, hook: Hook | None, gui: bool) -> None:
+        self._road, self._hook, self._gui = road, hook and hook.model_copy(deep=True), gui
+        self._painted: dict[str, tuple[int, int, int]] = {}
+
+    def __call__(self, engine: Engine) -> None:
+        road, network = self._road, engine.network
+        driving = np.flatnonzero(road.driving).tolist()
+        ids = [road.trace.ids[trip] for trip in road.trace.rows["trip"][road.row[driving]]]
+        if self._gui:
+            self._paint(dict(zip(ids, engine.states[driving].tolist(), strict=True)))
+        if self._hook:
+            sites = (
+                [network.site_names[site] if site != NO_SITE else None for site in network.site[driving]]
+                if network
+                else [None] * len(ids)
+            )
+            activities = [Activity(code).name.lower() for code in engine.activity[driving]]
+            vehicles = list(map(LiveVehicle, driving, ids, activities, sites))
+            self._hook.step(LiveView(road.sumo.api, engine.time_s, engine.lineage.latest.number, vehicles))
+
+    def _paint(self, states: dict[str, Activity]) -> None:
+        vehicle = self._road.sumo.api.vehicle
+        colours = {name: _COLOURS[states[name]] if name in states else _UNCONNECTED for name in vehicle.getIDList()}
+        for name, colour in colours.items():
+            if self._painted.get(name) != colour:
+                vehicle.setColor(name, (*colour, 255))
+                if name in states:
+                    vehicle.highlight(name, (*colour, 255), _HALO_M)
+        self._painted = colours

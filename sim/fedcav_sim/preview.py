@@ -1,0 +1,178 @@
+"""`fedcav-sim check`: every mistake at once, or a look at coverage, fleet and data before any training."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from matplotlib import rc_context
+
+from fedcav.data.dataset import fit_image
+from fedcav.data.frames import Frame
+from fedcav.training.pool import Pool
+from fedcav_sim.engine.engine import Engine
+from fedcav_sim.engine.records import Outcome
+from fedcav_sim.progress import OnProgress, Status
+from fedcav_sim.radio.link import NO_SITE
+from fedcav_sim.results import folder as folders
+from fedcav_sim.results.charts import STYLE
+from fedcav_sim.results.pictures import coverage_map, frame_sheet
+from fedcav_sim.results.tables import notes
+from fedcav_sim.results.words import clock, counted, quantity
+from fedcav_sim.scenario.loader import ScenarioSource, Typed
+from fedcav_sim.scenario.overrides import Overrides
+from fedcav_sim.study import Study
+
+_FRAMES_SHOWN = 12
+_RATE_SAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Preview:
+    """Printing it gives what the command prints."""
+
+    findings: dict[str, str]
+    driving_share: float
+    """Of the fleet's time."""
+    finishing_share: float | None
+    """Of attempts: the run's own figure, since the timeline does not depend on training."""
+    pictures: list[Path]
+
+    def __str__(self) -> str:
+        lines = [f"  {topic:<10}{text}" for topic, text in self.findings.items()]
+        return "\n".join(["The scenario is valid.", "", *lines, "", *(f"Picture: {path}" for path in self.pictures)])
+
+
+class _Contacts:
+    """Watches how long vehicles stay with one site, and samples the rates that they would get alone."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._site = np.full(engine.world.vehicles, NO_SITE)
+        self._since_s = np.zeros(engine.world.vehicles)
+        self.contacts: list[tuple[int, float]] = []
+        self.covered_steps = 0
+        self.up_bps: list[float] = []
+
+    def __call__(self, engine: Engine) -> None:
+        network, world = engine.network, engine.world
+        assert network is not None and world.trace is not None
+        self.close(engine.time_s, network.site != self._site)
+        self._site = network.site.copy()
+        self.covered_steps += int((world.driving & (network.site != NO_SITE)).sum())
+        if world.step % (1 + world.trace.steps // _RATE_SAMPLES) == 0:
+            self.up_bps += network.lone_rates_bps(np.flatnonzero(network.site != NO_SITE), upward=True).tolist()
+
+    def close(self, time_s: float, changed: np.ndarray | bool = True) -> None:
+        ended = changed & (self._site != NO_SITE)
+        self.contacts += zip(self._site[ended].tolist(), (time_s - self._since_s[ended]).tolist(), strict=True)
+        self._since_s[changed] = time_s
+
+
+def check(
+    scenario: ScenarioSource,
+    overrides: Overrides | None = None,
+    *,
+    out: str | Path | None = None,
+    on_progress: OnProgress | None = None,
+) -> Preview:
+    """Read every input and simulate the timeline. Pictures go into `out`, or a fresh folder under `runs/`.
+
+    Raises:
+        InputError: Listing every mistake found.
+    """
+    typed, report = Typed(scenario, overrides), on_progress or (lambda _: None)
+    settings = typed.validate()
+    folders.refuse_if_taken(out)
+    with closing(Pool(1)) as pool:
+        study = Study(settings, pool)
+        report(Status("preparing traffic, data and radio"))
+        study.load(typed, frames=settings.uses_camera)
+        engine = study.engine()
+    report(Status("simulating the timeline"))
+    contacts = _Contacts(engine)
+    engine.watchers += [contacts] if engine.network else []
+    attempts = engine.run().attempts
+    contacts.close(engine.time_s)
+
+    world = engine.world
+    driving_share = float(world.steps_driven.mean() / (world.step + 1)) if world.trace else 1.0
+    findings = _traffic(study, engine, driving_share) | _radio(study, engine, contacts)
+    if jobs_s := [attempt.train_s for attempt in attempts if attempt.upload_s or attempt.up_bytes]:
+        findings["Training"] = f"{_spread(jobs_s)} on a vehicle"
+    kept = [attempt for attempt in attempts if attempt.outcome == Outcome.AGGREGATED]
+    if attempts:
+        losses = [
+            f"{count:,} {cause}" for cause, count in engine.ledger.outcomes.items() if cause != Outcome.AGGREGATED
+        ]
+        findings["Attempts"] = f"{len(kept):,} of {len(attempts):,} finish ({len(kept) / len(attempts):.0%})"
+        findings["Attempts"] += f"; lost: {', '.join(losses)}" if losses else ""
+        images = sum(attempt.images for attempt in kept) * settings.train.epochs
+        findings["Work"] = (
+            f"a run trains on {counted(images, 'image')} and makes {counted(engine.lineage.latest.number, 'version')}"
+        )
+    frames, findings["Data"] = _data(study)
+    if said := notes(study, engine):
+        findings["Note"] = " ".join(said)
+
+    folder = folders.create(out, f"{typed.name}-check")
+    frame_sheet(frames, study.recipe.classes).save(folder / "frames.png")
+    if engine.network:
+        with rc_context(STYLE):  # type: ignore[arg-type]
+            coverage_map(engine.network).savefig(folder / "coverage.png", dpi=140)
+    return Preview(findings, driving_share, len(kept) / len(attempts) if attempts else None, sorted(folder.iterdir()))
+
+
+def _spread(values_s: list[float] | np.ndarray) -> str:
+    low, middle, high = np.percentile(values_s, [10, 50, 90], method="nearest")
+    return f"{middle:,.1f} s (10th to 90th percentile: {low:,.1f} to {high:,.1f} s)"
+
+
+def _traffic(study: Study, engine: Engine, driving_share: float) -> dict[str, str]:
+    if not (study.traffic and study.fleet):
+        return {"Fleet": f"{counted(study.vehicles, 'vehicle')}, with no traffic"}
+    trace, buildings = study.traffic.trace, len(study.traffic.streets.buildings)
+    return {
+        "Traffic": f"{counted(len(trace.trips), 'trip')} in {clock(trace.duration_s)}; {counted(buildings, 'building')}",
+        "Fleet": f"{study.vehicles:,} of {counted(study.fleet.available, 'possible vehicle')}, driving {driving_share:.0%} of the time",
+    }
+
+
+def _radio(study: Study, engine: Engine, contacts: _Contacts) -> dict[str, str]:
+    if (network := engine.network) is None:
+        return {"Network": "ideal: every transfer is instant"}
+    findings = {
+        "Coverage": f"{contacts.covered_steps / max(1, engine.world.steps_driven.sum()):.0%} of the time spent driving"
+    }
+    for link in network.links:
+        lasted_s = [seconds for site, seconds in contacts.contacts if network.site_links[site] is link]
+        use = f"a contact lasts {_spread(lasted_s)}" if lasted_s else "never used"
+        findings[{"rsu": "RSUs", "cell": "Cells"}.get(link.name, "Measured")] = (
+            f"{counted(len(link.sites.names), 'site')}; {use}"
+        )
+    if rates_bps := [rate_bps for rate_bps in contacts.up_bps if rate_bps > 0]:
+        deadline_s = study.scenario.federation.deadline_s
+        findings["Upload"] = (
+            f"{quantity(engine.up_bytes, 'B')}, alone on its site, takes {_spread(8 * engine.up_bytes / np.array(rates_bps))}; "
+            + (f"the deadline is {deadline_s:g} s" if deadline_s else "there is no deadline")
+        )
+    return findings
+
+
+def _data(study: Study) -> tuple[list[Frame], str]:
+    """Sample frames, and what the evaluation set holds."""
+    if dataset := study.dataset:
+        every, text = (
+            [image.boxes for image in dataset.val],
+            f"{counted(len(dataset.train), 'training image')}; {len(dataset.val):,}",
+        )
+        shape = study.shape(study.scenario.train.imgsz)
+        frames = [fit_image(image, shape) for image in dataset.train[:: -(-len(dataset.train) // _FRAMES_SHOWN)]]
+    else:
+        tests = study.test_frames
+        every, text = [tests[index].boxes for index in range(len(tests))], counted(len(tests), "synthetic frame")
+        frames = [tests[index] for index in range(0, len(tests), -(-len(tests) // _FRAMES_SHOWN))]
+    boxes = np.concatenate(every)
+    counts = np.bincount(boxes[boxes[:, 5] > 0, 0].astype(int), minlength=len(study.recipe.classes))
+    return frames, f"{text} to evaluate on, with boxes: " + ", ".join(
+        f"{n} {name}" for name, n in zip(study.recipe.classes, counts, strict=True)
+    )

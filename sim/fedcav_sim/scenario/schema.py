@@ -1,0 +1,53 @@
+"""The scenario's JSON Schema, for editors. It describes files as they are typed, short forms included."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fedcav.algorithms import ALGORITHMS
+from fedcav.codecs import CODECS
+from fedcav.components import Component
+from fedcav.data.partition import PARTITIONS
+from fedcav.detectors import MODELS
+from fedcav_sim.engine.protocols import PROTOCOLS
+from fedcav_sim.engine.selection import SELECTORS
+from fedcav_sim.radio.settings import CellSettings, RsuSettings
+from fedcav_sim.scenario.settings import Scenario
+
+BUILT_IN: dict[str, tuple[str, Mapping[str, type[Component]]]] = {
+    "model": ("Model", MODELS),
+    "federation.mode": ("Protocol", PROTOCOLS),
+    "federation.algorithm": ("Algorithm", ALGORITHMS),
+    "federation.selection": ("Selector", SELECTORS),
+    "federation.codec": ("Codec", CODECS),
+    "data.partition": ("Partition", PARTITIONS),
+    "traffic.hook": ("Hook", {}),
+}
+"""For each key that names a component: the class that it must derive from, and the built-in choices."""
+
+_TEXT, _PLUG_IN = {"type": "string"}, {"type": "string", "pattern": r"\.py:\w+$"}
+
+
+def scenario_schema() -> dict[str, Any]:
+    schema = Scenario.model_json_schema()
+    sections = schema["$defs"]
+    for name in ("NetworkSettings", "CellSettings", "RsuSettings", "FederationSettings"):
+        del sections[name]["required"]  # presets and the mode fill these in
+    for base, kinds in BUILT_IN.values():
+        names = {"anyOf": [{"enum": list(kinds)}, _PLUG_IN]} if kinds else _PLUG_IN
+        options = {
+            key: value for kind in kinds.values() for key, value in kind.model_json_schema()["properties"].items()
+        }
+        sections[base] = {"anyOf": [names, {"type": "object", "properties": options | {"name": names}}]}
+    short_forms = {
+        "NetworkSettings": [{"enum": sections["NetworkSettings"]["properties"]["preset"]["enum"]}],
+        "CellSettings": [{"enum": ["off", False, *CellSettings.PRESETS]}],
+        "RsuSettings": [{"enum": ["off", False, *RsuSettings.PRESETS]}],
+        "SiteSettings": [_TEXT, {"type": "array", "items": {"$ref": "#/$defs/Site"}}],
+        "Site": [{"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}],
+    }
+    for name, forms in short_forms.items():
+        sections[name] = {"anyOf": [sections[name], *forms]}
+    for name, key in (("TrafficSettings", "shapes"), ("FleetSettings", "devices")):
+        whole = sections[name]["properties"][key]
+        sections[name]["properties"][key] = {"anyOf": [whole, _TEXT], "description": whole["description"]}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "patternProperties": {r"^\w+\.": {}}}

@@ -1,0 +1,37 @@
+"""An OpenStreetMap extract, made into a SUMO network and building footprints."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fedcav_sim.traffic import sumo
+
+NETWORK_FILE, BUILDINGS_FILE = "map.net.xml.gz", "buildings.poly.xml.gz"
+_NETWORK_OPTIONS = (
+    *("geometry.remove", "ramps.guess", "junctions.join", "tls.guess-signals", "tls.discard-simple", "tls.join"),
+    *("sidewalks.guess", "crossings.guess", "no-turnarounds.except-deadend", "remove-edges.isolated"),
+)
+_BUILDINGS_ONLY = (
+    '<polygonTypes><polygonType id="building" name="building" color="0.75,0.7,0.65" layer="1"/></polygonTypes>'
+)
+
+
+def import_osm(extract: Path, folder: Path) -> None:
+    """Write `NETWORK_FILE` and `BUILDINGS_FILE` into `folder`. Only roads that cars may use are kept."""
+    with TemporaryDirectory() as scratch:
+        link = Path(scratch, "map.osm")  # SUMO reads a comma in a path as the start of another file
+        link.symlink_to(extract.resolve())
+        Path(scratch, "types.xml").write_text(_BUILDINGS_ONLY)
+        roads = {
+            "osm-files": link,
+            "output-file": NETWORK_FILE,
+            "keep-edges.by-vclass": "passenger",
+            "keep-edges.components": 1,
+        }
+        sumo.run("netconvert", roads | dict.fromkeys(_NETWORK_OPTIONS, "true"), folder, extract)
+        buildings = {
+            "osm-files": link,
+            "net-file": NETWORK_FILE,
+            "output-file": BUILDINGS_FILE,
+            "type-file": Path(scratch, "types.xml"),
+        }
+        sumo.run("polyconvert", buildings | dict.fromkeys(("discard", "all-attributes"), "true"), folder, extract)

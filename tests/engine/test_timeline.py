@@ -1,0 +1,170 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from fedcav.errors import InputError
+from fedcav.training.learner import Lineage
+from support import standing, timeline
+
+
+@pytest.fixture
+def simple(dataset):
+    """Download 1 s, train 6 steps of 0.5 s plus 144 GFLOP at 0.144 TFLOP/s = 4 s (if alone), upload 1 s."""
+    return {
+        "data": {"source": dataset},
+        "network": {"measured": {"up": 8, "send_w": 2, "receive_w": 1}},
+        "fleet": {
+            "devices": "box",
+            "compute_share": 1,
+            "profiles": {"box": {"tflops": 0.144, "step_overhead_s": 0.5, "power_w": 10}},
+        },
+        "federation": {"period_s": 1000},
+    }
+
+
+def test_an_attempt_is_download_training_and_upload(simple):
+    (attempt,) = timeline(simple, tracks=[standing(0)]).run().attempts
+    assert (attempt.download_s, attempt.train_s, attempt.upload_s, attempt.end_s) == (1, 4, 1, 6)
+    assert (attempt.outcome, attempt.down_bytes, attempt.up_bytes) == ("aggregated", 10**6, 10**6)
+    assert (attempt.radio_j, attempt.compute_j) == pytest.approx((3, 40))
+
+
+EVERYWHERE = [[-9, -9], [9, -9], [9, 9], [-9, 9]]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "absent", "outcome", "end_s", "up_bytes"),
+    [
+        ({"federation.deadline_s": 6}, (), "aggregated", 6, 10**6),
+        ({"federation.deadline_s": 5.999999}, (), "deadline", 5.999999, 999_999),
+        ({"federation.deadline_s": 3}, (), "deadline", 3, 0),
+        ({}, range(2, 20), "aggregated", 21, 10**6),
+        ({}, range(2, 90), "trip_ended", 60, 0),
+        ({"federation.deadline_s": 20.5}, range(2, 20), "trip_ended", 20.5, 500_000),
+        ({"network.dead_zones": [{"area": EVERYWHERE, "start_s": 2}]}, (), "left_coverage", 60, 0),
+        (
+            {"network.dead_zones": [{"area": EVERYWHERE, "start_s": 2}], "network.give_up_s": 9},
+            (),
+            "left_coverage",
+            14,
+            0,
+        ),
+        (
+            {"network.dead_zones": [{"area": EVERYWHERE}], "federation.candidates": "driving"},
+            (),
+            "never_in_range",
+            60,
+            0,
+        ),
+        ({"fleet.profiles.box.memory_gb": 0.95}, (), "out_of_memory", 1.5, 0),
+        ({"fleet.energy_budget_j": 21}, (), "battery", 3, 0),
+        ({"duration_s": 5.5}, (), "run_ended", 5.5, 500_000),
+        ({"duration_s": 6}, (), "aggregated", 6, 10**6),
+    ],
+)
+def test_each_loss_has_its_cause_and_its_waste(simple, overrides, absent, outcome, end_s, up_bytes):
+    track = {t: (0, 0) for t in range(100) if t not in absent}
+    (attempt,) = timeline(simple, overrides, [track]).run().attempts
+    assert (attempt.outcome, attempt.end_s, attempt.up_bytes) == (outcome, end_s, up_bytes)
+    assert attempt.download_s + attempt.train_s + attempt.upload_s == pytest.approx(end_s)
+
+
+def test_staleness_counts_versions_since_the_download(simple):
+    overrides = {"federation.mode": "async", "data.partition": {"shares": [1, 2, 3]}}
+    assert [a.staleness for a in timeline(simple, overrides, [standing(0)] * 3).run().attempts] == [0, 1, 2]
+    ledger = timeline(simple, overrides | {"federation.max_staleness": 1}, [standing(0)] * 3).run()
+    assert [a.outcome for a in ledger.attempts] == ["aggregated", "aggregated", "too_stale"]
+
+
+@pytest.mark.parametrize("mode", ["sync", "async", "centralized"])
+def test_rounds_end_the_run_and_an_empty_client_is_never_asked(dataset, mode):
+    scenario = {"data": {"source": dataset, "partition": {"shares": [1, 0, 1]}}, "network": "ideal"}
+    ledger = timeline(scenario, {"federation.mode": mode, "federation.rounds": 7}).run()
+    assert ledger.checkpoints[-1].version == 7
+    assert {attempt.vehicle for attempt in ledger.attempts} == {0, 2}
+
+
+def test_rounds_that_can_never_come_are_refused_not_awaited(dataset):
+    scenario = {"data": {"source": dataset}, "network": "ideal", "federation": {"rounds": 2, "deadline_s": 0.001}}
+    with pytest.raises(InputError, match=r"never be reached.*deadline"):
+        timeline(scenario).run()
+
+
+class Spy(Lineage):
+    def __init__(self):
+        super().__init__()
+        self.contributions = []
+
+    def aggregate(self, contributions):
+        self.contributions += contributions
+        super().aggregate(contributions)
+
+
+RUSH = {
+    "duration_s": 400,
+    "federation.clients_per_round": 8,
+    "network.cell": "off",
+    "federation.deadline_s": 20,
+    "federation.period_s": 0,
+}
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_only_aggregated_updates_are_trained_and_only_on_frames_that_the_vehicle_took_earlier(mode):
+    engine = timeline("urban_rush", RUSH | {"federation.mode": mode})
+    engine.lineage = Spy()
+    ledger = engine.run()
+    kept = [attempt for attempt in ledger.attempts if attempt.outcome == "aggregated"]
+    assert 0 < len(kept) < len(ledger.attempts)
+    assert Counter(c.client for c in engine.lineage.contributions) == Counter(attempt.vehicle for attempt in kept)
+    trace, fleet = engine.world.trace, engine.world.fleet
+    for contribution in engine.lineage.contributions:
+        attempt = next(
+            a
+            for a in kept
+            if a.vehicle == contribution.client and a.start_s == pytest.approx(contribution.progress[0] * 400)
+        )
+        (rows,) = contribution.frames.args
+        assert set(trace.rows["trip"][rows]) <= set(fleet.chains[attempt.vehicle])
+        assert trace.step_of(rows).max() <= attempt.start_s + attempt.download_s
+    final = ledger.checkpoints[-1]
+    assert final.down_bytes + final.up_bytes == sum(a.down_bytes + a.up_bytes for a in ledger.attempts)
+    assert final.down_bytes + final.up_bytes == pytest.approx(
+        engine.air.transfers.site_bytes.sum(), abs=len(ledger.attempts)
+    )
+    assert [checkpoint.sim_time_s for checkpoint in ledger.checkpoints] == list(range(40, 401, 40))
+
+
+def test_the_ideal_network_loses_nothing():
+    attempts = timeline("urban_rush", {"duration_s": 400, "network.preset": "ideal"}).run().attempts
+    assert {attempt.outcome for attempt in attempts} <= {"aggregated", "run_ended"}
+    assert len(attempts) > 20
+
+
+def test_the_protocol_leaves_traffic_channel_and_devices_as_they_were():
+    def seen(overrides):
+        engine, rates = timeline("urban_rush", {"duration_s": 400} | overrides), []
+        engine.watchers.append(lambda engine: rates.append(engine.network.lone_rates_bps(np.arange(10), True)))
+        engine.run()
+        return np.array(rates).tolist(), engine.device_names[:10]
+
+    assert seen({"fleet.size": 10}) == seen({"fleet.size": 30, "federation.mode": "async", "federation.codec": "fp16"})
+
+
+def test_a_users_selector_runs_from_its_file(tmp_path, simple):
+    (tmp_path / "mine.py").write_text(
+        "from fedcav_sim.engine.selection import Selector\n"
+        "class Eastmost(Selector):\n"
+        "    shift: int = 0\n"
+        "    def select(self, candidates, count):\n"
+        "        return candidates.vehicles[candidates.position_m[:, 0].argsort()[-count:]] + self.shift\n"
+    )
+    tracks, overrides = (
+        [standing(5), standing(9), standing(1)],
+        {"federation.selection": "mine.py:Eastmost", "federation.clients_per_round": 1},
+    )
+    assert [attempt.vehicle for attempt in timeline(simple, overrides, tracks).run().attempts] == [1]
+    with pytest.raises(InputError, match="out of candidates"):
+        timeline(simple, overrides | {"federation.selection.shift": 5}, tracks).run()
+    assert not (tmp_path / "__pycache__").exists()
