@@ -6,7 +6,7 @@ from fedcav_sim.traffic.settings import Hook
 
 class HoldUntilUploaded(Hook):
     stop_within_m: float = 60
-    _held: set[str] = set()  # noqa: RUF012  (pydantic copies it for each instance)
+    _held: set[str] = set()
 
     def step(self, live: LiveView) -> None:
         sumo, to_hold = live.sumo.vehicle, set()

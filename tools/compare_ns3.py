@@ -40,7 +40,7 @@ NS3_OWN_MARGIN_DB = 10 * np.log10(2)
 
 
 def senders(count: int, driving: bool) -> np.ndarray:
-    """x, y and speed of each. Standing ones are spread from 60 to 400 m; driving ones follow each other past the unit."""
+    """x, y and speed of each. Standing ones are spread from 60 to 400 m; driving ones pass the unit in a column."""
     if driving:
         return np.array([(-250 - 12 * index, 11, SPEED_MPS) for index in range(count)])
     return np.array([(x_m, 11, 0) for x_m in (np.linspace(60, 400, count) if count > 1 else [230])])
@@ -94,9 +94,7 @@ def main() -> None:
         libraries = [f"-lns3-{name}" for name in ("core", "network", "mobility", "propagation", "wifi")]
         source = Path(__file__).with_name("ns3_dot11p.cc")
         subprocess.run(["g++", "-O2", "-std=c++17", source, "-o", program, *libraries], check=True)
-        print(
-            "| Senders | Motion | MB each | ns-3 median (s) | Ours (s) | Median error | ns-3 wall (s) | Ours (ms) | Ratio |"
-        )
+        print("| Senders | Motion | MB | ns-3 (s) | Ours (s) | Median error | ns-3 wall (s) | Ours (ms) | Ratio |")
         print("|---" * 9 + "|")
         errors, walls_s = [], []
         for driving in (False, True):
@@ -116,7 +114,8 @@ def main() -> None:
                 )
     their_total_s, our_total_s = np.sum(walls_s, axis=0)
     print(
-        f"\nAll transfers: median error {np.median(np.concatenate(errors)):.1%}; {their_total_s / our_total_s:,.0f} times faster."
+        f"\nAll transfers: median error {np.median(np.concatenate(errors)):.1%};",
+        f"{their_total_s / our_total_s:,.0f} times faster.",
     )
 
 

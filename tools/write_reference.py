@@ -62,7 +62,8 @@ def reference() -> Iterator[str]:
             for part in key.split("."):
                 value = value.get(part) if isinstance(value, dict) else None
             yield row(key, keys[key], own_default(keys[key]) if value is None else value)
-    yield f"\n## Options of components\n\nGive them beside the name: `algorithm: {{name: fedasync, mixing: 0.6}}`.\n{HEADER}"
+    yield "\n## Options of components\n\nThey go beside the name: `algorithm: {name: fedasync, mixing: 1}`."
+    yield HEADER
     for key, (_, kinds) in BUILT_IN.items():
         for kind in dict.fromkeys(kinds.values()):
             for name, field in kind.model_fields.items():

@@ -69,7 +69,7 @@ class Pool:
         return job
 
     def submit_when_idle(self, function: Callable[..., T], *arguments: object) -> Job[T]:
-        """The job starts when a worker has nothing else to do, or when its result is asked for. Dropped, it never does."""
+        """The job starts when a worker is idle, or when its result is asked for. Dropped, it never starts."""
         job = Job(self, partial(function, *arguments))
         self._jobs[job] = None
         return job

@@ -23,6 +23,7 @@ from fedcav_sim.scenario.loader import ScenarioSource, Typed
 from fedcav_sim.scenario.overrides import Overrides
 from fedcav_sim.study import Study
 
+_SPREADS = "Times are medians, with the 10th to 90th percentile in brackets."
 _FRAMES_SHOWN = 12
 _RATE_SAMPLES = 200
 
@@ -40,7 +41,9 @@ class Preview:
 
     def __str__(self) -> str:
         lines = [f"  {topic:<10}{text}" for topic, text in self.findings.items()]
-        return "\n".join(["The scenario is valid.", "", *lines, "", *(f"Picture: {path}" for path in self.pictures)])
+        return "\n".join(
+            ["The scenario is valid.", "", *lines, "", _SPREADS, *(f"Picture: {path}" for path in self.pictures)]
+        )
 
 
 class _Contacts:
@@ -108,7 +111,7 @@ def check(
         findings["Attempts"] += f"; lost: {', '.join(losses)}" if losses else ""
         images = sum(attempt.images for attempt in kept) * settings.train.epochs
         findings["Work"] = (
-            f"a run trains on {counted(images, 'image')} and makes {counted(engine.lineage.latest.number, 'version')}"
+            f"{counted(images, 'image')} to train on, for {counted(engine.lineage.latest.number, 'version')}"
         )
     frames, findings["Data"] = _data(study)
     if said := notes(study, engine):
@@ -122,18 +125,19 @@ def check(
     return Preview(findings, driving_share, len(kept) / len(attempts) if attempts else None, sorted(folder.iterdir()))
 
 
-def _spread(values_s: list[float] | np.ndarray) -> str:
-    low, middle, high = np.percentile(values_s, [10, 50, 90], method="nearest")
-    return f"{middle:,.1f} s (10th to 90th percentile: {low:,.1f} to {high:,.1f} s)"
+def _spread(values_s: list[float] | np.ndarray, weights: list[float] | None = None) -> str:
+    low, middle, high = np.percentile(values_s, [10, 50, 90], method="inverted_cdf", weights=weights)
+    return f"{middle:,.1f} s ({low:,.1f} to {high:,.1f})"
 
 
 def _traffic(study: Study, engine: Engine, driving_share: float) -> dict[str, str]:
     if not (study.traffic and study.fleet):
         return {"Fleet": f"{counted(study.vehicles, 'vehicle')}, with no traffic"}
     trace, buildings = study.traffic.trace, len(study.traffic.streets.buildings)
+    possible = counted(study.fleet.available, "possible vehicle")
     return {
         "Traffic": f"{counted(len(trace.trips), 'trip')} in {clock(trace.duration_s)}; {counted(buildings, 'building')}",
-        "Fleet": f"{study.vehicles:,} of {counted(study.fleet.available, 'possible vehicle')}, driving {driving_share:.0%} of the time",
+        "Fleet": f"{study.vehicles:,} of {possible}, driving {driving_share:.0%} of the time",
     }
 
 
@@ -143,17 +147,17 @@ def _radio(study: Study, engine: Engine, contacts: _Contacts) -> dict[str, str]:
     findings = {
         "Coverage": f"{contacts.covered_steps / max(1, engine.world.steps_driven.sum()):.0%} of the time spent driving"
     }
+    site_links = network.site_links
     for link in network.links:
-        lasted_s = [seconds for site, seconds in contacts.contacts if network.site_links[site] is link]
-        use = f"a contact lasts {_spread(lasted_s)}" if lasted_s else "never used"
+        lasted_s = [seconds for site, seconds in contacts.contacts if site_links[site] is link]
+        use = f"contact times, weighted by length, are {_spread(lasted_s, lasted_s)}" if lasted_s else "never used"
         findings[{"rsu": "RSUs", "cell": "Cells"}.get(link.name, "Measured")] = (
             f"{counted(len(link.sites.names), 'site')}; {use}"
         )
     if rates_bps := [rate_bps for rate_bps in contacts.up_bps if rate_bps > 0]:
-        deadline_s = study.scenario.federation.deadline_s
-        findings["Upload"] = (
-            f"{quantity(engine.up_bytes, 'B')}, alone on its site, takes {_spread(8 * engine.up_bytes / np.array(rates_bps))}; "
-            + (f"the deadline is {deadline_s:g} s" if deadline_s else "there is no deadline")
+        deadline_s, upload_s = study.scenario.federation.deadline_s, 8 * engine.up_bytes / np.array(rates_bps)
+        findings["Upload"] = f"{quantity(engine.up_bytes, 'B')}, alone on its site, takes {_spread(upload_s)}; " + (
+            f"the deadline is {deadline_s:g} s" if deadline_s else "there is no deadline"
         )
     return findings
 

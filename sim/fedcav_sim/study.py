@@ -78,7 +78,7 @@ class Study:
         frames = self.camera.stored_frames(self.camera.test_rows(self.fleet.test_trips))
         if not any(frames[index].boxes[:, 5].any() for index in range(len(frames))):
             raise InputError(
-                "data.source: no evaluation frame shows a road user 8 px tall. Use denser traffic or a larger train.imgsz."
+                "data.source: no evaluation frame shows a road user 8 px tall. Add traffic, or raise train.imgsz."
             )
         return frames
 

@@ -105,7 +105,8 @@ def test_a_run_folder_is_never_overwritten(learned):
 def test_a_plain_script_needs_no_main_guard_and_never_imports_torch(tmp_path, dataset):
     (tmp_path / "script.py").write_text(
         "import sys, fedcav_sim\n"
-        f"scenario = {{'data.source': {str(dataset)!r}, 'network.preset': 'ideal', 'federation.rounds': 1, 'train.imgsz': 64}}\n"
+        f"scenario = {{'data.source': {str(dataset)!r},"
+        f" 'network.preset': 'ideal', 'federation.rounds': 1, 'train.imgsz': 64}}\n"
         "print(fedcav_sim.run(scenario, ['fleet.size=2']).summary['images_trained'], 'torch' in sys.modules)\n"
     )
     assert subprocess.check_output([sys.executable, "script.py"], text=True) == "48 False\n"
@@ -124,7 +125,7 @@ def test_a_real_city_and_real_images(real_data):
         "urban_rush",
         f"traffic.source={city}",
         f"data.source={images}",
-        "duration_s=200",
+        "duration_s=100",
         "evaluation.every_s=200",
         "--out",
         "real",

@@ -19,7 +19,8 @@ def test_a_resolved_scenario_loads_as_itself(tmp_path, name):
 
 
 def test_every_mistake_is_reported_at_once_with_its_line_and_a_suggestion(tmp_path):
-    text = "fleet:\n  sise: 40\nfederation:\n  mode: asinc\n  deadline_s: -5\nepochs: 3\nmodel: {name: yolov8z}\ntraffic:\n  source: s.yml\n"
+    text = "fleet:\n  sise: 40\nfederation:\n  mode: asinc\n  deadline_s: -5\n"
+    text += "epochs: 3\nmodel: {name: yolov8z}\ntraffic:\n  source: s.yml\n"
     with pytest.raises(InputError) as caught:
         load(tmp_path, text, ["train.bach=4"])
     expected = [
@@ -75,7 +76,8 @@ def test_files_as_people_type_them(tmp_path):
     clean = load(
         tmp_path, "fleet: {size: 10}\nfederation: {mode: async}\ntrain: {lr0: 0.001}\nnetwork: {rsu: {enabled: false}}"
     )
-    typed = '\ufeff# é\r\n---\r\nfleet.size: 010\r\n\r\nfederation:\r\n    mode: "Async "\r\ntrain:\r\n  lr0: 1e-3\r\nnetwork: {preset: Urban, rsu: off}\r\ndata:\r\n'
+    typed = '\ufeff# é\r\n---\r\nfleet.size: 010\r\n\r\nfederation:\r\n    mode: "Async "\r\n'
+    typed += "train:\r\n  lr0: 1e-3\r\nnetwork: {preset: Urban, rsu: off}\r\ndata:\r\n"
     assert load(tmp_path, typed) == clean
 
 

@@ -23,7 +23,7 @@ class Conditions(NamedTuple):
 
 
 class Climate:
-    """A scenario's zones over a clear day. With no zones given, an evening falls and each district has its own weather."""
+    """A scenario's zones over a clear day. With none given, an evening falls, with weather by district."""
 
     def __init__(self, zones: list[Zone] | None, streets: Streets, trace: Trace, seed: int) -> None:
         self.zones = _evening(streets, trace, seed) if zones is None else zones

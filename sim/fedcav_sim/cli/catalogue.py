@@ -1,7 +1,7 @@
 """What `fedcav-sim list` prints."""
 
 from collections.abc import Mapping
-from textwrap import fill
+from textwrap import fill, indent
 
 from fedcav.algorithms import ALGORITHMS
 from fedcav.codecs import CODECS
@@ -19,9 +19,7 @@ def print_catalogue() -> None:
     }
     _print("Scenarios", headlines)
     for title, names in (("traffic.source", shipped_maps()), ("model.name", MODELS)):
-        print(
-            f"{title}\n{fill(', '.join(names), 100, initial_indent='  ', subsequent_indent='  ', break_on_hyphens=False)}\n"
-        )
+        print(title, indent(fill(", ".join(names), 100, break_on_hyphens=False), "  "), "", sep="\n")
     components: dict[str, Mapping[str, type]] = {
         "federation.mode": PROTOCOLS,
         "federation.algorithm": ALGORITHMS,

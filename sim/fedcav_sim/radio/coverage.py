@@ -32,7 +32,7 @@ class Coverage:
         ]
 
     def at(self, places: np.ndarray, time_s: float) -> tuple[np.ndarray, np.ndarray]:
-        """For each place, its nearest sites and their linear power gains, antennas included. A site that is down has 0."""
+        """Each place's nearest sites and their linear power gains, antennas included; 0 for a site that is down."""
         while len(self._near) < len(centres_m := self._terrain.places.centres_m):
             near, gains = self.compute(centres_m[len(self._near) :][:_PLACES_AT_ONCE])
             self._near, self._gains = np.concatenate([self._near, near]), np.concatenate([self._gains, gains])

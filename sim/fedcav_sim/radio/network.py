@@ -34,7 +34,6 @@ class Network:
         )
         self.links = [link for link in links if link.sites.names]
         self.site_names = [name for link in self.links for name in link.sites.names]
-        self.site_links = [link for link in self.links for _ in link.sites.names]
         self.site_positions_m = np.concatenate([np.empty((0, 2)), *(link.sites.positions_m for link in self.links)])
         self.v2v_site = len(self.site_names)
         self._first_sites = np.cumsum([0, *(len(link.sites.names) for link in self.links)]).tolist()
@@ -43,6 +42,10 @@ class Network:
         checks = [partial(self._check_outage, index) for index in range(len(settings.outages))]
         zones = [partial(self._dead_zone, index) for index in range(len(settings.dead_zones))]
         self._dead_zones = each_or_refuse([*zones, *checks])[: len(zones)]
+
+    @property
+    def site_links(self) -> list[Link]:
+        return [link for link in self.links for _ in link.sites.names]
 
     def _dead_zone(self, index: int) -> Any:
         zone = self.settings.dead_zones[index]

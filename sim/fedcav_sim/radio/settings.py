@@ -256,7 +256,7 @@ class V2vSettings(Dot11Settings):
 
 
 class MeasuredSettings(LinkSettings):
-    """Rates that the user brings. Giving this section turns the cells and roadside units off, unless they are given too."""
+    """Rates that the user brings. This turns cells and roadside units off, unless they are given too."""
 
     up: Mbps | InputPath
     """Mbit/s; or a Mahimahi trace; or a table of rates by time, or by position (a drive test)."""
@@ -294,12 +294,12 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     },
     "highway": {
         "cell": {"sites": {"place": "along", "spacing_m": 1732}, "propagation": "rma", "height_m": 35},
-        "rsu": {"sites": {"place": "along", "spacing_m": 1000}},
+        "rsu": {"sites": {"place": "along", "spacing_m": 1000}, "propagation": "rma"},
         "v2v": {"propagation": "highway"},
     },
     "rural": {
         "cell": {"sites": {"place": "busiest", "spacing_m": 5000}, "propagation": "rma", "height_m": 35},
-        "rsu": {"sites": {"place": "busiest", "spacing_m": 2000}},
+        "rsu": {"sites": {"place": "busiest", "spacing_m": 2000}, "propagation": "rma"},
         "v2v": {"propagation": "highway"},
     },
 }
@@ -309,7 +309,7 @@ class NetworkSettings(Settings):
     """The radio network."""
 
     preset: Literal["urban", "highway", "rural", "ideal"] = "urban"
-    """Sets the defaults of `cell`, `rsu` and `v2v`. Under `ideal` every transfer is instant and nothing else here applies."""
+    """Sets the defaults of `cell`, `rsu` and `v2v`. `ideal` makes transfers instant, and ignores the rest."""
     cell: CellSettings
     """Cellular sites."""
     rsu: RsuSettings

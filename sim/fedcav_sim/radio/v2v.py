@@ -1,4 +1,4 @@
-"""802.11p between two vehicles. A transfer takes turns with every other that has an end within range of one of its own."""
+"""802.11p between two vehicles. A transfer takes turns with each that has an end in range of one of its own."""
 
 import numpy as np
 from scipy.spatial import KDTree

@@ -1,4 +1,4 @@
-"""The report's charts, each a matplotlib figure. The colours are Okabe and Ito's, which colour-blind readers tell apart."""
+"""The report's charts. The colours are Okabe and Ito's, which colour-blind readers can tell apart."""
 
 from collections.abc import Iterator
 

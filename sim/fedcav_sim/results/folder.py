@@ -82,7 +82,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 def read_table(path: Path) -> pd.DataFrame:
     with reading(path, ValueError):
         types = dict.fromkeys(_TEXT_COLUMNS, str) | {"staleness": "Int64"}
-        table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""], float_precision="round_trip")
+        table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""])
     texts = [name for name in table if isinstance(table[name].dtype, pd.StringDtype) or table[name].dtype == object]
     return table.assign(**{name: table[name].map(lambda cell: cell.removeprefix("'"), "ignore") for name in texts})
 

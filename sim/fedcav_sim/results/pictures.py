@@ -33,7 +33,7 @@ def coverage_map(network: Network) -> Figure:
     margin_m = 0.12 * (high_m - low_m).max() + 20
     width_m, height_m = high_m - low_m + 2 * margin_m
     figure = Figure(figsize=(8, float(np.clip(6.2 * height_m / width_m, 1.6, 7)) + 1.0))
-    figure.subplots_adjust(0.13, 0.55 / figure.get_figheight(), 0.97, 1 - 0.4 / figure.get_figheight())
+    figure.subplots_adjust(0.13, 0.55 / figure.get_figheight(), 0.91, 1 - 0.4 / figure.get_figheight())
     axes = figure.add_subplot(aspect="equal", xlabel="x (m)", ylabel="y (m)")
     axes.add_collection(
         PolyCollection([b.points for b in terrain.streets.buildings], facecolors="#E4E4E4"), autolim=False
@@ -48,12 +48,13 @@ def coverage_map(network: Network) -> Figure:
         marker="s",
         linewidths=0,
         cmap="viridis",
+        zorder=1.8,
         vmin=0,
         vmax=max(mbps.max(), 1),
     )
     figure.colorbar(dots, label="Upload rate, alone (Mbit/s)", fraction=0.04, pad=0.02)
     if not linked.all():
-        axes.plot(*points_m[~linked].T, "s", color=RED, markersize=2.2, markeredgewidth=0, label="no link")
+        axes.plot(*points_m[~linked].T, "s", color=RED, markersize=2.2, markeredgewidth=0, label="no link", zorder=1.5)
     for link in network.links:
         if link.name in _SITE_MARKERS:
             marker, label = _SITE_MARKERS[link.name]

@@ -98,7 +98,7 @@ class TrafficSettings(Settings):
     """Where the vehicles come from."""
 
     source: InputPath | None = None
-    """A SUMO config, a bare network or a recorded FCD trace. Default: the shipped downtown, if the run needs traffic."""
+    """A SUMO config, a bare network or a recorded FCD trace. Default: `downtown`, if the run needs traffic."""
     network: InputPath | None = None
     """For a recorded trace: the SUMO network that it was driven on, for roads and junctions."""
     shapes: Annotated[list[InputPath], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = []
