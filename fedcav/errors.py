@@ -25,7 +25,8 @@ class InputError(FedcavError):
 
 def each_or_refuse(steps: Iterable[Callable[[], T]]) -> list[T]:
     """The result of each step. If any is refused, all are still tried, and their mistakes are raised together."""
-    results, mistakes = [], []
+    results: list[T] = []
+    mistakes: list[str] = []
     for step in steps:
         try:
             results.append(step())
@@ -48,11 +49,12 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 @contextmanager
 def reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
     """Turn a failure to open or decode `path`, or one of `faults`, into an error that names the file."""
+    expected: tuple[type[Exception], ...] = (OSError, EOFError, *faults)
     try:
         yield
     except UnicodeError as error:
         raise InputError(f"{path}: not UTF-8 text ({error}). Save it as UTF-8.") from None
-    except (OSError, EOFError, *faults) as error:
+    except expected as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 

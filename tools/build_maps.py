@@ -158,7 +158,7 @@ def highway() -> Drawing:
     """Six kilometres of motorway in a long bend, with one exit and one entry each way."""
     drawing = Drawing("highway")
     y_m = lambda x_m: 250 * np.sin(x_m / 6000 * 2 * np.pi)  # noqa: E731
-    xs_m = np.arange(0, 6001, 500)
+    xs_m = range(0, 6001, 500)
     for side, offset_m, order in (("e", -2, xs_m), ("w", 2, xs_m[::-1])):
         for x_m in xs_m:
             drawing.node(f"{side}{x_m}", x_m, y_m(x_m) + offset_m)

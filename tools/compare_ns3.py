@@ -76,9 +76,9 @@ def here(traffic: Traffic, packet_count: int) -> tuple[np.ndarray, float]:
     started_s, count = time.perf_counter(), len(traffic.trace.trips)
     env, road = (
         simpy.Environment(),
-        Road(traffic.trace, Fleet([[trip] for trip in range(count)], np.empty(0)).for_fleet_of(count)),
+        Road(traffic.trace, Fleet([[trip] for trip in range(count)], np.empty(0), count)),
     )
-    air = Air(env, road, Network(Terrain(SETTINGS, traffic.trace, traffic.streets, 0), count))
+    air = Air(env, road, Network(Terrain(SETTINGS, traffic.trace, traffic.streets, 0)).for_fleet_of(count))
     env.process(air.drive())
     finished_s = np.full(count, np.nan)
     uploads = [air.send(vehicle, SERVER, packet_count * PACKET_BYTES).done for vehicle in range(count)]

@@ -150,7 +150,7 @@ def _radio(study: Study, engine: Engine, contacts: _Contacts) -> dict[str, str]:
     site_links = network.site_links
     for link in network.links:
         lasted_s = [seconds for site, seconds in contacts.contacts if site_links[site] is link]
-        use = f"contact times, weighted by length, are {_spread(lasted_s, lasted_s)}" if lasted_s else "never used"
+        use = f"contacts, weighted by length, last {_spread(lasted_s, lasted_s)}" if lasted_s else "never used"
         findings[{"rsu": "RSUs", "cell": "Cells"}.get(link.name, "Measured")] = (
             f"{counted(len(link.sites.names), 'site')}; {use}"
         )

@@ -47,7 +47,9 @@ class Study:
     @cached_property
     def fleet(self) -> Fleet | None:
         settings = self.scenario.fleet
-        return self.traffic and lay_fleet(self.traffic.trace, self.scenario.seed, settings.size, settings.trip_share)
+        if self.traffic is None:
+            return None
+        return lay_fleet(self.traffic.trace, self.scenario.seed, settings.size, settings.trip_share)
 
     @property
     def vehicles(self) -> int:

@@ -56,13 +56,13 @@ class FleetSettings(Settings):
 class FederationSettings(Settings):
     """How updates are gathered and combined."""
 
-    mode: AnyProtocol = Field("sync", validate_default=True)  # type: ignore[assignment]
+    mode: AnyProtocol = Field("sync", validate_default=True)
     """When to dispatch and aggregate: `sync`, `async` or `centralized`."""
     algorithm: AnyAlgorithm
     """How to aggregate. Default: `fedavg`, or `fedasync` in async mode."""
-    selection: AnySelector = Field("random", validate_default=True)  # type: ignore[assignment]
+    selection: AnySelector = Field("random", validate_default=True)
     """Which of the candidates to ask."""
-    codec: AnyCodec = Field("fp32", validate_default=True)  # type: ignore[assignment]
+    codec: AnyCodec = Field("fp32", validate_default=True)
     """How updates are encoded for upload. Downloads are fp32."""
     rounds: int | None = Field(None, ge=1, le=10_000_000)
     """Stop after this many versions. It lifts the default duration, and the learning rate then follows the version."""

@@ -41,7 +41,8 @@ class Road(World):
         self.trace, self.fleet = trace, fleet
         self.driving.fill(False)
         self.has_driven.fill(False)
-        self._vehicle_of_trip = self._is_motor = np.empty(0)
+        self._vehicle_of_trip: np.ndarray = np.empty(0, int)
+        self._is_motor: np.ndarray = np.empty(0, bool)
 
     def move_to(self, step: int) -> None:
         self.step = step

@@ -83,8 +83,8 @@ def _read_sites(path: Path, terrain: Terrain) -> tuple[list[str | None], np.ndar
 def _place(settings: SiteSettings, terrain: Terrain, key: str) -> np.ndarray:
     patch = np.unique((terrain.visited_m // _PATCH_M) @ np.array([1, 1j]), return_inverse=True)[1]
     seconds = np.bincount(patch, terrain.vehicle_seconds)
-    patches_m = np.column_stack([np.bincount(patch, axis * terrain.vehicle_seconds) for axis in terrain.visited_m.T])
-    patches_m = (patches_m / seconds[:, None]).round(1)
+    moments = np.column_stack([np.bincount(patch, axis * terrain.vehicle_seconds) for axis in terrain.visited_m.T])
+    patches_m = (moments / seconds[:, None]).round(1)
     count, spacing_m = MAX_SITES + 1 if settings.count is None else settings.count, settings.spacing_m
     if settings.place == "grid":
         return _grid(patches_m, seconds, spacing_m)[:count]
@@ -130,7 +130,8 @@ def _grid(patches_m: np.ndarray, seconds: np.ndarray, spacing_m: float) -> np.nd
 
 def _spaced(candidates_m: np.ndarray, spacing_m: float, count: int) -> np.ndarray:
     """Candidates in their order, leaving out each that is too near to one already taken."""
-    tree, free, taken = KDTree(candidates_m), np.ones(len(candidates_m), bool), []
+    tree, free = KDTree(candidates_m), np.ones(len(candidates_m), bool)
+    taken: list[int] = []
     for index in range(len(candidates_m)):
         if free[index] and len(taken) < count:
             taken.append(index)
@@ -143,7 +144,8 @@ def _greedy(candidates_m: np.ndarray, traffic: KDTree, seconds: np.ndarray, reac
 
     pairs = KDTree(candidates_m).sparse_distance_matrix(traffic, reach_m, output_type="ndarray")
     covers = csr_array((np.ones(len(pairs)), (pairs["i"], pairs["j"])), shape=(len(candidates_m), len(seconds)))
-    uncovered, taken = seconds.copy(), []
+    uncovered = seconds.copy()
+    taken: list[int] = []
     while len(taken) < count and (gains := covers @ uncovered).any():
         taken.append(best := int(gains.argmax()))
         uncovered[covers[[best]].indices] = 0

@@ -42,7 +42,8 @@ def coverage_map(network: Network) -> Figure:
     axes.add_collection(LineCollection(roads, colors="#B5B5B5", linewidths=0.6, zorder=1), autolim=False)
     linked = mbps > 0
     dots = axes.scatter(
-        *points_m[linked].T,
+        points_m[linked, 0],
+        points_m[linked, 1],
         c=mbps[linked],
         s=5,
         marker="s",

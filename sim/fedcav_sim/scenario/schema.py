@@ -38,7 +38,7 @@ def scenario_schema() -> dict[str, Any]:
             key: value for kind in kinds.values() for key, value in kind.model_json_schema()["properties"].items()
         }
         sections[base] = {"anyOf": [names, {"type": "object", "properties": options | {"name": names}}]}
-    short_forms = {
+    short_forms: dict[str, list[Any]] = {
         "NetworkSettings": [{"enum": sections["NetworkSettings"]["properties"]["preset"]["enum"]}],
         "CellSettings": [{"enum": ["off", False, *CellSettings.PRESETS]}],
         "RsuSettings": [{"enum": ["off", False, *RsuSettings.PRESETS]}],

@@ -27,7 +27,7 @@ class DataSettings(Settings):
 
     source: str | Path = "camera"
     """`camera` draws synthetic frames from the traffic. Otherwise, the path of a dataset."""
-    partition: AnyPartition = Field("iid", validate_default=True)  # type: ignore[assignment]
+    partition: AnyPartition = Field("iid", validate_default=True)
     """How a dataset is split among the vehicles: `iid`, or such as `{shares: [0.5, 0.25, 0.25]}`."""
     camera: CameraSettings = section()
     """The camera."""
@@ -65,7 +65,7 @@ class Scenario(Settings):
     """What the vehicles learn from."""
     zones: list[Zone] | None = None
     """Weather and light by place and time, over a clear day. Default: an evening falls, with weather by district."""
-    model: AnyModel = Field("yolov8n", validate_default=True)  # type: ignore[assignment]
+    model: AnyModel = Field("yolov8n", validate_default=True)
     """The detector, such as `{name: yolov8n}`."""
     train: TrainSettings = section()
     """What one client does with the global model."""

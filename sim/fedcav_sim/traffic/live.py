@@ -77,8 +77,8 @@ class LiveSumo:
         self._cleanup.close()
 
     def _start(self) -> None:
-        saved = dict(os.environ)
-        self._cleanup.callback(lambda: (os.environ.clear(), os.environ.update(saved)))
+        self._cleanup.callback(os.environ.update, dict(os.environ))
+        self._cleanup.callback(os.environ.clear)
         os.environ.update(sumo.environment(), LIBSUMO_AS_TRACI="quiet")
         try:
             import libsumo

@@ -138,7 +138,8 @@ def _read_network(path: Path) -> Streets:
         ends = {end.getID() for edge in roads if _is_road(edge) for end in (edge.getFromNode(), edge.getToNode())}
         if roads:
             neighbours = sorted(ends - {node.getID()})
-            streets.junctions.append(Junction(node.getID(), *node.getCoord(), node.getShape() or [], neighbours))
+            x_m, y_m = node.getCoord()
+            streets.junctions.append(Junction(node.getID(), x_m, y_m, node.getShape() or [], neighbours))
     return streets
 
 

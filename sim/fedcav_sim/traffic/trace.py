@@ -77,7 +77,7 @@ class Trace:
         facts = json.loads((folder / "trace.json").read_text())
         facts["projection"] = facts["projection"] and Projection(*facts["projection"])
         arrays = {name: np.asarray(np.load(folder / f"{name}.npy", "r")) for name in ("rows", "offsets", "trips")}
-        return cls(**facts, **arrays)
+        return cls(**facts | arrays)
 
 
 def positions_m(rows: np.ndarray) -> np.ndarray:
