@@ -37,7 +37,7 @@ def predicted_bps(settings: CellSettings, uploads: pd.DataFrame) -> np.ndarray:
     """Payload over time, start-up included, for a vehicle alone in a cell at `base_load` among cells as full."""
     per_subcarrier_dbm = settings.site_power_dbm - 10 * np.log10(12 * settings.blocks)
     sinr = uplink_sinr(settings, 10 ** ((uploads["rsrp_dbm"].to_numpy() - per_subcarrier_dbm) / 10), settings.base_load)
-    rate_bps = uplink_bps(settings, sinr, settings.blocks * (1 - settings.base_load), np.arange(len(uploads)))
+    rate_bps = [uplink_bps(settings, [pair], settings.blocks * (1 - settings.base_load))[0] for pair in sinr.T.tolist()]
     bits = uploads["payload_mib"].to_numpy() * 8 * 2**20
     return bits / (bits / np.maximum(rate_bps, 1) + settings.startup_s + settings.latency_s)
 

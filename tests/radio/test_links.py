@@ -32,7 +32,7 @@ def units(*sites, **rsu):
 def test_nr_uplink_matches_the_worked_link_budget_and_narrows_at_the_edge(distance_m, mbps):
     nr = NetworkSettings.model_validate({"cell": "nr"}).cell
     gain = 10 ** ((16 - pathloss.site_loss_db("uma", np.array([distance_m]), False, 3.5, 25)) / 10)
-    assert uplink_bps(nr, uplink_sinr(nr, gain, 0), 273, np.array([0])) / 1e6 == pytest.approx([mbps], abs=0.006)
+    assert uplink_bps(nr, uplink_sinr(nr, gain, 0).T, 273)[0] / 1e6 == pytest.approx(mbps, abs=0.006)
 
 
 def test_downlink_is_attenuated_shannon():
@@ -119,7 +119,9 @@ def test_policy_chooses_the_link_and_only_cellular_bytes_are_metered(policy, lin
         bench.upload(vehicle, MB)
     bench.run()
     assert "".join(bench.network.site_names[site][0] for site in bench.network.site) == links
-    assert [transfer.usage.metered_bytes for transfer in bench.transfers] == [MB * (link == "c") for link in links]
+    assert [bench.air.usage(transfer).metered_bytes for transfer in bench.transfers] == [
+        MB * (link == "c") for link in links
+    ]
 
 
 def test_backhaul_and_server_limits():
@@ -141,7 +143,7 @@ def test_dead_zones_and_outages_pause_a_transfer():
     ):
         bench = Bench([standing(50)], cells((0, 0), backhaul_mbps=4, network=cut)).upload(0, MB)
         assert bench.run() == pytest.approx([7])
-        assert bench.transfers[0].usage.uncovered_s == 5
+        assert bench.air.usage(bench.transfers[0]).uncovered_s == 5
     with pytest.raises(InputError, match=r"outages\.0\.site.*Did you mean 'cell0'"):
         Bench([standing(50)], cells((0, 0), network={"outages": [{"site": "cell_0"}]}))
 

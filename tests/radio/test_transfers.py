@@ -29,7 +29,7 @@ def test_a_latecomer_shares_and_then_has_the_site_to_itself():
 def test_start_up_latency_and_energy():
     bench = Bench([standing(0)], fixed(startup_s=0.25, latency_s=0.125, send_w=3)).upload(0, 2 * MB)
     assert bench.run() == [2.375]
-    assert bench.transfers[0].usage.energy_j == pytest.approx(6)
+    assert bench.air.usage(bench.transfers[0]).energy_j == pytest.approx(6)
 
 
 @pytest.mark.parametrize(("on_outage", "ended_s", "moved_mb"), [("resume", 15, 5), ("restart", 18, 8)])
@@ -37,7 +37,10 @@ def test_a_transfer_pauses_between_trips(on_outage, ended_s, moved_mb):
     track = {t: (0, 0) for t in range(40) if not 3 <= t < 13}
     bench = Bench([track], fixed(network={"on_outage": on_outage})).upload(0, 5 * MB)
     assert bench.run() == [ended_s]
-    assert (bench.transfers[0].usage.moved_bytes, bench.transfers[0].usage.parked_s) == (moved_mb * MB, 10)
+    assert (bench.air.usage(bench.transfers[0]).moved_bytes, bench.air.usage(bench.transfers[0]).parked_s) == (
+        moved_mb * MB,
+        10,
+    )
 
 
 def test_a_radio_may_stay_on_while_parked():
@@ -48,7 +51,7 @@ def test_a_radio_may_stay_on_while_parked():
 def test_a_sender_gives_up_after_a_long_outage():
     bench = Bench([standing(0, until_s=2), standing(0)], fixed(network={"give_up_s": 20})).upload(0, 5 * MB)
     assert bench.run() == [None]
-    assert (bench.transfers[0].done.value, bench.transfers[0].usage.parked_s) == (False, 20)
+    assert (bench.transfers[0].done.value, bench.air.usage(bench.transfers[0]).parked_s) == (False, 20)
 
 
 def test_a_cancelled_transfer_frees_its_share():
@@ -105,24 +108,22 @@ def test_bytes_are_conserved_and_no_site_carries_more_than_its_capacity(
         bench.env.step()
         if bench.env.peek() > bench.env.now:
             carried_mbps = np.zeros((6, 2))
-            np.add.at(carried_mbps, (state.site, state.upward.astype(int)), state.rate_bps / 1e6)
+            for transfer in state.under_way:
+                carried_mbps[transfer.site, int(transfer.upward)] += transfer.rate_bps / 1e6
             assert (carried_mbps[:2].sum(axis=1) <= 15.02).all()
             assert (carried_mbps[2:4] <= cell_mbps + 1e-6).all()
             assert (carried_mbps.sum(axis=0) <= (server_mbps or np.inf) + 1e-6).all()
     for transfer, ended_s, (*_, size_bytes, _) in zip(bench.transfers, bench.ended_s, described, strict=True):
         bench.air.cancel(transfer)
-        assert not ended_s or transfer.usage.moved_bytes >= size_bytes
-        assert on_outage == "restart" or transfer.usage.moved_bytes <= size_bytes
-    usages = [transfer.usage for transfer in bench.transfers]
+        assert not ended_s or bench.air.usage(transfer).moved_bytes >= size_bytes
+        assert on_outage == "restart" or bench.air.usage(transfer).moved_bytes <= size_bytes
+    usages = [bench.air.usage(transfer) for transfer in bench.transfers]
     assert state.site_bytes.sum() == pytest.approx(sum(usage.moved_bytes for usage in usages), abs=8)
     assert state.site_bytes[2:].sum() == pytest.approx(sum(usage.metered_bytes for usage in usages), abs=8)
 
 
-@given(st.lists(st.tuples(st.integers(0, 2), st.floats(0, 10)), min_size=1, max_size=12))
-def test_fair_shares_are_max_min_fair(wishes):
-    groups, wants = map(np.array, zip(*wishes, strict=True))
-    shares = fair_shares(groups, wants, 10.0)
-    for group in set(groups):
-        got, wanted = shares[groups == group], wants[groups == group]
-        assert got.sum() == pytest.approx(min(10, wanted.sum()))
-        assert got == pytest.approx(np.minimum(wanted, got.max()))
+@given(st.lists(st.floats(0, 10), min_size=1, max_size=12))
+def test_fair_shares_are_max_min_fair(wants):
+    shares = fair_shares(wants, 10.0)
+    assert sum(shares) == pytest.approx(min(10, sum(wants)))
+    assert shares == pytest.approx(np.minimum(wants, max(shares)))

@@ -28,15 +28,16 @@ class Air:
             if network and self.transfers:
                 radio_on = world.has_driven if network.settings.when_parked else world.driving
                 network.update(self._env.now / TICKS_PER_S, world.traffic_m, world.position_m, radio_on)
-                self.transfers.follow_vehicles()
+                self.transfers.follow_vehicles((step + 1) * ticks(world.trace.step_s))
             after_step()
 
     def send(self, source: int, target: int, size_bytes: int) -> Transfer:
         """Start a transfer between two nodes: vehicles, or `SERVER`."""
+        transfer = Transfer(self._env, source, target, size_bytes)
         if self.transfers:
-            return self.transfers.start(source, target, size_bytes)
-        transfer = Transfer(self._env, None, Usage(size_bytes))
-        transfer.done.succeed(True)
+            self.transfers.start(transfer)
+        else:
+            transfer.done.succeed(True)
         return transfer
 
     def cancel(self, transfer: Transfer) -> None:
@@ -44,7 +45,7 @@ class Air:
             self.transfers.cancel(transfer)
 
     def usage(self, transfer: Transfer) -> Usage:
-        return self.transfers.usage(transfer) if self.transfers else transfer.usage
+        return self.transfers.usage(transfer) if self.transfers else Usage(round(transfer.size_bits / 8))
 
     def is_stalled(self, transfer: Transfer) -> bool:
         return self.transfers is not None and self.transfers.is_stalled(transfer)

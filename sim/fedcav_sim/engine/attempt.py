@@ -24,7 +24,7 @@ class Attempt:
     def __init__(self, engine: Engine, vehicle: int, number: int) -> None:
         """`number` counts this vehicle's attempts, and with the vehicle names the job's random stream."""
         self._engine, self.vehicle = engine, vehicle
-        self.seed = derive(engine.seed, "job", vehicle, number)
+        self._number = number
         self.base: Version | None = engine.lineage.latest
         self.progress = engine.progress
         self.images = np.empty(0, np.int64)
@@ -40,6 +40,10 @@ class Attempt:
             At(engine.env, engine.now + ticks(engine.settings.deadline_s), Turn.CUTOFF).callbacks.append(
                 lambda _: self.ended.triggered or self.abort(self._why_late())  # type: ignore[arg-type, func-returns-value]
             )
+
+    @property
+    def seed(self) -> int:
+        return derive(self._engine.seed, "job", self.vehicle, self._number)
 
     def abort(self, cause: Outcome) -> None:
         """End the attempt now, if it has not ended."""
@@ -96,9 +100,10 @@ class Attempt:
         """What holds the attempt up now; failing that, what kept it waiting for most of its time; else the deadline."""
         if self.is_stalled:
             return self._why_stalled(self._engine.air.is_parked(self.vehicle))
-        record = self.so_far()
-        if record.parked_s + record.uncovered_s > (self._engine.time_s - record.start_s) / 2:
-            return self._why_stalled(record.parked_s > record.uncovered_s)
+        usage = self._engine.air.usage(self._transfer) if self._transfer else Usage()
+        parked_s, uncovered_s = self.record.parked_s + usage.parked_s, self.record.uncovered_s + usage.uncovered_s
+        if parked_s + uncovered_s > (self._engine.time_s - self.record.start_s) / 2:
+            return self._why_stalled(parked_s > uncovered_s)
         return Outcome.DEADLINE
 
     def _why_stalled(self, parked: bool) -> Outcome:

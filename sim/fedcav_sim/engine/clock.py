@@ -3,7 +3,6 @@
 from enum import IntEnum
 
 import simpy
-from simpy.events import EventPriority
 
 TICKS_PER_S = 1_000_000
 NEVER = 2**62
@@ -29,4 +28,4 @@ class At(simpy.Event):
     def __init__(self, env: simpy.Environment, tick: int, turn: Turn) -> None:
         super().__init__(env)
         self._ok, self._value = True, None
-        env.schedule(self, EventPriority(turn), max(0, tick - int(env.now)))
+        env.schedule(self, turn, max(0, tick - env.now))  # type: ignore[arg-type]

@@ -1,24 +1,30 @@
-"""Transfers as flows. Between two events every rate is constant, so a transfer's end is computed, not stepped to."""
+"""Transfers as flows. Between two events every rate is constant, so a transfer's end is computed, not stepped to.
 
-from dataclasses import dataclass
+An event settles and shares again only the queue that it touches. A queue holds a few dozen transfers, and at that size
+plain loops are several times faster than NumPy.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from heapq import heappop, heappush
+from itertools import count
+from math import ceil, inf
+from typing import Any, NamedTuple
 
 import numpy as np
 import simpy
 
 from fedcav_sim.engine.clock import NEVER, TICKS_PER_S, At, Turn, ticks
 from fedcav_sim.engine.world import World
-from fedcav_sim.radio.link import NO_SITE
-from fedcav_sim.radio.network import NO_PEER, Network
+from fedcav_sim.radio.link import NO_PEER, NO_SITE, fair_shares
+from fedcav_sim.radio.network import Network
 
 SERVER = -1
 """The node that is no vehicle."""
-_FREE = -2
-_INTEGERS = ("site", "vehicle", "peer", "since", "ready", "due", "lost_at", "parked_ticks", "uncovered_ticks")
-_FLOATS = ("size_bits", "left_bits", "moved_bits", "booked_bits", "metered_bits", "rate_bps", "power_w", "energy_j")
+_SLIVER_BITS = 1e-3  # less than this counts as nothing, so that float error never adds a tick to an exact time
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(NamedTuple):
     """What a transfer has cost. Bytes that a restart sent again count again."""
 
     moved_bytes: int = 0
@@ -31,212 +37,249 @@ class Usage:
 
 
 class Transfer:
-    def __init__(self, env: simpy.Environment, slot: int | None, usage: Usage) -> None:
+    """It is stalled (no site), or waiting for a start-up or handover to end, or flowing (in a queue)."""
+
+    __slots__ = (
+        *("done", "vehicle", "peer", "upward", "size_bits", "left_bits", "rate_bps", "site", "queue", "ready", "epoch"),
+        *(
+            "since",
+            "left_bits_then",
+            "parked",
+            "moved_bits",
+            "metered_bits",
+            "energy_j",
+            "parked_ticks",
+            "uncovered_ticks",
+        ),
+    )
+
+    def __init__(self, env: simpy.Environment, source: int, target: int, size_bytes: int) -> None:
         self.done = env.event()
         """Its value is True when the payload has arrived, and False when the sender has given up."""
-        self.slot = slot
-        """Where its state is while it is under way."""
-        self.usage = usage
-        """Final, once the slot is None."""
+        self.upward = source != SERVER
+        self.vehicle = source if self.upward else target
+        self.peer = target if self.upward and target != SERVER else NO_PEER
+        self.size_bits = self.left_bits = self.left_bits_then = 8.0 * size_bytes
+        self.site, self.parked = NO_SITE, False
+        self.queue: _Queue | None = None
+        self.since = int(env.now)  # when its present state began; the totals below stop there
+        self.ready = self.epoch = self.parked_ticks = self.uncovered_ticks = 0
+        self.rate_bps = self.moved_bits = self.metered_bits = self.energy_j = 0.0
+
+
+class _Queue:
+    """The flowing transfers that compete with each other."""
+
+    __slots__ = ("epoch", "flows", "settled", "site")
+
+    def __init__(self, site: int) -> None:
+        self.site = site
+        self.flows: list[Transfer] = []
+        self.settled = self.epoch = 0
+
+    def settle(self, now: int) -> None:
+        if now != self.settled:
+            elapsed_s, self.settled = (now - self.settled) / TICKS_PER_S, now
+            for flow in self.flows:
+                flow.left_bits -= flow.rate_bps * elapsed_s
 
 
 class Transfers:
-    """The state of all transfers under way, in arrays. An event settles and shares again only the sites it touches."""
-
-    site: np.ndarray
-    vehicle: np.ndarray
-    peer: np.ndarray
-    since: np.ndarray  # up to which tick the amounts are settled
-    ready: np.ndarray  # when start-up or handover is over
-    due: np.ndarray  # its next event: ready, finished or given up
-    lost_at: np.ndarray
-    parked_ticks: np.ndarray
-    uncovered_ticks: np.ndarray
-    size_bits: np.ndarray
-    left_bits: np.ndarray
-    moved_bits: np.ndarray
-    booked_bits: np.ndarray  # of those moved, already credited to a site
-    metered_bits: np.ndarray
-    rate_bps: np.ndarray
-    power_w: np.ndarray
-    energy_j: np.ndarray
-
     def __init__(self, env: simpy.Environment, network: Network, world: World) -> None:
         self._env, self._network, self._world = env, network, world
-        for names, dtype in ((_INTEGERS, np.int64), (_FLOATS, float)):
-            for name in names:
-                setattr(self, name, np.zeros(0, dtype))
-        self.upward, self._parked = np.zeros((2, 0), bool)
-        self._transfers: dict[int, Transfer] = {}
-        self._free: list[int] = []
-        self._touched: set[int] = set()
-        self._alarm_at = NEVER
+        self.under_way: dict[Transfer, None] = {}
+        self._queues: dict[Hashable, _Queue] = {}
+        self._touched: dict[_Queue, None] = {}
+        # Timers: tick, a tie-breaker, what to call and on what, and the epoch that it must still be in.
+        self._timers: list[tuple[int, int, Callable[[Any, int], None], Transfer | _Queue, int]] = []
+        self._order, self._alarm_at = count(), NEVER
+        self._next_step = 0
         self._give_up = ticks(network.settings.give_up_s)
-        # Indexed by site; the last entry serves NO_SITE.
-        costs = [*(link.costs for link in network.site_links), network.settings.v2v]
-        self._startup, self._latency = (
-            np.array([ticks(getattr(c, key)) for c in costs] + [0]) for key in ("startup_s", "latency_s")
-        )
-        self._watts = np.array([(c.receive_w, c.send_w) for c in costs[:-1]] + [(costs[-1].send_w,) * 2, (0, 0)])
-        self._metered = np.array([link.metered for link in network.site_links] + [False, False])
-        self._link = np.array([network.links.index(link) for link in network.site_links] + [len(network.links), -1])
-        self._site_bits = np.zeros((len(costs) + 1, 2))
+        self._links = network.site_links  # these four are indexed by site, with one more for the air between vehicles
+        self._costs = [*(link.costs for link in self._links), network.settings.v2v]
+        self._startups = [ticks(costs.startup_s) for costs in self._costs]
+        self._metered = [*(link.metered for link in self._links), False]
+        self._site_bits: dict[tuple[int, bool], float] = defaultdict(float)
 
-    def start(self, source: int, target: int, size_bytes: int) -> Transfer:
-        if not self._free:
-            self._grow()
-        slot, now = self._free.pop(), int(self._env.now)
-        for name in (*_INTEGERS, *_FLOATS):
-            getattr(self, name)[slot] = 0
-        vehicle, peer = (target, NO_PEER) if source == SERVER else (source, NO_PEER if target == SERVER else target)
-        self.vehicle[slot], self.peer[slot], self.upward[slot] = vehicle, peer, source != SERVER
-        self.size_bits[slot] = self.left_bits[slot] = 8 * size_bytes
-        self.site[slot], self.since[slot], self.lost_at[slot] = NO_SITE, now, now
-        self._attach(np.array([slot]))
-        self.due[slot] = self.ready[slot] if self.site[slot] != NO_SITE else now + self._give_up
-        self._set_alarm(int(self.due[slot]))
-        self._transfers[slot] = Transfer(self._env, slot, Usage())
-        return self._transfers[slot]
+    def start(self, transfer: Transfer) -> None:
+        self.under_way[transfer] = None
+        now, site = int(self._env.now), self._network.site_of(transfer.vehicle, transfer.peer)
+        self._move(transfer, site, now)
+        self._set_alarm(now)
 
     def cancel(self, transfer: Transfer) -> None:
-        if (slot := transfer.slot) is not None:
-            self._touched.add(int(self.site[slot]))
-            self._settle(np.array([slot]))
-            self._release(slot)
-            self._set_alarm(int(self._env.now))
+        if transfer in self.under_way:
+            now = int(self._env.now)
+            self._release(transfer, now)
+            self._set_alarm(now)
+
+    def is_stalled(self, transfer: Transfer) -> bool:
+        return transfer.site == NO_SITE and transfer in self.under_way
 
     def usage(self, transfer: Transfer) -> Usage:
         """Up to now. Asking changes nothing."""
-        if (slot := transfer.slot) is None:
-            return transfer.usage
-        site, unsettled_s = self.site[slot], (self._env.now - self.since[slot]) / TICKS_PER_S
-        moved_bits = self.moved_bits[slot] + min(self.rate_bps[slot] * unsettled_s, self.left_bits[slot])
-        metered_bits = self.metered_bits[slot] + self._metered[site] * (moved_bits - self.booked_bits[slot])
-        waited_s = unsettled_s * (site == NO_SITE)
+        bits, energy_j, waited = 0.0, 0.0, 0
+        if queue := transfer.queue:
+            left_bits = transfer.left_bits - transfer.rate_bps * (self._env.now - queue.settled) / TICKS_PER_S
+            bits, energy_j = transfer.left_bits_then - max(0.0, left_bits), self._energy_j(transfer, int(self._env.now))
+        elif self.is_stalled(transfer):
+            waited = int(self._env.now) - transfer.since
         return Usage(
-            round(moved_bits / 8),
-            round(metered_bits / 8),
-            float(self.energy_j[slot] + self.power_w[slot] * unsettled_s),
-            float(self.parked_ticks[slot] / TICKS_PER_S + waited_s * self._parked[slot]),
-            float(self.uncovered_ticks[slot] / TICKS_PER_S + waited_s * ~self._parked[slot]),
+            round((transfer.moved_bits + bits) / 8),
+            round((transfer.metered_bits + bits * self._metered[transfer.site]) / 8),
+            transfer.energy_j + energy_j,
+            (transfer.parked_ticks + waited * transfer.parked) / TICKS_PER_S,
+            (transfer.uncovered_ticks + waited * (not transfer.parked)) / TICKS_PER_S,
         )
-
-    def is_stalled(self, transfer: Transfer) -> bool:
-        return transfer.slot is not None and self.site[transfer.slot] == NO_SITE
 
     @property
     def site_bytes(self) -> np.ndarray:
         """Downloaded and uploaded through each site, by transfers that have left it."""
-        return np.rint(self._site_bits[: self._network.v2v_site] / 8).astype(np.int64)
+        bits = [[self._site_bits[site, upward] for upward in (False, True)] for site in range(len(self._links))]
+        return np.rint(np.reshape(bits, (-1, 2)) / 8).astype(np.int64)
 
-    def follow_vehicles(self) -> None:
+    def follow_vehicles(self, next_step: int) -> None:
         """Take up the sites and rates of the step that the network has just been moved to."""
-        if self._transfers:
-            slots = np.flatnonzero(self.site != _FREE)
-            self._settle(slots)
-            self._attach(slots)
-            self._share(slots)
+        now, network, self._next_step = int(self._env.now), self._network, next_step
+        sites = network.site_list
+        for transfer in self.under_way:
+            site = (
+                sites[transfer.vehicle]
+                if transfer.peer == NO_PEER
+                else network.site_of(transfer.vehicle, transfer.peer)
+            )
+            if site != transfer.site:
+                self._leave(transfer, now)
+                self._move(transfer, site, now)
+            elif site == NO_SITE and transfer.parked != self._is_parked(transfer):
+                self._leave(transfer, now)
+                transfer.parked = not transfer.parked
+        self._touched = {queue: None for queue in self._queues.values() if queue.flows}
+        self._share(now)
+        self._set_alarm(now)
 
-    def _on_alarm(self, _: simpy.Event) -> None:
-        now = int(self._env.now)
-        if now != self._alarm_at:
-            return  # an alarm that was overtaken
-        self._alarm_at = NEVER
-        due = (self.due <= now).nonzero()[0]
-        touched = np.zeros(len(self._metered) + 1, bool)  # two spare entries at the end, for NO_SITE and _FREE
-        touched[[*self._touched, *self.site[due].tolist()]] = True
-        self._touched.clear()
-        if self._network.settings.server_mbps is not None:
-            touched[:] = True
-        touched[_FREE] = False
-        slots = touched[self.site].nonzero()[0]
-        self._settle(slots)
-        for slot in due.tolist():
-            site = self.site[slot]
-            if site == NO_SITE:
-                self._release(slot).done.succeed(False)
-            elif self.rate_bps[slot] > 0:
-                self.moved_bits[slot] += self.left_bits[slot]  # what rounding left over
-                self.left_bits[slot] = 0
-                done = self._release(slot).done
-                self._env.timeout(int(self._latency[site])).callbacks.append(lambda _, done=done: done.succeed(True))  # type: ignore[misc]
-        self._share(slots[self.site[slots] != _FREE])
+    def _is_parked(self, transfer: Transfer) -> bool:
+        driving = self._world.driving
+        on_the_road = driving[transfer.vehicle] and (transfer.peer == NO_PEER or driving[transfer.peer])
+        return not (on_the_road or self._network.settings.when_parked)
 
-    def _settle(self, slots: np.ndarray) -> None:
-        now = int(self._env.now)
-        elapsed = now - self.since[slots]
-        elapsed_s = elapsed / TICKS_PER_S
-        bits = np.minimum(self.rate_bps[slots] * elapsed_s, self.left_bits[slots])
-        self.left_bits[slots] -= bits
-        self.moved_bits[slots] += bits
-        self.energy_j[slots] += self.power_w[slots] * elapsed_s
-        self.since[slots] = now
-        if (stalled := self.site[slots] == NO_SITE).any():
-            self.parked_ticks[slots] += elapsed * (stalled & self._parked[slots])
-            self.uncovered_ticks[slots] += elapsed * (stalled & ~self._parked[slots])
+    def _energy_j(self, transfer: Transfer, now: int) -> float:
+        costs = self._costs[transfer.site]
+        return (costs.send_w if transfer.upward else costs.receive_w) * (now - transfer.since) / TICKS_PER_S
 
-    def _attach(self, slots: np.ndarray) -> None:
-        now, network = int(self._env.now), self._network
-        vehicles = self.vehicle[slots]
-        self._parked[slots] = ~self._world.driving[vehicles] & (not network.settings.when_parked)
-        sites = network.sites_of(vehicles, self.peer[slots])
-        moved = sites != self.site[slots]
-        if not moved.any():
+    def _leave(self, transfer: Transfer, now: int) -> None:
+        """Close the books on the transfer's present state."""
+        if queue := transfer.queue:
+            queue.settle(now)
+            queue.flows.remove(transfer)
+            self._touched[queue] = None
+            transfer.left_bits = max(0.0, transfer.left_bits)
+            bits = transfer.left_bits_then - transfer.left_bits
+            self._site_bits[transfer.site, transfer.upward] += bits
+            transfer.moved_bits += bits
+            transfer.metered_bits += bits * self._metered[transfer.site]
+            transfer.energy_j += self._energy_j(transfer, now)
+            transfer.queue, transfer.rate_bps = None, 0.0
+        elif transfer.site == NO_SITE and transfer.parked:
+            transfer.parked_ticks += now - transfer.since
+        elif transfer.site == NO_SITE:
+            transfer.uncovered_ticks += now - transfer.since
+        transfer.since = now
+
+    def _move(self, transfer: Transfer, site: int, now: int) -> None:
+        before, transfer.site = transfer.site, site
+        transfer.epoch += 1
+        if site == NO_SITE:
+            transfer.parked = self._is_parked(transfer)
+            if self._network.settings.on_outage == "restart":
+                transfer.left_bits = transfer.size_bits
+            self._at(now + self._give_up, self._on_give_up, transfer)
             return
-        slots, sites, vehicles = slots[moved], sites[moved], vehicles[moved]
-        before = self.site[slots]
-        if self.moved_bits[slots].any():
-            self._book(slots)
-        lost = slots[sites == NO_SITE]
-        self.lost_at[lost] = now
-        if network.settings.on_outage == "restart":
-            self.left_bits[lost] = self.size_bits[lost]
-        usable = np.rint(network.usable_from_s[vehicles] * TICKS_PER_S).astype(np.int64) * (sites != network.v2v_site)
-        same_link = self._link[sites] == self._link[before]  # a handover keeps the connection
-        self.ready[slots] = np.where(
-            same_link, np.maximum(usable, self.ready[slots]), np.maximum(usable, now) + self._startup[sites]
+        usable = (
+            now if transfer.peer != NO_PEER else max(now, ticks(self._network.usable_from_s.item(transfer.vehicle)))
         )
-        self.site[slots] = sites
+        is_handover = before != NO_SITE and self._costs[before] is self._costs[site]  # which keeps the connection
+        transfer.ready = max(usable, transfer.ready) if is_handover else usable + self._startups[site]
+        if transfer.ready > now:
+            self._at(transfer.ready, self._on_ready, transfer)
+        else:
+            self._on_ready(transfer, now)
 
-    def _share(self, slots: np.ndarray) -> None:
-        now = int(self._env.now)
-        sites, ready = self.site[slots], self.ready[slots]
-        self.rate_bps[slots] = self.power_w[slots] = 0
-        self.due[slots] = np.where(
-            sites == NO_SITE, self.lost_at[slots] + self._give_up, np.where(ready > now, ready, NEVER)
-        )
-        if len(flowing := slots[(sites != NO_SITE) & (ready <= now)]):
-            sites, upward = self.site[flowing], self.upward[flowing]
-            rates_bps = self._network.rates_bps(sites, self.vehicle[flowing], self.peer[flowing], upward)
-            self.rate_bps[flowing] = rates_bps
-            self.power_w[flowing] = self._watts[sites, upward.view(np.int8)] * (rates_bps > 0)
-            # Rounded up, so a sliver always finishes; less a hair, so float error adds no tick.
-            needed = np.ceil(self.left_bits[flowing] * TICKS_PER_S / np.maximum(rates_bps, 1e-9) - 1e-6)
-            self.due[flowing] = np.where(rates_bps > 0, now + np.minimum(needed, NEVER // 2).astype(np.int64), NEVER)
-        self._set_alarm(int(self.due.min()))
+    def _release(self, transfer: Transfer, now: int) -> None:
+        self._leave(transfer, now)
+        transfer.epoch += 1
+        del self.under_way[transfer]
 
-    def _book(self, slots: np.ndarray) -> None:
-        bits, sites = self.moved_bits[slots] - self.booked_bits[slots], self.site[slots]
-        np.add.at(self._site_bits, (sites, self.upward[slots].view(np.int8)), bits)
-        self.metered_bits[slots] += bits * self._metered[sites]
-        self.booked_bits[slots] = self.moved_bits[slots]
+    def _on_ready(self, transfer: Transfer, now: int) -> None:
+        site = transfer.site
+        key = (site, self._links[site].queue_of(transfer) if transfer.peer == NO_PEER else None)
+        queue = self._queues.get(key) or self._queues.setdefault(key, _Queue(site))
+        queue.settle(now)
+        queue.flows.append(transfer)
+        self._touched[queue] = None
+        transfer.queue, transfer.since, transfer.left_bits_then = queue, now, transfer.left_bits
 
-    def _release(self, slot: int) -> Transfer:
-        transfer = self._transfers.pop(slot)
-        transfer.usage, transfer.slot = self.usage(transfer), None
-        self._site_bits[self.site[slot], int(self.upward[slot])] += self.moved_bits[slot] - self.booked_bits[slot]
-        self.site[slot], self.due[slot], self.rate_bps[slot] = _FREE, NEVER, 0
-        self._free.append(slot)
-        return transfer
+    def _on_give_up(self, transfer: Transfer, now: int) -> None:
+        self._release(transfer, now)
+        transfer.done.succeed(False)
 
-    def _set_alarm(self, tick: int) -> None:
-        if tick < self._alarm_at:
-            self._alarm_at = max(tick, int(self._env.now))
+    def _on_due(self, queue: _Queue, now: int) -> None:
+        queue.settle(now)
+        self._touched[queue] = None
+        for flow in [flow for flow in queue.flows if flow.left_bits <= _SLIVER_BITS]:
+            flow.left_bits = 0.0
+            self._release(flow, now)
+            arrival = self._env.timeout(ticks(self._costs[flow.site].latency_s), flow)
+            arrival.callbacks.append(lambda event: event.value.done.succeed(True))
+
+    def _share(self, now: int) -> None:
+        network, queues = self._network, list(self._touched)
+        self._touched.clear()
+        if (server_mbps := network.settings.server_mbps) is not None and queues:
+            queues = list(dict.fromkeys([*queues, *(queue for queue in self._queues.values() if queue.flows)]))
+        for queue in queues:
+            queue.epoch += 1
+            if queue.flows:
+                queue.settle(now)
+                for flow, rate_bps in zip(queue.flows, network.share(queue.site, queue.flows), strict=False):
+                    flow.rate_bps = rate_bps
+        if server_mbps is not None and queues:
+            for upward in (False, True):
+                flows = [
+                    flow for flow in self.under_way if flow.queue and flow.upward == upward and flow.peer == NO_PEER
+                ]
+                for flow, rate_bps in zip(
+                    flows, fair_shares([f.rate_bps for f in flows], server_mbps * 1e6), strict=True
+                ):
+                    flow.rate_bps = rate_bps
+        for queue in queues:
+            first_s = min(
+                [(flow.left_bits - _SLIVER_BITS / 2) / flow.rate_bps for flow in queue.flows if flow.rate_bps],
+                default=inf,
+            )
+            if (needed := first_s * TICKS_PER_S) <= self._next_step - now:  # else the step shares anew
+                self._at(now + max(0, ceil(needed)), self._on_due, queue)
+
+    def _at(self, tick: int, action: Callable[[Any, int], None], subject: Transfer | _Queue) -> None:
+        heappush(self._timers, (tick, next(self._order), action, subject, subject.epoch))
+
+    def _set_alarm(self, now: int) -> None:
+        """One SimPy event stands for all the timers."""
+        timers = self._timers
+        while timers and timers[0][3].epoch != timers[0][4]:
+            heappop(timers)
+        if (tick := now if self._touched else timers[0][0] if timers else NEVER) < self._alarm_at:
+            self._alarm_at = tick
             At(self._env, tick, Turn.TRANSFERS).callbacks.append(self._on_alarm)
 
-    def _grow(self) -> None:
-        before = len(self.site)
-        for name in (*_INTEGERS, *_FLOATS, "upward", "_parked"):
-            setattr(self, name, np.pad(getattr(self, name), (0, max(16, before))))
-        self.site[before:], self.due[before:] = _FREE, NEVER
-        self._free += reversed(range(before, len(self.site)))
+    def _on_alarm(self, _: simpy.Event) -> None:
+        now, timers = int(self._env.now), self._timers
+        if now != self._alarm_at:
+            return  # it was overtaken
+        self._alarm_at = NEVER
+        while timers and timers[0][0] <= now:
+            _tick, _order, action, subject, epoch = heappop(timers)
+            if subject.epoch == epoch:
+                action(subject, now)
+        self._share(now)
+        self._set_alarm(now)

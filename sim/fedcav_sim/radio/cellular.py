@@ -1,9 +1,12 @@
 """LTE and 5G NR cells: attenuated Shannon rates on resource blocks that the transfers of a cell share."""
 
+from collections.abc import Sequence
+from math import log2
+
 import numpy as np
 
 from fedcav_sim.radio.coverage import Coverage, serving
-from fedcav_sim.radio.link import NO_SITE, Link, fair_shares, linear, noise_mw
+from fedcav_sim.radio.link import NO_SITE, Flow, Link, fair_shares, linear, noise_mw
 from fedcav_sim.radio.settings import CellSettings
 from fedcav_sim.radio.sites import find_sites
 from fedcav_sim.radio.terrain import Scene, Terrain
@@ -27,15 +30,17 @@ def uplink_sinr(settings: CellSettings, gain: np.ndarray, neighbour_load: np.nda
     return np.array([full, np.minimum(full, allowed)])
 
 
-def uplink_bps(
-    settings: CellSettings, sinr: np.ndarray, free_blocks: np.ndarray | float, groups: np.ndarray
-) -> np.ndarray:
-    """A vehicle spreads its power over its blocks, so a far one takes only as many as keep it above the floor."""
-    full, allowed = sinr
-    blocks = fair_shares(groups, full * (allowed >= _FLOOR) / _FLOOR, free_blocks)
-    per_block = np.minimum(full / np.maximum(blocks, 1), allowed)
-    efficiency = np.minimum(_UP_ATTENUATION * np.log2(1 + per_block), settings.up_cap_bps_hz)
-    return blocks * efficiency * (settings.block_hz * settings.up_share)
+def uplink_bps(settings: CellSettings, sinrs: Sequence[Sequence[float]], free_blocks: float) -> list[float]:
+    """The rates of vehicles that upload to one cell, given each one's pair from `uplink_sinr`.
+
+    A vehicle spreads its power over its blocks, so a far one takes only as many as keep it above the floor.
+    """
+    blocks = fair_shares([full / _FLOOR if allowed >= _FLOOR else 0 for full, allowed in sinrs], free_blocks)
+    block_hz, cap = settings.block_hz * settings.up_share, settings.up_cap_bps_hz
+    return [
+        count * block_hz * min(_UP_ATTENUATION * log2(1 + min(full / max(count, 1), allowed)), cap)
+        for count, (full, allowed) in zip(blocks, sinrs, strict=True)
+    ]
 
 
 def downlink_bps_per_block(settings: CellSettings, sinr: np.ndarray) -> np.ndarray:
@@ -56,11 +61,6 @@ class Cellular(Link):
         self._down_noise = noise_mw(settings.block_hz, settings.vehicle_noise_figure_db) / block_mw
         self._least_gain = _FLOOR / float(uplink_sinr(settings, np.array(1.0), 0)[0])
 
-    def seat(self, vehicles: int) -> None:
-        super().seat(vehicles)
-        self._up_sinr = np.zeros((2, vehicles))
-        self._down_bps_per_block, self._free_blocks = np.zeros((2, vehicles))
-
     def update(self, scene: Scene) -> None:
         settings, vehicles = self._settings, scene.listening
         near, gains = self._coverage.at(scene.traffic_places, scene.time_s)
@@ -80,14 +80,13 @@ class Cellular(Link):
         self.site.fill(NO_SITE)
         self.site[vehicles[works]] = site[works]
         self.usable_from_s[vehicles[(site != before) & (before != NO_SITE)]] = scene.time_s + settings.handover_s
-        self._up_sinr[:, vehicles], self._down_bps_per_block[vehicles] = up, down
-        self._free_blocks[vehicles] = settings.blocks * (1 - load[site])
+        self._free_blocks = (settings.blocks * (1 - load)).tolist()
+        self._up_sinrs = self.by_vehicle(vehicles, up.T)
+        self._down_bps = self.by_vehicle(vehicles, down * settings.blocks * (1 - load[site])).tolist()
 
-    def share(self, vehicles: np.ndarray, upward: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        free_blocks = self._free_blocks[vehicles]
-        downloads = np.maximum(np.bincount(groups, ~upward)[groups], 1)
-        rates_bps = self._down_bps_per_block[vehicles] * free_blocks / downloads
-        rates_bps[upward] = uplink_bps(
-            self._settings, self._up_sinr[:, vehicles[upward]], free_blocks[upward], groups[upward]
-        )
-        return rates_bps
+    def share(self, flows: Sequence[Flow]) -> list[float]:
+        if flows[0].upward:
+            sinrs = [self._up_sinrs[flow.vehicle].tolist() for flow in flows]
+            return uplink_bps(self._settings, sinrs, self._free_blocks[self.site[flows[0].vehicle]])
+        alone_bps, part = self._down_bps, 1 / len(flows)
+        return [alone_bps[flow.vehicle] * part for flow in flows]

@@ -77,5 +77,6 @@ class Channel:
             * (1 - np.minimum(beaconing_vehicles * self._beacon_share, self._settings.max_beacon_share))
         )
 
-    def turn_s(self, stations: np.ndarray, rate_steps: np.ndarray) -> np.ndarray:
-        return self._costs_s[np.minimum(stations, _MOST_STATIONS).astype(np.intp), rate_steps]
+    def turn_s(self, stations: int) -> list[float]:
+        """The channel time that one packet takes at each rate step, when this many stations contend."""
+        return self._costs_s[min(stations, _MOST_STATIONS)].tolist()

@@ -1,6 +1,8 @@
 """The interface of a link between vehicles and the server, and the arithmetic that links have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -8,7 +10,29 @@ from fedcav_sim.radio.settings import LinkSettings
 from fedcav_sim.radio.sites import Sites
 from fedcav_sim.radio.terrain import Scene
 
-NO_SITE = -1
+NO_SITE = NO_PEER = -1
+
+
+class Flow(Protocol):
+    """What a link needs to know of a transfer."""
+
+    @property
+    def vehicle(self) -> int: ...
+
+    @property
+    def upward(self) -> bool: ...
+
+    @property
+    def peer(self) -> int:
+        """The receiver, if that is another vehicle."""
+
+
+class Probe(NamedTuple):
+    """A transfer that is only imagined."""
+
+    vehicle: int
+    upward: bool
+    peer: int = NO_PEER
 
 
 class Link(ABC):
@@ -20,7 +44,7 @@ class Link(ABC):
         self.name, self.costs, self.sites = name, settings, sites
 
     def seat(self, vehicles: int) -> None:
-        """Start afresh with a fleet of this size. All that is kept per vehicle is made here."""
+        """Start afresh with a fleet of this size."""
         self.site = np.full(vehicles, NO_SITE)
         """The site that serves each vehicle."""
         self.usable_from_s = np.zeros(vehicles)
@@ -31,8 +55,18 @@ class Link(ABC):
         """Set `site`, `usable_from_s` and whatever `share` needs, for this step."""
 
     @abstractmethod
-    def share(self, vehicles: np.ndarray, upward: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        """The rate in bit/s of each of these transfers, when those of one group compete. A group is on one site."""
+    def share(self, flows: Sequence[Flow]) -> list[float]:
+        """The rate in bit/s of each transfer of one queue."""
+
+    def by_vehicle(self, vehicles: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The `values` of some vehicles, among zeros for the rest."""
+        spread = np.zeros((len(self.site), *values.shape[1:]), values.dtype)
+        spread[vehicles] = values
+        return spread
+
+    def queue_of(self, flow: Flow) -> Hashable:
+        """Transfers on one site compete when this is the same for them. By default each direction is a queue."""
+        return flow.upward
 
 
 def noise_mw(bandwidth_hz: float, noise_figure_db: float) -> float:
@@ -43,14 +77,10 @@ def linear(decibels: float) -> float:
     return 10 ** (decibels / 10)
 
 
-def fair_shares(groups: np.ndarray, wants: np.ndarray, capacity: np.ndarray | float) -> np.ndarray:
-    """Max-min fair shares of each group's capacity: none gets more than it wants, and the others split the rest."""
-    if not len(groups):
-        return wants
-    shares = capacity / np.bincount(groups)[groups]
-    content = np.zeros(len(groups), bool)
-    while (newly := (wants < shares) & ~content).any():
-        content |= newly
-        left = capacity - np.bincount(groups, np.where(content, wants, 0))[groups]
-        shares = left / np.maximum(np.bincount(groups, ~content)[groups], 1)
-    return np.where(content, wants, shares)
+def fair_shares(wants: list[float], capacity: float) -> list[float]:
+    """Max-min fair shares: none gets more than it wants, and the others split the rest equally."""
+    for waiting, want in zip(range(len(wants), 0, -1), sorted(wants), strict=True):
+        if want >= (level := capacity / waiting):
+            return [want if want < level else level for want in wants]
+        capacity -= want
+    return wants

@@ -1,7 +1,7 @@
 """Rates that the user brings: a constant, a time series, or a map made from a drive test."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from fedcav.errors import InputError, read_text
 from fedcav.seeds import stream
-from fedcav_sim.radio.link import NO_SITE, Link
+from fedcav_sim.radio.link import NO_SITE, Flow, Link
 from fedcav_sim.radio.settings import MeasuredSettings
 from fedcav_sim.radio.sites import Sites, table_positions_m
 from fedcav_sim.radio.terrain import Scene, Terrain
@@ -44,18 +44,16 @@ class Measured(Link):
         self._shared = settings.shared
         self._sources = [_source(given, settings, terrain) for given in (settings.down or settings.up, settings.up)]
 
-    def seat(self, vehicles: int) -> None:
-        super().seat(vehicles)
-        self._rates_bps = np.zeros((2, vehicles))
-
     def update(self, scene: Scene) -> None:
-        self._rates_bps.fill(0)
-        self._rates_bps[:, scene.listening] = [source(scene) for source in self._sources]
-        self.site = np.where(self._rates_bps.any(axis=0), 0, NO_SITE)
+        rates_bps = self.by_vehicle(scene.listening, np.column_stack([source(scene) for source in self._sources]))
+        self.site = np.where(rates_bps.any(axis=1), 0, NO_SITE)
+        self._rates_bps = rates_bps.T.tolist()
 
-    def share(self, vehicles: np.ndarray, upward: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        queues = 2 * (groups if self._shared else vehicles) + upward
-        return self._rates_bps[upward.astype(np.intp), vehicles] / np.bincount(queues)[queues]
+    def queue_of(self, flow: Flow) -> Hashable:
+        return flow.upward, None if self._shared else flow.vehicle
+
+    def share(self, flows: Sequence[Flow]) -> list[float]:
+        return [self._rates_bps[flow.upward][flow.vehicle] / len(flows) for flow in flows]
 
 
 def _source(given: float | Path, settings: MeasuredSettings, terrain: Terrain) -> RateSource:

@@ -13,6 +13,7 @@ from fedcav_sim.traffic.streets import Streets
 from fedcav_sim.traffic.trace import Trace, positions_m
 
 _SQUARE_M = 2.0
+_SHORTCUTS = 1_000_003
 _HALF_RANGE = 1 << 30
 
 
@@ -21,22 +22,30 @@ class Places:
 
     def __init__(self) -> None:
         self.centres_m = np.empty((0, 2))
-        self._keys = np.array([np.iinfo(np.int64).max])
-        self._numbers = np.array([-1])
+        self._keys = np.array([np.iinfo(np.int64).max])  # by number, and one that matches nothing
+        self._order = np.array([0])
+        self._shortcuts = np.full(_SHORTCUTS, -1, np.int32)  # a hash table that keeps one square per slot
 
     def of(self, points_m: np.ndarray) -> np.ndarray:
         squares = np.floor(points_m / _SQUARE_M).astype(np.int64) + _HALF_RANGE
         keys = squares[:, 0] << 31 | squares[:, 1]
-        found = self._keys.searchsorted(keys)
-        if (unknown := self._keys[found] != keys).any():
-            new = np.unique(keys[unknown])
-            where = self._keys.searchsorted(new)
-            self._keys = np.insert(self._keys, where, new)
-            self._numbers = np.insert(self._numbers, where, len(self.centres_m) + np.arange(len(new)))
+        numbers = self._shortcuts[keys % _SHORTCUTS]
+        missed = (self._keys[numbers] != keys).nonzero()[0]
+        numbers[missed] = self._search(keys[missed])
+        return numbers
+
+    def _search(self, keys: np.ndarray) -> np.ndarray:
+        numbers = self._order[self._keys.searchsorted(keys, sorter=self._order)]
+        if (unknown := self._keys[numbers] != keys).any():
+            new, position = np.unique(keys[unknown], return_inverse=True)
+            fresh = len(self.centres_m) + np.arange(len(new))
+            numbers[unknown], self._shortcuts[new % _SHORTCUTS] = fresh[position], fresh
+            where = self._keys.searchsorted(new, sorter=self._order)
+            self._order = np.append(np.insert(self._order[:-1], where, fresh), fresh[-1] + 1)
+            self._keys = np.concatenate([self._keys[:-1], new, self._keys[-1:]])
             centres_m = (np.column_stack(np.divmod(new, 1 << 31)) - _HALF_RANGE + 0.5) * _SQUARE_M
             self.centres_m = np.concatenate([self.centres_m, centres_m])
-            found = self._keys.searchsorted(keys)
-        return self._numbers[found]
+        return numbers
 
 
 class Terrain:

@@ -1,11 +1,14 @@
 """802.11p between two vehicles. A transfer takes turns with each that has an end in range of one of its own."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from fedcav_sim.radio import pathloss
 from fedcav_sim.radio.dot11 import PHYS, Channel
+from fedcav_sim.radio.link import Flow
 from fedcav_sim.radio.settings import V2vSettings
 from fedcav_sim.radio.terrain import Scene, Terrain
 
@@ -56,12 +59,14 @@ class V2v:
             loss_db += np.where(in_sight, clear, blocked)
         return loss_db
 
-    def share(self, scene: Scene, senders: np.ndarray, receivers: np.ndarray) -> np.ndarray:
+    def share(self, scene: Scene, flows: Sequence[Flow]) -> list[float]:
         """The rate in bit/s of each of these transfers, all of which have a link."""
+        senders, receivers = np.array([(flow.vehicle, flow.peer) for flow in flows]).T
         ends_m = scene.fleet_m[np.concatenate([senders, receivers])]
         rivals = (cdist(ends_m, ends_m) <= self._settings.range_m).reshape(2, len(senders), 2, -1).any(axis=(0, 2))
-        turns_s = self._channel.turn_s(rivals.sum(axis=1)[:, None], self.rate_steps(scene, senders, receivers))
+        turns_s = np.array([self._channel.turn_s(stations) for stations in rivals.sum(axis=1)])
+        turns_s = turns_s[:, self.rate_steps(scene, senders, receivers)]
         beaconing = KDTree(scene.traffic_m).query_ball_point(
             scene.fleet_m[senders], self._settings.range_m, return_length=True
         )
-        return self._channel.bits_per_turn(beaconing) / (turns_s * rivals).sum(axis=1)
+        return (self._channel.bits_per_turn(beaconing) / (turns_s * rivals).sum(axis=1)).tolist()

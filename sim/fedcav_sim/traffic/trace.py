@@ -21,7 +21,7 @@ TRIP = np.dtype(
         ("to_m", "f8", 2),
     ]
 )
-_ROWS_AT_ONCE = 1 << 20
+_ROWS_AT_ONCE = 1 << 17
 
 
 @dataclass
