@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that help and mistakes come back at once."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -129,6 +130,7 @@ def list_() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # a timeline makes millions of short-lived objects, and few cycles
     try:
         app()
     except FedcavError as error:

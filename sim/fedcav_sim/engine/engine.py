@@ -135,7 +135,8 @@ class Engine:
             able &= self.world.driving
         elif self.network:
             able &= self.network.site != NO_SITE
-        if not (vehicles := [vehicle for vehicle in able.nonzero()[0].tolist() if vehicle not in exclude]):
+        able[list(exclude)] = False
+        if not (vehicles := able.nonzero()[0].tolist()):
             return []
         count = min(count or len(vehicles), len(vehicles))
         chosen = [

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from heapq import heappop, heappush
 from itertools import count
-from math import ceil, inf
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -237,28 +237,21 @@ class Transfers:
         self._touched.clear()
         if (server_mbps := network.settings.server_mbps) is not None and queues:
             queues = list(dict.fromkeys([*queues, *(queue for queue in self._queues.values() if queue.flows)]))
-        for queue in queues:
-            queue.epoch += 1
-            if queue.flows:
-                queue.settle(now)
-                for flow, rate_bps in zip(queue.flows, network.share(queue.site, queue.flows), strict=False):
-                    flow.rate_bps = rate_bps
-        if server_mbps is not None and queues:
-            for upward in (False, True):
-                flows = [
-                    flow for flow in self.under_way if flow.queue and flow.upward == upward and flow.peer == NO_PEER
-                ]
-                for flow, rate_bps in zip(
-                    flows, fair_shares([f.rate_bps for f in flows], server_mbps * 1e6), strict=True
-                ):
-                    flow.rate_bps = rate_bps
-        for queue in queues:
-            first_s = min(
-                [(flow.left_bits - _SLIVER_BITS / 2) / flow.rate_bps for flow in queue.flows if flow.rate_bps],
-                default=inf,
-            )
-            if (needed := first_s * TICKS_PER_S) <= self._next_step - now:  # else the step shares anew
-                self._at(now + max(0, ceil(needed)), self._on_due, queue)
+        queues = [queue for queue in queues if queue.flows]
+        rates_bps = [network.share(queue.site, queue.flows) for queue in queues]
+        if server_mbps is not None:
+            _limit_at_the_server(queues, rates_bps, server_mbps * 1e6)
+        horizon_s = (self._next_step - now + 1) / TICKS_PER_S  # anything later is shared anew at that step
+        for queue, shares_bps in zip(queues, rates_bps, strict=True):
+            elapsed_s, first_s = (now - queue.settled) / TICKS_PER_S, horizon_s
+            queue.settled, queue.epoch = now, queue.epoch + 1
+            for flow, rate_bps in zip(queue.flows, shares_bps, strict=True):
+                flow.left_bits = left_bits = flow.left_bits - flow.rate_bps * elapsed_s
+                flow.rate_bps = rate_bps
+                if left_bits < rate_bps * first_s:
+                    first_s = (left_bits - _SLIVER_BITS / 2) / rate_bps if rate_bps else 0
+            if first_s < horizon_s:
+                self._at(now + max(0, ceil(first_s * TICKS_PER_S)), self._on_due, queue)
 
     def _at(self, tick: int, action: Callable[[Any, int], None], subject: Transfer | _Queue) -> None:
         heappush(self._timers, (tick, next(self._order), action, subject, subject.epoch))
@@ -283,3 +276,16 @@ class Transfers:
                 action(subject, now)
         self._share(now)
         self._set_alarm(now)
+
+
+def _limit_at_the_server(queues: list[_Queue], rates_bps: list[list[float]], limit_bps: float) -> None:
+    for upward in (False, True):
+        going = [
+            (shares_bps, index)
+            for queue, shares_bps in zip(queues, rates_bps, strict=True)
+            for index, flow in enumerate(queue.flows)
+            if flow.upward == upward and flow.peer == NO_PEER
+        ]
+        limited_bps = fair_shares([shares_bps[index] for shares_bps, index in going], limit_bps)
+        for (shares_bps, index), rate_bps in zip(going, limited_bps, strict=True):
+            shares_bps[index] = rate_bps

@@ -63,19 +63,18 @@ class Cellular(Link):
 
     def update(self, scene: Scene) -> None:
         settings, vehicles = self._settings, scene.listening
-        near, gains = self._coverage.at(scene.traffic_places, scene.time_s)
-        strongest = np.arange(len(near)), gains.argmax(axis=1)
-        users = np.bincount(near[strongest], gains[strongest] >= self._least_gain, len(self.sites.names))
+        site, gain = self._coverage.strongest(scene.traffic_places, scene.time_s)
+        users = np.bincount(site, gain >= self._least_gain, len(self.sites.names))
         most = min(settings.max_load, 1 - settings.slice_share)
         load = np.minimum(settings.base_load + settings.load_per_vehicle * users, most)
 
         near, gains = self._coverage.at(scene.listening_places, scene.time_s)
         before = self.site[vehicles]
         site, gain = serving(near, gains, before, settings.hysteresis_db, self._least_gain)
-        others = np.where(near == site[:, None], 0, gains)
-        interference = np.einsum("ij,ij->i", others, load[near])
+        others = gains * (near != site[:, None])
+        interference = np.einsum("ij,ij->i", others, load.astype(np.float32).take(near))
         down = downlink_bps_per_block(settings, gain / (interference + self._down_noise))
-        up = uplink_sinr(settings, gain.astype(float), interference / np.maximum(others.sum(axis=1), 1e-37))
+        up = uplink_sinr(settings, gain.astype(float), interference / np.maximum(np.einsum("ij->i", others), 1e-37))
         works = (down > 0) & (up[1] >= _FLOOR)
         self.site.fill(NO_SITE)
         self.site[vehicles[works]] = site[works]

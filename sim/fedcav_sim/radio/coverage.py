@@ -33,14 +33,28 @@ class Coverage:
 
     def at(self, places: np.ndarray, time_s: float) -> tuple[np.ndarray, np.ndarray]:
         """Each place's nearest sites and their linear power gains, antennas included; 0 for a site that is down."""
+        self._catch_up()
+        near, gains = self._near.take(places, axis=0).astype(np.intp), self._gains.take(places, axis=0)
+        for site in self._down(time_s):
+            gains[near == site] = 0
+        return near, gains
+
+    def strongest(self, places: np.ndarray, time_s: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each place's best site, and its gain."""
+        if self._down(time_s):
+            return serving(*self.at(places, time_s), np.full(len(places), -1), 0, 0)
+        self._catch_up()
+        return self._near[places, 0], self._gains[places, 0]
+
+    def _down(self, time_s: float) -> list[int]:
+        return [site for site, outage in self._outages if outage.holds_at(time_s)]
+
+    def _catch_up(self) -> None:
         while len(self._near) < len(centres_m := self._terrain.places.centres_m):
             near, gains = self.compute(centres_m[len(self._near) :][:_PLACES_AT_ONCE])
-            self._near, self._gains = np.concatenate([self._near, near]), np.concatenate([self._gains, gains])
-        near, gains = self._near.take(places, axis=0).astype(np.intp), self._gains.take(places, axis=0)
-        for site, outage in self._outages:
-            if outage.holds_at(time_s):
-                gains[near == site] = 0
-        return near, gains
+            by_gain = np.argsort(-gains, axis=1, kind="stable")
+            self._near = np.concatenate([self._near, np.take_along_axis(near, by_gain, axis=1)])
+            self._gains = np.concatenate([self._gains, np.take_along_axis(gains, by_gain, axis=1)])
 
     def compute(self, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         settings, field, model = self._settings, self._terrain.field, self._settings.propagation
@@ -78,7 +92,11 @@ def serving(
     near: np.ndarray, gains: np.ndarray, current: np.ndarray, hysteresis_db: float, least_gain: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each vehicle's site and its gain: the `current` one while it works and no other beats it by the hysteresis."""
-    favoured = (near == current[:, None]) & (gains >= least_gain)
-    choice = np.where(favoured, gains * np.float32(10 ** (hysteresis_db / 10)), gains).argmax(axis=1)
-    chosen = np.arange(len(near)), choice
-    return near[chosen], gains[chosen]
+    best = gains.argmax(axis=1)
+    rows = np.arange(0, near.size, near.shape[1])
+    held = rows + (near == current[:, None]).argmax(axis=1)
+    best += rows
+    held_gain = gains.take(held)
+    least = np.maximum(gains.take(best) / 10 ** (hysteresis_db / 10), least_gain)
+    chosen = np.where((near.take(held) == current) & (held_gain >= least), held, best)
+    return near.take(chosen), gains.take(chosen)

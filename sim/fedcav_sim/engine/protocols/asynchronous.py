@@ -18,24 +18,29 @@ class Async(Protocol):
 
     def run(self, engine: Engine) -> Process:
         places = engine.settings.clients_per_round
-        taken: set[int] = set()
+        resting: set[int] = set()
+        taken = 0
         freed = engine.env.event()
 
         def serve(vehicle: int) -> Process:
-            period = engine.wait(engine.settings.period_s)
+            nonlocal taken
+            period_ends_s = engine.time_s + engine.settings.period_s
             attempt = engine.dispatch(vehicle)
             yield attempt.ended
             if attempt.arrived:
                 engine.aggregate([attempt])
-            yield period
-            taken.remove(vehicle)
+            if period_ends_s > engine.time_s:
+                resting.add(vehicle)
+                yield engine.wait(period_ends_s - engine.time_s)
+                resting.remove(vehicle)
+            taken -= 1
             if not freed.triggered:
                 freed.succeed()
 
         while True:
             yield engine.wait(0)
-            for vehicle in engine.select(None if places is None else places - len(taken), exclude=taken):
-                taken.add(vehicle)
+            for vehicle in engine.select(None if places is None else places - taken, exclude=resting):
+                taken += 1
                 engine.env.process(serve(vehicle))
             freed = engine.env.event()
-            yield freed | engine.next_step(expecting=bool(taken))
+            yield freed | engine.next_step(expecting=taken > 0)
