@@ -74,6 +74,8 @@ def parse_yaml(text: str, origin: str) -> tuple[Any, dict[KeyPath, int]]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = "a tab is used as a space; YAML needs spaces" if "'\\t'" in str(error.problem) else error.problem
+        if "\xa0" in "".join(text.split("\n")[max(0, line - 2) : line]):
+            cause = "a no-break space is used as a space; type it again"
         raise InputError(f"{origin}, line {line}: {cause}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{origin}: {error}") from None

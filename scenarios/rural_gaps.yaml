@@ -18,5 +18,5 @@ train:
 federation:
   mode: async
   clients_per_round: 8
-  deadline_s: null
+  deadline_s: 150
   period_s: 120

@@ -7,6 +7,7 @@ fleet:
   size: 40
 network:
   preset: urban
+  policy: rsu_first           # spares metered bytes, but a shared roadside unit is slower than a cell; try `fastest`
 data:
   source: camera              # synthetic frames, drawn from the traffic around each vehicle
 model:

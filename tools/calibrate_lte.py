@@ -3,7 +3,7 @@
     python tools/calibrate_lte.py ul.csv
 
 The file is the uplink data of github.com/BenSliwa/DDS, its runs joined under one header with the columns `run`,
-`operator`, `rsrp_dbm`, `payload_mib` and `throughput_mibps`. Two parameters are fitted: the gain of the sites'
+`unix_s`, `rsrp_dbm`, `payload_mib` and `throughput_mibps`. Two parameters are fitted: the gain of the sites'
 receive antennas, and the power-control target. Everything else is the preset's.
 """
 
@@ -22,22 +22,28 @@ BANDS = ["below -110", "-110 to -100", "-100 to -90", "-90 to -80", "-80 and abo
 PRESET = NetworkSettings.model_validate({"cell": "lte"}).cell
 FITTED = {"combining_gain_db": range(13), "power_control_dbm": range(-96, -73)}
 SPLITS = 20
+TYPICAL_VEHICLES = 30  # in a cell; the measurements include whatever traffic there was
 
 
 def read_uploads(path: Path) -> pd.DataFrame:
-    uploads = pd.read_csv(path).query("payload_mib >= 4")
+    """Three phones, one per operator, rode in each drive. Runs that overlap in time are one drive."""
+    uploads = pd.read_csv(path)
+    runs = uploads.groupby("run")["unix_s"].agg(["min", "max"]).sort_values("min")
+    drives = (runs["min"] > runs["max"].cummax().shift()).cumsum()
+    uploads = uploads.query("payload_mib >= 4")
     return uploads.assign(
         band=pd.cut(uploads["rsrp_dbm"], BAND_EDGES_DBM, right=False, labels=BANDS),
-        drive=uploads["operator"] + uploads["run"].astype(str),
+        drive=uploads["run"].map(drives),
         measured_bps=uploads["throughput_mibps"] * 2**20,
     )
 
 
 def predicted_bps(settings: CellSettings, uploads: pd.DataFrame) -> np.ndarray:
-    """Payload over time, start-up included, for a vehicle alone in a cell at `base_load` among cells as full."""
+    """Payload over time, start-up included, for a vehicle alone in a typically loaded cell among cells as full."""
+    load = settings.base_load + TYPICAL_VEHICLES * settings.load_per_vehicle
     per_subcarrier_dbm = settings.site_power_dbm - 10 * np.log10(12 * settings.blocks)
-    sinr = uplink_sinr(settings, 10 ** ((uploads["rsrp_dbm"].to_numpy() - per_subcarrier_dbm) / 10), settings.base_load)
-    rate_bps = [uplink_bps(settings, [pair], settings.blocks * (1 - settings.base_load))[0] for pair in sinr.T.tolist()]
+    sinr = uplink_sinr(settings, 10 ** ((uploads["rsrp_dbm"].to_numpy() - per_subcarrier_dbm) / 10), load)
+    rate_bps = [uplink_bps(settings, [pair], settings.blocks * (1 - load))[0] for pair in sinr.T.tolist()]
     bits = uploads["payload_mib"].to_numpy() * 8 * 2**20
     return bits / (bits / np.maximum(rate_bps, 1) + settings.startup_s + settings.latency_s)
 
@@ -60,7 +66,7 @@ def cross_validate(uploads: pd.DataFrame) -> tuple[np.ndarray, CellSettings]:
         misses = np.log(band_ratios(predictions_bps[:, rows], uploads[rows]).clip(1e-9))[:, 1:]
         return int((misses**2).sum(axis=1).argmin())
 
-    drives, errors = np.sort(uploads["drive"].unique().astype(str)), []
+    drives, errors = np.sort(uploads["drive"].unique()), []
     for seed in range(SPLITS):
         seen = uploads["drive"].isin(np.random.default_rng(seed).permutation(drives)[: len(drives) // 2]).to_numpy()
         errors.append(band_ratios(predictions_bps[fit(seen), ~seen], uploads[~seen]) - 1)
@@ -70,15 +76,17 @@ def cross_validate(uploads: pd.DataFrame) -> tuple[np.ndarray, CellSettings]:
 def main() -> None:
     uploads = read_uploads(Path(sys.argv[1]))
     errors, best = cross_validate(uploads)
-    print(f"{len(uploads):,} uploads in {uploads['drive'].nunique()} runs.")
+    print(f"{len(uploads):,} uploads in {uploads['drive'].nunique()} drives.")
     print("Fit to all:", *(f"{key}={getattr(best, key)}" for key in FITTED), "\n")
+    misses = np.abs(predicted_bps(PRESET, uploads) / uploads["measured_bps"] - 1)
+    print(f"The preset misses a single upload by {misses.median():.0%} at the median.\n")
     print("| RSRP (dBm) | Uploads | Measured (Mbit/s) | Preset | Held-out error, median | Worst |\n" + "|---" * 6 + "|")
     preset_ratios = band_ratios(predicted_bps(PRESET, uploads), uploads)
-    for band, ratio, misses in zip(BANDS, preset_ratios, np.abs(errors).T, strict=True):
+    for band, ratio, held_out in zip(BANDS, preset_ratios, np.abs(errors).T, strict=True):
         measured = uploads.loc[uploads["band"] == band, "measured_bps"] / 1e6
         print(
             f"| {band} | {len(measured):,} | {measured.median():.1f} | {ratio * measured.median():.1f} "
-            f"| {np.median(misses):.0%} | {misses.max():.0%} |"
+            f"| {np.median(held_out):.0%} | {held_out.max():.0%} |"
         )
 
 

@@ -1,4 +1,4 @@
-"""Run the same 802.11p uploads in ns-3 and here, and compare completion times and wall time.
+"""Run the same 802.11p transfers in ns-3 and here, and compare completion times and wall time.
 
 Needs a C++ compiler and ns-3 (Debian 12: apt-get install g++ libns3-dev libgsl-dev). Then: python tools/compare_ns3.py
 """
@@ -39,16 +39,17 @@ SPEED_MPS = 13.9
 NS3_OWN_MARGIN_DB = 10 * np.log10(2)
 
 
-def senders(count: int, driving: bool) -> np.ndarray:
-    """x, y and speed of each. Standing ones are spread from 60 to 400 m; driving ones pass the unit in a column."""
-    if driving:
-        return np.array([(-250 - 12 * index, 11, SPEED_MPS) for index in range(count)])
-    return np.array([(x_m, 11, 0) for x_m in (np.linspace(60, 400, count) if count > 1 else [230])])
+def senders(count: int, case: str) -> np.ndarray:
+    """x, y, speed and whether it downloads, for each. Standing ones are 60 to 400 m away; the others in a column."""
+    if case == "driving":
+        return np.array([(-250 - 12 * index, 11, SPEED_MPS, 0) for index in range(count)])
+    distances_m = np.linspace(60, 400, count) if count > 1 else [230]
+    return np.array([(x_m, 11, 0, case == "half downloading" and index % 2) for index, x_m in enumerate(distances_m)])
 
 
-def packets(count: int, driving: bool) -> int:
+def packets(count: int, case: str) -> int:
     """A whole model each, or what a column of vehicles can deliver before it has passed."""
-    return min(MODEL_PACKETS, 30_000 // count) if driving else MODEL_PACKETS
+    return min(MODEL_PACKETS, 30_000 // count) if case == "driving" else MODEL_PACKETS
 
 
 def in_ns3(program: Path, poses: np.ndarray, packet_count: int) -> tuple[np.ndarray, float]:
@@ -66,13 +67,13 @@ def in_ns3(program: Path, poses: np.ndarray, packet_count: int) -> tuple[np.ndar
 
 
 def record(poses: np.ndarray, duration_s: int, folder: Path) -> Traffic:
-    rows = [f"{t},v{i:02},{x + speed * t},{y}" for t in range(duration_s) for i, (x, y, speed) in enumerate(poses)]
+    rows = [f"{t},v{i:02},{x + speed * t},{y}" for t in range(duration_s) for i, (x, y, speed, _) in enumerate(poses)]
     (folder / "trace.csv").write_text("\n".join(["time,id,x,y", *rows]))
     return load_traffic(TrafficSettings(source=folder / "trace.csv"), None, 0)
 
 
-def here(traffic: Traffic, packet_count: int) -> tuple[np.ndarray, float]:
-    """Timed from the trace in memory, set-up of the radio included, as ns-3's set-up is."""
+def here(traffic: Traffic, downloads: np.ndarray, packet_count: int) -> tuple[np.ndarray, float]:
+    """Timed from the trace in memory, with the set-up of sites and coverage. The MAC's table is made once a process."""
     started_s, count = time.perf_counter(), len(traffic.trace.trips)
     env, road = (
         simpy.Environment(),
@@ -81,10 +82,11 @@ def here(traffic: Traffic, packet_count: int) -> tuple[np.ndarray, float]:
     air = Air(env, road, Network(Terrain(SETTINGS, traffic.trace, traffic.streets, 0)).for_fleet_of(count))
     env.process(air.drive())
     finished_s = np.full(count, np.nan)
-    uploads = [air.send(vehicle, SERVER, packet_count * PACKET_BYTES).done for vehicle in range(count)]
-    for vehicle, upload in enumerate(uploads):
-        upload.callbacks.append(lambda _, vehicle=vehicle: finished_s.put(vehicle, env.now / TICKS_PER_S))  # type: ignore[misc]
-    env.run(env.all_of(uploads))
+    ends = [(SERVER, vehicle) if downloads[vehicle] else (vehicle, SERVER) for vehicle in range(count)]
+    transfers = [air.send(*pair, packet_count * PACKET_BYTES).done for pair in ends]
+    for vehicle, transfer in enumerate(transfers):
+        transfer.callbacks.append(lambda _, vehicle=vehicle: finished_s.put(vehicle, env.now / TICKS_PER_S))  # type: ignore[misc]
+    env.run(env.all_of(transfers))
     return finished_s, time.perf_counter() - started_s
 
 
@@ -94,20 +96,20 @@ def main() -> None:
         libraries = [f"-lns3-{name}" for name in ("core", "network", "mobility", "propagation", "wifi")]
         source = Path(__file__).with_name("ns3_dot11p.cc")
         subprocess.run(["g++", "-O2", "-std=c++17", source, "-o", program, *libraries], check=True)
-        print("| Senders | Motion | MB | ns-3 (s) | Ours (s) | Median error | ns-3 wall (s) | Ours (ms) | Ratio |")
+        print("| Vehicles | Case | MB | ns-3 (s) | Ours (s) | Median error | ns-3 wall (s) | Ours (ms) | Ratio |")
         print("|---" * 9 + "|")
         errors, walls_s = [], []
-        for driving in (False, True):
-            for count in (1, 5, 20):
-                poses, packet_count = senders(count, driving), packets(count, driving)
+        for case, counts in {"standing": (1, 5, 20), "driving": (1, 5, 20), "half downloading": (6,)}.items():
+            for count in counts:
+                poses, packet_count = senders(count, case), packets(count, case)
                 theirs_s, their_wall_s = in_ns3(program, poses, packet_count)
                 traffic = record(poses, int(1.5 * np.nanmax(theirs_s)) + 5, Path(scratch))
-                runs = [here(traffic, packet_count) for _ in range(5)]
+                runs = [here(traffic, poses[:, 3], packet_count) for _ in range(5)]
                 ours_s, our_wall_s = runs[0][0], float(np.median([wall_s for _, wall_s in runs]))
                 errors.append(np.abs(ours_s / theirs_s - 1))
                 walls_s.append((their_wall_s, our_wall_s))
                 print(
-                    f"| {count} | {'driving' if driving else 'standing'} | {packet_count * PACKET_BYTES / 1e6:.1f} "
+                    f"| {count} | {case} | {packet_count * PACKET_BYTES / 1e6:.1f} "
                     f"| {np.median(theirs_s):.1f} | {np.median(ours_s):.1f} | {np.median(errors[-1]):.1%} "
                     f"| {their_wall_s:.2f} | {our_wall_s * 1000:.1f} | {their_wall_s / our_wall_s:,.0f} |",
                     flush=True,

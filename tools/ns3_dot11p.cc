@@ -1,5 +1,5 @@
-// Vehicles upload to one roadside unit over 802.11p, packet by packet. compare_ns3.py builds and runs this.
-// Input: carrier_hz power_dbm antenna_gain_db noise_figure_db unit_height_m packets senders, then x y speed per sender.
+// Vehicles upload to, or download from, one roadside unit over 802.11p, packet by packet. compare_ns3.py builds and runs this.
+// Input: carrier_hz power_dbm antenna_gain_db noise_figure_db unit_height_m packets senders, then x y speed downloads per vehicle.
 // Output: each sender's completion time in seconds, then the wall time of the simulation.
 
 #include <chrono>
@@ -41,34 +41,46 @@ class RoadLoss : public PropagationLossModel {
 };
 
 NetDeviceContainer devices;
+std::map<Mac48Address, uint32_t> vehicleAt;
+std::vector<double> downloads;
 std::vector<uint32_t> acknowledged;
 std::vector<double> finishedS;
 uint32_t packets, unfinished;
 
-void Send(uint32_t sender) { devices.Get(sender + 1)->Send(Create<Packet>(kPacketBytes), devices.Get(0)->GetAddress(), 0x0800); }
+void Send(uint32_t vehicle) {
+  auto own = devices.Get(vehicle + 1), unit = devices.Get(0);
+  (downloads[vehicle] ? unit : own)->Send(Create<Packet>(kPacketBytes), (downloads[vehicle] ? own : unit)->GetAddress(), 0x0800);
+}
 
-void OnAcknowledged(uint32_t sender, Ptr<const WifiMpdu>) {
-  if (++acknowledged[sender] < packets) {
-    Simulator::ScheduleNow(&Send, sender);
+uint32_t VehicleOf(Ptr<const WifiMpdu> frame) {
+  auto receiver = vehicleAt.find(frame->GetHeader().GetAddr1());
+  return receiver != vehicleAt.end() ? receiver->second : vehicleAt.at(frame->GetHeader().GetAddr2());
+}
+
+void OnAcknowledged(Ptr<const WifiMpdu> frame) {
+  uint32_t vehicle = VehicleOf(frame);
+  if (++acknowledged[vehicle] < packets) {
+    Simulator::ScheduleNow(&Send, vehicle);
     return;
   }
-  finishedS[sender] = Simulator::Now().GetSeconds();
+  finishedS[vehicle] = Simulator::Now().GetSeconds();
   if (--unfinished == 0) Simulator::Stop();
 }
 
-void OnDropped(uint32_t sender, WifiMacDropReason, Ptr<const WifiMpdu>) { Simulator::ScheduleNow(&Send, sender); }
+void OnDropped(WifiMacDropReason, Ptr<const WifiMpdu> frame) { Simulator::ScheduleNow(&Send, VehicleOf(frame)); }
 
 int main() {
   double carrierHz, powerDbm, gainDb, noiseFigureDb, unitHeightM;
   std::cin >> carrierHz >> powerDbm >> gainDb >> noiseFigureDb >> unitHeightM >> packets >> unfinished;
   auto started = std::chrono::steady_clock::now();
   acknowledged.assign(unfinished, 0);
+  downloads.resize(unfinished);
   finishedS.assign(unfinished, NAN);
 
   NodeContainer nodes(unfinished + 1);
   for (uint32_t i = 0; i < nodes.GetN(); ++i) {
     double x = 0, y = 0, speed = 0;
-    if (i) std::cin >> x >> y >> speed;
+    if (i) std::cin >> x >> y >> speed >> downloads[i - 1];
     auto mobility = CreateObject<ConstantVelocityMobilityModel>();
     mobility->SetPosition({x, y, i ? kVehicleAntennaM : unitHeightM});
     mobility->SetVelocity({speed, 0, 0});
@@ -93,12 +105,15 @@ int main() {
   mac.SetType("ns3::AdhocWifiMac", "QosSupported", BooleanValue(true));
   devices = wifi.Install(phy, mac, nodes);
 
-  for (uint32_t sender = 0; sender < unfinished; ++sender) {
-    auto station = DynamicCast<WifiNetDevice>(devices.Get(sender + 1))->GetMac();
+  for (uint32_t i = 0; i < nodes.GetN(); ++i) {
+    auto station = DynamicCast<WifiNetDevice>(devices.Get(i))->GetMac();
     station->GetQosTxop(AC_BE)->SetAifsn(6);
-    station->TraceConnectWithoutContext("AckedMpdu", MakeBoundCallback(&OnAcknowledged, sender));
-    station->TraceConnectWithoutContext("DroppedMpdu", MakeBoundCallback(&OnDropped, sender));
-    Simulator::Schedule(MicroSeconds(1 + 200 * sender), &Send, sender);
+    station->TraceConnectWithoutContext("AckedMpdu", MakeCallback(&OnAcknowledged));
+    station->TraceConnectWithoutContext("DroppedMpdu", MakeCallback(&OnDropped));
+    if (i) {
+      vehicleAt[station->GetAddress()] = i - 1;
+      Simulator::Schedule(MicroSeconds(200 * i), &Send, i - 1);
+    }
   }
   Simulator::Stop(Seconds(1000));
   Simulator::Run();

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from fedcav.cache import cached, fingerprint, source_sha256
 from fedcav.data.frames import Frame, StoredFrames, frame_shape, store_frames
-from fedcav.errors import reading
+from fedcav.errors import InputError, reading
 
 PAD_GREY = 114
 _DECODED_AT_ONCE = 64
@@ -53,9 +53,7 @@ class Dataset:
         def frames() -> Iterator[Frame]:
             with ThreadPoolExecutor() as threads:
                 for start in range(0, len(images), _DECODED_AT_ONCE):
-                    yield from threads.map(
-                        lambda image: fit_image(image, shape), images[start : start + _DECODED_AT_ONCE]
-                    )
+                    yield from threads.map(lambda image: _fit(image, shape), images[start : start + _DECODED_AT_ONCE])
 
         inputs = [self.sha256, split, shape, source_sha256(__file__)]
         return StoredFrames.all_in(cached("frames", inputs, lambda folder: store_frames(folder, frames())))
@@ -67,10 +65,12 @@ def _aspect(path: Path) -> float:
         return picture.height / picture.width if turned else picture.width / picture.height
 
 
-def fit_image(image: LabelledImage, shape: tuple[int, int]) -> Frame:
+def _fit(image: LabelledImage, shape: tuple[int, int]) -> Frame:
     """Scale an image to fit this height and width, and centre it on grey."""
     height, width = shape
     with reading(image.path, Image.DecompressionBombError), Image.open(image.path) as picture:
+        if picture.mode.startswith(("I", "F")):
+            raise InputError(f"{image.path}: has more than 8 bits a channel. Scale it to 8 bits first.")
         upright = ImageOps.exif_transpose(picture).convert("RGB")
     zoom = min(width / upright.width, height / upright.height)
     size = max(1, round(upright.width * zoom)), max(1, round(upright.height * zoom))

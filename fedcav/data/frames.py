@@ -47,6 +47,12 @@ class StoredFrames:
         stored = self.indices[index]
         return Frame(np.array(images[stored]), np.array(boxes[offsets[stored] : offsets[stored + 1]]))
 
+    def box_counts(self, class_count: int) -> np.ndarray:
+        """How many objects of each class count."""
+        _, boxes, offsets = self._arrays
+        ours = np.concatenate([boxes[offsets[index] : offsets[index + 1]] for index in self.indices])
+        return np.bincount(ours[ours[:, 5] > 0, 0].astype(int), minlength=class_count)
+
     def __getstate__(self) -> dict[str, object]:
         return {"folder": self.folder, "indices": self.indices}
 

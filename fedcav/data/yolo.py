@@ -20,6 +20,8 @@ def read_yolo(source: Path) -> Dataset:
     typed, _ = read_yaml(file)
     content = {str(key).strip().lower(): value for key, value in typed.items()}
     classes = _class_names(content, file)
+    if "kpt_shape" in content:
+        raise InputError(f"{file}: 'kpt_shape' marks a pose dataset, whose keypoints would be misread as polygons")
     train, val = (_split(content, name, file, len(classes)) for name in ("train", "val"))
     return Dataset(classes, train, val)
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from matplotlib import rc_context
 
-from fedcav.data.dataset import fit_image
 from fedcav.data.frames import Frame
 from fedcav.training.pool import Pool
 from fedcav_sim.engine.engine import Engine
@@ -16,7 +15,7 @@ from fedcav_sim.progress import OnProgress, Status
 from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.results import folder as folders
 from fedcav_sim.results.charts import STYLE
-from fedcav_sim.results.pictures import coverage_map, frame_sheet
+from fedcav_sim.results.pictures import coverage_map, frame_sheet, telling_frames
 from fedcav_sim.results.tables import notes
 from fedcav_sim.results.words import clock, counted, quantity
 from fedcav_sim.scenario.loader import ScenarioSource, Typed
@@ -89,7 +88,7 @@ def check(
     with closing(Pool(1)) as pool:
         study = Study(settings, pool)
         report(Status("preparing traffic, data and radio"))
-        study.load(typed, frames=settings.uses_camera)
+        study.load(typed, frames=True)
         engine = study.engine()
     report(Status("simulating the timeline"))
     contacts = _Contacts(engine)
@@ -164,19 +163,13 @@ def _radio(study: Study, engine: Engine, contacts: _Contacts) -> dict[str, str]:
 
 def _data(study: Study) -> tuple[list[Frame], str]:
     """Sample frames, and what the evaluation set holds."""
-    if dataset := study.dataset:
-        every, text = (
-            [image.boxes for image in dataset.val],
-            f"{counted(len(dataset.train), 'training image')}; {len(dataset.val):,}",
-        )
-        shape = study.shape(study.scenario.train.imgsz)
-        frames = [fit_image(image, shape) for image in dataset.train[:: -(-len(dataset.train) // _FRAMES_SHOWN)]]
-    else:
-        tests = study.test_frames
-        every, text = [tests[index].boxes for index in range(len(tests))], counted(len(tests), "synthetic frame")
-        frames = [tests[index] for index in range(0, len(tests), -(-len(tests) // _FRAMES_SHOWN))]
-    boxes = np.concatenate(every)
-    counts = np.bincount(boxes[boxes[:, 5] > 0, 0].astype(int), minlength=len(study.recipe.classes))
+    tests, shown = study.test_frames, study.train_frames or study.test_frames
+    text = counted(len(tests), "synthetic frame")
+    if study.dataset:
+        empty = sum(not len(image.boxes) for image in study.dataset.train)
+        text = f"{counted(len(shown), 'training image')}, {empty:,} of them with no label; {len(tests):,}"
+    frames = telling_frames(shown, _FRAMES_SHOWN)
+    counts = tests.box_counts(len(study.recipe.classes))
     return frames, f"{text} to evaluate on, with boxes: " + ", ".join(
         f"{n} {name}" for name, n in zip(study.recipe.classes, counts, strict=True)
     )

@@ -17,7 +17,7 @@ from fedcav_sim.engine.engine import Engine
 from fedcav_sim.progress import OnProgress, Status, status_of
 from fedcav_sim.results import folder as run_folder
 from fedcav_sim.results.folder import Results
-from fedcav_sim.results.pictures import frame_sheet
+from fedcav_sim.results.pictures import frame_sheet, telling_frames
 from fedcav_sim.results.report import write_report
 from fedcav_sim.results.tables import summarise, tabulate
 from fedcav_sim.scenario.loader import ScenarioSource, Typed, scenario_yaml
@@ -96,8 +96,7 @@ def _train(study: Study, engine: Engine, folder: Path) -> tuple[str, Image]:
         study.pool.submit(jobs.export, study.recipe, final, scratch / "last.pt").result()
         (folder / "weights").mkdir()
         (scratch / "last.pt").rename(folder / "weights" / "last.pt")
-        tests = study.test_frames
-        shown = [tests[index] for index in range(0, len(tests), -(-len(tests) // _FRAMES_SHOWN))]
+        shown = telling_frames(study.test_frames, _FRAMES_SHOWN)
         found = study.pool.submit(jobs.detect, study.recipe, final, shown).result()
         return file_sha256(final), frame_sheet(shown, study.recipe.classes, found)
     finally:

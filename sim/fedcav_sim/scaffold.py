@@ -23,10 +23,11 @@ from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, lay_fleet
 from fedcav_sim.traffic.osm import BUILDINGS_FILE, NETWORK_FILE, import_osm
 from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.source import Traffic, load_traffic, source_kind
+from fedcav_sim.traffic.trace import GRIDLOCK_STANDING_SHARE
 
 _BUILT_IN = {"grid": "downtown", "highway": "highway", "rural": "rural"}
 _NO_CYCLISTS = {"car": 0.75, "bus": 0.05, "truck": 0.2}
-_DEMAND_TRIES = 4
+_DEMAND_TRIES = 5
 _TEMPLATE = """\
 # yaml-language-server: $schema=scenario.schema.json
 # Paths are relative to this file. Any key can be overridden: fedcav-sim run scenario.yaml fleet.size=10
@@ -85,6 +86,11 @@ def new(
             raise InputError(f"{source}: has its own traffic, so a profile or mix does not apply")
         report(Status("simulating the traffic"))
         scenario, traffic = _enough_traffic(settings, duration_s, fleet or DEFAULT_FLEET_SIZE)
+        if "demand" in settings and (standing := traffic.trace.standing_share()) > GRIDLOCK_STANDING_SHARE:
+            raise InputError(
+                f"{source}: the traffic for {fleet or DEFAULT_FLEET_SIZE} vehicles jams this map: they end up "
+                f"standing {standing:.0%} of the time. Ask for a smaller --fleet, or use a larger map."
+            )
         laid = lay_fleet(traffic.trace, scenario.seed, fleet)
         text = _TEMPLATE.format(
             duration_s=min(duration_s, traffic.trace.duration_s) if traffic.simulation is None else duration_s,
@@ -113,10 +119,6 @@ def _bring_map(source: str, folder: Path) -> dict[str, Any]:
         shutil.copyfile(config.files("additional-files")[0], folder / BUILDINGS_FILE)
     elif not path.exists():
         raise InputError(f"{source}: no such file. {suggest(source, [*_BUILT_IN, *map(str, path.parent.glob('*.*'))])}")
-    elif path.suffix.lower() == ".pbf":
-        raise InputError(
-            f"{source}: SUMO reads OpenStreetMap as XML only. Convert it first: osmium cat {source} -o map.osm"
-        )
     elif source_kind(path) == "osm":
         import_osm(path, folder)
     else:
@@ -143,16 +145,16 @@ def _demand(network: Path, given: dict[str, Any], size: int, source: str) -> dic
 
 
 def _enough_traffic(settings: dict[str, Any], duration_s: float, size: int) -> tuple[Scenario, Traffic]:
-    """Raise generated demand until it leaves a tenth to spare, for other seeds."""
+    """Raise generated demand until it leaves a tenth to spare, for other seeds; lower it if it jams and need not."""
     for tries_left in reversed(range(_DEMAND_TRIES)):
         scenario = load_scenario({"duration_s": duration_s, "traffic": settings})
         traffic = load_traffic(scenario.traffic, duration_s, scenario.seed)
         shortfall = 1.1 * size / lay_fleet(traffic.trace, scenario.seed).available
-        if shortfall <= 1 or "demand" not in settings or not tries_left:
+        is_jammed = traffic.trace.standing_share() > GRIDLOCK_STANDING_SHARE
+        if (shortfall <= 1) != is_jammed or "demand" not in settings or not tries_left:
             break
-        settings["demand"]["vehicles_per_hour"] = _tens(
-            settings["demand"]["vehicles_per_hour"] * min(4, 1.1 * shortfall)
-        )
+        factor = 0.6 if is_jammed else min(4, 1.1 * shortfall)
+        settings["demand"]["vehicles_per_hour"] = _tens(settings["demand"]["vehicles_per_hour"] * factor)
     return scenario, traffic
 
 

@@ -1,7 +1,8 @@
 """A scenario's parts, loaded and joined: traffic, fleet, data, model and network."""
 
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import cast
 
 from fedcav.data.dataset import Dataset
 from fedcav.data.frames import StoredFrames, frame_shape
@@ -78,11 +79,15 @@ class Study:
             return self.dataset.decode("val", self.shape(self.scenario.train.imgsz))
         assert self.fleet is not None
         frames = self.camera.stored_frames(self.camera.test_rows(self.fleet.test_trips))
-        if not any(frames[index].boxes[:, 5].any() for index in range(len(frames))):
+        if not frames.box_counts(len(CLASSES)).any():
             raise InputError(
                 "data.source: no evaluation frame shows a road user 8 px tall. Add traffic, or raise train.imgsz."
             )
         return frames
+
+    @cached_property
+    def train_frames(self) -> StoredFrames | None:
+        return self.dataset.decode("train", self.shape(self.scenario.train.imgsz)) if self.dataset else None
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -122,11 +127,11 @@ class Study:
         return LiveSumo(traffic, settings.events, self._gui)
 
     def load(self, typed: Typed, frames: bool) -> None:
-        """Read every input, and refuse all their mistakes together. `frames` includes the evaluation images."""
+        """Read every input, and refuse all their mistakes together. `frames` includes the images."""
         stages = [
             ["traffic", "dataset"],
             ["fleet", "network", "live", *["camera"] * self.scenario.uses_camera, "card"],
-            ["test_frames"] * frames,
+            ["test_frames", "train_frames"] * frames,
         ]
         try:
             for parts in stages:  # each stage builds on the one before
@@ -160,4 +165,4 @@ class Study:
         if (dataset := self.dataset) is None:
             return Recordings(self.camera.on(self.live.trace) if self.live else self.camera, self.vehicles)
         shards = self.scenario.data.partition.split(dataset, self.vehicles, stream(self.scenario.seed, "data"))
-        return Shards(shards, cache(lambda: dataset.decode("train", self.shape(self.scenario.train.imgsz))))
+        return Shards(shards, lambda: cast(StoredFrames, self.train_frames))

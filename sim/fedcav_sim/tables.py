@@ -3,8 +3,9 @@
 import csv
 import gzip
 import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,7 +35,11 @@ class Rows:
     path: Path
     cells: "pd.DataFrame"
     """Indexed by line number."""
-    decimal_comma: bool = False
+    headings: dict[str, str]
+    """What the file calls each column."""
+    separator: str = ""
+    width: int = 0
+    """Cells in the header."""
 
     def __contains__(self, column: str) -> bool:
         return column in self.cells
@@ -45,7 +50,16 @@ class Rows:
             row = int(bad.argmax())
             cell = self.cells[column].iloc[row]
             found = "is empty" if self.cells[column].isna().iloc[row] else f"'{str(cell)[:60]}' {cause}"
-            raise InputError(f"{self.path}, line {self.cells.index[row]}: {column} {found}")
+            raise InputError(f"{self.path}, line {self.cells.index[row]}: {self.headings.get(column, column)} {found}")
+
+    def ends_mid_row(self) -> bool:
+        """Whether the file stops within a row. A compressed or Parquet file that is cut off fails to read at all."""
+        if self.path.suffix.lower() in (".gz", ".parquet"):
+            return False
+        with reading(self.path), self.path.open("rb") as file:
+            file.seek(max(0, self.path.stat().st_size - 4096))
+            last = re.split(rb"[\r\n]", file.read())[-1].strip(b" ")
+        return bool(last) and last.count(self.separator.encode()) + 1 < self.width
 
     def text(self, column: str) -> np.ndarray:
         return self.cells[column].astype("str").fillna("").str.strip().to_numpy(object)
@@ -57,12 +71,16 @@ class Rows:
         cells = self.cells[column]
         if not pd.api.types.is_numeric_dtype(cells):
             cells = cells.str.strip().replace("", None)
-            if self.decimal_comma and cells.str.contains(",", regex=False).any():
-                grouped = cells.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}") | ~cells.str.contains(",", regex=False)
-                if grouped.fillna(True).all():
-                    commas = cells.str.contains(",", regex=False).fillna(False).to_numpy(bool)
-                    self.refuse(commas, column, "could be a decimal or thousands; write it without the comma")
-                cells = cells.str.replace(",", ".", regex=False)
+            for mark in ",." if self.separator == ";" else ",":
+                marked = cells.str.contains(mark, regex=False).fillna(False).to_numpy(bool)
+                is_evident = mark == "." and marked.all()  # a program wrote them, as SUMO does, to a fixed precision
+                if (
+                    marked.any()
+                    and not is_evident
+                    and cells[marked].str.fullmatch(rf"-?[1-9]\d{{0,2}}\{mark}\d{{3}}").all()
+                ):
+                    self.refuse(marked, column, f"could be a decimal or thousands; write it without the '{mark}'")
+            cells = cells.str.replace(",", ".", regex=False)
         try:
             values = cells.astype("float64").to_numpy()
         except ValueError:
@@ -120,13 +138,17 @@ def read_table(
                 skip_blank_lines=False,
                 chunksize=_ROWS_AT_ONCE,
             )
-            for chunk in chunks:
+            for chunk in _quietly(chunks):
                 chunk.index += number + 1
-                Rows(path, chunk.rename(columns={width: "the extra cell"})).refuse(
-                    chunk[width].notna().to_numpy(), "the extra cell", "has no heading. Is a decimal comma unquoted?"
-                )
+                if len(spilled := chunk[width].dropna()):
+                    raise InputError(
+                        f"{path}, line {spilled.index[0]}: the cell '{spilled.iloc[0]}' has no heading. "
+                        "Is a decimal comma unquoted?"
+                    )
                 cells = chunk[list(names)].rename(columns=names).dropna(how="all")
-                yield Rows(path, cells, decimal_comma=True)
+                yield Rows(
+                    path, cells, {name: headings[index].strip() for index, name in names.items()}, separator, width
+                )
             return
     raise InputError(f"{path}: found no header row with {needs}. The file starts: {first[:100]!r}")
 
@@ -136,14 +158,24 @@ def read_whole_table(
 ) -> Rows:
     import pandas as pd
 
-    parts = [rows.cells for rows in read_table(path, columns, is_enough, needs) if len(rows.cells)]
+    parts = [rows for rows in read_table(path, columns, is_enough, needs) if len(rows.cells)]
     if not parts:
         raise InputError(f"{path}: there are no rows under the header")
-    return Rows(path, pd.concat(parts), decimal_comma=True)
+    return replace(parts[0], cells=pd.concat([rows.cells for rows in parts]))
 
 
 def has_position(names: set[str]) -> bool:
     return {"x", "y"} <= names or {"lon", "lat"} <= names
+
+
+def _quietly(chunks: Iterator["pd.DataFrame"]) -> Iterator["pd.DataFrame"]:
+    """Without pandas' warning about a first row with too many cells, which the caller refuses in its own words."""
+    while True:
+        with warnings.catch_warnings(action="ignore"):
+            chunk = next(chunks, None)
+        if chunk is None:
+            return
+        yield chunk
 
 
 def _parquet_rows(path: Path, match: Callable[[Sequence[str]], dict[int, str]], needs: str) -> Iterator[Rows]:
@@ -160,4 +192,4 @@ def _parquet_rows(path: Path, match: Callable[[Sequence[str]], dict[int, str]], 
             cells = batch.to_pandas(ignore_metadata=True).rename(columns=names)
             cells.index += line
             line += len(cells)
-            yield Rows(path, cells)
+            yield Rows(path, cells, {name: heading for heading, name in names.items()})

@@ -59,6 +59,9 @@ EVERYWHERE = [[-9, -9], [9, -9], [9, 9], [-9, 9]]
         ),
         ({"fleet.profiles.box.memory_gb": 0.95}, (), "out_of_memory", 1.5, 0),
         ({"fleet.energy_budget_j": 21}, (), "battery", 3, 0),
+        ({"fleet.energy_budget_j": 42}, (), "battery", 6, 10**6),
+        ({"network.measured.up": 0.008}, range(59, 90), "deadline", 60, 0),
+        ({"federation.deadline_s": 7.5}, range(5, 7), "trip_ended", 7.5, 500_000),
         ({"duration_s": 5.5}, (), "run_ended", 5.5, 500_000),
         ({"duration_s": 6}, (), "aggregated", 6, 10**6),
     ],
@@ -145,7 +148,7 @@ def test_the_ideal_network_loses_nothing():
 def test_the_protocol_leaves_traffic_channel_and_devices_as_they_were():
     def seen(overrides):
         engine, rates = timeline("urban_rush", {"duration_s": 400} | overrides), []
-        engine.watchers.append(lambda engine: rates.append(engine.network.lone_rates_bps(np.arange(10), True)))
+        engine.watchers.append(lambda engine: rates.append(engine.network.links[0]._rate_steps[:10]))
         engine.run()
         return np.array(rates).tolist(), engine.device_names[:10]
 

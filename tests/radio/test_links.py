@@ -99,6 +99,34 @@ def test_a_loaded_neighbour_interferes():
     assert rates == pytest.approx([9 * 4.4, 9 * 0.6 * np.log2(1 + 1 / 0.5)], rel=1e-3)
 
 
+def test_a_neighbours_transfer_interferes_too_but_a_far_neighbour_does_not_raise_the_uplinks_noise():
+    bench = Bench([standing(499, 1), standing(900, 1)], cells((0, 1), (1000, 1))).download(1, 10**10)
+    assert [bench.lone_mbps(False, at_s)[0] for at_s in (0.5, 1.5)] == pytest.approx([79.2, 18 * 0.6], rel=0.02)
+    alone, far, near = (
+        Bench([standing(-1500)], cells((0, 0), *other, base_load=0.5)).lone_mbps()[0]
+        for other in ([], [(9e4, 0)], [(500, 0)])
+    )
+    assert alone == pytest.approx(far, rel=1e-3)
+    assert near < 0.9 * alone
+
+
+def test_a_unit_is_one_station_however_many_downloads_it_serves():
+    bench = Bench([standing(50, y_m) for y_m in range(6)], units((0, 0))).upload(0, 10**9)
+    for vehicle in range(1, 6):
+        bench.download(vehicle, 10**9)
+    bench.run(10)
+    up_bytes, *down_bytes = (bench.air.usage(transfer).moved_bytes for transfer in bench.transfers)
+    assert up_bytes == pytest.approx(sum(down_bytes), abs=5)
+
+
+@pytest.mark.parametrize(("association_s", "on_the_cell_s"), [(0.1, 0), (2.5, 2)])
+def test_only_a_long_association_is_bridged_by_the_cell(association_s, on_the_cell_s):
+    network = cells((0, 0), backhaul_mbps=8) | {"rsu": units((0, 0), association_s=association_s)["rsu"]}
+    bench = Bench([standing(50)], network).upload(0, 5 * MB)
+    assert bench.run() == pytest.approx([association_s + (5 - on_the_cell_s) * 8 / 15.01], abs=0.01)
+    assert bench.air.usage(bench.transfers[0]).metered_bytes == on_the_cell_s * MB
+
+
 def test_handover_waits_for_the_hysteresis_and_interrupts():
     track = {0: (400, 1), 1: (520, 1), 2: (600, 1), 3: (600, 1)}
     bench = Bench([track], cells((0, 0), (1000, 0), handover_s=0.3)).download(0, 10**9)
@@ -190,6 +218,30 @@ def test_real_mahimahi_trace_carries_its_own_packets_in_one_lap(real_data):
 def test_a_table_of_rates_is_replayed(tmp_path, text):
     (tmp_path / "rates.csv").write_text(text)
     assert Bench([standing(0)], measured(tmp_path / "rates.csv")).upload(0, 3 * MB).run() == pytest.approx([3.5])
+
+
+def test_a_direction_with_no_rate_has_no_link(tmp_path):
+    (tmp_path / "rates.csv").write_text("time_ms,rate_mbps\n0,8\n1000,0\n90000,0\n")
+    bench = (
+        Bench([standing(0)], measured("rates.csv", down=8) | {"give_up_s": 10}).upload(0, 5 * MB).download(0, 5 * MB)
+    )
+    assert bench.run() == [None, 5]
+    assert bench.air.usage(bench.transfers[0]).uncovered_s == 10
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("time_s,Throughput (MBps)\n0,1\n", "in bytes"),
+        ("time,rate_mbps\n0,1\n", "time_s, time_ms"),
+        ("5\n10\n20\n", "needs a header"),
+        ("time_s;rate_kbps\n0;800\n1;1.500\n", "line 3: rate_kbps '1.500' could be"),
+    ],
+)
+def test_ambiguous_rates_are_refused(tmp_path, text, cause):
+    (tmp_path / "rates.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        Bench([standing(0)], measured("rates.csv"))
 
 
 def test_a_drive_test_becomes_a_map_with_no_link_beyond_its_reach(tmp_path):

@@ -43,6 +43,8 @@ def test_site_tables_as_people_save_them(tmp_path, text):
         ("x,y\n1,1e30\n", "should be from"),
         ("1,2\n3,4\n", "no header row"),
         ("x,y\n", "no rows"),
+        ("X,Y\n11.33,44.49\n11.34,44.5\n", "head them lon and lat"),
+        ("name,x,y\na,1,2\nTotal,5,9\n", "line 3: name 'Total'"),
         ("name,x,y\na,1,2\na,3,4\n", "two sites are named 'a'"),
         ("lon,lat\n11,49\n", "no projection"),
         ("x,y\n646449,5493167\n", "within 10 km"),

@@ -103,7 +103,7 @@ def test_bytes_are_conserved_and_no_site_carries_more_than_its_capacity(
         "server_mbps": server_mbps,
     }
     bench = bench_of(network, described)
-    state, cell_mbps = bench.air.transfers, np.minimum([0.7 * 18 * 4.4, 0.7 * 18 * 2], backhaul_mbps or np.inf)
+    state, cell_mbps = bench.air.transfers, np.minimum([0.79 * 18 * 4.4, 0.79 * 18 * 2], backhaul_mbps or np.inf)
     while bench.env.peek() < ticks(25):
         bench.env.step()
         if bench.env.peek() > bench.env.now:

@@ -123,6 +123,63 @@ def test_a_file_cut_off_names_the_last_good_time(recordings, tmp_path, name):
         trace_of(tmp_path / name)
 
 
+def driven(header, row):
+    return "\n".join([header, *(row(t) for t in range(30))]) + "\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (driven("timestamp,id,x,y", lambda t: f"{t * 100},a,{t},0"), "time in ms"),
+        (driven("time,id,x,y,speed", lambda t: f"{t},a,{10 * t},0,36"), "3.6 times"),
+        (driven("time,id,lon,lat", lambda t: f"{t},a,{(116 + t / 1e4) * (t > 0)},{40 * (t > 0)}"), "without a fix"),
+        ("time,id,x,y\n0,a,0,0\n1,a,9,0\n1,a,9,50\n", "'a' is in two places at 1 s"),
+        ("time,id,x,y\n23:59:59,a,0,0\n00:00:00,a,9,0\n", "line 3: .*past midnight"),
+        (
+            driven("time,id,x,y,angle", lambda t: f"{t},a,{t},4812.5,90") + "30,a,30,48",
+            "line 32: .*whole step is at 29 s",
+        ),
+    ],
+    ids=["ms", "km/h", "no fix", "two places", "midnight", "cut"],
+)
+def test_tables_that_would_be_misread_are_refused(tmp_path, text, cause):
+    (tmp_path / "gps.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        trace_of(tmp_path / "gps.csv")
+
+
+def test_dates_are_times_and_a_long_gap_is_an_absence(tmp_path):
+    text = driven("time,id,x,y", lambda t: f"2024-05-17T07:30:{t:02}Z,a,{t},0")
+    (tmp_path / "gps.csv").write_text(text + "2024-05-17 07:30:00,b,5,5\n2024-05-17 07:30:29,b,9,9\n")
+    trace = trace_of(tmp_path / "gps.csv")
+    assert (trace.steps, trace.ids) == (30, ["a", "b", "b"])
+
+
+def test_a_config_as_sumo_saves_it_with_included_types_and_an_interval(tmp_path):
+    sumo.run("netgenerate", {"grid": "true", "grid.number": 3, "output-file": "my city.net.xml"}, tmp_path, "grid")
+    (tmp_path / "types.xml").write_text('<additional><vType id="t1" vClass="bus"/></additional>')
+    (tmp_path / "more.xml").write_text('<additional><include href="types.xml"/></additional>')
+    flow = '<flow id="f" type="t1" period="9" from="A0A1" to="B2C2"/>'
+    (tmp_path / "r.xml").write_text(f'<routes><interval begin="20" end="90">{flow}</interval></routes>')
+    files = {"net-file": "my city.net.xml", "route-files": "r.xml", "additional-files": "more.xml"}
+    sumo.run("sumo", files | {"save-configuration": "c.sumocfg"}, tmp_path, "config")
+    assert set(trace_of(tmp_path / "c.sumocfg", 60).trips["kind"]) == {Kind.BUS}
+    with pytest.raises(InputError, match="no vehicle drives from 0 s to 10 s"):
+        trace_of(tmp_path / "c.sumocfg", 10)
+
+
+def test_settings_that_would_not_apply_are_refused(tmp_path):
+    (tmp_path / "utm.csv").write_text(driven("time,id,x,y", lambda t: f"{t},a,{646000 + t},5493000"))
+    network, config = DOWNTOWN / "downtown.net.xml.gz", DOWNTOWN / "downtown.sumocfg"
+    for settings, cause in [
+        ({"source": config, "demand": {"vehicles_per_hour": 9}}, "has its own trips"),
+        ({"source": config, "network": network}, "its own network"),
+        ({"source": "utm.csv", "network": network}, "km from the trace"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            load_traffic(TrafficSettings(**settings), 20, 0)
+
+
 def test_sumo_runs_once_for_each_content_and_writes_nothing_beside_its_inputs(tmp_path, monkeypatch):
     city = shutil.copytree(DOWNTOWN, tmp_path / "my city é")
     (city / "loops.xml").write_text(

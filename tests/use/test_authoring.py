@@ -110,6 +110,14 @@ def test_new_from_a_trace_and_its_refusals_leave_nothing_behind(tmp_path):
         fedcav_sim.new("study")
 
 
+def test_new_refuses_a_fleet_that_would_jam_the_map_and_a_live_run_survives_a_comma(tmp_path):
+    sumo.run("netgenerate", {"grid": "true", "grid.number": 3, "output-file": "n.net.xml"}, tmp_path, "grid")
+    with pytest.raises(InputError, match=r"jams this map|more than the"):
+        fedcav_sim.new("jam", "n.net.xml", fleet=250, duration_s=300)
+    path = fedcav_sim.new("a,b", write_osm(tmp_path / "city.osm"), fleet=5, duration_s=120)
+    assert len(fedcav_sim.run(path, ["traffic.live=true"], train=False).attempts) > 0
+
+
 def test_a_config_whose_demand_starts_in_the_morning_begins_then(tmp_path):
     sumo.run("netgenerate", {"grid": "true", "grid.number": 3, "output-file": "n.net.xml"}, tmp_path, "grid")
     (tmp_path / "r.xml").write_text(

@@ -42,6 +42,8 @@ def test_every_mistake_is_reported_at_once_with_its_line_and_a_suggestion(tmp_pa
         ("seed: 1\nseed: 2", "line 2: 'seed' is given twice"),
         ("fleet:\n\tsize: 3", "line 2: a tab"),
         ("- 1", "key: value"),
+        ("", "holds no settings"),
+        ("fleet:\xa0\n  size: 3", "no-break space"),
         ("duration_s: .nan", "finite"),
         ("duration_s: 1e99", "less than or equal"),
         ("duration_s: 30:00", "valid number"),
@@ -102,8 +104,33 @@ def test_overrides_reach_into_short_forms_and_presets(tmp_path):
     assert load(tmp_path, "fleet: {compute_share: 1}", {"fleet": {"size": 3}}).fleet.compute_share == 1
 
 
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["network.preset=rural"],
+        ["network.preset=ideal"],
+        ["network.cell.preset=nr"],
+        ["train.optimizer=sgd"],
+        ["federation.mode=async"],
+        ["network.measured.up=5"],
+    ],
+)
+def test_an_override_does_to_a_runs_own_file_what_it_does_to_the_original(tmp_path, overrides):
+    resolved = scenario_yaml(load_scenario("urban_rush"))
+    assert scenario_yaml(load(tmp_path, resolved, overrides)) == scenario_yaml(load_scenario("urban_rush", overrides))
+
+
+def test_an_override_of_a_section_keeps_its_other_keys_and_one_fleet_rule_displaces_the_other():
+    scenario = load_scenario("urban_rush", ["federation={mode: async}", "fleet.trip_share=0.1"])
+    assert (scenario.federation.mode.name, scenario.federation.clients_per_round, scenario.fleet.size) == (
+        "async",
+        4,
+        None,
+    )
+
+
 def test_defaults_that_depend_on_other_keys(tmp_path):
-    plain, ideal = load(tmp_path, ""), load(tmp_path, "network: {preset: ideal}\nfederation: {rounds: 3}")
+    plain, ideal = load(tmp_path, "seed: 0"), load(tmp_path, "network: {preset: ideal}\nfederation: {rounds: 3}")
     assert (plain.duration_s, plain.federation.deadline_s) == (1800, 60)
     assert (ideal.duration_s, ideal.federation.deadline_s) == (None, None)
     assert plain.traffic.source == ROOT / "maps/downtown/downtown.sumocfg"

@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that help and mistakes come back at once."""
 
 import gc
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -130,6 +131,7 @@ def list_() -> None:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that a scheduler's time limit leaves no scratch files
     gc.set_threshold(50_000)  # a timeline makes millions of short-lived objects, and few cycles
     try:
         app()

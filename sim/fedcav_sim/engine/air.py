@@ -27,7 +27,9 @@ class Air:
             world.move_to(step)
             if network and self.transfers:
                 radio_on = world.has_driven if network.settings.when_parked else world.driving
-                network.update(self._env.now / TICKS_PER_S, world.traffic_m, world.position_m, radio_on)
+                network.update(
+                    self._env.now / TICKS_PER_S, world.traffic_m, world.position_m, radio_on, self.transfers.busy_sites
+                )
                 self.transfers.follow_vehicles((step + 1) * ticks(world.trace.step_s))
             after_step()
 
@@ -46,9 +48,6 @@ class Air:
 
     def usage(self, transfer: Transfer) -> Usage:
         return self.transfers.usage(transfer) if self.transfers else Usage(round(transfer.size_bits / 8))
-
-    def is_stalled(self, transfer: Transfer) -> bool:
-        return self.transfers is not None and self.transfers.is_stalled(transfer)
 
     def is_parked(self, vehicle: int) -> bool:
         """Between trips, with its radio off."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import fields
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +18,7 @@ from fedcav_sim.engine.transfers import SERVER, Transfer, Usage
 if TYPE_CHECKING:
     from fedcav_sim.engine.engine import Engine
 
+_FIELDS = attrgetter(*(field.name for field in fields(AttemptRecord)))
 _TIME_COLUMNS = {Activity.DOWNLOADING: "download_s", Activity.TRAINING: "train_s", Activity.UPLOADING: "upload_s"}
 
 
@@ -58,13 +60,14 @@ class Attempt:
 
     def so_far(self) -> AttemptRecord:
         """The record, as it would be if the attempt ended now."""
-        record = replace(self.record)
+        record = AttemptRecord(*_FIELDS(self.record))  # several times faster than a copy
         self._book_phase(record)
         return record
 
-    @property
-    def is_stalled(self) -> bool:
-        return self._transfer is not None and self._engine.air.is_stalled(self._transfer)
+    def check_battery(self) -> None:
+        record = self.so_far()
+        if record.radio_j + record.compute_j > self._engine.energy_left_j[self.vehicle] + 1e-9:
+            self.abort(Outcome.BATTERY)
 
     def _run(self) -> Process:
         engine = self._engine
@@ -86,6 +89,8 @@ class Attempt:
             return
         self._enter(Activity.UPLOADING)
         yield from self._send(self.vehicle, SERVER, engine.up_bytes)
+        if not self.ended.triggered and engine.fleet.energy_budget_j:
+            self.check_battery()
         if not self.ended.triggered:
             self.arrived = True
             self._end()
@@ -97,14 +102,26 @@ class Attempt:
                 self.abort(self._why_stalled(self._engine.air.is_parked(self.vehicle)))
 
     def _why_late(self) -> Outcome:
-        """What holds the attempt up now; failing that, what kept it waiting for most of its time; else the deadline."""
-        if self.is_stalled:
-            return self._why_stalled(self._engine.air.is_parked(self.vehicle))
-        usage = self._engine.air.usage(self._transfer) if self._transfer else Usage()
-        parked_s, uncovered_s = self.record.parked_s + usage.parked_s, self.record.uncovered_s + usage.uncovered_s
-        if parked_s + uncovered_s > (self._engine.time_s - self.record.start_s) / 2:
-            return self._why_stalled(parked_s > uncovered_s)
+        """The lack of a link is to blame if the time that it cost would have been enough to finish."""
+        record = self.so_far()
+        waited_s = record.parked_s + record.uncovered_s
+        if waited_s and waited_s >= self._still_needs_s(record, waited_s):
+            return self._why_stalled(record.parked_s > record.uncovered_s)
         return Outcome.DEADLINE
+
+    def _still_needs_s(self, record: AttemptRecord, waited_s: float) -> float:
+        """At the rate achieved so far. With nothing moved there is no rate, and the wait takes the blame."""
+        engine, moved_bytes = self._engine, record.down_bytes + record.up_bytes
+        if not moved_bytes:
+            return 0
+        left_bytes = round(self._transfer.left_bits / 8) if self._transfer else 0
+        train_s = 0.0
+        if self.phase != Activity.UPLOADING:
+            held = int(engine.holdings.counts[self.vehicle])
+            images = record.images or min(held, engine.train.max_images or held)
+            train_s = engine.job_cost(self.vehicle, images).duration_s - record.train_s
+            left_bytes += engine.up_bytes
+        return train_s + left_bytes * (record.download_s + record.upload_s - waited_s) / moved_bytes
 
     def _why_stalled(self, parked: bool) -> Outcome:
         if parked:

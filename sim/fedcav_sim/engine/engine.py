@@ -214,6 +214,8 @@ class Engine:
 
     def _after_step(self) -> None:
         self.holdings.collect(self.world)
+        for attempt in list(self.at_work.values()) if self.fleet.energy_budget_j else ():
+            attempt.check_battery()
         stepped, self._stepped = self._stepped, self.env.event()
         stepped.succeed()
         At(self.env, self.now, Turn.RECORD).callbacks.append(lambda _: self._tell_watchers())

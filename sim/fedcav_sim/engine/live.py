@@ -14,14 +14,13 @@ from fedcav_sim.traffic.live import LiveSumo
 from fedcav_sim.traffic.settings import Hook
 
 _COLOURS = {
-    Activity.WAITING: (255, 255, 255),
+    Activity.WAITING: (204, 121, 167),
     Activity.DOWNLOADING: (86, 180, 233),
     Activity.TRAINING: (240, 228, 66),
     Activity.UPLOADING: (0, 158, 115),
     Activity.OUT_OF_COVERAGE: (213, 94, 0),
 }
 _UNCONNECTED = (120, 120, 120)
-_HALO_M = 9
 
 
 class LiveRoad(Road):
@@ -89,6 +88,4 @@ class Steering:
         for name, colour in colours.items():
             if self._painted.get(name) != colour:
                 vehicle.setColor(name, (*colour, 255))
-                if name in states:
-                    vehicle.highlight(name, (*colour, 255), _HALO_M)
         self._painted = colours

@@ -103,7 +103,7 @@ class Transfers:
 
     def start(self, transfer: Transfer) -> None:
         self.under_way[transfer] = None
-        now, site = int(self._env.now), self._network.site_of(transfer.vehicle, transfer.peer)
+        now, site = int(self._env.now), self._network.site_of(transfer)
         self._move(transfer, site, now)
         self._set_alarm(now)
 
@@ -113,7 +113,7 @@ class Transfers:
             self._release(transfer, now)
             self._set_alarm(now)
 
-    def is_stalled(self, transfer: Transfer) -> bool:
+    def _is_stalled(self, transfer: Transfer) -> bool:
         return transfer.site == NO_SITE and transfer in self.under_way
 
     def usage(self, transfer: Transfer) -> Usage:
@@ -122,7 +122,7 @@ class Transfers:
         if queue := transfer.queue:
             left_bits = transfer.left_bits - transfer.rate_bps * (self._env.now - queue.settled) / TICKS_PER_S
             bits, energy_j = transfer.left_bits_then - max(0.0, left_bits), self._energy_j(transfer, int(self._env.now))
-        elif self.is_stalled(transfer):
+        elif self._is_stalled(transfer):
             waited = int(self._env.now) - transfer.since
         return Usage(
             round((transfer.moved_bits + bits) / 8),
@@ -138,16 +138,17 @@ class Transfers:
         bits = [[self._site_bits[site, upward] for upward in (False, True)] for site in range(len(self._links))]
         return np.rint(np.reshape(bits, (-1, 2)) / 8).astype(np.int64)
 
+    @property
+    def busy_sites(self) -> list[tuple[int, bool]]:
+        """Each site that is carrying a transfer, and whether the first of that queue is an upload."""
+        return [(queue.site, queue.flows[0].upward) for queue in self._queues.values() if queue.flows]
+
     def follow_vehicles(self, next_step: int) -> None:
         """Take up the sites and rates of the step that the network has just been moved to."""
         now, network, self._next_step = int(self._env.now), self._network, next_step
-        sites = network.site_list
+        sites = network.site_by_direction
         for transfer in self.under_way:
-            site = (
-                sites[transfer.vehicle]
-                if transfer.peer == NO_PEER
-                else network.site_of(transfer.vehicle, transfer.peer)
-            )
+            site = sites[transfer.upward][transfer.vehicle] if transfer.peer == NO_PEER else network.site_of(transfer)
             if site != transfer.site:
                 self._leave(transfer, now)
                 self._move(transfer, site, now)
@@ -165,7 +166,8 @@ class Transfers:
 
     def _energy_j(self, transfer: Transfer, now: int) -> float:
         costs = self._costs[transfer.site]
-        return (costs.send_w if transfer.upward else costs.receive_w) * (now - transfer.since) / TICKS_PER_S
+        sends, receives = transfer.upward, transfer.peer != NO_PEER or not transfer.upward
+        return (sends * costs.send_w + receives * costs.receive_w) * (now - transfer.since) / TICKS_PER_S
 
     def _leave(self, transfer: Transfer, now: int) -> None:
         """Close the books on the transfer's present state."""

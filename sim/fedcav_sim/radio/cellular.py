@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from math import log2
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from fedcav_sim.radio.coverage import Coverage, serving
 from fedcav_sim.radio.link import NO_SITE, Flow, Link, fair_shares, linear, noise_mw
+from fedcav_sim.radio.pathloss import site_loss_db
 from fedcav_sim.radio.settings import CellSettings
 from fedcav_sim.radio.sites import find_sites
 from fedcav_sim.radio.terrain import Scene, Terrain
@@ -48,6 +50,14 @@ def downlink_bps_per_block(settings: CellSettings, sinr: np.ndarray) -> np.ndarr
     return np.where(sinr >= _FLOOR, efficiency, 0) * (settings.block_hz * settings.down_share)
 
 
+def _exposure(settings: CellSettings, sites_m: np.ndarray) -> np.ndarray:
+    """How much of the full noise rise each site can suffer: at most what a user midway to its neighbour could cause."""
+    midway_m = np.minimum(KDTree(sites_m).query(sites_m, [2])[0][:, 0] / 2, 1e7)
+    loss_db = site_loss_db(settings.propagation, midway_m, False, settings.carrier_ghz, settings.height_m)
+    rise = uplink_sinr(settings, 10 ** ((settings.antenna_gain_db - loss_db) / 10), 0)[0] / settings.blocks
+    return np.minimum(1, rise / max(linear(settings.up_noise_rise_db) - 1, 1e-9))
+
+
 class Cellular(Link):
     metered = True
 
@@ -60,8 +70,9 @@ class Cellular(Link):
         block_mw = linear(settings.site_power_dbm) / settings.blocks
         self._down_noise = noise_mw(settings.block_hz, settings.vehicle_noise_figure_db) / block_mw
         self._least_gain = _FLOOR / float(uplink_sinr(settings, np.array(1.0), 0)[0])
+        self._exposure = _exposure(settings, self.sites.positions_m)
 
-    def update(self, scene: Scene) -> None:
+    def update(self, scene: Scene, busy: np.ndarray) -> None:
         settings, vehicles = self._settings, scene.listening
         site, gain = self._coverage.strongest(scene.traffic_places, scene.time_s)
         users = np.bincount(site, gain >= self._least_gain, len(self.sites.names))
@@ -72,9 +83,10 @@ class Cellular(Link):
         before = self.site[vehicles]
         site, gain = serving(near, gains, before, settings.hysteresis_db, self._least_gain)
         others = gains * (near != site[:, None])
-        interference = np.einsum("ij,ij->i", others, load.astype(np.float32).take(near))
-        down = downlink_bps_per_block(settings, gain / (interference + self._down_noise))
-        up = uplink_sinr(settings, gain.astype(float), interference / np.maximum(np.einsum("ij->i", others), 1e-37))
+        down_load, up_load = np.where(busy, 1, load).astype(np.float32).take(near, axis=1)  # a transfer fills its cell
+        down = downlink_bps_per_block(settings, gain / (np.einsum("ij,ij->i", others, down_load) + self._down_noise))
+        around = np.einsum("ij,ij->i", others, up_load) / np.maximum(np.einsum("ij->i", others), 1e-37)
+        up = uplink_sinr(settings, gain.astype(float), around * self._exposure[site])
         works = (down > 0) & (up[1] >= _FLOOR)
         self.site.fill(NO_SITE)
         self.site[vehicles[works]] = site[works]

@@ -51,8 +51,11 @@ class Link(ABC):
         """When each vehicle's association or handover is over."""
 
     @abstractmethod
-    def update(self, scene: Scene) -> None:
-        """Set `site`, `usable_from_s` and whatever `share` needs, for this step."""
+    def update(self, scene: Scene, busy: np.ndarray) -> None:
+        """Set `site`, `usable_from_s` and whatever `share` needs, for this step.
+
+        `busy` has a row for downloads and one for uploads: whether each site is carrying any as the step begins.
+        """
 
     @abstractmethod
     def share(self, flows: Sequence[Flow]) -> list[float]:
@@ -63,6 +66,10 @@ class Link(ABC):
         spread = np.zeros((len(self.site), *values.shape[1:]), values.dtype)
         spread[vehicles] = values
         return spread
+
+    def silent(self, upward: bool) -> list[int]:
+        """Vehicles that have a site, but nothing passing in this direction."""
+        return []
 
     def queue_of(self, flow: Flow) -> Hashable:
         """Transfers on one site compete when this is the same for them. By default each direction is a queue."""

@@ -27,13 +27,15 @@ _SPELLINGS = {
 }
 _COLUMNS = {
     **POSITION_COLUMNS,
-    "time": ("time_s", "t_s", "time", "t"),
+    "time_s": ("time_s", "t_s", "seconds", "time_seconds"),
+    "time_ms": ("time_ms", "t_ms"),
     **{
         unit: [prefix + spelling for prefix in ("rate_", "throughput_", "") for spelling in spellings]
         for unit, spellings in _SPELLINGS.items()
     },
 }
 _MAHIMAHI_PACKET_BITS = 8 * 1500
+_FEWEST_MAHIMAHI_LINES = 50
 _NEAREST_SAMPLES = 5
 
 
@@ -44,10 +46,13 @@ class Measured(Link):
         self._shared = settings.shared
         self._sources = [_source(given, settings, terrain) for given in (settings.down or settings.up, settings.up)]
 
-    def update(self, scene: Scene) -> None:
+    def update(self, scene: Scene, busy: np.ndarray) -> None:
         rates_bps = self.by_vehicle(scene.listening, np.column_stack([source(scene) for source in self._sources]))
         self.site = np.where(rates_bps.any(axis=1), 0, NO_SITE)
         self._rates_bps = rates_bps.T.tolist()
+
+    def silent(self, upward: bool) -> list[int]:
+        return [vehicle for vehicle, rate_bps in enumerate(self._rates_bps[upward]) if not rate_bps]
 
     def queue_of(self, flow: Flow) -> Hashable:
         return flow.upward, None if self._shared else flow.vehicle
@@ -64,13 +69,13 @@ def _source(given: float | Path, settings: MeasuredSettings, terrain: Terrain) -
     else:
 
         def is_enough(names: set[str]) -> bool:
-            return bool(names & _BPS_PER_UNIT.keys()) and ("time" in names or has_position(names))
+            return bool(names & _BPS_PER_UNIT.keys()) and (bool(names & {"time_s", "time_ms"}) or has_position(names))
 
-        needs = (
-            "a rate and its unit (rate_mbps, or kbps, bps, mibps), and time_s or a position (x and y, or lon and lat)"
-        )
+        needs = "a rate and its unit (such as rate_mbps), and time_s, time_ms, x and y, or lon and lat"
         rows = read_whole_table(given, _COLUMNS, is_enough, needs)
         unit = next(unit for unit in _BPS_PER_UNIT if unit in rows)
+        if re.search(r"(?<![A-Z])[kKM]?i?B(ps|/s)", rows.headings[unit]):
+            raise InputError(f"{given}: '{rows.headings[unit]}' is in bytes. Give bits a second, such as rate_mbps.")
         rates_bps = rows.numbers(unit, low=0) * _BPS_PER_UNIT[unit]
         if has_position(set(rows.cells)):
             return _rate_map(rows, rates_bps, settings.reach_m, terrain)
@@ -96,6 +101,8 @@ def _mahimahi(path: Path, text: str) -> tuple[np.ndarray, np.ndarray]:
             if not re.fullmatch("[0-9]{1,12}", stamp) or (stamps_ms and int(stamp) < stamps_ms[-1]):
                 raise InputError(f"{path}, line {number}: a Mahimahi trace holds whole milliseconds that never fall")
             stamps_ms.append(int(stamp))
+    if len(stamps_ms) < _FEWEST_MAHIMAHI_LINES:
+        raise InputError(f"{path}: too short for a Mahimahi trace. A table of rates needs a header: time_s,rate_mbps")
     ends_ms, packets = np.unique(np.maximum(stamps_ms, 1), return_counts=True)
     after = packets.cumsum()
     times_ms = np.concatenate([[0], np.column_stack([ends_ms - 1, ends_ms]).ravel()])
@@ -106,8 +113,9 @@ def _mahimahi(path: Path, text: str) -> tuple[np.ndarray, np.ndarray]:
 
 def _series(rows: Rows, rates_bps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each rate holds until the next row, and the last for as long as the one before it."""
-    spans_s = np.diff(rows.numbers("time"))
-    rows.refuse(np.concatenate([[False], spans_s <= 0]), "time", "is not after the row above")
+    time = "time_s" if "time_s" in rows else "time_ms"
+    spans_s = np.diff(rows.numbers(time)) / (1 if time == "time_s" else 1000)
+    rows.refuse(np.concatenate([[False], spans_s <= 0]), time, "is not after the row above")
     spans_s = np.append(spans_s, spans_s[-1] if len(spans_s) else 1)
     return np.concatenate([[0], spans_s.cumsum()]), np.concatenate([[0], (spans_s * rates_bps).cumsum()])
 

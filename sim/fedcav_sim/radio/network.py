@@ -1,8 +1,9 @@
 """All the links together: which site serves each vehicle now, and the rate of every transfer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -45,10 +46,9 @@ class Network:
         return zone, self.terrain.streets.region(zone.area, f"network.dead_zones.{index}.area")
 
     def _check_outage(self, index: int) -> None:
-        if (site := self.settings.outages[index].site) not in self.site_names:
-            raise InputError(
-                f"network.outages.{index}.site: there is no site '{site}'. {suggest(site, self.site_names)}"
-            )
+        site, names = self.settings.outages[index].site, [name for name in self.site_names if name != "measured"]
+        if site not in names:
+            raise InputError(f"network.outages.{index}.site: there is no site '{site}'. {suggest(site, names)}")
 
     def for_fleet_of(self, vehicles: int) -> "Network":
         """The same sites and coverage, for this many vehicles."""
@@ -61,7 +61,7 @@ class Network:
         for link in self.links:
             link.seat(vehicles)
         self.site_links = [link for link in self.links for _ in link.sites.names]
-        self.site_list = [NO_SITE] * vehicles
+        self.site_by_direction = [[NO_SITE] * vehicles] * 2
         self.site = np.full(vehicles, NO_SITE)
         """The site through which each vehicle reaches the server."""
         self.usable_from_s = np.zeros(vehicles)
@@ -72,7 +72,15 @@ class Network:
     def v2v(self) -> V2v:
         return V2v(self.settings.v2v, self.terrain)
 
-    def update(self, time_s: float, traffic_m: np.ndarray, fleet_m: np.ndarray, radio_on: np.ndarray) -> None:
+    def update(
+        self,
+        time_s: float,
+        traffic_m: np.ndarray,
+        fleet_m: np.ndarray,
+        radio_on: np.ndarray,
+        busy: Iterable[tuple[int, bool]] = (),
+    ) -> None:
+        """`busy` lists the sites that are carrying a transfer, each with whether that is an upload."""
         listening = np.flatnonzero(radio_on)
         for zone, region in self._dead_zones:
             if zone.holds_at(time_s):
@@ -80,18 +88,24 @@ class Network:
                 listening = listening[~shapely.intersects_xy(region, fleet_m[listening])]
         places = self.terrain.places.of(np.concatenate([traffic_m, fleet_m[listening]]))
         self.scene = Scene(time_s, traffic_m, places[: len(traffic_m)], fleet_m, listening, places[len(traffic_m) :])
-        for link in self.links:
-            link.update(self.scene)
-        self._choose_links(time_s)
-        self.site_list = self.site.tolist()
+        carrying = np.zeros((2, self.v2v_site + 1), bool)
+        for site, upward in busy:
+            carrying[int(upward), site] = True
+        for link, (first, after) in zip(self.links, pairwise(self._first_sites), strict=True):
+            link.update(self.scene, carrying[:, first:after])
+        self._choose_links(time_s + self.terrain.trace.step_s)
+        self.site_by_direction = [self.site.tolist(), self.site.tolist()]
+        for upward, sites in zip((False, True), self.site_by_direction, strict=True):
+            for link in self.links:
+                for vehicle in link.silent(upward):
+                    if sites[vehicle] != NO_SITE and self.site_links[sites[vehicle]] is link:
+                        sites[vehicle] = NO_SITE
 
-    def site_of(self, vehicle: int, peer: int) -> int:
-        """The site of a transfer between a vehicle and its peer, or the server where the peer is `NO_PEER`."""
-        if peer == NO_PEER:
-            return self.site_list[vehicle]
-        return (
-            self.v2v_site if self.v2v.rate_steps(self.scene, np.array([vehicle]), np.array([peer]))[0] >= 0 else NO_SITE
-        )
+    def site_of(self, flow: Flow) -> int:
+        if flow.peer == NO_PEER:
+            return self.site_by_direction[flow.upward][flow.vehicle]
+        step = self.v2v.rate_steps(self.scene, np.array([flow.vehicle]), np.array([flow.peer]))[0]
+        return self.v2v_site if step >= 0 else NO_SITE
 
     def share(self, site: int, flows: Sequence[Flow]) -> list[float]:
         """The rates in bit/s of the transfers of one queue, before any limit at the server."""
@@ -113,14 +127,15 @@ class Network:
         rates_bps = [0 if site == NO_SITE else self.share(site, [Probe(vehicle, upward)])[0] for vehicle, site in pairs]
         return np.minimum(rates_bps, (self.settings.server_mbps or np.inf) * 1e6)
 
-    def _choose_links(self, time_s: float) -> None:
+    def _choose_links(self, step_ends_s: float) -> None:
         """Each link in turn, least wanted first, takes the vehicles for which it is the best so far."""
         self.site, self.usable_from_s = np.full(len(self.site), NO_SITE), np.zeros(len(self.site))
-        links = list(zip(self.links, self._first_sites, strict=False))
-        for link, first_site in links if self.settings.policy == "cell_first" else reversed(links):
+        order = ("measured", "rsu", "cell") if self.settings.policy == "cell_first" else ("measured", "cell", "rsu")
+        links = zip(self.links, self._first_sites, strict=False)
+        for link, first_site in sorted(links, key=lambda pair: order.index(pair[0].name)):
             takes, has_other = link.site != NO_SITE, self.site != NO_SITE
-            if link.name == "rsu":  # a vehicle keeps using another link while it associates with a unit
-                takes &= ~has_other | (link.usable_from_s <= time_s)
+            if link.name == "rsu":  # a vehicle keeps its other link through the steps that association fills
+                takes &= ~has_other | (link.usable_from_s < step_ends_s)
             if self.settings.policy == "fastest" and len(both := np.flatnonzero(takes & has_other)):
                 own_bps = [min(link.share([Probe(vehicle, True)])[0], link.backhaul_bps) for vehicle in both.tolist()]
                 takes[both] = own_bps > self.lone_rates_bps(both, True)

@@ -1,4 +1,4 @@
-"""Roadside units. A unit's transfers, in both directions, take turns packet by packet, so a slow one slows them all."""
+"""Roadside units. A unit and its uploaders take turns packet by packet, so a slow one slows them all."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,7 @@ class Roadside(Link):
         self._coverage = Coverage(settings, self.sites, terrain, _HEARD_SITES)
         self._channel = Channel(settings, PHYS[settings.preset])
 
-    def update(self, scene: Scene) -> None:
+    def update(self, scene: Scene, busy: np.ndarray) -> None:
         vehicles, least_gain = scene.listening, self._channel.least_gains[0]
         near, gains = self._coverage.at(scene.traffic_places, scene.time_s)
         beaconing = np.bincount(near[gains >= least_gain], minlength=len(self.sites.names))
@@ -41,7 +41,13 @@ class Roadside(Link):
         """Both directions use one channel."""
 
     def share(self, flows: Sequence[Flow]) -> list[float]:
+        """Each uploader has one turn in a round, and so has the unit, which serves its downloads one after another."""
         uploads, steps = sum([flow.upward for flow in flows]), self._rate_steps
-        turn_s = self._channel.turn_s(uploads + (uploads < len(flows)))  # all downloads come from one station, the unit
-        round_s = sum([turn_s[steps[flow.vehicle]] for flow in flows])
-        return [self._bits_per_turn[self.site[flows[0].vehicle]] / round_s] * len(flows)
+        downloads, bits = len(flows) - uploads, self._bits_per_turn[self.site[flows[0].vehicle]]
+        turn_s = self._channel.turn_s(uploads + bool(downloads))
+        up_s = sum([turn_s[steps[flow.vehicle]] for flow in flows if flow.upward])
+        down_s = [turn_s[steps[flow.vehicle]] for flow in flows if not flow.upward]
+        down_bps = bits / (downloads * up_s + sum(down_s)) if downloads else 0
+        # The unit's slowest turn, not its mean: that would fall when a fast download joins, and speed the uploads up.
+        up_bps = bits / (up_s + max(down_s, default=0))
+        return [up_bps if flow.upward else down_bps for flow in flows]

@@ -177,11 +177,11 @@ class CellSettings(SitedSettings):
     """The share of the path loss that power control makes up for."""
     up_noise_rise_db: float = Field(6, ge=0, le=100)
     """How far other cells' users lift the uplink's noise when those cells are full."""
-    base_load: Share = 0.3
+    base_load: Share = 0.21
     """Of each cell's blocks, taken by users who are not on the road."""
     load_per_vehicle: Share = 0.003
     """Taken by each motor vehicle in the cell, so that rush hour congests it."""
-    max_load: Share = 0.95
+    max_load: float = Field(0.95, ge=0, le=0.99)
     """Most that the two above take together."""
     slice_share: Share = 0
     """Of each cell's blocks, reserved for learning whatever the load."""
@@ -326,7 +326,7 @@ class NetworkSettings(Settings):
     """Log-normal shadowing, fixed to the map."""
     on_outage: Literal["resume", "restart"] = "resume"
     """What a transfer does when its link comes back."""
-    give_up_s: float = Field(120, gt=0, le=1e6)
+    give_up_s: float = Field(120, ge=1, le=1e6)
     """A transfer is abandoned after this long without a link."""
     when_parked: bool = False
     """Whether the radio stays on between trips, where the vehicle stopped."""

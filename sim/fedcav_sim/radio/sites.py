@@ -57,7 +57,12 @@ def find_sites(link: str, settings: SiteSettings, terrain: Terrain) -> Sites:
 def table_positions_m(rows: Rows, terrain: Terrain) -> np.ndarray:
     """A table's x and y, or its lon and lat projected as the map is."""
     if "x" in rows and "y" in rows:
-        return np.column_stack([rows.numbers(axis, -1e8, 1e8) for axis in "xy"])
+        positions_m = np.column_stack([rows.numbers(axis, -1e8, 1e8) for axis in "xy"])
+        if (np.abs(positions_m) <= (180, 90)).all() and 0 < np.ptp(positions_m, axis=0).max() < 1:
+            raise InputError(
+                f"{rows.path}: x and y span less than a metre. If they are degrees, head them lon and lat."
+            )
+        return positions_m
     projection = terrain.trace.projection or terrain.streets.projection
     if projection is None:
         raise InputError(f"{rows.path}: gives lon and lat, but the map has no projection. Give x and y in its metres.")
@@ -74,6 +79,12 @@ def _read_sites(path: Path, terrain: Terrain) -> tuple[list[str | None], np.ndar
     columns = {**POSITION_COLUMNS, "name": ("name", "site", "site_name", "id", "site_id")}
     rows = read_whole_table(path, columns, has_position, "x and y, or lon and lat")
     positions_m = table_positions_m(rows, terrain)
+    if "name" in rows:
+        rows.refuse(
+            np.isin(np.char.lower(rows.text("name").astype(str)), ["total", "sum"]),
+            "name",
+            "is no site; delete the row",
+        )
     kept = np.sort(np.unique(positions_m, axis=0, return_index=True)[1])
     if (near := _near_traffic(positions_m[kept], terrain)).any():
         kept = kept[near]

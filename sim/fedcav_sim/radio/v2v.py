@@ -64,7 +64,7 @@ class V2v:
         senders, receivers = np.array([(flow.vehicle, flow.peer) for flow in flows]).T
         ends_m = scene.fleet_m[np.concatenate([senders, receivers])]
         rivals = (cdist(ends_m, ends_m) <= self._settings.range_m).reshape(2, len(senders), 2, -1).any(axis=(0, 2))
-        turns_s = np.array([self._channel.turn_s(stations) for stations in rivals.sum(axis=1)])
+        turns_s = np.array([self._channel.turn_s(len(set(senders[near]))) for near in rivals])
         turns_s = turns_s[:, self.rate_steps(scene, senders, receivers)]
         beaconing = KDTree(scene.traffic_m).query_ball_point(
             scene.fleet_m[senders], self._settings.range_m, return_length=True

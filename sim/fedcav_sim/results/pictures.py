@@ -7,11 +7,11 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 
-from fedcav.data.frames import Frame
+from fedcav.data.frames import Frame, Frames
 from fedcav_sim.radio.network import Network
-from fedcav_sim.results.charts import BLUE, GREEN, ORANGE, PURPLE, RED, SKY, YELLOW
+from fedcav_sim.results.charts import GREEN, ORANGE, PURPLE, RED, SKY, YELLOW
 
-_CLASS_COLOURS = (SKY, YELLOW, ORANGE, GREEN, PURPLE, RED, BLUE, "#FFFFFF")
+_CLASS_COLOURS = (SKY, YELLOW, ORANGE, GREEN, PURPLE, RED, "#BBBBBB", "#FFFFFF")
 _SHOWN_FROM_SCORE = 0.25
 _TILE_WIDTH_PX = 576
 _MOST_POINTS = 12_000
@@ -69,6 +69,15 @@ def coverage_map(network: Network) -> Figure:
     return figure
 
 
+def telling_frames(frames: Frames, count: int) -> list[Frame]:
+    """From evenly spaced places, the first of the next few frames that shows an object that counts."""
+    chosen = []
+    for start in range(0, len(frames), spacing := -(-len(frames) // count)):
+        nearby = [frames[index] for index in range(start, min(start + min(spacing, 8), len(frames)))]
+        chosen.append(next((frame for frame in nearby if frame.boxes[:, 5].any()), nearby[0]))
+    return chosen
+
+
 def frame_sheet(
     frames: Sequence[Frame], classes: Sequence[str], detections: Sequence[np.ndarray] | None = None
 ) -> Image.Image:
@@ -95,5 +104,8 @@ def _boxed(pixels: np.ndarray, boxes: list[tuple[np.ndarray, int, str]]) -> Imag
     for corners, kind, label in boxes:
         colour, (left, top, right, bottom) = _CLASS_COLOURS[kind % len(_CLASS_COLOURS)], corners * zoom
         draw.rectangle((left, top, max(left, right), max(top, bottom)), outline=colour, width=2 if label else 1)
-        draw.text((left, max(0, top - 13)), label[:30], colour, font_size=11, stroke_width=1, stroke_fill="black")
+        if label:
+            corner = left + 1, max(0, top - 13)
+            draw.rectangle(draw.textbbox(corner, label[:30], font_size=11), colour)
+            draw.text(corner, label[:30], "black", font_size=11)
     return tile

@@ -1,6 +1,7 @@
 """A finished timeline as tables and a summary."""
 
 import platform
+from collections.abc import Sequence
 from dataclasses import fields
 from importlib.metadata import version
 from operator import attrgetter
@@ -13,6 +14,8 @@ from fedcav import __version__
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.records import AttemptRecord, Checkpoint, Outcome
 from fedcav_sim.study import Study
+from fedcav_sim.traffic.settings import Span
+from fedcav_sim.traffic.trace import GRIDLOCK_STANDING_SHARE
 
 _LIBRARIES = ("eclipse-sumo", "simpy", "numpy", "torch", "ultralytics", "faster-coco-eval")
 _DECIMALS = 6  # the clock's resolution
@@ -72,6 +75,30 @@ def notes(study: Study, engine: Engine) -> list[str]:
     elif not rounds and scenario.duration_s and engine.time_s < scenario.duration_s:
         cause = "the traffic ends there" if engine.time_s == study.duration_s else "no vehicle could take part any more"
         said.append(f"The run ended at {engine.time_s:g} s, not {scenario.duration_s:g} s: {cause}.")
+    if (
+        study.traffic
+        and study.traffic.simulation
+        and (standing := study.traffic.trace.standing_share()) > GRIDLOCK_STANDING_SHARE
+    ):
+        said.append(f"The traffic is jammed: in its last quarter, vehicles stand still {standing:.0%} of the time.")
+    if scenario.uses_camera and study.duration_s and engine.time_s < 0.9 * study.duration_s:
+        said.append(
+            f"The evaluation frames span {study.duration_s:g} s of traffic and the run only {engine.time_s:.0f} s, "
+            "so they may show light and weather that it never met. A shorter duration_s brings them together."
+        )
+    spans: dict[str, Sequence[Span]] = {
+        "zones": scenario.zones or [],
+        "network.dead_zones": scenario.network.dead_zones,
+        "network.outages": scenario.network.outages,
+        "traffic.events": scenario.traffic.events,
+    }
+    if late := [
+        f"{key}.{index}"
+        for key, listed in spans.items()
+        for index, span in enumerate(listed)
+        if span.start_s >= engine.time_s
+    ]:
+        said.append(f"The run ended before the start of {', '.join(late)}. Times count from the run's start.")
     if not engine.ledger.attempts:
         said.append("No vehicle was asked: none had both a link and train.min_images images.")
     elif not versions:
@@ -96,8 +123,7 @@ def _classes(study: Study, engine: Engine) -> pd.DataFrame:
     scored = [checkpoint for checkpoint in engine.ledger.checkpoints if checkpoint.score]
     rows = []
     if scored:
-        boxes = np.concatenate([study.test_frames[index].boxes for index in range(len(study.test_frames))])
-        counts = np.bincount(boxes[boxes[:, 5] > 0, 0].astype(int), minlength=len(study.recipe.classes))
+        counts = study.test_frames.box_counts(len(study.recipe.classes))
         for checkpoint in scored:
             assert checkpoint.score is not None
             by_class = zip(study.recipe.classes, counts, checkpoint.score.ap50, checkpoint.score.ap50_95, strict=True)

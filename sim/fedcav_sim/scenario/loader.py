@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,12 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from fedcav.errors import InputError, suggest
+from fedcav.errors import InputError, read_text, suggest
 from fedcav.yamlfile import KeyPath, read_yaml
 from fedcav_sim.engine.protocols import PROTOCOLS
+from fedcav_sim.radio.settings import CellSettings, RsuSettings
 from fedcav_sim.scenario.keys import all_keys
-from fedcav_sim.scenario.overrides import Overrides, as_mapping, assign
+from fedcav_sim.scenario.overrides import Overrides, as_mapping, assign, flatten, remove
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.scenario.shipped import shipped_maps, shipped_scenarios
 
@@ -22,6 +24,11 @@ ScenarioSource = str | Path | Mapping[str, Any]
 """A file, the name of a shipped scenario, or a scenario's content."""
 
 _MOST_MISTAKES_SHOWN = 30
+_RESOLVED = "# Every setting of a run, defaults included."
+_KEYS_THAT_SET_DEFAULTS = {
+    *("network.preset", "network.cell.preset", "network.rsu.preset", "network.measured.up", "network.measured"),
+    *("train.optimizer", "federation.mode", "federation.rounds", "data.source"),
+}
 
 
 class Typed:
@@ -38,7 +45,18 @@ class Typed:
         self._data = {key: value for key, value in content.items() if "." not in str(key)}
         for key in [key for key in content if key not in self._data]:
             assign(self._data, str(key), content[key])
+        if self.file and not content:
+            raise InputError(f"{self.file}: holds no settings")
+        if (
+            self.file
+            and self._overrides.keys() & _KEYS_THAT_SET_DEFAULTS
+            and read_text(self.file).startswith(_RESOLVED)
+        ):
+            self._forget_defaults()
         self._follow_the_mode()
+        for key, rival in (("fleet.size", "fleet.trip_share"), ("fleet.trip_share", "fleet.size")):
+            if self._overrides.get(key) is not None:
+                remove(self._data, rival)
         for key, value in self._overrides.items():
             assign(self._data, key, value)
 
@@ -91,6 +109,22 @@ class Typed:
         overridden = {Path(re.sub(r"(?<=\.py):\w+$", "", text)) for text in _texts(self._overrides)}
         return Path.cwd() if self.file is None or path in overridden else self.file.parent
 
+    def _forget_defaults(self) -> None:
+        """A run's own scenario.yaml spells out what its presets implied, which would outlast a change of preset."""
+        given, skeleton = dict(flatten(self._data)), {"duration_s": 1}
+        for key in sorted(_KEYS_THAT_SET_DEFAULTS & given.keys()):
+            assign(skeleton, key, given[key])
+        if given.get("federation.rounds") and given.get("duration_s") is None:
+            remove(self._data, "duration_s")
+        with suppress(ValidationError):  # the file's mistakes are reported when it is validated whole
+            usual = Scenario.model_validate(skeleton, context={"folder_of": self._folder_of}).model_dump(mode="json")
+            for key, value in flatten({section: usual[section] for section in ("network", "train", "federation")}):
+                if key not in _KEYS_THAT_SET_DEFAULTS and given.get(key) == value:
+                    remove(self._data, key)
+        for link, settings in (("cell", CellSettings), ("rsu", RsuSettings)):
+            if self._data.get("network", {}).get(link) == {"preset": next(iter(settings.PRESETS))}:
+                remove(self._data, f"network.{link}")
+
     def _follow_the_mode(self) -> None:
         """A file that spells out its mode's usual algorithm still runs when an override changes only the mode."""
         federation = self._data.get("federation")
@@ -131,7 +165,7 @@ def scenario_yaml(scenario: Scenario) -> str:
         for key in keys:
             if len(component := content[section][key]) == 1:
                 content[section][key] = component["name"]
-    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+    return f"{_RESOLVED}\n{yaml.safe_dump(content, sort_keys=False, allow_unicode=True)}"
 
 
 def _texts(value: Any) -> Iterator[str]:

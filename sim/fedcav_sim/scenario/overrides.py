@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from fedcav.errors import InputError
 from fedcav.yamlfile import parse_yaml
 from fedcav_sim.radio.settings import SitedSettings, SiteSettings
+from fedcav_sim.scenario.keys import all_keys
 
 Overrides = Mapping[str, Any] | Iterable[str]
 """`{"fleet.size": 100}` or `["fleet.size=100"]`."""
@@ -21,19 +23,34 @@ def split_assignment(text: str) -> tuple[str, str]:
 
 
 def as_mapping(overrides: Overrides | None) -> dict[str, Any]:
-    if isinstance(overrides, Mapping):
-        return dict(flatten(overrides))
-    pairs = map(split_assignment, [overrides] if isinstance(overrides, str) else overrides or ())
-    return {key: parse_yaml(value, f"{key}={value}")[0] for key, value in pairs}
+    if not isinstance(overrides, Mapping):
+        pairs = map(split_assignment, [overrides] if isinstance(overrides, str) else overrides or ())
+        overrides = {key: parse_yaml(value, f"{key}={value}")[0] for key, value in pairs}
+    return dict(flatten(overrides))
 
 
-def flatten(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """`{"fleet": {"size": 9}}` changes that one key and leaves the rest of the section, as `fleet.size=9` does."""
-    for key, value in values.items():
-        if isinstance(value, Mapping) and "." not in key and key != "model":
-            yield from ((f"{key}.{inner}", item) for inner, item in value.items())
+    for name, value in values.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, Mapping) and key in _sections():
+            yield from flatten(value, f"{key}.")
         else:
             yield key, str(value) if isinstance(value, Path) else value
+
+
+@cache
+def _sections() -> set[str]:
+    """Those whose keys stand alone. The keys of `sites` exclude each other, so it is replaced whole."""
+    return {section for key, _ in all_keys() if not (section := key.rpartition(".")[0]).endswith("sites")}
+
+
+def remove(data: dict[str, Any], dotted: str) -> None:
+    *parents, last = dotted.split(".")
+    for part in parents:
+        if not isinstance(data := data.get(part), dict):  # type: ignore[assignment]
+            return
+    data.pop(last, None)
 
 
 def assign(data: dict[str, Any], dotted: str, value: Any) -> None:

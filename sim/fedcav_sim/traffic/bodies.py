@@ -41,16 +41,21 @@ def kind_named(text: str) -> Kind:
 
 
 def read_bodies(files: Iterable[Path]) -> dict[str, Body]:
-    """The body of every `vType` in SUMO route and additional files."""
-    bodies = {}
+    """The body of every `vType` in SUMO route and additional files, and in those that they include."""
+    bodies: dict[str, Body] = {}
+    pending, seen = list(files), set()
 
     def on_element(tag: str, attributes: dict[str, str]) -> None:
-        if tag == "vType":
+        if tag == "include":
+            pending.append(file.parent / attributes["href"])
+        elif tag == "vType":
             described = f"{attributes.get('vClass', '')} {attributes.get('guiShape', '')}".strip()
             usual = USUAL_BODY[kind_named(described or attributes["id"])]
             sizes = zip(("length", "width", "height"), usual[1:], strict=True)
             bodies[attributes["id"]] = Body(usual.kind, *(float(attributes.get(name, size)) for name, size in sizes))
 
-    for file in files:
-        parse(file, on_element)
+    while pending:
+        if (file := pending.pop().resolve()) not in seen:
+            seen.add(file)
+            parse(file, on_element)
     return bodies

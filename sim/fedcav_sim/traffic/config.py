@@ -4,10 +4,11 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from fedcav.cache import file_sha256
 from fedcav.errors import InputError, reading
-from fedcav_sim.traffic.xmlstream import open_bytes, parse, parse_blocks, parse_time_s
+from fedcav_sim.traffic.xmlstream import open_bytes, parse, parse_blocks, parse_time_s, root_tag
 
 _LONG_NAMES = {
     **dict.fromkeys(("n", "net"), "net-file"),
@@ -49,6 +50,8 @@ class SumoConfig:
         parse(path, on_element)
         if "net-file" not in options:
             raise InputError(f"{path}: this config names no net-file")
+        for name in options.keys() & _INPUT_FILES:
+            options[name] = unquote(options[name])  # SUMO saves a space as %20
         config = cls(path, options)
         for name in _INPUT_FILES:
             if missing := [file for file in config.files(name) if not file.is_file()]:
@@ -59,11 +62,13 @@ class SumoConfig:
             )  # a day's demand that starts at 07:00 has no use for the night
         return config
 
-    def options_from_anywhere(self) -> dict[str, str]:
-        """The options with absolute paths, for a SUMO that does not start in the config's folder."""
-        return self.options | {
-            name: ",".join(map(str, self.files(name))) for name in _INPUT_FILES if name in self.options
-        }
+    def options_through(self, link: Path) -> dict[str, str]:
+        """The file options for a SUMO that starts elsewhere, given a link to the config's folder.
+
+        A link, because SUMO reads a comma in the folder's own name as the start of another file.
+        """
+        names = self.options.keys() & _INPUT_FILES
+        return {name: ",".join(map(str, self.files(name, link))) for name in names}
 
     @property
     def is_bare(self) -> bool:
@@ -75,9 +80,9 @@ class SumoConfig:
         files = self.files("route-files") + self.files("additional-files")
         return min((time_s for file in files if (time_s := _first_departure_s(file)) is not None), default=None)
 
-    def files(self, option: str) -> list[Path]:
+    def files(self, option: str, folder: Path | None = None) -> list[Path]:
         names = re.split("[,;]", self.options.get(option, ""))
-        return [self.origin.parent / name.strip() for name in names if name.strip()]
+        return [(folder or self.origin.parent) / name.strip() for name in names if name.strip()]
 
     def time_s(self, option: str, default: float) -> float:
         return parse_time_s(self.options[option]) if option in self.options else default
@@ -98,14 +103,15 @@ class SumoConfig:
 
 def _first_departure_s(path: Path) -> float | None:
     found: list[str] = []
+    root = root_tag(path)
 
     def on_element(tag: str, given: dict[str, str]) -> None:
-        if tag in ("vehicle", "trip", "flow", "include"):
+        if tag in ("vehicle", "trip", "flow", "include") or (tag == "interval" and root == "routes"):
             found.append(given.get("depart", given.get("begin", "0")))
 
     for _ in parse_blocks(path, on_element, block_bytes=1 << 16):
         if found:
-            return min(parse_time_s(text) if re.fullmatch(r"[\d.]+(:[\d.]+){0,3}", text) else 0 for text in found)
+            return parse_time_s(found[0]) if re.fullmatch(r"[\d.]+(:[\d.]+){0,3}", found[0]) else 0
     return None
 
 

@@ -54,6 +54,9 @@ class _Routes:
                 targets = rng.choice(far, 32, p=weight / weight.sum())
                 self.journeys.append((origin, targets))
                 durations_s.append(time_s[targets].mean())
+            # A stub that is cut off from the rest, such as a car park at the map's edge, starts no trips.
+            kept = np.flatnonzero(np.array(durations_s) >= 0.2 * np.median(durations_s))
+            self.journeys, durations_s = [self.journeys[i] for i in kept], [durations_s[i] for i in kept]
         self.mean_trip_s = _DELAY_FACTOR * float(np.mean(durations_s)) if durations_s else 0.0
 
     def draw(self, rng: np.random.Generator) -> str:

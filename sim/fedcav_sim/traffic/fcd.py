@@ -1,6 +1,8 @@
 """Floating-car data in XML, CSV or Parquet, read as a stream of samples."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +23,7 @@ _COLUMNS = {
     "edge": ("vehicle_edge",),
     "person": ("person_type",),
 }
+_ROWS_LOOKED_BACK = 50_000
 _XML_ROWS_AT_ONCE = 100_000
 
 
@@ -87,20 +90,24 @@ def _table_samples(path: Path) -> Iterator[Samples]:
     def is_enough(names: set[str]) -> bool:
         return {"time", "id"} <= names and has_position(names)
 
-    last_time_s = None
-    for rows in read_table(path, _COLUMNS, is_enough, "time, id, and x and y or lon and lat"):
-        if not len(rows.cells):
-            continue
-        time_s = _times_s(rows)
-        try:
-            samples = _samples(rows, time_s)
-        except InputError as error:
-            earlier = time_s[time_s < time_s[-1]]
-            last_time_s = earlier[-1] if len(earlier) else last_time_s
-            cut_off = f"line {rows.cells.index[-1]}:" in str(error) and last_time_s is not None
-            raise InputError(f"{error}{f'. The last whole step is at {last_time_s:g} s' if cut_off else ''}") from None
-        last_time_s = time_s[-1]
-        yield samples
+    def check(rows: Rows, is_last: bool) -> Samples:
+        if is_last and rows.ends_mid_row():
+            whole_s = np.unique(_times_s(replace(rows, cells=rows.cells[-_ROWS_LOOKED_BACK:-1])))
+            cut_time = rows.text("time")[-1]
+            step_is_cut = len(rows.cells) > 1 and rows.text("time")[-2].startswith(cut_time)
+            good_s = whole_s[: len(whole_s) - step_is_cut]
+            progress = f". The last whole step is at {good_s[-1]:g} s" if len(good_s) else ""
+            raise InputError(f"{path}, line {rows.cells.index[-1]}: the file is cut off within a row{progress}")
+        return _samples(rows, _times_s(rows))
+
+    chunks = (
+        rows
+        for rows in read_table(path, _COLUMNS, is_enough, "time, id, and x and y or lon and lat")
+        if len(rows.cells)
+    )
+    for rows, following in pairwise(chain(chunks, [None])):
+        assert rows is not None
+        yield check(rows, is_last=following is None)
 
 
 def _times_s(rows: Rows) -> np.ndarray:
@@ -109,6 +116,10 @@ def _times_s(rows: Rows) -> np.ndarray:
     cells = rows.cells["time"]
     if pd.api.types.is_numeric_dtype(cells) or not cells.astype("str").str.contains(":", regex=False).any():
         return rows.numbers("time")
+    if cells.astype("str").str.match(r"\s*\d{4}-\d\d-\d\d").any():
+        moments = pd.to_datetime(cells.astype("str").str.strip(), format="ISO8601", utc=True, errors="coerce")
+        rows.refuse(moments.isna().to_numpy(), "time", "is not a date and time such as 2024-05-17 07:30:00")
+        return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
     codes, texts = pd.factorize(rows.text("time"))
     values = np.empty(len(texts))
     for code, text in enumerate(texts):
@@ -116,6 +127,8 @@ def _times_s(rows: Rows) -> np.ndarray:
             values[code] = parse_time_s(text)
         except ValueError:
             rows.refuse(codes == code, "time", "is not a time in seconds, h:m:s or d:h:m:s")
+    wraps = (np.diff(values[codes], prepend=0) < -23 * 3600) & (values.max() < 86_400)
+    rows.refuse(wraps, "time", "seems to be past midnight; write the day too, as d:h:m:s")
     return values[codes]
 
 
@@ -123,7 +136,9 @@ def _samples(every: Rows, time_s: np.ndarray) -> Samples:
     in_degrees = not ("x" in every and "y" in every)
     x, y = ("lon", "lat") if in_degrees else ("x", "y")
     filled = every.cells[["id", x, y]].notna().any(axis=1).to_numpy()  # SUMO writes a row for an empty step
-    rows = Rows(every.path, every.cells[filled], every.decimal_comma)
+    if "type" in every:
+        filled = filled & (every.text("type") != "DEFAULT_CONTAINERTYPE")
+    rows = replace(every, cells=every.cells[filled])
     count = len(rows.cells)
     rows.refuse(rows.cells["id"].isna().to_numpy(), "id", "")
     is_person = np.full(count, "person" in rows)

@@ -21,6 +21,9 @@ from fedcav_sim.traffic.source import Traffic
 from fedcav_sim.traffic.trace import ROW, TRIP
 
 _GUI_DELAY_MS = 50
+_VIEW = """<viewsettings><scheme name="fedcav">
+<vehicles vehicleQuality="1" vehicle_minSize="20" vehicle_exaggeration="1" vehicle_constantSize="1"/>
+</scheme></viewsettings>"""
 
 
 class LiveSumo:
@@ -85,14 +88,15 @@ class LiveSumo:
         except ImportError as error:
             raise InputError(f"libsumo did not load ({error}). {sumo.INSTALL_LIBRARIES}") from None
         self.api, self._bodies = libsumo, self._simulation.bodies()
-        options, _ = self._cleanup.enter_context(self._simulation.options())
-        options |= {
-            name: paths for name, paths in self._simulation.config.options_from_anywhere().items() if name != "end"
-        }
+        options, outputs = self._cleanup.enter_context(self._simulation.options())
+        (outputs / "inputs").symlink_to(self._simulation.config.origin.parent)
+        options |= self._simulation.config.options_through(outputs / "inputs")
         if self._events.closes_a_road:
             options["ignore-route-errors"] = "true"
         if self._gui:
-            options |= {"start": "true", "quit-on-end": "true", "delay": _GUI_DELAY_MS}
+            (outputs / "view.xml").write_text(_VIEW)
+            options |= {"start": "true", "quit-on-end": "true", "delay": _GUI_DELAY_MS, "window-size": "1100,850"}
+            options["gui-settings-file"] = outputs / "view.xml"
         with self._blaming_the_config():
             libsumo.start(sumo.command("sumo-gui" if self._gui else "sumo", options))
         self._cleanup.callback(libsumo.close)

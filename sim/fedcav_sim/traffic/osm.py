@@ -8,7 +8,7 @@ from fedcav_sim.traffic import sumo
 NETWORK_FILE, BUILDINGS_FILE = "map.net.xml.gz", "buildings.poly.xml.gz"
 _NETWORK_OPTIONS = (
     *("geometry.remove", "ramps.guess", "junctions.join", "tls.guess-signals", "tls.discard-simple", "tls.join"),
-    *("sidewalks.guess", "crossings.guess", "no-turnarounds.except-deadend", "remove-edges.isolated"),
+    *("sidewalks.guess", "crossings.guess", "no-turnarounds.except-deadend"),
 )
 _BUILDINGS_ONLY = (
     '<polygonTypes><polygonType id="building" name="building" color="0.75,0.7,0.65" layer="1"/></polygonTypes>'
@@ -25,7 +25,6 @@ def import_osm(extract: Path, folder: Path) -> None:
             "osm-files": link,
             "output-file": NETWORK_FILE,
             "keep-edges.by-vclass": "passenger",
-            "keep-edges.components": 1,
         }
         sumo.run("netconvert", roads | dict.fromkeys(_NETWORK_OPTIONS, "true"), folder, extract)
         buildings = {

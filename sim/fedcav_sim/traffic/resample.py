@@ -18,6 +18,8 @@ from fedcav_sim.traffic.trace import ROW, TRIP, Trace, positions_m
 
 _SUMO_MISSING = -1073741824
 MAX_COORDINATE_M = 1e8
+_ROWS_CHECKED = 200_000
+_LONGEST_OWN_PERIOD_MS = 10_000
 _MAX_SPEED_MPS = 100.0
 _COLUMNS = {"time_s": "f8", "user": "i4", "x": "f8", "y": "f8", "angle_deg": "f4", "speed_mps": "f4"}
 
@@ -82,8 +84,13 @@ def build_trace(
     if spool.in_degrees or _moves_in_degrees(rows, ends, step_s):
         if np.abs(rows["x_m"]).max() > 180 or np.abs(rows["y_m"]).max() > 90:
             raise InputError(f"{origin}: longitudes should be within ±180 and latitudes within ±90")
-        projection = projection or Projection.around(rows["x_m"][0], rows["y_m"][0])
+        if ((rows["x_m"] == 0) & (rows["y_m"] == 0)).any():
+            raise InputError(
+                f"{origin}: has rows at longitude 0, latitude 0, as a GPS without a fix writes. Remove them."
+            )
+        projection = projection or Projection.around(np.median(rows["x_m"]), np.median(rows["y_m"]))
         rows["x_m"], rows["y_m"] = projection.to_metres(rows["x_m"], rows["y_m"])
+    _check_units(rows, ends, step_s, origin)
     _fill_motion(rows, starts, ends, step_s)
     round_as_sumo_prints(rows)
 
@@ -129,6 +136,11 @@ def _find_trips(
     order = np.argsort(key, kind="stable").astype(np.int32)
     key = key[order]
     gap_ms = np.diff(key)
+    for axis in "xy" if len(twice := np.flatnonzero(gap_ms == 0)) else "":
+        column = spool.read(axis)
+        if len(clash := twice[column[order[twice]] != column[order[twice + 1]]]):
+            name, time = list(spool.users)[key[clash[0]] >> 32][0], begin_s + (key[clash[0]] & 0xFFFFFFFF) / 1000
+            raise InputError(f"{origin}: '{name}' is in two places at {time:g} s")
     same_user = gap_ms < 1 << 31
     gaps_ms = gap_ms[same_user & (gap_ms > 0)]
     period_ms = int(np.partition(gaps_ms, (len(gaps_ms) - 1) // 2)[(len(gaps_ms) - 1) // 2]) if len(gaps_ms) else 1000
@@ -136,7 +148,7 @@ def _find_trips(
     step_ms = period_ms * max(1, round(1000 / period_ms))
     # A gap is an absence when it is longer than this road user's own sampling period explains.
     user = (key[1:] >> 32).astype(np.int32)
-    own_period_ms = np.full(len(spool.users), 1 << 31)
+    own_period_ms = np.full(len(spool.users), max(period_ms, _LONGEST_OWN_PERIOD_MS))
     np.minimum.at(own_period_ms, user, np.maximum(gap_ms, period_ms))
     breaks = np.flatnonzero(~same_user | (gap_ms > (own_period_ms * 3 // 2)[user]))
     del gap_ms, same_user, user
@@ -168,6 +180,22 @@ def _moves_in_degrees(rows: np.ndarray, ends: np.ndarray, step_s: float) -> bool
         return False
     moved = np.hypot(*_steps_taken(rows, ends))
     return bool(moved.any() and np.median(moved[moved > 0]) < 0.005 * step_s)
+
+
+def _check_units(rows: np.ndarray, ends: np.ndarray, step_s: float, origin: Path) -> None:
+    """Time in milliseconds, or speed in km/h or mph, shows when the speeds are set against the positions."""
+    ends = ends[: 1 + np.searchsorted(ends, _ROWS_CHECKED)]
+    moved_mps, stated_mps = np.hypot(*_steps_taken(rows[: ends[-1]], ends)) / step_s, rows["speed_mps"][: ends[-1]]
+    moving = (moved_mps > 0) & (stated_mps > 1)
+    if step_s >= 20 and (moved_mps > 0).sum() >= 20 and np.median(moved_mps[moved_mps > 0]) < 0.05:
+        raise InputError(
+            f"{origin}: samples are {step_s:g} s apart and nothing moves 5 cm a second. Is the time in ms?"
+        )
+    if moving.sum() >= 20 and not 0.5 < (ratio := np.median(stated_mps[moving] / moved_mps[moving])) < 2:
+        raise InputError(
+            f"{origin}: the speeds are {ratio:.3g} times what the positions and times give. "
+            "Use metres, seconds and metres a second, or leave the speeds out."
+        )
 
 
 def _fill_motion(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray, step_s: float) -> None:

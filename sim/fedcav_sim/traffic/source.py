@@ -8,6 +8,8 @@ from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from fedcav.cache import cached, file_sha256, source_sha256
 from fedcav.errors import InputError
 from fedcav.seeds import derive
@@ -16,7 +18,7 @@ from fedcav_sim.traffic.bodies import Body, read_bodies
 from fedcav_sim.traffic.config import SumoConfig
 from fedcav_sim.traffic.fcd import is_table, read_samples
 from fedcav_sim.traffic.resample import build_trace
-from fedcav_sim.traffic.settings import TrafficSettings
+from fedcav_sim.traffic.settings import DemandSettings, TrafficSettings
 from fedcav_sim.traffic.streets import Streets, read_streets
 from fedcav_sim.traffic.trace import Trace
 from fedcav_sim.traffic.xmlstream import root_tag
@@ -72,6 +74,10 @@ def source_kind(path: Path) -> str:
     """`config`, `network`, `trace` or `osm`, judged by content."""
     if path.is_dir():
         raise InputError(f"{path}: is a folder. Name the SUMO config, network or trace in it.")
+    if path.suffix.lower() in (".pbf", ".bz2", ".zip", ".xz"):
+        raise InputError(
+            f"{path}: only plain or gzipped XML is read. Unpack it, or for a .pbf: osmium cat FILE -o map.osm"
+        )
     if is_table(path):
         return "trace"
     tag = root_tag(path)
@@ -95,23 +101,38 @@ def load_traffic(settings: TrafficSettings, duration_s: float | None, seed: int)
     if kind == "osm":
         raise InputError(f"{source}: import an OpenStreetMap file first: fedcav-sim new DIR --from {source}")
     hashes = {file.name: file_sha256(file) for file in (source, settings.network, *settings.shapes) if file}
-    simulation = None
+    simulation, is_generated = None, False
     if kind == "trace":
         streets = read_streets(settings.network, settings.shapes)
         trace = _recorded(source, hashes[source.name], streets)
+        _refuse_if_off_the_map(trace, streets)
+    elif settings.network:
+        raise InputError(f"traffic.network: is for recorded traces, and {source.name} brings its own network")
     else:
         config = SumoConfig.read(source) if kind == "config" else SumoConfig(source, {"net-file": source.name})
         streets = read_streets(config.files("net-file")[0], config.files("additional-files") + settings.shapes)
         simulation = Simulation(config, derive(seed, "traffic") % 2**31, duration_s)
-        if config.is_bare:
+        if is_generated := config.is_bare:
             simulation = _with_demand(simulation, settings)
         inputs = simulation.config.input_hashes()
         hashes |= {Path(name).name: digest for name, digest in inputs.items()}
         trace = _simulated(simulation, list(inputs.values()), streets)
+    if settings.demand != DemandSettings() and not is_generated:
+        raise InputError(f"traffic.demand: does not apply, since {source.name} has its own trips. Name a bare network.")
     trace = trace.until(duration_s) if duration_s else trace
     if not len(trace.trips):
         raise InputError(f"{source}: no vehicle drives in the first {duration_s:g} s")
     return Traffic(trace, streets, hashes, simulation)
+
+
+def _refuse_if_off_the_map(trace: Trace, streets: Streets) -> None:
+    if streets.junctions:
+        corners_m = np.array([(junction.x_m, junction.y_m) for junction in streets.junctions])
+        middle_m = np.median(trace.trips["from_m"], axis=0)
+        if (away_m := np.linalg.norm(middle_m - middle_m.clip(corners_m.min(axis=0), corners_m.max(axis=0)))) > 1000:
+            raise InputError(
+                f"traffic.network: lies {away_m / 1000:,.0f} km from the trace. Do they share coordinates?"
+            )
 
 
 def _with_demand(simulation: Simulation, settings: TrafficSettings) -> Simulation:
@@ -142,6 +163,8 @@ def _simulated(simulation: Simulation, input_hashes: list[str], streets: Streets
     origin = simulation.config.origin
 
     def build(folder: Path) -> None:
+        from pyarrow import parquet
+
         with simulation.options() as (options, outputs):
             options |= {
                 "fcd-output": "vehicles.parquet",
@@ -155,7 +178,7 @@ def _simulated(simulation: Simulation, input_hashes: list[str], streets: Streets
             }
             sumo.run("sumo", options, origin.parent, origin)
             files = [outputs / "vehicles.parquet", outputs / "persons.xml"]
-            if not files[0].exists() or not files[0].stat().st_size:
+            if not parquet.read_metadata(files[0]).num_rows:
                 raise InputError(f"{origin}: no vehicle drives from {simulation.begin_s:g} s to {options['end']:g} s")
             parts = chain.from_iterable(map(read_samples, files))
             build_trace(parts, origin, folder, simulation.bodies(), streets.projection, simulation.begin_s).save(folder)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fedcav_sim.traffic.projection import Projection
+from fedcav_sim.traffic.settings import Kind
 
 # As in SUMO: the front bumper, and degrees clockwise from north.
 ROW = np.dtype([("x_m", "f8"), ("y_m", "f8"), ("heading_deg", "f4"), ("speed_mps", "f4"), ("trip", "i8")])
@@ -21,6 +22,7 @@ TRIP = np.dtype(
         ("to_m", "f8", 2),
     ]
 )
+GRIDLOCK_STANDING_SHARE = 0.7
 _ROWS_AT_ONCE = 1 << 17
 
 
@@ -57,6 +59,12 @@ class Trace:
         """All the rows, a bounded number at a time."""
         for start in range(0, len(self.rows), _ROWS_AT_ONCE):
             yield self.rows[start : start + _ROWS_AT_ONCE]
+
+    def standing_share(self) -> float:
+        """Of the motor vehicles' time in the last quarter of the trace, in which a gridlock would show."""
+        rows = self.rows[self.offsets[self.steps * 3 // 4] :: 1 + len(self.rows) // 400_000]
+        speeds_mps = rows["speed_mps"][self.trips["kind"][rows["trip"]] <= Kind.TRUCK]
+        return float((speeds_mps < 0.1).mean()) if len(speeds_mps) else 0.0
 
     def until(self, duration_s: float) -> "Trace":
         """The steps that start before `duration_s`."""
