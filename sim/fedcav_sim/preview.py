@@ -132,10 +132,10 @@ def _spread(values_s: list[float] | np.ndarray, weights: list[float] | None = No
 def _traffic(study: Study, engine: Engine, driving_share: float) -> dict[str, str]:
     if not (study.traffic and study.fleet):
         return {"Fleet": f"{counted(study.vehicles, 'vehicle')}, with no traffic"}
-    trace, buildings = study.traffic.trace, len(study.traffic.streets.buildings)
+    trace, buildings = study.traffic.trace, counted(len(study.traffic.streets.buildings), "building")
     possible = counted(study.fleet.available, "possible vehicle")
     return {
-        "Traffic": f"{counted(len(trace.trips), 'trip')} in {clock(trace.duration_s)}; {counted(buildings, 'building')}",
+        "Traffic": f"{counted(len(trace.trips), 'trip')} in {clock(trace.duration_s)}; {buildings}",
         "Fleet": f"{study.vehicles:,} of {possible}, driving {driving_share:.0%} of the time",
     }
 

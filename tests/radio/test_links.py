@@ -141,7 +141,7 @@ def test_handover_waits_for_the_hysteresis_and_interrupts():
 
 @pytest.mark.parametrize(("policy", "links"), [("rsu_first", "rrc"), ("cell_first", "ccc"), ("fastest", "rcc")])
 def test_policy_chooses_the_link_and_only_cellular_bytes_are_metered(policy, links):
-    network = cells((0, 0), up_cap_bps_hz=0.5) | {"rsu": units((0, 0))["rsu"], "policy": policy}
+    network = cells((0, 0), up_cap_bps_hz=0.5) | {"rsu": units((0, 0), join_margin_db=0)["rsu"], "policy": policy}
     bench = Bench([standing(50), standing(600), standing(1500)], network)
     for vehicle in range(3):
         bench.upload(vehicle, MB)
@@ -150,6 +150,17 @@ def test_policy_chooses_the_link_and_only_cellular_bytes_are_metered(policy, lin
     assert [bench.air.usage(transfer).metered_bytes for transfer in bench.transfers] == [
         MB * (link == "c") for link in links
     ]
+
+
+def test_a_vehicle_with_a_cell_joins_a_unit_only_when_it_is_strong_and_then_stays():
+    bench = Bench(
+        [dict(enumerate((x_m, 0) for x_m in (600, 300, 600, 900)))], cells((0, 0)) | {"rsu": units((0, 0))["rsu"]}
+    )
+    served = []
+    for step in range(4):
+        bench.run(step + 0.5)
+        served.append(bench.network.site_names[bench.network.site[0]])
+    assert served == ["cell0", "rsu0", "rsu0", "cell0"]
 
 
 def test_backhaul_and_server_limits():

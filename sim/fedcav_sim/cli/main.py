@@ -132,7 +132,7 @@ def list_() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that a scheduler's time limit leaves no scratch files
-    gc.set_threshold(50_000)  # a timeline makes millions of short-lived objects, and few cycles
+    gc.set_threshold(100_000, 50, 50)  # a timeline makes millions of short-lived objects, and few cycles
     try:
         app()
     except FedcavError as error:
@@ -141,3 +141,5 @@ def main() -> None:
     except OSError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        gc.freeze()  # spares a last sweep of everything at exit

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fedcav_sim.engine.engine import Engine
 
 _FIELDS = attrgetter(*(field.name for field in fields(AttemptRecord)))
+_NOTHING = np.empty(0, np.int64)
 _TIME_COLUMNS = {Activity.DOWNLOADING: "download_s", Activity.TRAINING: "train_s", Activity.UPLOADING: "upload_s"}
 
 
@@ -29,7 +30,7 @@ class Attempt:
         self._number = number
         self.base: Version | None = engine.lineage.latest
         self.progress = engine.progress
-        self.images = np.empty(0, np.int64)
+        self._held = _NOTHING
         self.record = AttemptRecord(vehicle, engine.time_s, base_version=engine.lineage.latest.number)
         self.ended = engine.env.event()
         self.arrived = False
@@ -47,6 +48,13 @@ class Attempt:
     def seed(self) -> int:
         return derive(self._engine.seed, "job", self.vehicle, self._number)
 
+    @property
+    def images(self) -> np.ndarray:
+        """Those of its job, out of what the vehicle held when it began to train."""
+        if self.record.images == len(self._held):
+            return self._held
+        return np.random.default_rng(self.seed).choice(self._held, self.record.images, replace=False)
+
     def abort(self, cause: Outcome) -> None:
         """End the attempt now, if it has not ended."""
         if not self.ended.triggered:
@@ -56,7 +64,7 @@ class Attempt:
 
     def release(self) -> None:
         """Let go of the model version and the images, so that neither outlives its use."""
-        self.base, self.images = None, self.images[:0].copy()
+        self.base, self._held = None, _NOTHING
 
     def so_far(self) -> AttemptRecord:
         """The record, as it would be if the attempt ended now."""
@@ -75,11 +83,9 @@ class Attempt:
         if self.ended.triggered:
             return
         self._enter(Activity.TRAINING)
-        self.images = engine.holdings.images(self.vehicle)
-        if len(self.images) > (most := engine.train.max_images or len(self.images)):
-            self.images = np.random.default_rng(self.seed).choice(self.images, most, replace=False)
-        self.record.images = len(self.images)
-        cost = engine.job_cost(self.vehicle, len(self.images))
+        self._held = engine.holdings.images(self.vehicle)
+        self.record.images = min(len(self._held), engine.train.max_images or len(self._held))
+        cost = engine.job_cost(self.vehicle, self.record.images)
         self._power_w = cost.power_w
         lasts_s = (engine.energy_left_j[self.vehicle] - self.record.radio_j) / cost.power_w if cost.power_w else np.inf
         yield engine.env.timeout(max(1, ticks(max(0.0, min(cost.duration_s, lasts_s)))))

@@ -69,6 +69,7 @@ class Engine:
         self.activity = np.full(vehicles, Activity.WAITING, np.uint8)
         """What each vehicle is doing, or would be if it had a link."""
         self._free = np.ones(vehicles, bool)
+        self._callable = self._who_can_be_called()
         self._attempts_made = [0] * vehicles
         self._losses_in_a_row = 0
         self._stepped, self._stopped = self.env.event(), self.env.event()
@@ -116,11 +117,14 @@ class Engine:
         """It ends after all else in that tick has arrived, timed out or moved, so `wait(0)` lets the dust settle."""
         return At(self.env, self.now + ticks(seconds), Turn.DISPATCH)
 
-    def next_step(self, expecting: bool = False) -> simpy.Event:
-        """The traffic's next step. With no traffic none comes: unless the caller is `expecting` more, the run ends."""
-        if self.world.trace is None and not expecting:
-            self._stop()
+    def next_step(self) -> simpy.Event:
+        """The traffic's next step."""
         return self._stepped
+
+    def note_idle(self) -> None:
+        """Nobody is at work and nobody can be asked. With no traffic that can never change, so the run ends."""
+        if self.world.trace is None:
+            self._stop()
 
     def job_cost(self, vehicle: int, images: int) -> JobCost:
         device = self._devices[self.device_names[vehicle]]
@@ -130,13 +134,8 @@ class Engine:
         """Up to `count` vehicles, by the scenario's selector, that are free, have images and can be called."""
         if self._is_over or count == 0:
             return []
-        able = self._free & (self.holdings.counts >= (self.train.min_images or 1))
-        if self.settings.candidates == "driving":
-            able &= self.world.driving
-        elif self.network:
-            able &= self.network.site != NO_SITE
-        able[list(exclude)] = False
-        if not (vehicles := able.nonzero()[0].tolist()):
+        able = (self._free & self._callable).nonzero()[0].tolist()
+        if not (vehicles := [vehicle for vehicle in able if vehicle not in exclude] if exclude else able):
             return []
         count = min(count or len(vehicles), len(vehicles))
         chosen = [
@@ -214,11 +213,18 @@ class Engine:
 
     def _after_step(self) -> None:
         self.holdings.collect(self.world)
+        self._callable = self._who_can_be_called()
         for attempt in list(self.at_work.values()) if self.fleet.energy_budget_j else ():
             attempt.check_battery()
         stepped, self._stepped = self._stepped, self.env.event()
         stepped.succeed()
         At(self.env, self.now, Turn.RECORD).callbacks.append(lambda _: self._tell_watchers())
+
+    def _who_can_be_called(self) -> np.ndarray:
+        has_images = self.holdings.counts >= (self.train.min_images or 1)
+        if self.settings.candidates == "driving":
+            return has_images & self.world.driving
+        return has_images & (self.network.site != NO_SITE) if self.network else has_images
 
     def _tell_watchers(self) -> None:
         for watcher in self.watchers:

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-
-import numpy as np
+from functools import reduce
 
 from fedcav_sim.engine.records import AttemptRecord, Checkpoint, Outcome
 
@@ -13,7 +12,7 @@ class Ledger:
         self.attempts: list[AttemptRecord] = []
         self.checkpoints: list[Checkpoint] = []
         self.updates = 0
-        self._ended = np.zeros(4)
+        self._ended: tuple[float, ...] = (0, 0, 0, 0.0)
 
     @property
     def outcomes(self) -> dict[str, int]:
@@ -21,13 +20,15 @@ class Ledger:
         return {str(outcome): counts[outcome] for outcome in Outcome if counts[outcome]}
 
     def book(self, ended: AttemptRecord) -> None:
-        self._ended += _costs(ended)
+        self._ended = _plus(self._ended, ended)
 
     def checkpoint(self, version: int, time_s: float, under_way: Iterable[AttemptRecord]) -> Checkpoint:
-        down, up, metered, energy_j = sum(map(_costs, under_way), self._ended).tolist()
+        down, up, metered, energy_j = reduce(_plus, under_way, self._ended)
         self.checkpoints.append(Checkpoint(version, time_s, self.updates, int(down), int(up), int(metered), energy_j))
         return self.checkpoints[-1]
 
 
-def _costs(record: AttemptRecord) -> np.ndarray:
-    return np.array([record.down_bytes, record.up_bytes, record.metered_bytes, record.radio_j + record.compute_j])
+def _plus(totals: tuple[float, ...], record: AttemptRecord) -> tuple[float, ...]:
+    down, up, metered, energy_j = totals
+    energy_j += record.radio_j + record.compute_j
+    return down + record.down_bytes, up + record.up_bytes, metered + record.metered_bytes, energy_j

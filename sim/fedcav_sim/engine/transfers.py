@@ -77,11 +77,10 @@ class _Queue:
         self.flows: list[Transfer] = []
         self.settled = self.epoch = 0
 
-    def settle(self, now: int) -> None:
-        if now != self.settled:
-            elapsed_s, self.settled = (now - self.settled) / TICKS_PER_S, now
-            for flow in self.flows:
-                flow.left_bits -= flow.rate_bps * elapsed_s
+    def left_bits(self, flow: Transfer, now: int) -> float:
+        """A flow's own figure dates from when the queue was last shared. One that joined since has no rate yet."""
+        left_bits = flow.left_bits - flow.rate_bps * (now - self.settled) / TICKS_PER_S
+        return left_bits if left_bits > _SLIVER_BITS else 0.0
 
 
 class Transfers:
@@ -95,9 +94,11 @@ class Transfers:
         self._order, self._alarm_at = count(), NEVER
         self._next_step = 0
         self._give_up = ticks(network.settings.give_up_s)
-        self._links = network.site_links  # these four are indexed by site, with one more for the air between vehicles
+        self._links = network.site_links  # these five are indexed by site, with one more for the air between vehicles
         self._costs = [*(link.costs for link in self._links), network.settings.v2v]
         self._startups = [ticks(costs.startup_s) for costs in self._costs]
+        self._watts = [(costs.receive_w, costs.send_w) for costs in self._costs[:-1]]
+        self._watts.append((0, network.settings.v2v.send_w + network.settings.v2v.receive_w))  # both ends are vehicles
         self._metered = [*(link.metered for link in self._links), False]
         self._site_bits: dict[tuple[int, bool], float] = defaultdict(float)
 
@@ -120,8 +121,8 @@ class Transfers:
         """Up to now. Asking changes nothing."""
         bits, energy_j, waited = 0.0, 0.0, 0
         if queue := transfer.queue:
-            left_bits = transfer.left_bits - transfer.rate_bps * (self._env.now - queue.settled) / TICKS_PER_S
-            bits, energy_j = transfer.left_bits_then - max(0.0, left_bits), self._energy_j(transfer, int(self._env.now))
+            now = int(self._env.now)
+            bits, energy_j = transfer.left_bits_then - queue.left_bits(transfer, now), self._energy_j(transfer, now)
         elif self._is_stalled(transfer):
             waited = int(self._env.now) - transfer.since
         return Usage(
@@ -165,17 +166,14 @@ class Transfers:
         return not (on_the_road or self._network.settings.when_parked)
 
     def _energy_j(self, transfer: Transfer, now: int) -> float:
-        costs = self._costs[transfer.site]
-        sends, receives = transfer.upward, transfer.peer != NO_PEER or not transfer.upward
-        return (sends * costs.send_w + receives * costs.receive_w) * (now - transfer.since) / TICKS_PER_S
+        return self._watts[transfer.site][transfer.upward] * (now - transfer.since) / TICKS_PER_S
 
     def _leave(self, transfer: Transfer, now: int) -> None:
         """Close the books on the transfer's present state."""
         if queue := transfer.queue:
-            queue.settle(now)
             queue.flows.remove(transfer)
             self._touched[queue] = None
-            transfer.left_bits = max(0.0, transfer.left_bits)
+            transfer.left_bits = queue.left_bits(transfer, now)
             bits = transfer.left_bits_then - transfer.left_bits
             self._site_bits[transfer.site, transfer.upward] += bits
             transfer.moved_bits += bits
@@ -216,7 +214,6 @@ class Transfers:
         site = transfer.site
         key = (site, self._links[site].queue_of(transfer) if transfer.peer == NO_PEER else None)
         queue = self._queues.get(key) or self._queues.setdefault(key, _Queue(site))
-        queue.settle(now)
         queue.flows.append(transfer)
         self._touched[queue] = None
         transfer.queue, transfer.since, transfer.left_bits_then = queue, now, transfer.left_bits
@@ -226,10 +223,8 @@ class Transfers:
         transfer.done.succeed(False)
 
     def _on_due(self, queue: _Queue, now: int) -> None:
-        queue.settle(now)
         self._touched[queue] = None
-        for flow in [flow for flow in queue.flows if flow.left_bits <= _SLIVER_BITS]:
-            flow.left_bits = 0.0
+        for flow in [flow for flow in queue.flows if not queue.left_bits(flow, now)]:
             self._release(flow, now)
             arrival = self._env.timeout(ticks(self._costs[flow.site].latency_s), flow)
             arrival.callbacks.append(lambda event: event.value.done.succeed(True))
@@ -247,7 +242,7 @@ class Transfers:
         for queue, shares_bps in zip(queues, rates_bps, strict=True):
             elapsed_s, first_s = (now - queue.settled) / TICKS_PER_S, horizon_s
             queue.settled, queue.epoch = now, queue.epoch + 1
-            for flow, rate_bps in zip(queue.flows, shares_bps, strict=True):
+            for flow, rate_bps in zip(queue.flows, shares_bps):  # noqa: B905  (a keyword would slow the hottest loop)
                 flow.left_bits = left_bits = flow.left_bits - flow.rate_bps * elapsed_s
                 flow.rate_bps = rate_bps
                 if left_bits < rate_bps * first_s:

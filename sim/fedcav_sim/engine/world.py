@@ -50,14 +50,17 @@ class Road(World):
         if len(self._is_motor) < len(self.trace.trips):  # a live trace gains trips
             self._vehicle_of_trip = self.fleet.vehicle_of_trip(len(self.trace.trips))
             self._is_motor = self.trace.trips["kind"] <= Kind.TRUCK
-        everyone_m, vehicles = positions_m(rows), self._vehicle_of_trip[rows["trip"]]
-        ours = np.flatnonzero(vehicles >= 0)[::-1]  # where a live run makes two of its trips overlap, the earlier wins
-        vehicles = vehicles[ours]
-        self.trips_begun[vehicles] += ~self.driving[vehicles]
-        self.driving.fill(False)
-        self.speed_mps.fill(0)
-        self.driving[vehicles] = self.has_driven[vehicles] = True
-        self.position_m[vehicles], self.speed_mps[vehicles] = everyone_m[ours], rows["speed_mps"][ours]
+        trips, everyone_m = rows["trip"].copy(), positions_m(rows)
+        vehicles = self._vehicle_of_trip.take(trips)
+        ours = (vehicles >= 0).nonzero()[0][::-1]  # where a live run makes two of its trips overlap, the earlier wins
+        vehicles, was_driving = vehicles.take(ours), self.driving
+        self.driving = np.zeros(self.vehicles, bool)
+        self.driving[vehicles] = True
         self.row[vehicles] = self.trace.offsets[step] + ours
+        self.speed_mps.fill(0)
+        self.speed_mps[vehicles] = rows["speed_mps"][ours]
+        self.position_m.view(complex)[vehicles, 0] = everyone_m.view(complex)[:, 0].take(ours)  # a pair moves as one
+        self.has_driven |= self.driving
+        self.trips_begun += self.driving > was_driving
         self.steps_driven += self.driving
-        self.traffic_m = everyone_m[self._is_motor[rows["trip"]]]
+        self.traffic_m = everyone_m.compress(self._is_motor.take(trips), axis=0)

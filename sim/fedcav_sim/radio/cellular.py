@@ -63,7 +63,7 @@ class Cellular(Link):
 
     def __init__(self, settings: CellSettings, terrain: Terrain) -> None:
         super().__init__("cell", settings, find_sites("cell", settings.sites, terrain))
-        self.backhaul_bps = (settings.backhaul_mbps or np.inf) * 1e6
+        self.backhaul_bps = (settings.backhaul_mbps or 0) * 1e6
         self._settings = settings
         self._coverage = Coverage(settings, self.sites, terrain, _HEARD_SITES)
         # The downlink's noise, as the gain at which a block's signal would equal it.

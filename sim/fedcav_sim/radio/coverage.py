@@ -44,7 +44,13 @@ class Coverage:
         if self._down(time_s):
             return serving(*self.at(places, time_s), np.full(len(places), -1), 0, 0)
         self._catch_up()
-        return self._near[places, 0], self._gains[places, 0]
+        return self._near.take(first := places * self._nearest), self._gains.take(first)
+
+    def hearers(self, places: np.ndarray, least_gain: float) -> np.ndarray:
+        """For each site, how many of these places it reaches with this gain."""
+        self._catch_up()
+        reached = self._near.take(places, axis=0)[self._gains.take(places, axis=0) >= np.float32(least_gain)]
+        return np.bincount(reached, minlength=len(self._sites.names))
 
     def _down(self, time_s: float) -> list[int]:
         return [site for site, outage in self._outages if outage.holds_at(time_s)]

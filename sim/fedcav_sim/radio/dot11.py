@@ -59,7 +59,7 @@ def packet_costs_s(phy: Phy) -> np.ndarray:
 class Channel:
     def __init__(self, settings: Dot11Settings, phy: Phy) -> None:
         self._settings = settings
-        self._costs_s = packet_costs_s(phy)
+        self._costs_s = packet_costs_s(phy).tolist()
         noise = noise_mw(phy.bandwidth_hz, settings.noise_figure_db + settings.margin_db)
         self.least_gains = _LEAST_SNR * noise / linear(settings.power_dbm)
         """The power gain that each rate step needs."""
@@ -79,4 +79,4 @@ class Channel:
 
     def turn_s(self, stations: int) -> list[float]:
         """The channel time that one packet takes at each rate step, when this many stations contend."""
-        return self._costs_s[min(stations, _MOST_STATIONS)].tolist()
+        return self._costs_s[min(stations, _MOST_STATIONS)]

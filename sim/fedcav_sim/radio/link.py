@@ -37,8 +37,8 @@ class Probe(NamedTuple):
 
 class Link(ABC):
     metered = False
-    backhaul_bps = np.inf
-    """Of each site, each way."""
+    backhaul_bps = 0.0
+    """Of each site, each way; 0 for no limit."""
 
     def __init__(self, name: str, settings: LinkSettings, sites: Sites) -> None:
         self.name, self.costs, self.sites = name, settings, sites
@@ -66,6 +66,10 @@ class Link(ABC):
         spread = np.zeros((len(self.site), *values.shape[1:]), values.dtype)
         spread[vehicles] = values
         return spread
+
+    def attracts(self, holds: np.ndarray, step_ends_s: float) -> np.ndarray | bool:
+        """Which vehicles would use this link although they have another. `holds` marks those that used it last step."""
+        return True
 
     def silent(self, upward: bool) -> list[int]:
         """Vehicles that have a site, but nothing passing in this direction."""

@@ -86,7 +86,7 @@ class Network:
             if zone.holds_at(time_s):
                 traffic_m = traffic_m[~shapely.intersects_xy(region, traffic_m)]
                 listening = listening[~shapely.intersects_xy(region, fleet_m[listening])]
-        places = self.terrain.places.of(np.concatenate([traffic_m, fleet_m[listening]]))
+        places = self.terrain.places.of(np.concatenate([traffic_m, fleet_m.take(listening, axis=0)]))
         self.scene = Scene(time_s, traffic_m, places[: len(traffic_m)], fleet_m, listening, places[len(traffic_m) :])
         carrying = np.zeros((2, self.v2v_site + 1), bool)
         for site, upward in busy:
@@ -113,7 +113,7 @@ class Network:
             return self.v2v.share(self.scene, flows)
         link = self.site_links[site]
         rates_bps = link.share(flows)
-        for upward in (False, True) if link.backhaul_bps < np.inf else ():
+        for upward in (False, True) if link.backhaul_bps else ():
             going = [index for index, flow in enumerate(flows) if flow.upward == upward]
             for index, rate_bps in zip(
                 going, fair_shares([rates_bps[i] for i in going], link.backhaul_bps), strict=True
@@ -129,15 +129,18 @@ class Network:
 
     def _choose_links(self, step_ends_s: float) -> None:
         """Each link in turn, least wanted first, takes the vehicles for which it is the best so far."""
+        before = self.site
         self.site, self.usable_from_s = np.full(len(self.site), NO_SITE), np.zeros(len(self.site))
         order = ("measured", "rsu", "cell") if self.settings.policy == "cell_first" else ("measured", "cell", "rsu")
         links = zip(self.links, self._first_sites, strict=False)
         for link, first_site in sorted(links, key=lambda pair: order.index(pair[0].name)):
             takes, has_other = link.site != NO_SITE, self.site != NO_SITE
-            if link.name == "rsu":  # a vehicle keeps its other link through the steps that association fills
-                takes &= ~has_other | (link.usable_from_s < step_ends_s)
+            holds = (before >= first_site) & (before < first_site + len(link.sites.names))
+            takes &= ~has_other | link.attracts(holds, step_ends_s)
             if self.settings.policy == "fastest" and len(both := np.flatnonzero(takes & has_other)):
-                own_bps = [min(link.share([Probe(vehicle, True)])[0], link.backhaul_bps) for vehicle in both.tolist()]
+                own_bps = [
+                    min(link.share([Probe(vehicle, True)])[0], link.backhaul_bps or np.inf) for vehicle in both.tolist()
+                ]
                 takes[both] = own_bps > self.lone_rates_bps(both, True)
             np.copyto(self.site, first_site + link.site, where=takes)
             np.copyto(self.usable_from_s, link.usable_from_s, where=takes)

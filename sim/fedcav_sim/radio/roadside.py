@@ -6,7 +6,7 @@ import numpy as np
 
 from fedcav_sim.radio.coverage import Coverage, serving
 from fedcav_sim.radio.dot11 import PHYS, Channel
-from fedcav_sim.radio.link import NO_SITE, Flow, Link
+from fedcav_sim.radio.link import NO_SITE, Flow, Link, linear
 from fedcav_sim.radio.settings import RsuSettings
 from fedcav_sim.radio.sites import find_sites
 from fedcav_sim.radio.terrain import Scene, Terrain
@@ -17,37 +17,43 @@ _HEARD_SITES = 6
 class Roadside(Link):
     def __init__(self, settings: RsuSettings, terrain: Terrain) -> None:
         super().__init__("rsu", settings, find_sites("rsu", settings.sites, terrain))
-        self.backhaul_bps = (settings.backhaul_mbps or np.inf) * 1e6
+        self.backhaul_bps = (settings.backhaul_mbps or 0) * 1e6
         self._settings = settings
         self._coverage = Coverage(settings, self.sites, terrain, _HEARD_SITES)
         self._channel = Channel(settings, PHYS[settings.preset])
 
     def update(self, scene: Scene, busy: np.ndarray) -> None:
         vehicles, least_gain = scene.listening, self._channel.least_gains[0]
-        near, gains = self._coverage.at(scene.traffic_places, scene.time_s)
-        beaconing = np.bincount(near[gains >= least_gain], minlength=len(self.sites.names))
-
+        beaconing = self._coverage.hearers(scene.traffic_places, least_gain)
         near, gains = self._coverage.at(scene.listening_places, scene.time_s)
         before = self.site[vehicles]
         site, gain = serving(near, gains, before, self._settings.hysteresis_db, least_gain)
         step = self._channel.rate_steps(gain)
         self._rate_steps = self.by_vehicle(vehicles, step).tolist()
+        self._is_strong = self.by_vehicle(vehicles, gain >= least_gain * linear(self._settings.join_margin_db))
         self._bits_per_turn = self._channel.bits_per_turn(beaconing).tolist()
         self.site.fill(NO_SITE)
         self.site[vehicles] = np.where(step >= 0, site, NO_SITE)
         self.usable_from_s[vehicles[site != before]] = scene.time_s + self._settings.association_s
+
+    def attracts(self, holds: np.ndarray, step_ends_s: float) -> np.ndarray:
+        """A vehicle also keeps its other link through the steps that association fills."""
+        return (holds | self._is_strong) & (self.usable_from_s < step_ends_s)
 
     def queue_of(self, flow: Flow) -> None:
         """Both directions use one channel."""
 
     def share(self, flows: Sequence[Flow]) -> list[float]:
         """Each uploader has one turn in a round, and so has the unit, which serves its downloads one after another."""
-        uploads, steps = sum([flow.upward for flow in flows]), self._rate_steps
-        downloads, bits = len(flows) - uploads, self._bits_per_turn[self.site[flows[0].vehicle]]
-        turn_s = self._channel.turn_s(uploads + bool(downloads))
-        up_s = sum([turn_s[steps[flow.vehicle]] for flow in flows if flow.upward])
-        down_s = [turn_s[steps[flow.vehicle]] for flow in flows if not flow.upward]
-        down_bps = bits / (downloads * up_s + sum(down_s)) if downloads else 0
+        steps, bits = self._rate_steps, self._bits_per_turn[self.site.item(flows[0].vehicle)]
+        up_steps = [steps[flow.vehicle] for flow in flows if flow.upward]
+        downloads = len(flows) - len(up_steps)
+        turn_s = self._channel.turn_s(len(up_steps) + bool(downloads))
+        down_s = sum([turn_s[steps[flow.vehicle]] for flow in flows if not flow.upward])
+        if not up_steps:
+            return [bits / down_s] * downloads
+        up_s = sum([turn_s[step] for step in up_steps])
+        down_bps = bits / (downloads * up_s + down_s) if downloads else 0
         # The unit's slowest turn, not its mean: that would fall when a fast download joins, and speed the uploads up.
-        up_bps = bits / (up_s + max(down_s, default=0))
+        up_bps = bits / (up_s + max([turn_s[steps[flow.vehicle]] for flow in flows if not flow.upward], default=0))
         return [up_bps if flow.upward else down_bps for flow in flows]

@@ -240,6 +240,9 @@ class RsuSettings(Dot11Settings, SitedSettings):
     """From coming into a unit's range to being able to use it."""
     hysteresis_db: float = Field(6, ge=0, le=100)
     """A vehicle moves to another unit when that one is this much stronger."""
+    join_margin_db: float = Field(10, ge=0, le=100)
+    """A vehicle leaves another link for a unit only when the signal is this far above the slowest rate step's need.
+    It then stays for as long as it can. Without such a margin it would hop to and fro at the edge of coverage."""
 
 
 class V2vSettings(Dot11Settings):

@@ -32,7 +32,7 @@ class Places:
         numbers = self._shortcuts[keys % _SHORTCUTS]
         missed = (self._keys[numbers] != keys).nonzero()[0]
         numbers[missed] = self._search(keys[missed])
-        return numbers
+        return numbers.astype(np.intp)
 
     def _search(self, keys: np.ndarray) -> np.ndarray:
         numbers = self._order[self._keys.searchsorted(keys, sorter=self._order)]

@@ -18,6 +18,7 @@ class Sync(Protocol):
         while True:
             yield engine.wait(0)
             if not (vehicles := engine.select(engine.settings.clients_per_round)):
+                engine.note_idle()
                 yield engine.next_step()
                 continue
             period = engine.wait(engine.settings.period_s)
