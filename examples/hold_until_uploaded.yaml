@@ -3,6 +3,7 @@ traffic:
   source: downtown
   hook: hold_until_uploaded.py:HoldUntilUploaded
 train:
+  max_images: 112
   charged_imgsz: 640
 federation:
   clients_per_round: 4

@@ -12,11 +12,13 @@ network:
   cell: off
   rsu:
     preset: wifi
+    power_dbm: 14
     sites: {poi_type: village}
+  give_up_s: 60
 train:
-  charged_imgsz: 640
+  charged_imgsz: 1280         # long enough for a vehicle to leave the village
 federation:
   mode: async
   clients_per_round: 8
-  deadline_s: 150
+  deadline_s: null
   period_s: 120

@@ -1,4 +1,4 @@
-# A downtown evening rush hour: synchronous rounds lose updates as trips end and cells congest.
+# A downtown evening rush hour: synchronous rounds lose updates as trips end and deadlines pass.
 seed: 0
 duration_s: 1800
 traffic:
@@ -15,6 +15,7 @@ model:
 train:
   epochs: 1
   batch: 8
+  max_images: 112             # a job's share of the frames that the vehicle holds
   imgsz: 192
   charged_imgsz: 640          # the vehicles pay for training at this size
 federation:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torchvision  # noqa: F401  (Ultralytics uses its fast suppression only if it is already imported)
 from ultralytics.cfg import get_cfg
 from ultralytics.nn.modules import Detect
 from ultralytics.nn.tasks import DetectionModel
@@ -48,6 +49,7 @@ class YoloNetwork(Detector):
             conf_thres=0.001,
             iou_thres=0.7,
             multi_label=True,
+            max_nms=3000,  # an untrained model passes every anchor and class, and the cost is quadratic
             max_time_img=math.inf,  # by default a slow host would silently lose detections
             end2end=self._network.end2end,
         )

@@ -190,6 +190,7 @@ def test_the_storm_takes_coverage_away_and_the_gaps_lose_updates():
     for name in ("highway", "rural_gaps"):
         attempts = fedcav_sim.run(name, ["duration_s=600"], train=False).attempts
         assert (attempts["uncovered_s"][attempts["outcome"] == "aggregated"] > 5).mean() > 0.1
+        assert (attempts["outcome"] != "aggregated").sum() > (attempts["outcome"] == "run_ended").sum()
 
 
 def test_users_text_stays_text_in_the_report_and_in_a_spreadsheet(tmp_path):

@@ -22,7 +22,7 @@ from fedcav_sim.traffic.trace import ROW, TRIP
 
 _GUI_DELAY_MS = 50
 _VIEW = """<viewsettings><scheme name="fedcav">
-<vehicles vehicleQuality="1" vehicle_minSize="20" vehicle_exaggeration="1" vehicle_constantSize="1"/>
+<vehicles vehicleQuality="1" showBlinker="0" vehicle_minSize="0" vehicle_exaggeration="2.5"/>
 </scheme></viewsettings>"""
 
 
@@ -87,6 +87,10 @@ class LiveSumo:
             import libsumo
         except ImportError as error:
             raise InputError(f"libsumo did not load ({error}). {sumo.INSTALL_LIBRARIES}") from None
+        if libsumo.isLoaded():
+            raise InputError(
+                "this process already holds a live SUMO, or an earlier run's window. Start another process."
+            )
         self.api, self._bodies = libsumo, self._simulation.bodies()
         options, outputs = self._cleanup.enter_context(self._simulation.options())
         (outputs / "inputs").symlink_to(self._simulation.config.origin.parent)
@@ -95,11 +99,12 @@ class LiveSumo:
             options["ignore-route-errors"] = "true"
         if self._gui:
             (outputs / "view.xml").write_text(_VIEW)
-            options |= {"start": "true", "quit-on-end": "true", "delay": _GUI_DELAY_MS, "window-size": "1100,850"}
+            options |= {"start": "true", "delay": _GUI_DELAY_MS, "window-size": "1100,850"}
             options["gui-settings-file"] = outputs / "view.xml"
         with self._blaming_the_config():
             libsumo.start(sumo.command("sumo-gui" if self._gui else "sumo", options))
-        self._cleanup.callback(libsumo.close)
+        if not self._gui:  # closing libsumo 1.28's window never returns, so that stays until the process ends
+            self._cleanup.callback(libsumo.close)
 
     @contextmanager
     def _blaming_the_config(self) -> Iterator[None]:
