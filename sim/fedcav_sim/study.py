@@ -4,6 +4,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import cast
 
+from fedcav.cache import file_sha256
 from fedcav.data.dataset import Dataset
 from fedcav.data.frames import StoredFrames, frame_shape
 from fedcav.data.yolo import read_yolo
@@ -108,6 +109,17 @@ class Study:
     @property
     def input_hashes(self) -> dict[str, str]:
         hashes = dict(self.traffic.input_hashes) if self.traffic else {}
+        scenario, federation = self.scenario, self.scenario.federation
+        parts = (scenario.model, scenario.data.partition, scenario.traffic.hook, federation.mode, federation.algorithm)
+        names = [part.name for part in (*parts, federation.selection, federation.codec) if part]
+        files = [Path(name.rpartition(":")[0]) for name in names if ".py:" in name]
+        network = scenario.network
+        given = [
+            network.cell.sites.file,
+            network.rsu.sites.file,
+            *([network.measured.up, network.measured.down] if network.measured else []),
+        ]
+        hashes |= {file.name: file_sha256(file) for file in (*files, *given) if isinstance(file, Path)}
         return hashes | ({"dataset": self.dataset.sha256} if self.dataset else {})
 
     @cached_property

@@ -20,7 +20,7 @@ _MEANINGS = {
     "never_in_range": "had no link from dispatch to the end",
     "left_coverage": "lost its link, and did not get it back in time",
     "trip_ended": "parked, which turns the radio off",
-    "deadline": "was still training or transferring",
+    "deadline": "was too slow, even counting no time without a link",
     "too_stale": "arrived too many versions late",
     "out_of_memory": "did not fit the device",
     "battery": "used up the vehicle's energy budget",

@@ -1,0 +1,51 @@
+"""Any mix of valid settings gives a timeline whose books balance."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import timeline
+
+CHOICES = {
+    "fleet.size": [1, 12],
+    "fleet.devices": ["pi5", "h100"],
+    "fleet.energy_budget_j": [15, 300],
+    "network.preset": ["ideal", "rural", "highway"],
+    "network.cell": ["off", "nr"],
+    "network.rsu": ["off", "wifi"],
+    "network.measured": [{"up": 2, "shared": True}],
+    "network.policy": ["fastest", "cell_first"],
+    "network.on_outage": ["restart"],
+    "network.give_up_s": [2],
+    "network.when_parked": [True],
+    "network.server_mbps": [3],
+    "network.dead_zones": [[{"area": "centre"}]],
+    "federation.mode": ["async", "centralized"],
+    "federation.rounds": [1, 5],
+    "federation.clients_per_round": [1, None],
+    "federation.deadline_s": [None, 3],
+    "federation.period_s": [0.5, 7.3],
+    "federation.max_staleness": [0],
+    "federation.candidates": ["driving"],
+    "evaluation.every_s": [33.3],
+}
+
+
+@given(st.fixed_dictionaries({}, optional={key: st.sampled_from(values) for key, values in CHOICES.items()}))
+def test_the_books_balance(overrides):
+    engine = timeline("urban_rush", {"duration_s": 200, "train.min_images": 4} | overrides)
+    ledger, last_end_s = engine.run(), {}
+    for attempt in ledger.attempts:
+        assert last_end_s.get(attempt.vehicle, 0) <= attempt.start_s <= attempt.end_s <= engine.time_s <= 200
+        last_end_s[attempt.vehicle] = attempt.end_s
+        assert attempt.download_s + attempt.train_s + attempt.upload_s == pytest.approx(attempt.end_s - attempt.start_s)
+        assert attempt.parked_s + attempt.uncovered_s <= attempt.download_s + attempt.upload_s + 1e-6
+        assert 0 <= attempt.metered_bytes <= attempt.down_bytes + attempt.up_bytes
+        assert attempt.end_s - attempt.start_s <= (engine.settings.deadline_s or 200) + 1e-6
+        if attempt.outcome == "aggregated":
+            assert attempt.down_bytes >= engine.down_bytes and attempt.up_bytes >= engine.up_bytes and attempt.images
+    final = ledger.checkpoints[-1]
+    assert (final.sim_time_s, final.updates) == (engine.time_s, ledger.outcomes.get("aggregated", 0))
+    assert final.version <= (engine.settings.rounds or final.updates)
+    assert final.energy_j == pytest.approx(sum(attempt.radio_j + attempt.compute_j for attempt in ledger.attempts))
+    assert not engine.at_work
