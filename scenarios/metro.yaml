@@ -2,7 +2,7 @@
 traffic:
   source: ../maps/metro/metro.sumocfg
   demand:
-    vehicles_per_hour: 9500
+    vehicles_per_hour: 12000
     pedestrians_per_hour: 7000
     mix: {car: 0.58, bus: 0.1, truck: 0.14, cyclist: 0.18}
 fleet:

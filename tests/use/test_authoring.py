@@ -203,3 +203,10 @@ def test_users_text_stays_text_in_the_report_and_in_a_spreadsheet(tmp_path):
     assert results.sites["site"].tolist() == names
     assert "\n'=1+1," in (results.folder / "sites.csv").read_text()
     assert "<b>" not in (results.folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(("name", "vehicles"), [("metro", 1000), ("urban_rush_async", 40)])
+def test_the_other_shipped_scenarios_run_as_they_are(name, vehicles):
+    summary = fedcav_sim.run(name, train=False).summary
+    assert (summary["vehicles"], summary["notes"]) == (vehicles, [])
+    assert summary["outcomes"]["aggregated"] > 50
