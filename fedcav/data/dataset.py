@@ -41,10 +41,13 @@ class Dataset:
 
         return fingerprint([self.classes, *([digest(image) for image in split] for split in (self.train, self.val))])
 
+    @cached_property
+    def _median_aspect(self) -> float:
+        return float(np.median([_aspect(image.path) for image in self.train[:: max(1, len(self.train) // 200)]]))
+
     def shape(self, long_side_px: int, stride_px: int) -> tuple[int, int]:
         """Height and width of the frames: those of the median aspect. Other images are scaled to fit and padded."""
-        sample = self.train[:: max(1, len(self.train) // 200)]
-        return frame_shape(long_side_px, float(np.median([_aspect(image.path) for image in sample])), stride_px)
+        return frame_shape(long_side_px, self._median_aspect, stride_px)
 
     def decode(self, split: str, shape: tuple[int, int]) -> StoredFrames:
         """The `train` or `val` images, decoded once into the cache."""

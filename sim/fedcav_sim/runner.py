@@ -71,8 +71,10 @@ def run(
         folder = run_folder.create(out, typed.name)
         run_folder.write_text(folder / "scenario.yaml", scenario_yaml(settings))
         engine.watchers.append(_throttled(report))
-        weights_sha256, detections = _train(study, engine, folder) if train else (None, None)
-        if not train:
+        weights_sha256, detections = None, None
+        if train:
+            weights_sha256, detections = _train(study, engine, folder)
+        else:
             engine.run()
     report(Status("writing the report"))
     tables = tabulate(study, engine)

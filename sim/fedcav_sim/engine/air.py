@@ -48,7 +48,3 @@ class Air:
 
     def usage(self, transfer: Transfer) -> Usage:
         return self.transfers.usage(transfer) if self.transfers else Usage(round(transfer.size_bits / 8))
-
-    def is_parked(self, vehicle: int) -> bool:
-        """Between trips, with its radio off."""
-        return self._network is not None and not (self._world.driving[vehicle] or self._network.settings.when_parked)

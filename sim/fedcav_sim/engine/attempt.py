@@ -84,7 +84,7 @@ class Attempt:
             return
         self._enter(Activity.TRAINING)
         self._held = engine.holdings.images(self.vehicle)
-        self.record.images = min(len(self._held), engine.train.max_images or len(self._held))
+        self.record.images = self._job_size()
         cost = engine.job_cost(self.vehicle, self.record.images)
         self._power_w = cost.power_w
         lasts_s = (engine.energy_left_j[self.vehicle] - self.record.radio_j) / cost.power_w if cost.power_w else np.inf
@@ -101,11 +101,16 @@ class Attempt:
             self.arrived = True
             self._end()
 
+    def _job_size(self) -> int:
+        """The images that the vehicle would train on if it began now."""
+        held = int(self._engine.holdings.counts[self.vehicle])
+        return min(held, self._engine.train.max_images or held)
+
     def _send(self, source: int, target: int, size_bytes: int) -> Process:
         if not self.ended.triggered:
             self._transfer = self._engine.air.send(source, target, size_bytes)
             if not (yield self._transfer.done) and not self.ended.triggered:
-                self.abort(self._why_stalled(self._engine.air.is_parked(self.vehicle)))
+                self.abort(self._why_stalled(self._transfer.parked))
 
     def _why_late(self) -> Outcome:
         """The lack of a link is to blame if the time that it cost would have been enough to finish."""
@@ -123,8 +128,7 @@ class Attempt:
         left_bytes = round(self._transfer.left_bits / 8) if self._transfer else 0
         train_s = 0.0
         if self.phase != Activity.UPLOADING:
-            held = int(engine.holdings.counts[self.vehicle])
-            images = record.images or min(held, engine.train.max_images or held)
+            images = record.images or self._job_size()
             train_s = engine.job_cost(self.vehicle, images).duration_s - record.train_s
             left_bytes += engine.up_bytes
         return train_s + left_bytes * (record.download_s + record.upload_s - waited_s) / moved_bytes

@@ -7,7 +7,7 @@ plain loops are several times faster than NumPy.
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from heapq import heappop, heappush
-from itertools import count
+from itertools import chain, count, islice
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ import simpy
 
 from fedcav_sim.engine.clock import NEVER, TICKS_PER_S, At, Turn, ticks
 from fedcav_sim.engine.world import World
-from fedcav_sim.radio.link import NO_PEER, NO_SITE, fair_shares
+from fedcav_sim.radio.link import NO_PEER, NO_SITE, limit_each_way
 from fedcav_sim.radio.network import Network
 
 SERVER = -1
@@ -276,13 +276,8 @@ class Transfers:
 
 
 def _limit_at_the_server(queues: list[_Queue], rates_bps: list[list[float]], limit_bps: float) -> None:
-    for upward in (False, True):
-        going = [
-            (shares_bps, index)
-            for queue, shares_bps in zip(queues, rates_bps, strict=True)
-            for index, flow in enumerate(queue.flows)
-            if flow.upward == upward and flow.peer == NO_PEER
-        ]
-        limited_bps = fair_shares([shares_bps[index] for shares_bps, index in going], limit_bps)
-        for (shares_bps, index), rate_bps in zip(going, limited_bps, strict=True):
-            shares_bps[index] = rate_bps
+    every_bps = list(chain.from_iterable(rates_bps))
+    limit_each_way([flow for queue in queues for flow in queue.flows], every_bps, limit_bps)
+    limited = iter(every_bps)
+    for shares_bps in rates_bps:
+        shares_bps[:] = islice(limited, len(shares_bps))

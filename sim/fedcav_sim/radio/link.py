@@ -95,3 +95,12 @@ def fair_shares(wants: list[float], capacity: float) -> list[float]:
             return [want if want < level else level for want in wants]
         capacity -= want
     return wants
+
+
+def limit_each_way(flows: Sequence[Flow], rates_bps: list[float], limit_bps: float) -> None:
+    """Lower `rates_bps` until the flows to the server, and those from it, each fit within a limit that they share."""
+    for upward in (False, True):
+        going = [index for index, flow in enumerate(flows) if flow.upward == upward and flow.peer == NO_PEER]
+        limited_bps = fair_shares([rates_bps[index] for index in going], limit_bps)
+        for index, rate_bps in zip(going, limited_bps, strict=True):
+            rates_bps[index] = rate_bps

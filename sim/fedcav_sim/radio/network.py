@@ -11,7 +11,7 @@ import shapely
 
 from fedcav.errors import InputError, each_or_refuse, suggest
 from fedcav_sim.radio.cellular import Cellular
-from fedcav_sim.radio.link import NO_PEER, NO_SITE, Flow, Link, Probe, fair_shares
+from fedcav_sim.radio.link import NO_PEER, NO_SITE, Flow, Link, Probe, limit_each_way
 from fedcav_sim.radio.measured import Measured
 from fedcav_sim.radio.roadside import Roadside
 from fedcav_sim.radio.terrain import Scene, Terrain
@@ -113,12 +113,8 @@ class Network:
             return self.v2v.share(self.scene, flows)
         link = self.site_links[site]
         rates_bps = link.share(flows)
-        for upward in (False, True) if link.backhaul_bps else ():
-            going = [index for index, flow in enumerate(flows) if flow.upward == upward]
-            for index, rate_bps in zip(
-                going, fair_shares([rates_bps[i] for i in going], link.backhaul_bps), strict=True
-            ):
-                rates_bps[index] = rate_bps
+        if link.backhaul_bps:
+            limit_each_way(flows, rates_bps, link.backhaul_bps)
         return rates_bps
 
     def lone_rates_bps(self, vehicles: np.ndarray, upward: bool) -> np.ndarray:
