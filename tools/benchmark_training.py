@@ -1,139 +1,176 @@
-"""Training throughput on the CPU: the stock Ultralytics pattern against fedcav-sim, on the same work, in one run.
+"""The stock Ultralytics pattern, a plain loop and fedcav-sim on the same federated training, in one run.
 
     python tools/benchmark_training.py                       # camera frames, as in urban_rush's jobs
-    python tools/benchmark_training.py DATA.yaml --imgsz 640 --batch 16 --images 48
+    python tools/benchmark_training.py DATA.yaml --imgsz 640 --batch 16 --images 192
+    python tools/benchmark_training.py DATA.yaml --imgsz 640 --batch 16 --images 1024 --epochs 3 --device cuda \\
+        --shares 1 1 1 1 1 1 1 1
 
-Every contender trains YOLOv8n with AdamW on the same four clients' images, and averages. A first round is not timed,
-so start-up is left out everywhere. The stock pattern is `YOLO(checkpoint).train(...)` for each client and round.
+All train the same frames from random weights, with the same optimiser unless their row says otherwise, and average by
+image count. The first round holds the start-up, so throughput is that of the others. The stock pattern is
+`YOLO(checkpoint).train(...)` for each client and round.
 """
 
 import argparse
-import os
-import shutil
+import threading
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
-import matplotlib
+import benchmark_rivals as rivals
 import numpy as np
-from PIL import Image
+import psutil
 
 from fedcav.algorithms.fedavg import FedAvg
 from fedcav.codecs import Fp32
 from fedcav.data.frames import StoredFrames
-from fedcav.detectors.offline import import_ultralytics
+from fedcav.data.partition import Shares
 from fedcav.training import jobs
 from fedcav.training.learner import Contribution, Learner
 from fedcav.training.pool import Pool, default_workers
 from fedcav_sim import load_scenario
 from fedcav_sim.study import Study
 
-CLIENTS = 4
-TUNED = {"val": False, "plots": False, "cache": "ram", "rect": True}
+TUNED = {"val": False, "plots": False, "cache": "ram", "rect": True, "warmup_epochs": 0, "lrf": 1, "workers": 0}
+RATES = {"AdamW": 0.002, "SGD": 0.01, "MuSGD": 0.01}
+Rounds = Iterator[Callable[[], float]]
+"""Each step trains a round, and yields a way to score its result."""
 
 
-def write_client(frames: StoredFrames, classes: tuple[str, ...], folder: Path) -> Path:
-    """The frames in the YOLO layout. Ultralytics validates even when told not to, so it gets one image for that."""
-    for index in range(len(frames)):
-        image, boxes = frames[index]
-        size = np.tile(image.shape[1::-1], 2)
-        rows = np.column_stack([(boxes[:, 1:3] + boxes[:, 3:5]) / 2, boxes[:, 3:5] - boxes[:, 1:3]]) / size
-        for split in ("train", "val")[: 2 if index == 0 else 1]:
-            (folder / split).mkdir(parents=True, exist_ok=True)
-            Image.fromarray(image).save(folder / split / f"{index}.png")
-            np.savetxt(folder / split / f"{index}.txt", np.column_stack([boxes[:, 0], rows]), "%d %f %f %f %f")
-    (folder / "data.yaml").write_text(f"path: {folder}\ntrain: train\nval: val\nnames: {list(classes)}\n")
-    return folder / "data.yaml"
+class Work:
+    def __init__(self, given: argparse.Namespace, scratch: Path) -> None:
+        self.given, self.scratch = given, scratch
+        with closing(Pool(1)) as pool:
+            study = self.study("adamw", pool)
+            self.recipe, self.card, self.test = study.recipe, study.card, study.test_frames
+            frames = study.train_frames or self.test
+        self.images = min(given.images or len(frames), len(frames) - (not study.train_frames) * 200)
+        if not study.train_frames:
+            self.test = StoredFrames(frames.folder, np.arange(self.images, len(frames)))
+        order = np.random.default_rng(0).permutation(self.images)
+        self.shards = [StoredFrames(frames.folder, part) for part in Shares(shares=given.shares).deal(order)]
+        self.options = {key: getattr(given, key) for key in ("epochs", "imgsz", "batch", "optimizer", "device")}
+        self.options["lr0"] = RATES[given.optimizer]
+
+    def study(self, optimizer: str, pool: Pool) -> Study:
+        given = self.given
+        train = {"imgsz": given.imgsz, "batch": given.batch, "epochs": given.epochs, "optimizer": optimizer}
+        data = {"source": given.data, "camera": {"test_frames": (given.images or 448) + 200}}
+        scenario = load_scenario("urban_rush", {"data": data, "train": train, "model.name": given.model})
+        return Study(scenario, pool, given.device)
+
+    def average(self, states: list[rivals.State]) -> rivals.State:
+        weights = [len(shard) for shard in self.shards]
+        return {name: np.average([state[name] for state in states], 0, weights) for name in states[0]}
+
+    def ours(self, optimizer: str, pool: Pool) -> Rounds:
+        recipe, rounds = self.study(optimizer, pool).recipe, self.given.rounds
+        learner = Learner(recipe, self.card, FedAvg(), Fp32(), self.test, pool, Path(mkdtemp(dir=self.scratch)))
+        for number in range(rounds):
+            stretch, base = (number / rounds, (number + 1) / rounds), learner.latest
+            learner.aggregate(
+                [
+                    Contribution(n, base, partial(lambda own: own, shard), len(shard), stretch, 99 * number + n, print)
+                    for n, shard in enumerate(self.shards)
+                ]
+            )
+            learner.finish()
+            yield lambda: pool.submit(jobs.evaluate, recipe, learner.latest.path, self.test).result().map50
+
+    def stock(self, options: dict[str, Any], threads: int, pool: Pool) -> Rounds:
+        clients, checkpoint = sorted(self.scratch.glob("client*/data.yaml")), self.scratch / "global.pt"
+        state: Any = None
+        while True:
+            pool.submit(rivals.write_checkpoint, self.recipe, state, checkpoint).result()
+            running = [pool.submit(rivals.stock_job, checkpoint, data, options, threads) for data in clients]
+            state = self.average([job.result() for job in running])
+            yield partial(self._score, state, pool)
+
+    def plain(self, pool: Pool) -> Rounds:
+        state: Any = None
+        while True:
+            running = [pool.submit(rivals.plain_job, self.recipe, state, shard, self.options) for shard in self.shards]
+            state = self.average([job.result() for job in running])
+            yield partial(self._score, state, pool)
+
+    def _score(self, state: rivals.State, pool: Pool) -> float:
+        return pool.submit(rivals.map50, self.recipe, state, self.test).result()
 
 
-def stock_job(checkpoint: Path, data: Path, options: dict[str, Any], threads: int) -> dict[str, np.ndarray]:
-    ultralytics = import_ultralytics()
-    import torch
-
-    # Its dataset check would fetch this font, and its AMP check a model.
-    shutil.copy(
-        Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), ultralytics.utils.USER_CONFIG_DIR / "Arial.ttf"
-    )
-    ultralytics.settings.update(sync=False)
-    model = ultralytics.YOLO(checkpoint)
-    model.add_callback("on_train_start", lambda _: torch.set_num_threads(threads))
-    model.train(data=data, project=data.parent, exist_ok=True, device="cpu", amp=False, workers=0, **options)
-    return {name: tensor.float().numpy() for name, tensor in model.model.state_dict().items()}
+def _each_process(read: Callable[[psutil.Process], float]) -> float:
+    total = 0.0
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with suppress(psutil.Error):
+            total += read(process)
+    return total
 
 
-def stock_round(pool: Pool, checkpoint: Path, clients: list[Path], options: dict[str, Any], threads: int) -> None:
-    """Writing the average back into a checkpoint is left out, in the stock pattern's favour."""
-    states = [job.result() for job in [pool.submit(stock_job, checkpoint, data, options, threads) for data in clients]]
-    for name in states[0]:
-        np.mean([state[name] for state in states], axis=0)
+@contextmanager
+def memory_samples_gb() -> Iterator[list[float]]:
+    """Of this process and its workers, with each shared page counted once."""
+    samples: list[float] = []
+    over = threading.Event()
+
+    def sample() -> None:
+        while not over.wait(1):
+            samples.append(_each_process(lambda process: process.memory_full_info().pss) / 1e9)
+
+    threading.Thread(target=sample, daemon=True).start()
+    yield samples
+    over.set()
 
 
-def our_round(learner: Learner, shards: list[StoredFrames]) -> None:
-    base = learner.latest
-    learner.aggregate(
-        [
-            Contribution(n, base, partial(lambda own: own, shard), len(shard), (0, 0), n, print)
-            for n, shard in enumerate(shards)
-        ]
-    )
-    learner.finish()
-
-
-def seconds_per_round(one_round: Callable[[], None], rounds: int) -> float:
-    one_round()
-    started_s = time.perf_counter()
-    for _ in range(rounds):
-        one_round()
-    return (time.perf_counter() - started_s) / rounds
+def measure(name: str, workers: int, contender: Callable[[Pool], Rounds], work: Work) -> None:
+    with closing(Pool(workers)) as pool, memory_samples_gb() as memory_gb:
+        rounds, marks = contender(pool), []
+        for number in range(work.given.rounds + 1):
+            score = next(rounds) if number else float
+            marks.append((time.perf_counter(), _each_process(lambda process: sum(process.cpu_times()[:2]))))
+        wall_s, cpu_s = np.diff(marks, axis=0).T
+        figures = (
+            f"{work.images * work.given.epochs / wall_s[1:].mean():.1f}",
+            f"{max(0, wall_s[0] - wall_s[1:].mean()):.0f}",
+            f"{cpu_s.sum():.0f}",
+            f"{max(memory_gb, default=0):.1f}",
+            f"{score():.3f}",
+        )
+    print("", name, *figures, "", sep=" | ", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", nargs="?", default="camera")
-    for name, default in {"imgsz": 192, "batch": 8, "images": 112, "rounds": 2}.items():
+    for name, default in {"imgsz": 192, "batch": 8, "epochs": 1, "rounds": 4, "cores": default_workers(1)}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
-    given, cores = parser.parse_args(), default_workers(1)
-    settings = {"data.source": given.data, "train.imgsz": given.imgsz, "train.batch": given.batch}
-    settings["data.camera.test_frames"] = CLIENTS * given.images
-    seconds = {}
+    parser.add_argument("--images", type=int, help="of all clients together; default: all, or 448 camera frames")
+    parser.add_argument("--shares", type=float, nargs="+", default=[1, 1, 1, 1])
+    parser.add_argument("--optimizer", choices=RATES, default="AdamW", help="only the stock pattern has MuSGD")
+    parser.add_argument("--model", default="yolov8n")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--only", default="", help="the rows whose name holds this")
+    given = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        for optimizer in ("adamw", "muon"):
-            with closing(Pool(cores)) as pool:
-                study = Study(load_scenario("urban_rush", settings | {"train.optimizer": optimizer}), pool)
-                frames = study.train_frames or study.test_frames
-                shards = [
-                    StoredFrames(frames.folder, part) for part in np.split(np.arange(CLIENTS * given.images), CLIENTS)
-                ]
-                (work := Path(scratch, optimizer)).mkdir()
-                learner = Learner(study.recipe, study.card, FedAvg(), Fp32(), frames, pool, work)
-                seconds[f"fedcav-sim, {optimizer}"] = seconds_per_round(
-                    partial(our_round, learner, shards), given.rounds
-                )
-                pool.submit(jobs.export, study.recipe, learner.latest.path, checkpoint := work / "start.pt").result()
-        clients = [
-            write_client(shard, study.recipe.classes, Path(scratch, f"client{n}")) for n, shard in enumerate(shards)
-        ]
-        common = {"epochs": 1, "imgsz": given.imgsz, "batch": given.batch, "optimizer": "AdamW", "lr0": 0.002}
-        tuned = common | TUNED | {"nbs": given.batch}
-        for name, (workers, options) in {
-            "stock tuned, a process per core": (cores, tuned),
-            "stock tuned, one process on all cores": (1, tuned),
-            "stock default, one process on all cores": (1, common),
-        }.items():
-            with closing(Pool(workers)) as pool:
-                one_round = partial(stock_round, pool, checkpoint, clients, options, cores // workers)
-                seconds[name] = seconds_per_round(one_round, given.rounds)
-    height, width = frames[0].image.shape[:2]
-    print(
-        f"{CLIENTS} clients of {given.images} images at {width}×{height}, batch {given.batch}, {os.cpu_count()} cores\n"
-    )
-    print("| Trainer | Images a second |\n|---|---|")
-    for name, round_s in seconds.items():
-        print(f"| {name} | {CLIENTS * given.images / round_s:.1f} |")
+        work, on_cpu, cores = Work(given, Path(scratch)), given.device == "cpu", given.cores
+        for number, shard in enumerate(work.shards):
+            rivals.write_client(shard, work.recipe.classes, work.scratch / f"client{number:04}")
+        tuned, ours = work.options | TUNED | {"nbs": given.batch}, cores if on_cpu else 1
+        contenders: dict[str, tuple[int, Callable[[Pool], Rounds]]] = {
+            "fedcav-sim, its default Muon": (ours, partial(work.ours, "muon")),
+            "fedcav-sim": (ours, partial(work.ours, given.optimizer.lower())),
+            "Plain loop": (ours, work.plain),
+            **({"Stock, tuned, a process per core": (cores, partial(work.stock, tuned, 1))} if on_cpu else {}),
+            "Stock, tuned, one process": (1, partial(work.stock, tuned, cores)),
+            "Stock, default, one process": (1, partial(work.stock, work.options, cores)),
+        }
+        height, width = work.test[0].image.shape[:2]
+        print(f"{given.model}, {width}×{height}, batch {given.batch}, shards of {list(map(len, work.shards))}\n")
+        print("| Trainer | Images a second | Start-up (s) | CPU time (s) | Host memory (GB) | mAP50 |", "|---" * 6 + "|", sep="\n")
+        for name, (workers, contender) in contenders.items():
+            if given.only in name:
+                measure(name, workers, contender, work)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What every source of data hands to a job."""
 
 import json
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -76,7 +77,9 @@ def store_frames(folder: Path, frames: Iterable[Frame]) -> None:
 
 
 def frame_shape(long_side_px: int, width_over_height: float, stride_px: int) -> tuple[int, int]:
-    """The smallest height and width, in whole strides, that hold a picture of this aspect and long side."""
-    ratios = (min(1.0, 1 / width_over_height), min(1.0, width_over_height))
-    height, width = (-(-max(1, round(long_side_px * ratio)) // stride_px) * stride_px for ratio in ratios)
-    return height, width
+    """The smallest height and width, in whole strides, that hold a picture of this aspect and long side.
+
+    The picture may shrink by 2 % to fit, rather than gain a whole stride of padding: KITTI at 640 px is 194 px high.
+    """
+    short_px = math.ceil(0.98 * long_side_px / max(width_over_height, 1 / width_over_height) / stride_px) * stride_px
+    return (short_px, long_side_px) if width_over_height >= 1 else (long_side_px, short_px)

@@ -45,8 +45,10 @@ class Shares(Partition):
         return len(self.shares)
 
     def split(self, dataset: "Dataset", clients: int, rng: np.random.Generator) -> list[np.ndarray]:
-        ends = np.round(np.cumsum(self.shares) / sum(self.shares) * len(dataset.train)).astype(int)
-        return np.split(rng.permutation(len(dataset.train)), ends[:-1])
+        return self.deal(rng.permutation(len(dataset.train)))
+
+    def deal(self, images: np.ndarray) -> list[np.ndarray]:
+        return np.split(images, np.round(np.cumsum(self.shares) / sum(self.shares) * len(images)).astype(int)[:-1])
 
 
 def _name_shares(value: Any) -> Any:

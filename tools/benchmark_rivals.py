@@ -1,0 +1,124 @@
+"""What benchmark_training.py compares fedcav-sim with. Each function here runs in a worker process."""
+
+import shutil
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from PIL import Image
+
+from fedcav.data.frames import StoredFrames
+from fedcav.detectors.offline import import_ultralytics
+from fedcav.training.jobs import Recipe
+from fedcav.training.metrics import score
+
+State = dict[str, np.ndarray]
+
+
+def write_client(frames: StoredFrames, classes: tuple[str, ...], folder: Path) -> Path:
+    """The frames in the YOLO layout. Ultralytics validates even when told not to, so it gets one image for that."""
+    for index in range(len(frames)):
+        image, boxes = frames[index]
+        size = np.tile(image.shape[1::-1], 2)
+        rows = np.column_stack([(boxes[:, 1:3] + boxes[:, 3:5]) / 2, boxes[:, 3:5] - boxes[:, 1:3]]) / size
+        for split in ("train", "val")[: 2 if index == 0 else 1]:
+            (folder / split).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(folder / split / f"{index}.bmp")  # the quickest to decode
+            np.savetxt(folder / split / f"{index}.txt", np.column_stack([boxes[:, 0], rows]), "%d %f %f %f %f")
+    (folder / "data.yaml").write_text(f"path: {folder}\ntrain: train\nval: val\nnames: {list(classes)}\n")
+    return folder / "data.yaml"
+
+
+@cache
+def _network(name: str, class_count: int) -> Any:
+    ultralytics = import_ultralytics()
+    import torch
+
+    torch.manual_seed(0)
+    network = ultralytics.nn.tasks.DetectionModel(f"{name}.yaml", nc=class_count, verbose=False)
+    network.args = ultralytics.cfg.get_cfg()
+    return network
+
+
+def _loaded(recipe: Recipe, state: State | None) -> Any:
+    import torch
+
+    network = _network(recipe.model.name, len(recipe.classes))
+    if state:
+        network.load_state_dict({name: torch.as_tensor(values) for name, values in state.items()})
+    return network
+
+
+def _state_of(network: Any) -> State:
+    return {name: tensor.float().cpu().numpy().copy() for name, tensor in network.state_dict().items()}
+
+
+def write_checkpoint(recipe: Recipe, state: State | None, path: Path) -> None:
+    network = _loaded(recipe, state)
+    import torch
+
+    torch.save({"model": network, "train_args": {"task": "detect"}}, path)
+
+
+def stock_job(checkpoint: Path, data: Path, options: dict[str, Any], threads: int) -> State:
+    ultralytics = import_ultralytics()
+    import torch
+
+    # Its dataset check would fetch this font, and its AMP check a model.
+    font = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")
+    shutil.copy(font, ultralytics.utils.USER_CONFIG_DIR / "Arial.ttf")
+    ultralytics.settings.update(sync=False)
+    model = ultralytics.YOLO(checkpoint)
+    ultralytics.engine.trainer.check_amp = lambda _: options["device"] != "cpu"
+    model.add_callback("on_train_start", lambda _: torch.set_num_threads(threads))
+    model.train(data=data, project=data.parent, exist_ok=True, **options)
+    return _state_of(model.model)
+
+
+_decoded: dict[bytes, list[dict[str, Any]]] = {}
+
+
+def plain_job(recipe: Recipe, state: State | None, frames: StoredFrames, options: dict[str, Any]) -> State:
+    """One model in memory, stepped eagerly on batches that are already on the device, with no augmentation."""
+    network, on_gpu = _loaded(recipe, state).to(options["device"]).train(), options["device"] != "cpu"
+    import torch
+
+    if (key := frames.indices.tobytes()) not in _decoded:
+        parts = np.array_split(np.arange(len(frames)), -(-len(frames) // options["batch"]))
+        _decoded[key] = [_batch([frames[index] for index in part], options["device"]) for part in parts]
+    optimizer = getattr(torch.optim, options["optimizer"])(network.parameters(), options["lr0"])
+    for batch in _decoded[key] * options["epochs"]:
+        with torch.autocast("cuda", torch.bfloat16, enabled=on_gpu):
+            loss = network(batch | {"img": batch["img"] / 255})[0].sum()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 10)
+        optimizer.step()
+        optimizer.zero_grad()
+    return _state_of(network)
+
+
+def _batch(frames: list[Any], device: str) -> dict[str, Any]:
+    import torch
+
+    boxes, size = np.concatenate([frame.boxes for frame in frames]), np.tile(frames[0].image.shape[1::-1], 2)
+    arrays = {
+        "batch_idx": np.repeat(np.arange(len(frames)), [len(frame.boxes) for frame in frames]),
+        "cls": boxes[:, :1],
+        "bboxes": np.column_stack([(boxes[:, 1:3] + boxes[:, 3:5]) / 2, boxes[:, 3:5] - boxes[:, 1:3]]) / size,
+    }
+    images = torch.tensor(np.stack([frame.image for frame in frames]), device=device).permute(0, 3, 1, 2).contiguous()
+    return {"img": images} | {name: torch.tensor(values, device=device).float() for name, values in arrays.items()}
+
+
+def map50(recipe: Recipe, state: State, frames: StoredFrames) -> float:
+    """By fedcav-sim's own scorer, so that every trainer is marked alike."""
+    import torch
+
+    from fedcav.training.trainer import Trainer
+
+    trainer = Trainer(recipe.model, list(recipe.classes), 0, "cpu")
+    trainer.detector.module.load_state_dict({name: torch.as_tensor(values) for name, values in state.items()})
+    truths = [frames[index].boxes for index in range(len(frames))]
+    return score(truths, trainer.detect(frames), len(recipe.classes)).map50
