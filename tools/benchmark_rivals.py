@@ -1,7 +1,9 @@
 """What benchmark_training.py compares fedcav-sim with. Each function here runs in a worker process."""
 
 import shutil
+from contextlib import redirect_stdout
 from functools import cache
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +35,14 @@ def write_client(frames: StoredFrames, classes: tuple[str, ...], folder: Path) -
 
 @cache
 def _network(name: str, class_count: int) -> Any:
-    ultralytics = import_ultralytics()
+    import_ultralytics()
     import torch
+    from ultralytics.cfg import get_cfg
+    from ultralytics.nn.tasks import DetectionModel
 
     torch.manual_seed(0)
-    network = ultralytics.nn.tasks.DetectionModel(f"{name}.yaml", nc=class_count, verbose=False)
-    network.args = ultralytics.cfg.get_cfg()
+    network = DetectionModel(f"{name}.yaml", nc=class_count, verbose=False)
+    network.args = get_cfg()
     return network
 
 
@@ -65,15 +69,19 @@ def write_checkpoint(recipe: Recipe, state: State | None, path: Path) -> None:
 def stock_job(checkpoint: Path, data: Path, options: dict[str, Any], threads: int) -> State:
     ultralytics = import_ultralytics()
     import torch
+    from ultralytics.engine import trainer
 
     # Its dataset check would fetch this font, and its AMP check a model.
     font = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")
     shutil.copy(font, ultralytics.utils.USER_CONFIG_DIR / "Arial.ttf")
     ultralytics.settings.update(sync=False)
     model = ultralytics.YOLO(checkpoint)
-    ultralytics.engine.trainer.check_amp = lambda _: options["device"] != "cpu"
+    trainer.check_amp = lambda _: options["device"] != "cpu"
+    if options["device"] == "cpu":  # MuSGD works in bfloat16, which takes seconds a step where the CPU emulates it
+        torch.Tensor.bfloat16 = torch.Tensor.float  # type: ignore[method-assign]
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(threads))
-    model.train(data=data, project=data.parent, exist_ok=True, **options)
+    with redirect_stdout(StringIO()):
+        model.train(data=data, project=data.parent, exist_ok=True, **options)
     return _state_of(model.model)
 
 
