@@ -53,6 +53,11 @@ class Settings(BaseModel):
             raise ValidationError.from_exception_data(cls.__name__, errors) from None
 
 
+def section() -> Any:
+    """A section that may be left out, and is then built as if it were empty."""
+    return Field(default_factory=dict, validate_default=True)
+
+
 def locate(path: Path, info: ValidationInfo) -> Path:
     """An existing `path` made absolute. The scenario loader says which folder each typed path is relative to."""
     folder = (info.context or {}).get("folder_of", lambda _: Path.cwd())(path)

@@ -167,7 +167,11 @@ def main() -> None:
         }
         height, width = work.test[0].image.shape[:2]
         print(f"{given.model}, {width}×{height}, batch {given.batch}, shards of {list(map(len, work.shards))}\n")
-        print("| Trainer | Images a second | Start-up (s) | CPU time (s) | Host memory (GB) | mAP50 |", "|---" * 6 + "|", sep="\n")
+        print(
+            "| Trainer | Images a second | Start-up (s) | CPU time (s) | Host memory (GB) | mAP50 |",
+            "|---" * 6 + "|",
+            sep="\n",
+        )
         for name, (workers, contender) in contenders.items():
             if given.only in name:
                 measure(name, workers, contender, work)

@@ -10,6 +10,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+IGNORED = -1
+
 
 class Frame(NamedTuple):
     image: np.ndarray
@@ -18,6 +20,7 @@ class Frame(NamedTuple):
     """A row per object: class, left, top, right, bottom (pixels), and 1 if it counts or 0 if it is too hard to see.
 
     An object that does not count is still trained on, but in evaluation it is neither missed nor a false alarm.
+    Class `IGNORED` marks a region that was not labelled: nothing is learned from it, and no detection in it is scored.
     """
 
 
@@ -54,6 +57,12 @@ class StoredFrames:
         ours = np.concatenate([boxes[offsets[index] : offsets[index + 1]] for index in self.indices])
         return np.bincount(ours[ours[:, 5] > 0, 0].astype(int), minlength=class_count)
 
+    @property
+    def attributes(self) -> dict[str, list[str]]:
+        """Such as `weather`, with its value in each frame."""
+        stored = json.loads((self.folder / "attributes.json").read_text())
+        return {name: [values[index] for index in self.indices] for name, values in stored.items()}
+
     def __getstate__(self) -> dict[str, object]:
         return {"folder": self.folder, "indices": self.indices}
 
@@ -64,7 +73,7 @@ class StoredFrames:
         return images, np.load(self.folder / "boxes.npy", "r"), np.load(self.folder / "offsets.npy", "r")
 
 
-def store_frames(folder: Path, frames: Iterable[Frame]) -> None:
+def store_frames(folder: Path, frames: Iterable[Frame], attributes: dict[str, list[str]] | None = None) -> None:
     """Write one or more frames of one shape for `StoredFrames` to read."""
     boxes = []
     with (folder / "images.bin").open("wb") as file:
@@ -72,6 +81,7 @@ def store_frames(folder: Path, frames: Iterable[Frame]) -> None:
             file.write(frame.image.tobytes())
             boxes.append(frame.boxes)
     (folder / "shape.json").write_text(json.dumps(frame.image.shape))
+    (folder / "attributes.json").write_text(json.dumps(attributes or {}))
     np.save(folder / "boxes.npy", np.concatenate(boxes).astype(np.float32))
     np.save(folder / "offsets.npy", np.cumsum([0, *map(len, boxes)]))
 

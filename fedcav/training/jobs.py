@@ -15,7 +15,7 @@ from fedcav.detectors import base
 from fedcav.detectors.base import Model, ModelCard
 from fedcav.errors import InputError
 from fedcav.settings import TrainSettings
-from fedcav.training.metrics import Score, score
+from fedcav.training.metrics import Score, score_frames
 from fedcav.training.store import read_weights, write_weights
 
 if TYPE_CHECKING:
@@ -94,9 +94,8 @@ def detect(recipe: Recipe, weights: Path, frames: Frames) -> list[np.ndarray]:
     return _loaded(recipe, weights).detect(frames)
 
 
-def evaluate(recipe: Recipe, weights: Path, frames: Frames) -> Score:
-    truths = [frames[index].boxes for index in range(len(frames))]
-    return score(truths, detect(recipe, weights, frames), len(recipe.classes))
+def evaluate(recipe: Recipe, weights: Path, frames: StoredFrames) -> Score:
+    return score_frames(frames, detect(recipe, weights, frames), len(recipe.classes))
 
 
 def export(recipe: Recipe, weights: Path, out: Path) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from fedcav.algorithms import Algorithm, Update
 from fedcav.codecs import Codec
-from fedcav.data.frames import Frame, Frames
+from fedcav.data.frames import Frame, Frames, StoredFrames
 from fedcav.detectors.base import ModelCard
 from fedcav.errors import FedcavError
 from fedcav.training import jobs
@@ -87,7 +87,7 @@ class Learner(Lineage):
         card: ModelCard,
         algorithm: Algorithm,
         codec: Codec,
-        test_frames: Frames,
+        test_frames: StoredFrames,
         pool: Pool,
         scratch: Path,
     ) -> None:

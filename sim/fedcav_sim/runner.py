@@ -6,8 +6,6 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from PIL.Image import Image
-
 from fedcav.cache import file_sha256
 from fedcav.errors import InputError
 from fedcav.training import jobs
@@ -17,7 +15,8 @@ from fedcav_sim.engine.engine import Engine
 from fedcav_sim.progress import OnProgress, Status, status_of
 from fedcav_sim.results import folder as run_folder
 from fedcav_sim.results.folder import Results
-from fedcav_sim.results.pictures import frame_sheet, telling_frames
+from fedcav_sim.results.pictures import telling_frames
+from fedcav_sim.results.recording import Recording
 from fedcav_sim.results.report import write_report
 from fedcav_sim.results.tables import summarise, tabulate
 from fedcav_sim.scenario.loader import ScenarioSource, Typed, scenario_yaml
@@ -71,23 +70,24 @@ def run(
         folder = run_folder.create(out, typed.name)
         run_folder.write_text(folder / "scenario.yaml", scenario_yaml(settings))
         engine.watchers.append(_throttled(report))
-        weights_sha256, detections = None, None
+        weights_sha256, recording = None, Recording(study, engine)
         if train:
-            weights_sha256, detections = _train(study, engine, folder)
+            weights_sha256 = _train(study, engine, folder, recording)
         else:
             engine.run()
+            recording.save(folder)
     report(Status("writing the report"))
     tables = tabulate(study, engine)
     summary = summarise(typed.name, study, engine, weights_sha256) | {
         "wall_time_s": round(time.monotonic() - started_s, 2)
     }
     results = run_folder.save(folder, summary, tables)
-    write_report(results, engine.network, detections)
+    write_report(results)
     return results
 
 
-def _train(study: Study, engine: Engine, folder: Path) -> tuple[str, Image]:
-    """Run the timeline with training and export the final model. Returns its hash, and a picture of its detections."""
+def _train(study: Study, engine: Engine, folder: Path, recording: Recording) -> str:
+    """Run the timeline with training and export the final model. Returns its hash."""
     scratch, federation = folder.absolute() / ".scratch", study.scenario.federation
     scratch.mkdir()
     try:
@@ -100,7 +100,8 @@ def _train(study: Study, engine: Engine, folder: Path) -> tuple[str, Image]:
         (scratch / "last.pt").rename(folder / "weights" / "last.pt")
         shown = telling_frames(study.test_frames, _FRAMES_SHOWN)
         found = study.pool.submit(jobs.detect, study.recipe, final, shown).result()
-        return file_sha256(final), frame_sheet(shown, study.recipe.classes, found)
+        recording.save(folder, shown, found)
+        return file_sha256(final)
     finally:
         study.pool.close()
         shutil.rmtree(scratch, ignore_errors=True)

@@ -40,7 +40,7 @@ class Camera:
         rate = np.maximum(speed_mps / self.settings.spacing_m, 1 / self.settings.standing_period_s)
         return np.minimum(rate * self.trace.step_s, 1)
 
-    def frames(self, rows: np.ndarray) -> Frames:
+    def frames(self, rows: np.ndarray, shape: tuple[int, int] | None = None) -> Frames:
         from fedcav_sim.camera.render import REACH_M, CameraFrames, Shot
 
         shots = []
@@ -57,7 +57,7 @@ class Camera:
             seed = derive(self._seed, "sensor", self.trace.ids[own["trip"]], step)
             shots.append(Shot(position_m, heading_rad, road_users, conditions, seed))
         assert self._streets.folder is not None
-        return CameraFrames(self._streets.folder, self.shape, self.settings.fov_deg, shots)
+        return CameraFrames(self._streets.folder, shape or self.shape, self.settings.fov_deg, shots)
 
     def test_rows(self, test_trips: np.ndarray) -> np.ndarray:
         """Moments of the set-aside trips, as often of each kind as a vehicle's own camera would pick them."""
@@ -81,7 +81,8 @@ class Camera:
         )
         inputs = [frames.streets_folder.name, frames.shape, frames.fov_deg, shots, source_sha256(__file__)]
         drawn = (frames[index] for index in range(len(frames)))
-        return StoredFrames.all_in(cached("frames", inputs, lambda folder: store_frames(folder, drawn)))
+        attributes = {key: [getattr(shot.conditions, key) for shot in frames.shots] for key in ("weather", "light")}
+        return StoredFrames.all_in(cached("frames", inputs, lambda folder: store_frames(folder, drawn, attributes)))
 
     def _road_users(self, rows: np.ndarray, step: int) -> np.ndarray:
         from fedcav_sim.camera.scenery import THING

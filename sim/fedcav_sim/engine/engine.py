@@ -199,7 +199,7 @@ class Engine:
                 record.outcome = Outcome.REJECTED
 
         assert first.base is not None
-        frames = partial(self.holdings.frames, images)
+        frames = partial(self.holdings.frames, images, self.train.imgsz)
         return Contribution(first.vehicle, first.base, frames, len(images), first.progress, first.seed, on_rejected)
 
     def _after_new_version(self) -> None:

@@ -23,13 +23,14 @@ class Holdings(ABC):
         """The ids of the vehicle's images. The caller may keep the array."""
 
     @abstractmethod
-    def frames(self, images: np.ndarray) -> Frames: ...
+    def frames(self, images: np.ndarray, imgsz: int) -> Frames:
+        """Those images, with this long side."""
 
 
 class Shards(Holdings):
     """Each vehicle has its part of a dataset from the start."""
 
-    def __init__(self, shards: list[np.ndarray], decoded: Callable[[], StoredFrames]) -> None:
+    def __init__(self, shards: list[np.ndarray], decoded: Callable[[int], StoredFrames]) -> None:
         self._shards, self._decoded = shards, decoded
         self.counts = np.array([len(shard) for shard in shards])
 
@@ -39,15 +40,15 @@ class Shards(Holdings):
     def images(self, vehicle: int) -> np.ndarray:
         return self._shards[vehicle]
 
-    def frames(self, images: np.ndarray) -> Frames:
-        return StoredFrames(self._decoded().folder, images)
+    def frames(self, images: np.ndarray, imgsz: int) -> Frames:
+        return StoredFrames(self._decoded(imgsz).folder, images)
 
 
 class Recordings(Holdings):
     """Each vehicle has the newest frames that its own camera took."""
 
-    def __init__(self, camera: Camera, vehicles: int) -> None:
-        self._camera = camera
+    def __init__(self, camera: Camera, vehicles: int, shape_of: Callable[[int], tuple[int, int]]) -> None:
+        self._camera, self._shape_of = camera, shape_of
         self._kept = min(camera.settings.frames_kept, camera.trace.steps)
         self._ring = np.zeros((vehicles, self._kept), np.int64)
         self._taken = np.zeros(vehicles, np.int64)
@@ -65,5 +66,5 @@ class Recordings(Holdings):
     def images(self, vehicle: int) -> np.ndarray:
         return self._ring[vehicle, : self.counts[vehicle]].copy()
 
-    def frames(self, images: np.ndarray) -> Frames:
-        return self._camera.frames(images)
+    def frames(self, images: np.ndarray, imgsz: int) -> Frames:
+        return self._camera.frames(images, self._shape_of(imgsz))

@@ -12,8 +12,8 @@ import pandas as pd
 from fedcav.errors import InputError, read_text, reading
 
 FORMAT_VERSION = 1
-TABLES = ("results", "attempts", "classes", "vehicles", "sites")
-_TEXT_COLUMNS = ("class", "device", "site", "link", "outcome")
+TABLES = ("results", "attempts", "classes", "slices", "vehicles", "sites")
+_TEXT_COLUMNS = ("class", "device", "site", "link", "outcome", "attribute", "value")
 _FORMULA = r"^(?=[=+\-@\t\r'])"
 
 
@@ -26,6 +26,7 @@ class Results:
     results: pd.DataFrame = field(repr=False)
     attempts: pd.DataFrame = field(repr=False)
     classes: pd.DataFrame = field(repr=False)
+    slices: pd.DataFrame = field(repr=False)
     vehicles: pd.DataFrame = field(repr=False)
     sites: pd.DataFrame = field(repr=False)
 

@@ -9,11 +9,9 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from PIL.Image import Image
 
-from fedcav_sim.radio.network import Network
 from fedcav_sim.results import words
 from fedcav_sim.results.charts import STYLE, run_charts
 from fedcav_sim.results.folder import Results, write_text
-from fedcav_sim.results.pictures import coverage_map
 
 _MEANINGS = {
     "aggregated": "went into a version of the global model",
@@ -29,7 +27,7 @@ _MEANINGS = {
 }
 
 
-def write_report(results: Results, network: Network | None, detections: Image | None) -> None:
+def write_report(results: Results) -> None:
     attempts = results.attempts
     costs = attempts.assign(
         bytes=attempts["down_bytes"] + attempts["up_bytes"], energy_j=attempts["radio_j"] + attempts["compute_j"]
@@ -37,7 +35,6 @@ def write_report(results: Results, network: Network | None, detections: Image | 
     by_outcome = costs.groupby("outcome")[["bytes", "energy_j"]].sum()
     with rc_context(STYLE):  # type: ignore[arg-type]
         charts = [(title, _inline(figure, "svg")) for title, figure in run_charts(results)]
-        coverage = network and _inline(coverage_map(network), "png")
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -50,8 +47,8 @@ def write_report(results: Results, network: Network | None, detections: Image | 
         attempts=len(attempts),
         classes=results.final_classes.to_dict("records"),
         charts=charts,
-        coverage=coverage,
-        detections=detections and _inline(detections, "jpeg"),
+        coverage=_stored(results.folder / "figures/coverage.png"),
+        detections=_stored(results.folder / "figures/detections.jpeg"),
         scenario=(results.folder / "scenario.yaml").read_text("utf-8"),
     )
     write_text(results.folder / "report.html", page)
@@ -64,3 +61,7 @@ def _inline(picture: Figure | Image, form: str) -> str:
     else:
         picture.save(content, form, quality=90)
     return f"data:image/{'svg+xml' if form == 'svg' else form};base64,{b64encode(content.getvalue()).decode()}"
+
+
+def _stored(path: Path) -> str | None:
+    return f"data:image/{path.suffix[1:]};base64,{b64encode(path.read_bytes()).decode()}" if path.exists() else None

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fedcav import __version__
+from fedcav.training.metrics import Slice
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.records import AttemptRecord, Checkpoint, Outcome
 from fedcav_sim.study import Study
@@ -27,6 +28,7 @@ def tabulate(study: Study, engine: Engine) -> dict[str, pd.DataFrame]:
         "results": _results(engine),
         "attempts": attempts,
         "classes": _classes(study, engine),
+        "slices": _slices(engine),
         "vehicles": _vehicles(study, engine, attempts),
         "sites": _sites(engine),
     }
@@ -129,6 +131,15 @@ def _classes(study: Study, engine: Engine) -> pd.DataFrame:
             by_class = zip(study.recipe.classes, counts, checkpoint.score.ap50, checkpoint.score.ap50_95, strict=True)
             rows += [(checkpoint.version, checkpoint.sim_time_s, *row) for row in by_class]
     return pd.DataFrame(rows, columns=["version", "sim_time_s", "class", "boxes", "ap50", "ap50_95"])
+
+
+def _slices(engine: Engine) -> pd.DataFrame:
+    rows = [
+        (checkpoint.version, checkpoint.sim_time_s, *one)
+        for checkpoint in engine.ledger.checkpoints
+        for one in (checkpoint.score.slices if checkpoint.score else ())
+    ]
+    return pd.DataFrame(rows, columns=["version", "sim_time_s", *Slice._fields])
 
 
 def _vehicles(study: Study, engine: Engine, attempts: pd.DataFrame) -> pd.DataFrame:

@@ -1,51 +1,19 @@
 """The whole of a scenario, and the defaults that depend on more than one section."""
 
-from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from pydantic import Field, ValidationInfo, field_serializer, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from fedcav.data.partition import AnyPartition
 from fedcav.detectors import AnyModel
-from fedcav.settings import Settings, TrainSettings, locate
-from fedcav_sim.camera.settings import CameraSettings, Zone
+from fedcav.settings import Settings, TrainSettings, section
+from fedcav_sim.camera.settings import Zone
 from fedcav_sim.engine.settings import EvaluationSettings, FederationSettings, FleetSettings
 from fedcav_sim.radio.settings import NetworkSettings
+from fedcav_sim.scenario.data_settings import DataSettings
 from fedcav_sim.scenario.shipped import shipped_maps
 from fedcav_sim.traffic.settings import MAX_DURATION_S, TrafficSettings
 
 _CAMERA_JOB_IMAGES = {"max_images": 128, "min_images": 32}
-
-
-def section() -> Any:
-    """A section that may be left out, and is then built as if it were empty."""
-    return Field(default_factory=dict, validate_default=True)
-
-
-class DataSettings(Settings):
-    """What the vehicles learn from."""
-
-    source: str | Path = "camera"
-    """`camera` draws synthetic frames from the traffic. Otherwise, the path of a dataset."""
-    partition: AnyPartition = Field("iid", validate_default=True)
-    """How a dataset is split among the vehicles: `iid`, or such as `{shares: [0.5, 0.25, 0.25]}`."""
-    camera: CameraSettings = section()
-    """The camera."""
-
-    @field_validator("source", mode="plain", json_schema_input_type=str)
-    @classmethod
-    def _camera_or_path(cls, source: object, info: ValidationInfo) -> str | Path:
-        if not isinstance(source, str | Path):
-            raise ValueError("should be 'camera' or a path")
-        return "camera" if str(source).strip().lower() == "camera" else locate(Path(source), info)
-
-    @field_serializer("source")
-    def _as_text(self, source: str | Path) -> str:
-        return str(source)
-
-    def model_post_init(self, _: Any) -> None:
-        if self.source == "camera" and self.partition.name != "iid":
-            raise ValueError("partition is for datasets; with the camera each vehicle has the frames that it took")
 
 
 class Scenario(Settings):

@@ -1,0 +1,97 @@
+"""What a scenario's vehicles see, and what its model is scored on: a dataset, or the camera's frames."""
+
+from functools import cached_property
+from pathlib import Path
+
+from fedcav.data.dataset import Dataset
+from fedcav.data.frames import StoredFrames, frame_shape
+from fedcav.data.yolo import read_yolo
+from fedcav.errors import InputError
+from fedcav.seeds import stream
+from fedcav_sim.camera.conditions import Climate
+from fedcav_sim.camera.recorder import Camera
+from fedcav_sim.camera.settings import CLASSES
+from fedcav_sim.engine.holdings import Holdings, Recordings, Shards
+from fedcav_sim.scenario.settings import Scenario
+from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, lay_fleet
+from fedcav_sim.traffic.source import Traffic, load_traffic
+from fedcav_sim.traffic.trace import Trace
+
+
+class Imagery:
+    """The traffic, the fleet in it, and their images. Each part is made when it is first needed."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self._train_frames: dict[int, StoredFrames] = {}
+
+    @cached_property
+    def traffic(self) -> Traffic | None:
+        scenario = self.scenario
+        return load_traffic(scenario.traffic, scenario.duration_s, scenario.seed) if scenario.traffic.source else None
+
+    @property
+    def duration_s(self) -> float | None:
+        limits_s = [self.scenario.duration_s, self.traffic and self.traffic.trace.duration_s]
+        return min((limit_s for limit_s in limits_s if limit_s), default=None)
+
+    @cached_property
+    def fleet(self) -> Fleet | None:
+        settings = self.scenario.fleet
+        if self.traffic is None:
+            return None
+        return lay_fleet(self.traffic.trace, self.scenario.seed, settings.size, settings.trip_share)
+
+    @property
+    def vehicles(self) -> int:
+        return len(self.fleet.chains) if self.fleet else self.scenario.fleet.size or DEFAULT_FLEET_SIZE
+
+    @cached_property
+    def dataset(self) -> Dataset | None:
+        return None if self.scenario.uses_camera else read_yolo(Path(self.scenario.data.source))
+
+    def shape(self, long_side_px: int) -> tuple[int, int]:
+        stride_px = self.scenario.model.stride_px
+        if self.dataset:
+            return self.dataset.shape(long_side_px, stride_px)
+        return frame_shape(long_side_px, self.scenario.data.camera.aspect, stride_px)
+
+    @cached_property
+    def camera(self) -> Camera:
+        assert self.traffic is not None
+        scenario, trace, streets = self.scenario, self.traffic.trace, self.traffic.streets
+        climate = Climate(scenario.zones, streets, trace, scenario.seed)
+        return Camera(scenario.data.camera, self.shape(scenario.train.imgsz), trace, streets, climate, scenario.seed)
+
+    @cached_property
+    def test_frames(self) -> StoredFrames:
+        if self.dataset:
+            return self.dataset.decode("val", self.shape(self.scenario.train.imgsz))
+        assert self.fleet is not None
+        frames = self.camera.stored_frames(self.camera.test_rows(self.fleet.test_trips))
+        if not frames.box_counts(len(CLASSES)).any():
+            raise InputError(
+                "data.source: no evaluation frame shows a road user 8 px tall. Add traffic, or raise train.imgsz."
+            )
+        return frames
+
+    @property
+    def train_frames(self) -> StoredFrames | None:
+        return self._decoded(self.scenario.train.imgsz) if self.dataset else None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.dataset.classes if self.dataset else CLASSES)
+
+    def holdings(self, live_trace: Trace | None) -> Holdings:
+        """Each vehicle's images at the start of a run."""
+        if (dataset := self.dataset) is None:
+            return Recordings(self.camera.on(live_trace) if live_trace else self.camera, self.vehicles, self.shape)
+        shards = self.scenario.data.partition.split(dataset, self.vehicles, stream(self.scenario.seed, "data"))
+        return Shards(shards, self._decoded)
+
+    def _decoded(self, imgsz: int) -> StoredFrames:
+        assert self.dataset is not None
+        if imgsz not in self._train_frames:
+            self._train_frames[imgsz] = self.dataset.decode("train", self.shape(imgsz))
+        return self._train_frames[imgsz]
