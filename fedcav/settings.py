@@ -84,15 +84,21 @@ class TrainSettings(Settings):
     charged_imgsz: int | None = Field(None, ge=64, le=8192, multiple_of=32)
     """Long side at which the vehicles' training time, memory and energy are charged. Default: `imgsz`."""
     max_images: int | None = Field(None, ge=1, le=10_000_000)
-    """A client that has more images trains on this many, drawn at random. Default: 128 with the camera, else all."""
+    """A client that has more images trains on this many. Default: 128 with the camera, else all."""
     min_images: int | None = Field(None, ge=1, le=10_000_000)
     """A client with fewer is not asked. Default: 32 with the camera, else 1."""
+    pick: Literal["random", "newest", "hardest"] = "random"
+    """Which images, when it has more than `max_images`. `hardest` first pays for a pass over up to four times as many."""
     optimizer: Literal["muon", "adamw", "sgd"] = "muon"
-    """`muon` orthogonalises the steps of convolution kernels and uses AdamW for the rest."""
+    """`muon` orthogonalises the steps of convolution kernels and uses AdamW for the rest. Some methods default to `sgd`."""
     lr0: float | None = Field(None, ge=0, le=10)
     """Peak learning rate. Default: 0.008 for `muon`, 0.002 for `adamw`, 0.01 for `sgd`."""
     lrf: float = Field(0.05, ge=0, le=1)
     """Learning rate at the end of the run, as a share of `lr0`."""
+    momentum: float | None = Field(None, ge=0, lt=1)
+    """Nesterov's, or AdamW's β₁. Default: 0.937 for `sgd`, else 0.9."""
+    clip_norm: float | None = Field(10, gt=0, le=1e9)
+    """A longer gradient is scaled down to this; `null` for no limit."""
     weight_decay: float = Field(0.0005, ge=0, le=1)
     """Decay of convolution kernels."""
     scale: float = Field(0.2, ge=0, le=0.9)
@@ -103,14 +109,25 @@ class TrainSettings(Settings):
     """Augmentation: chance of a left-right flip."""
     colour: float = Field(0.3, ge=0, le=0.9)
     """Augmentation: random change of brightness, contrast and saturation by up to this share."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """Of the network's arithmetic in training; weights stay in fp32. `auto` is `bf16` where the hardware has it."""
     threads: int = Field(1, ge=1, le=256)
     """CPU threads per job. It changes rounding, so it is a setting and does not follow the number of workers."""
+    _typed: dict[str, Any] = {}
 
     @model_validator(mode="after")
     def _fill_defaults(self) -> Self:
+        self._typed = {key: getattr(self, key) for key in self.model_fields_set}
         if self.lr0 is None:
             self.lr0 = {"muon": 0.008, "adamw": 0.002, "sgd": 0.01}[self.optimizer]
+        if self.momentum is None:
+            self.momentum = 0.937 if self.optimizer == "sgd" else 0.9
         return self
+
+    @property
+    def typed(self) -> dict[str, Any]:
+        """The keys that were given, as against filled in."""
+        return self._typed
 
     def steps(self, images: int) -> int:
         """Optimiser steps in a job on this many images."""

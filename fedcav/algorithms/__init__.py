@@ -1,15 +1,50 @@
-"""Rules that turn clients' updates into the next global model, one to a file."""
+"""Client and server rules, one method to a file."""
 
 from typing import Annotated
 
 from pydantic import SerializeAsAny
 
-from fedcav.algorithms.base import Algorithm, Update
+from fedcav.algorithms.aha import Aha
+from fedcav.algorithms.base import Algorithm, Server, Update, mean, stepped
+from fedcav.algorithms.contact import Contact
+from fedcav.algorithms.dpfedavg import DpFedAvg
 from fedcav.algorithms.fedasync import FedAsync
 from fedcav.algorithms.fedavg import FedAvg
+from fedcav.algorithms.fedavgm import FedAvgM
+from fedcav.algorithms.fedbn import FedBn
+from fedcav.algorithms.fedbuff import FedBuff
+from fedcav.algorithms.feddyn import FedDyn
+from fedcav.algorithms.fednova import FedNova
+from fedcav.algorithms.fedopt import FedAdagrad, FedAdam, FedYogi
+from fedcav.algorithms.fedpac import FedPac
+from fedcav.algorithms.fedprox import FedProx
+from fedcav.algorithms.moon import Moon
+from fedcav.algorithms.robust import Krum, Median, TrimmedMean
+from fedcav.algorithms.scaffold import Scaffold
 from fedcav.components import one_of
 
-__all__ = ["ALGORITHMS", "Algorithm", "AnyAlgorithm", "Update"]
+__all__ = ["ALGORITHMS", "Algorithm", "AnyAlgorithm", "Server", "Update", "mean", "stepped"]
 
-ALGORITHMS: dict[str, type[Algorithm]] = {"fedavg": FedAvg, "fedasync": FedAsync}
+ALGORITHMS: dict[str, type[Algorithm]] = {
+    "fedavg": FedAvg,
+    "fedavgm": FedAvgM,
+    "fedprox": FedProx,
+    "fednova": FedNova,
+    "scaffold": Scaffold,
+    "feddyn": FedDyn,
+    "fedadam": FedAdam,
+    "fedyogi": FedYogi,
+    "fedadagrad": FedAdagrad,
+    "fedbn": FedBn,
+    "moon": Moon,
+    "fedpac": FedPac,
+    "aha": Aha,
+    "median": Median,
+    "trimmed_mean": TrimmedMean,
+    "krum": Krum,
+    "dpfedavg": DpFedAvg,
+    "fedasync": FedAsync,
+    "fedbuff": FedBuff,
+    "contact": Contact,
+}
 AnyAlgorithm = Annotated[SerializeAsAny[Algorithm], one_of(Algorithm, ALGORITHMS)]

@@ -6,8 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from fedcav.algorithms.base import Algorithm, Update
-from fedcav.detectors.base import ModelCard
+from fedcav.algorithms.base import Algorithm, Server, Update
 
 
 class FedAsync(Algorithm):
@@ -33,7 +32,7 @@ class FedAsync(Algorithm):
             return self.mixing / (self.slope * max(0, staleness - self.grace) + 1)
         return self.mixing
 
-    def aggregate(self, current: np.ndarray, updates: Iterator[Update], card: ModelCard) -> np.ndarray:
+    def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
         for update in updates:
             current = current + self.weight(update.staleness) * (update.weights - current)
         return current

@@ -5,24 +5,57 @@ from abc import abstractmethod
 import numpy as np
 
 from fedcav.components import Component
-from fedcav.detectors.base import ModelCard
+from fedcav.layout import Arrays, Layout
 
 
 class Codec(Component):
-    @abstractmethod
-    def size_bytes(self, card: ModelCard) -> int:
-        """The size on the air. It follows from shapes alone, so an update that is lost never has to be trained."""
+    """It encodes the parameters' change. BatchNorm statistics go in four bytes each, so variances stay positive."""
+
+    @property
+    def keeps_state(self) -> bool:
+        """Whether a client keeps `state` from one arrived update to the next."""
+        return False
+
+    @property
+    def sent_parts(self) -> tuple[str, ...] | None:
+        """Only these parts of the model are trained and sent. Default: all."""
+        return None
+
+    @property
+    def hides_updates(self) -> bool:
+        """Whether the server learns only a round's sum."""
+        return False
 
     @abstractmethod
-    def transmit(self, weights: np.ndarray, base: np.ndarray, card: ModelCard) -> np.ndarray:
-        """What a receiver that holds `base` decodes when `weights` are sent."""
+    def change_bytes(self, layout: Layout) -> int:
+        """It follows from shapes alone, so an update that is lost never has to be trained."""
+
+    @abstractmethod
+    def decoded(self, change: np.ndarray, layout: Layout, rng: np.random.Generator, state: Arrays) -> np.ndarray:
+        """What the receiver makes of this change to the parameters."""
+
+    def size_bytes(self, layout: Layout) -> int:
+        return self.change_bytes(layout) + 4 * layout.statistics
+
+    def transmit(
+        self, weights: np.ndarray, base: np.ndarray, layout: Layout, rng: np.random.Generator, state: Arrays
+    ) -> np.ndarray:
+        """What a receiver that holds `base` has, after `weights` were sent."""
+        count, received = layout.parameters, weights.copy()
+        received[:count] = base[:count] + self.decoded(weights[:count] - base[:count], layout, rng, state)
+        return received
 
 
 class Fp32(Codec):
     """Four bytes a value, without loss."""
 
-    def size_bytes(self, card: ModelCard) -> int:
-        return 4 * card.values
+    def change_bytes(self, layout: Layout) -> int:
+        return 4 * layout.parameters
 
-    def transmit(self, weights: np.ndarray, base: np.ndarray, card: ModelCard) -> np.ndarray:
+    def decoded(self, change: np.ndarray, layout: Layout, rng: np.random.Generator, state: Arrays) -> np.ndarray:
+        return change
+
+    def transmit(
+        self, weights: np.ndarray, base: np.ndarray, layout: Layout, rng: np.random.Generator, state: Arrays
+    ) -> np.ndarray:
         return weights

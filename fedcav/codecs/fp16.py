@@ -3,17 +3,14 @@
 import numpy as np
 
 from fedcav.codecs.base import Codec
-from fedcav.detectors.base import ModelCard
+from fedcav.layout import Arrays, Layout
 
 
 class Fp16(Codec):
-    """Each parameter's change in two bytes. BatchNorm statistics stay in four, so variances stay positive."""
+    """Each parameter's change in two bytes."""
 
-    def size_bytes(self, card: ModelCard) -> int:
-        return 2 * card.parameters + 4 * card.statistics
+    def change_bytes(self, layout: Layout) -> int:
+        return 2 * layout.parameters
 
-    def transmit(self, weights: np.ndarray, base: np.ndarray, card: ModelCard) -> np.ndarray:
-        trained = slice(card.parameters)
-        decoded = np.array(weights)
-        decoded[trained] = base[trained] + (weights[trained] - base[trained]).astype(np.float16)
-        return decoded
+    def decoded(self, change: np.ndarray, layout: Layout, rng: np.random.Generator, state: Arrays) -> np.ndarray:
+        return change.astype(np.float16)

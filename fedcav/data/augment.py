@@ -1,4 +1,4 @@
-"""Frames made into a batch of tensors, and that batch's random zoom, shift, flip and colour."""
+"""A batch's random zoom, shift, flip and colour: drawn, and applied to the boxes, on the host; to the pixels, on the device."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from fedcav.data.dataset import PAD_GREY
-from fedcav.data.frames import Frame
+from fedcav.data.frames import IGNORED, Frame
 from fedcav.settings import TrainSettings
 
 _LEAST_SHARE_IN_VIEW = 0.25
@@ -18,44 +18,64 @@ class Batch(NamedTuple):
     images: torch.Tensor
     """Batch × RGB × height × width, from 0 to 1, channels last in memory."""
     targets: torch.Tensor
-    """A row per object, sorted by image: image, class, left, top, right, bottom (pixels)."""
+    """Batch × boxes × (class, left, top, right, bottom), in pixels. Padding is an empty box of class `IGNORED`."""
+    box_weight: float = 1.0
+    """Of the losses that place a box, as against the one that names it."""
 
 
-def stack_images(frames: Sequence[Frame], device: torch.device) -> torch.Tensor:
-    pixels = torch.from_numpy(np.stack([frame.image for frame in frames])).to(device)
+class Plan(NamedTuple):
+    """A batch before it reaches the device."""
+
+    pixels: np.ndarray
+    """Batch × height × width × RGB, uint8."""
+    changes: np.ndarray
+    """Per image: gain and shift in x and y (u, from -1 to 1, moves to gain × u + shift); brightness, contrast, saturation."""
+    targets: np.ndarray
+
+
+def plan(frames: Sequence[Frame], settings: TrainSettings, rng: np.random.Generator) -> Plan:
+    count = len(frames)
+    zoom = 1 + settings.scale * rng.uniform(-1, 1, count)
+    gain = np.stack([np.where(rng.random(count) < settings.fliplr, -zoom, zoom), zoom], axis=1)
+    shift = 2 * settings.translate * rng.uniform(-1, 1, (count, 2))
+    changes = np.hstack([gain, shift, 1 + settings.colour * rng.uniform(-1, 1, (count, 3))], dtype=np.float32)
+    return Plan(np.stack([frame.image for frame in frames]), changes, padded(_move_boxes(frames, gain, shift)))
+
+
+def padded(boxes: Sequence[np.ndarray]) -> np.ndarray:
+    """Each image's boxes, with room for the fullest image's. The room is a power of two, so that few shapes occur."""
+    targets = np.zeros((len(boxes), 1 << (max(4, *map(len, boxes)) - 1).bit_length(), 5), np.float32)
+    targets[..., 0] = IGNORED
+    for row, own in zip(targets, boxes, strict=True):
+        row[: len(own)] = own[:, :5]
+    return targets
+
+
+def as_images(pixels: torch.Tensor) -> torch.Tensor:
     return pixels.permute(0, 3, 1, 2).float().div_(255)
 
 
-def augment(frames: Sequence[Frame], settings: TrainSettings, rng: np.random.Generator, device: torch.device) -> Batch:
-    count = len(frames)
-    zoom = 1 + settings.scale * rng.uniform(-1, 1, count)
-    # Per axis, a point at u (from -1 to 1 across the frame) moves to gain * u + shift.
-    gain = np.stack([np.where(rng.random(count) < settings.fliplr, -zoom, zoom), zoom], axis=1)
-    shift = 2 * settings.translate * rng.uniform(-1, 1, (count, 2))
-    colour = 1 + settings.colour * rng.uniform(-1, 1, (3, count, 1, 1, 1))
-    images = _recolour(stack_images(frames, device), torch.tensor(colour, dtype=torch.float32, device=device))
-    targets = torch.tensor(_move_boxes(frames, gain, shift), dtype=torch.float32, device=device)
-    return Batch(_move_pixels(images, gain, shift).contiguous(memory_format=torch.channels_last), targets)
+def render(pixels: torch.Tensor, changes: torch.Tensor) -> torch.Tensor:
+    gain, shift, colour = changes.split([2, 2, 3], dim=1)
+    images = recolour(as_images(pixels.permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1)), colour)
+    x, y = (
+        ((torch.arange(size, device=pixels.device) * 2 + 1) / size - 1 - shift[:, axis, None]) / gain[:, axis, None]
+        for axis, size in enumerate(pixels.shape[2:0:-1])
+    )
+    grid, pad = torch.stack(torch.broadcast_tensors(x[:, None], y[:, :, None]), dim=3), PAD_GREY / 255
+    moved = functional.grid_sample(images.sub_(pad), grid, align_corners=False).add_(pad)
+    return moved.contiguous(memory_format=torch.channels_last)
 
 
-def _recolour(images: torch.Tensor, factors: torch.Tensor) -> torch.Tensor:
-    brightness, contrast, saturation = factors
-    images = images.contiguous()
+def recolour(images: torch.Tensor, factors: torch.Tensor) -> torch.Tensor:
+    """`factors` holds each image's brightness, contrast and saturation, where 1 changes nothing."""
+    brightness, contrast, saturation = factors.T[..., None, None, None]
     grey = images.mean(1, keepdim=True)
-    level = grey.mean((2, 3), keepdim=True)
-    return torch.lerp(level, torch.lerp(grey, images, saturation), contrast).mul_(brightness).clamp_(0, 1)
+    rest = torch.addcmul(grey.mean((2, 3), keepdim=True) * (1 - contrast), grey, contrast * (1 - saturation))
+    return torch.addcmul(rest.mul_(brightness), images, brightness * contrast * saturation).clamp_(0, 1)
 
 
-def _move_pixels(images: torch.Tensor, gain: np.ndarray, shift: np.ndarray) -> torch.Tensor:
-    inverse = np.zeros((len(images), 2, 3), np.float32)
-    inverse[:, [0, 1], [0, 1]] = 1 / gain
-    inverse[:, :, 2] = -shift / gain
-    grid = functional.affine_grid(torch.from_numpy(inverse).to(images.device), list(images.shape), align_corners=False)
-    pad = PAD_GREY / 255
-    return functional.grid_sample(images - pad, grid, align_corners=False).add_(pad)
-
-
-def _move_boxes(frames: Sequence[Frame], gain: np.ndarray, shift: np.ndarray) -> np.ndarray:
+def _move_boxes(frames: Sequence[Frame], gain: np.ndarray, shift: np.ndarray) -> list[np.ndarray]:
     boxes = np.concatenate([frame.boxes for frame in frames])
     image = np.repeat(np.arange(len(frames)), [len(frame.boxes) for frame in frames])
     half = np.array(frames[0].image.shape[1::-1]) / 2
@@ -63,5 +83,6 @@ def _move_boxes(frames: Sequence[Frame], gain: np.ndarray, shift: np.ndarray) ->
     moved = (np.sort(corners, axis=1) + 1) * half
     seen = moved.clip(0, 2 * half)
     whole_area, seen_area = ((box[:, 1] - box[:, 0]).prod(axis=1) for box in (moved, seen))
-    keep = seen_area > _LEAST_SHARE_IN_VIEW * whole_area
-    return np.column_stack([image, boxes[:, 0], seen.reshape(-1, 4)])[keep]
+    keep = seen_area > _LEAST_SHARE_IN_VIEW * whole_area * (boxes[:, 0] != IGNORED)
+    rows = np.column_stack([boxes[:, 0], seen.reshape(-1, 4)])
+    return [rows[keep & (image == index)] for index in range(len(frames))]

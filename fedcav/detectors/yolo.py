@@ -32,6 +32,4 @@ class Yolo(Model):
         import_ultralytics()
         from fedcav.detectors.yolo_network import YoloNetwork
 
-        return YoloNetwork(
-            YOLO_CONFIGS[self.name], classes, {"box": self.box_gain, "cls": self.cls_gain, "dfl": self.dfl_gain}
-        )
+        return YoloNetwork(YOLO_CONFIGS[self.name], classes, (self.box_gain, self.cls_gain, self.dfl_gain))

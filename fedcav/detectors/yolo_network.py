@@ -1,4 +1,4 @@
-"""An Ultralytics network and its loss, without Ultralytics' trainer. Call `import_ultralytics` before importing."""
+"""An Ultralytics network, without Ultralytics' trainer. Call `import_ultralytics` before importing."""
 
 import math
 from copy import deepcopy
@@ -7,47 +7,59 @@ from pathlib import Path
 import numpy as np
 import torch
 import torchvision  # noqa: F401  (Ultralytics uses its fast suppression only if it is already imported)
-from ultralytics.cfg import get_cfg
 from ultralytics.nn.modules import Detect
 from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils import ROOT
 from ultralytics.utils.nms import non_max_suppression
 
 from fedcav.data.augment import Batch
-from fedcav.detectors.base import Detector
+from fedcav.detectors.base import Detector, Output
+from fedcav.detectors.yolo_loss import YoloLoss
+from fedcav.layout import Part
 
 
 class YoloNetwork(Detector):
-    def __init__(self, config: str, classes: list[str], gains: dict[str, float]) -> None:
+    has_fixed_shapes = True
+
+    def __init__(self, config: str, classes: list[str], gains: tuple[float, float, float]) -> None:
+        """`gains` are those of the box, class and distribution losses."""
         # A bare name would be looked for in the working folder first.
         family = "v" + config[5] if config.startswith("yolov") else config[4:6]
         network = DetectionModel(str(ROOT / "cfg/models" / family / f"{config}.yaml"), nc=len(classes), verbose=False)
         network.yaml["yaml_file"] = f"{config}.yaml"
         network.names = dict(enumerate(classes))
-        network.args = get_cfg(overrides=gains)
-        _set_priors(network.model[-1])
+        head = network.model[-1]
+        _set_priors(head)
         self.module = self._network = network
-        self._criterion = None
+        self.early_layer = network.model[2]
+        self._loss = YoloLoss(head.stride.tolist(), head.reg_max, *gains)
 
-    def loss(self, batch: Batch, progress: float) -> torch.Tensor:
-        criterion = self._criterion = self._criterion or self._network.init_criterion()  # needs the final device
-        if hasattr(criterion, "o2m"):  # YOLO26 shifts weight between its two heads as training goes on
-            criterion.o2m = criterion.decay(progress * (self._network.args.epochs - 1))
-            criterion.o2o = criterion.total - criterion.o2m
-        height, width = batch.images.shape[2:]
-        corners = batch.targets[:, 2:] / batch.targets.new_tensor([width, height, width, height])
-        labels = {
-            "batch_idx": batch.targets[:, 0],
-            "cls": batch.targets[:, 1:2],
-            "bboxes": torch.cat([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]], dim=1),
-        }
-        return criterion(self.module(batch.images), labels)[0].sum()
+    def part_of(self, name: str) -> Part:
+        _, layer, *inside = name.split(".")
+        if int(layer) < len(self._network.model) - 1:
+            return "backbone" if int(layer) < len(self._network.yaml["backbone"]) else "neck"
+        return "classifier" if inside[0].endswith("cv3") and len(inside) == 4 else "head"
 
-    def detect(self, images: torch.Tensor) -> list[np.ndarray]:
+    def forward(self, images: torch.Tensor) -> Output:
+        heads = self.module(images)
+        heads = heads if self.module.training else heads[1]
+        main = heads.get("one2many", heads)
+        return Output(main["feats"], [main["boxes"], main["scores"]], heads)
+
+    def loss(self, output: Output, batch: Batch, progress: torch.Tensor) -> torch.Tensor:
+        heads = output.own
+        if "one2one" not in heads:
+            return self._loss(heads, batch, 10, 10)
+        share = 0.8 - 0.7 * progress  # YOLO26 shifts weight between its two heads as training goes on
+        return share * self._loss(heads["one2many"], batch, 10, 10) + (1 - share) * self._loss(
+            heads["one2one"], batch, 7, 1
+        )
+
+    def detect(self, images: torch.Tensor, least_score: float = 0.001, overlap: float = 0.7) -> list[np.ndarray]:
         found = non_max_suppression(
             self.module(images)[0],
-            conf_thres=0.001,
-            iou_thres=0.7,
+            conf_thres=least_score,
+            iou_thres=overlap,
             multi_label=True,
             max_nms=3000,  # an untrained model passes every anchor and class, and the cost is quadratic
             max_time_img=math.inf,  # by default a slow host would silently lose detections
@@ -56,7 +68,9 @@ class YoloNetwork(Detector):
         return [detections.cpu().numpy() for detections in found]
 
     def export(self, path: Path, imgsz: int) -> None:
-        network = deepcopy(self._network).to("cpu", memory_format=torch.contiguous_format).eval()
+        network = deepcopy(self._network).cpu().eval()
+        for tensor in (*network.parameters(), *network.buffers()):
+            tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)  # each was a view of one buffer
         network.args = {"task": "detect", "imgsz": imgsz}
         torch.save({"model": network, "train_args": network.args}, path)
 

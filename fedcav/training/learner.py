@@ -1,191 +1,201 @@
-"""Versions of the global model, computed some way behind whoever asks for them.
+"""The lineage that trains. It turns what a timeline asks for into tasks, and the timeline carries on at once.
 
-The caller says which updates make each version and carries on at once. Only updates that are named here are ever
-trained, jobs that do not depend on each other run side by side, and aggregation keeps the caller's order, so the
-weights do not depend on the number of workers.
+Only the jobs that are handed in are ever run, those that do not depend on each other run side by side, and aggregation
+keeps the caller's order. So the weights do not depend on the number of workers.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from itertools import chain, count, islice
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
-from fedcav.algorithms import Algorithm, Update
-from fedcav.codecs import Codec
-from fedcav.data.frames import Frame, Frames, StoredFrames
+from fedcav.algorithms import Algorithm
+from fedcav.algorithms.fedavg import FedAvg
+from fedcav.data.frames import Frames, StoredFrames
 from fedcav.detectors.base import ModelCard
-from fedcav.errors import FedcavError
 from fedcav.training import jobs
+from fedcav.training.journal import Facts
+from fedcav.training.lineage import Contribution, Lineage
+from fedcav.training.merging import Arrival, Merge
 from fedcav.training.metrics import Score
-from fedcav.training.pool import Job, Pool
-from fedcav.training.store import Slot, read_weights, write_weights
+from fedcav.training.orders import SERVER, Recipe
+from fedcav.training.pool import Pool
+from fedcav.training.schedule import Call, Schedule, Slot, Task
 
-_JOBS_AHEAD_PER_WORKER = 4
-_EVALUATIONS_BEHIND = 3
-
-
-@dataclass(eq=False)
-class Version:
-    number: int
-    slot: Slot | None = None
-    """Where the weights are, once they have been computed."""
-
-    @property
-    def path(self) -> Path:
-        assert self.slot is not None
-        return self.slot.path
-
-
-@dataclass(eq=False)
-class Contribution:
-    """A local job whose update has reached the server."""
-
-    client: int
-    base: Version
-    frames: Callable[[], Frames]
-    images: int
-    progress: tuple[float, float]
-    seed: int
-    on_rejected: Callable[[], None]
-    drawing: Job[list[Frame]] | None = field(default=None, init=False)
-    job: Job[float] | None = field(default=None, init=False)
-    slot: Slot | None = field(default=None, init=False)
-
-
-@dataclass(eq=False)
-class _Evaluation:
-    version: Version
-    on_scored: Callable[[Score], None]
-    job: Job[Score] | None = None
-
-
-class Lineage:
-    """Numbers the versions and trains nothing, which is all that a timeline needs."""
-
-    def __init__(self) -> None:
-        self.latest = Version(0)
-        self.images_trained = 0
-
-    def aggregate(self, contributions: list[Contribution]) -> None:
-        """Make the next version from one or more updates."""
-        self.latest = Version(self.latest.number + 1)
-
-    def evaluate(self, on_scored: Callable[[Score], None]) -> None:
-        """Have `on_scored` called, some time later, with the score of what is now the latest version."""
-
-    def finish(self) -> None:
-        """Wait for everything that was asked for."""
+KEPT_UPDATES_BYTES = 4e9
+"""An open round's updates stay on disk, for a resume, up to this. Later ones are deleted as they are read."""
+_PERSONAL_MODELS_SCORED = 4
 
 
 class Learner(Lineage):
     def __init__(
         self,
-        recipe: jobs.Recipe,
+        recipe: Recipe,
         card: ModelCard,
-        algorithm: Algorithm,
-        codec: Codec,
+        clients: int,
         test_frames: StoredFrames,
         pool: Pool,
-        scratch: Path,
+        folder: Path,
+        server_frames: Frames | None = None,
     ) -> None:
+        """`folder` holds the files and the journal. If an earlier process left some there, its work is not done again."""
         super().__init__()
-        self._recipe, self._card, self._algorithm, self._codec = recipe, card, algorithm, codec
-        self._test_frames, self._pool = test_frames, pool
-        self._slots = (Slot(scratch / f"{number}.f32") for number in count())
-        self._ahead = _JOBS_AHEAD_PER_WORKER * pool.workers
-        self._unread: deque[Contribution] = deque()
-        self._unmerged: deque[tuple[Version, int]] = deque()  # each with its number of updates
-        self._evaluations: deque[_Evaluation] = deque()
-        self.latest.slot = next(self._slots)
-        pool.submit(jobs.initialise, recipe, self.latest.path).result()
-        self.computed = self.latest
-        """The newest version whose weights exist."""
+        self._recipe, self._card, self._clients = recipe, card, clients
+        self._test_frames, self._server_frames, self._schedule = test_frames, server_frames, Schedule(pool, folder)
+        self._server_state: Slot | None = None
+        self._client_states: dict[int, Slot] = {}  # the most recently heard last
+        self._last_jobs: dict[int, Task] = {}
+        self._scored: tuple[Task | None, Task] | None = None
+        self._unscored: list[tuple[Task, Callable[[Score], None]]] = []
+        self.computed = 0
+        """The number of the newest version whose weights exist."""
+        self.pseudo_labels: dict[int, Counter[str]] = {}
+        """By the version that their job began from: how many were made and were right, and the true boxes."""
+        self._first = Task([], lambda: (jobs.initialise, recipe, self._first.outputs[0].path))
+        (self.latest,) = self._schedule.add(self._first, 1)
+
+    @property
+    def precision(self) -> str:
+        return str(self._schedule.complete(self._first)["precision"])
 
     def aggregate(self, contributions: list[Contribution]) -> None:
-        super().aggregate(contributions)
-        self._unread += contributions
-        self._unmerged.append((self.latest, len(contributions)))
-        self._submit_what_is_ready()
-        while len(self._unmerged) > 1 and len(self._unread) - self._unmerged[0][1] >= self._ahead:
-            self._merge_oldest()
+        number = self.latest.number + 1
+        self.latest, self._server_state = self._merge(
+            self._recipe.algorithm, self.latest, self._server_state, contributions, number
+        )
+        self._keep_up()
+
+    def average(self, current: Slot, contributions: list[Contribution]) -> Slot:
+        model, _ = self._merge(FedAvg(), current, None, contributions, current.number)
+        self._keep_up()
+        return model
+
+    def train(self, contribution: Contribution) -> Slot:
+        model = self._train(contribution)
+        self._keep_up()
+        return model
+
+    def mix(self, shares: Sequence[tuple[Slot, float]], number: int) -> Slot:
+        paths = [(model.path, share) for model, share in shares]
+        task: Task = Task([model for model, _ in shares], lambda: (jobs.mix, paths, task.outputs[0].path))
+        task.on_done = lambda _: self._note_computed(number)
+        (mixed,) = self._schedule.add(task, 1, number)
+        self._keep_up()
+        return mixed
+
+    def ask(
+        self, function: Callable[..., Facts], argument: Callable[[], object], *models: Slot
+    ) -> Callable[[], Facts]:
+        task = Task(list(models), lambda: (function, self._recipe, argument(), *(model.path for model in models)))
+        self._schedule.add(task)
+        return lambda: self._schedule.complete(task)
+
+    def last_facts(self, client: int) -> Facts | None:
+        return self._schedule.complete(self._last_jobs[client]) if client in self._last_jobs else None
 
     def evaluate(self, on_scored: Callable[[Score], None]) -> None:
-        self._evaluations.append(_Evaluation(self.latest, on_scored))
+        if self._scored is None or self._scored[0] is not self.latest.task:
+            models = self._complete_models(_PERSONAL_MODELS_SCORED)
+            paths = [model.path for model in models]
+            task = Task(models, lambda: (jobs.evaluate, self._recipe, self._test_frames, *paths), is_spare=True)
+            self._schedule.add(task)
+            self._scored = self.latest.task, task
+        self._unscored.append((self._scored[1], on_scored))
+
+    def wait_for_scores(self) -> None:
+        for task, _ in self._unscored:
+            self._schedule.complete(task)
+        self._report_scores()
 
     def finish(self) -> None:
-        while self._unmerged:
-            self._merge_oldest()
-        while self._evaluations:
-            self._submit_what_is_ready()
-            self._report_oldest_score()
+        self._schedule.finish()
+        self._report_scores()
 
-    def _submit_what_is_ready(self) -> None:
-        """Evaluation, and drawing frames for later jobs, fill the time that a worker would wait at a round's end."""
-        for waiting in islice(self._unread, self._ahead):
-            if waiting.job is not None:
-                continue
-            if waiting.base.slot is not None:
-                frames = waiting.drawing.result() if waiting.drawing and waiting.drawing.done() else waiting.frames()
-                waiting.slot, waiting.drawing = next(self._slots), None
-                arguments = (waiting.base.path, frames, waiting.progress, waiting.seed, waiting.slot.path)
-                waiting.job = self._pool.submit(jobs.train, self._recipe, *arguments)
-            elif waiting.drawing is None and jobs.is_worth_drawing_first(frames := waiting.frames()):
-                waiting.drawing = self._pool.submit_when_idle(jobs.draw, frames)
-        previous = None
-        for evaluation in self._evaluations:
-            if evaluation.job is None and evaluation.version.slot is not None:
-                if previous is not None and previous.version is evaluation.version:
-                    evaluation.job = previous.job
-                else:
-                    arguments_ = (self._recipe, evaluation.version.path, self._test_frames)
-                    evaluation.job = self._pool.submit_when_idle(jobs.evaluate, *arguments_)
-            previous = evaluation
-        while len(self._evaluations) > 1 and (job := self._evaluations[0].job) is not None:
-            if not job.done() and len(self._evaluations) <= _EVALUATIONS_BEHIND:
-                break
-            self._report_oldest_score()
+    def final(self) -> Path:
+        """The latest version or, where clients keep part of the model, that of the one heard last."""
+        (self._final,) = self._complete_models(1)
+        self.finish()
+        return self._final.path
 
-    def _report_oldest_score(self) -> None:
-        evaluation = self._evaluations.popleft()
-        assert evaluation.job is not None
-        evaluation.on_scored(evaluation.job.result())
+    def _complete_models(self, most: int) -> list[Slot]:
+        if all(map(self._recipe.algorithm.shares, self._card.tensors)) or not self._client_states:
+            return [self.latest]
+        return [self._personal(client, state) for client, state in list(self._client_states.items())[-most:]]
 
-    def _merge_oldest(self) -> None:
-        version, size = self._unmerged.popleft()
-        updates = self._checked_updates(size, version.number - 1)
-        if (first := next(updates, None)) is None:
-            version.slot = self.computed.slot
-        else:
-            weights = self._algorithm.aggregate(read_weights(self.computed.path), chain([first], updates), self._card)
-            deque(updates, maxlen=0)  # an algorithm need not read them all
-            if not self._is_sound(np.asarray(weights)):
-                raise FedcavError(
-                    f"federation.algorithm '{self._algorithm.name}' made version {version.number} of the wrong size, "
-                    "or with values that are not finite"
-                )
-            version.slot = next(self._slots)
-            write_weights(version.path, weights)
-        self.computed = version
-        self._submit_what_is_ready()
+    def _personal(self, client: int, state: Slot) -> Slot:
+        call = (jobs.personalise, self._recipe, self.latest.path, client, state.path)
+        task: Task = Task([self.latest, state], lambda: (*call, task.outputs[0].path))
+        return self._schedule.add(task, 1)[0]
 
-    def _checked_updates(self, size: int, current_number: int) -> Iterator[Update]:
-        for _ in range(size):
-            self._submit_what_is_ready()
-            sent = self._unread.popleft()
-            assert sent.job is not None and sent.slot is not None
-            loss = sent.job.result()
-            self.images_trained += sent.images * self._recipe.train.epochs
-            base = read_weights(sent.base.path)
-            with np.errstate(all="ignore"):
-                weights = self._codec.transmit(read_weights(sent.slot.path), base, self._card)
-            sent.job = sent.slot = None
-            if self._is_sound(weights):
-                yield Update(sent.client, weights, base, sent.images, current_number - sent.base.number, loss)
-            else:
+    def _keep_up(self) -> None:
+        self._schedule.keep_up()
+        self._report_scores()
+
+    def _report_scores(self) -> None:
+        while self._unscored and (facts := self._unscored[0][0].facts) is not None:
+            self._unscored.pop(0)[1](Score.from_json(facts))
+
+    def _note_computed(self, number: int) -> None:
+        self.computed = max(self.computed, number)
+
+    def _train(self, sent: Contribution, is_fleeting: bool = False) -> Slot:
+        recipe, order, start = self._recipe, sent.order, sent.start or sent.base
+        keeps_teacher = recipe.semi is not None and not recipe.semi.reset_teacher
+        trains_a_client = sent.frames is not None and order.client != SERVER
+        keeps_state = order.codec.keeps_state or (trains_a_client and (recipe.algorithm.keeps_state or keeps_teacher))
+        state = self._client_states.pop(order.client, None) if keeps_state else None
+
+        def call() -> Call:
+            frames = task.prepared.result() if task.prepared and task.prepared.done() else sent.frames and sent.frames()
+            paths = (sent.base.path, start.path, state and state.path, *(slot.path for slot in task.outputs))
+            return jobs.train, recipe, order, frames, *paths
+
+        def prepare() -> Call | None:
+            return (jobs.draw, frames) if sent.frames and jobs.is_worth_drawing_first(frames := sent.frames()) else None
+
+        def on_done(facts: Facts) -> None:
+            self.images_trained += facts.get("images", 0)
+            if "pseudo_labels" in facts:
+                self.pseudo_labels.setdefault(sent.base.number, Counter()).update(facts["pseudo_labels"])
+            if not facts["is_sound"] and sent.on_rejected:
                 sent.on_rejected()
 
-    def _is_sound(self, weights: np.ndarray) -> bool:
-        return weights.shape == (self._card.values,) and bool(np.isfinite(weights).all())
+        cost = order.images * order.train.epochs * order.train.imgsz**2
+        inputs = [sent.base, start, *filter(None, [state])]
+        task: Task = Task(inputs, call, cost=cost, is_fleeting=is_fleeting, prepare=prepare, on_done=on_done)
+        update, *states = self._schedule.add(task, 1 + keeps_state, sent.base.number)
+        if states:
+            self._client_states[order.client] = states[0]
+        if sent.frames:
+            self._last_jobs[order.client] = task
+        return update
+
+    def _merge(
+        self, algorithm: Algorithm, current: Slot, state: Slot | None, contributions: list[Contribution], number: int
+    ) -> list[Slot]:
+        """The new model, and the server's new state."""
+        kept = len(contributions) if algorithm.needs_server_model else KEPT_UPDATES_BYTES // (4 * self._card.values)
+        updates = [self._train(sent, index >= kept) for index, sent in enumerate(contributions)]
+        merge = Merge(self._recipe, algorithm, self._card, self._clients, self._server_frames, number)
+
+        def arrivals() -> Iterator[Arrival]:
+            for sent, update in zip(contributions, updates, strict=True):
+                assert update.task is not None
+                facts = self._schedule.complete(update.task)
+                yield Arrival(sent.order, facts, update.path, sent.base.path, current.number - sent.base.number)
+                if update.task.is_fleeting:
+                    update.path.unlink()
+
+        def paths() -> tuple[Path, Path | None]:
+            assert current.task is not None
+            self._schedule.complete(current.task)
+            return current.path, state and state.path
+
+        task = Task([current, *filter(None, [state]), *updates], on_done=lambda _: self._note_computed(number))
+        if algorithm.needs_server_model:
+            task.call = lambda: (merge, *paths(), list(arrivals()), *(slot.path for slot in task.outputs))
+        else:
+            task.here = lambda: merge(*paths(), arrivals(), *(slot.path for slot in task.outputs))
+        task.fleeting_sources = [
+            update.task for update in updates if update.task and update.task.is_fleeting and update.task.facts is None
+        ]
+        return self._schedule.add(task, 2, number)

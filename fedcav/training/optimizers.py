@@ -2,13 +2,16 @@
 
 import math
 from collections import defaultdict
-from typing import Any
+from itertools import groupby
 
 import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
 
+from fedcav.layout import Layout
 from fedcav.settings import TrainSettings
 
-_MOMENTUM = 0.9
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. (2024): takes singular values to about 0.7–1.2
 _NEWTON_SCHULZ_STEPS = 5
 _MOST_ROWS = 64  # larger kernels are orthogonalised in blocks: the cost grows with the cube of this
@@ -22,16 +25,56 @@ def learning_rate(settings: TrainSettings, progress: float) -> float:
     return settings.lr0 * (1 - (1 - settings.lrf) * fallen)
 
 
-def make_optimizers(parameters: list[torch.Tensor], settings: TrainSettings) -> list[torch.optim.Optimizer]:
-    """Optimisers with no history. The caller sets their rate before each step."""
-    kernels = [tensor for tensor in parameters if tensor.ndim > 1]
-    others = {"params": [tensor for tensor in parameters if tensor.ndim <= 1], "weight_decay": 0.0}
-    if settings.optimizer == "muon":
-        return [Muon(kernels, settings.weight_decay), torch.optim.AdamW([others], fused=True)]
-    groups = [{"params": kernels, "weight_decay": settings.weight_decay}, others]
-    if settings.optimizer == "adamw":
-        return [torch.optim.AdamW(groups, fused=True)]
-    return [torch.optim.SGD(groups, momentum=0.937, nesterov=True, fused=True)]
+class Optimizer:
+    """Steps a flat vector. The rate is a tensor and the state is made once, so a CUDA graph can replay a step."""
+
+    def __init__(self, layout: Layout, parameters: Tensor, gradient: Tensor, settings: TrainSettings) -> None:
+        assert settings.momentum is not None
+        self._name, self._momentum, self._decay = settings.optimizer, settings.momentum, settings.weight_decay
+        kernels = layout.only(lambda tensor: tensor.kind == "kernel")
+        self._kernels, self._others = slice(kernels.values), slice(kernels.values, None)
+        self._parameters, self._gradient = parameters, gradient
+        self.state = {
+            "velocity": torch.zeros_like(parameters),
+            "squares": torch.zeros_like(parameters if self._name == "adamw" else parameters[self._others]),
+            "counts": parameters.new_zeros(2),
+        }
+        self._stacks: dict[int, list[tuple[Tensor, Tensor]]] = defaultdict(list)
+        for pair in zip(_as_stacks(parameters, kernels), _as_stacks(gradient, kernels), strict=True):
+            self._stacks[pair[0].shape[2]].append(pair)
+
+    def step(self, rate: Tensor) -> None:
+        """It may overwrite the gradient."""
+        for group, (span, decay) in enumerate(((self._kernels, self._decay), (self._others, 0.0))):
+            values, gradient, velocity = self._parameters[span], self._gradient[span], self.state["velocity"][span]
+            if not len(values):
+                continue
+            if self._name == "sgd":
+                options = {"momentum": self._momentum, "nesterov": self._momentum > 0, "dampening": 0.0}
+                velocities = [velocity if self._momentum else None]
+                sgd(
+                    [values], [gradient], velocities, fused=True, lr=rate, weight_decay=decay, maximize=False, **options
+                )  # type: ignore[arg-type]
+            elif self._name == "muon" and span is self._kernels:
+                self._muon(values, gradient, velocity, rate)
+            else:
+                squares = self.state["squares"][span if self._name == "adamw" else slice(None)]
+                tensors = ([values], [gradient], [velocity], [squares], [], [self.state["counts"][group]])
+                options = {"beta1": self._momentum, "beta2": 0.999, "eps": 1e-8, "weight_decay": decay}
+                adamw(*tensors, fused=True, lr=rate, amsgrad=False, maximize=False, **options)  # type: ignore[arg-type]
+
+    def _muon(self, kernels: Tensor, gradient: Tensor, velocity: Tensor, rate: Tensor) -> None:
+        """Nesterov momentum, orthogonalised per kernel (outputs × rest) and scaled to the size of an AdamW step.
+
+        torch's own Muon takes only two-dimensional tensors, one at a time.
+        """
+        torch.add(gradient, velocity, alpha=self._momentum, out=velocity)
+        gradient.add_(velocity, alpha=self._momentum)
+        kernels.mul_(1 - rate * self._decay)
+        for pairs in self._stacks.values():
+            steps = orthogonalise([direction.flatten(0, 1) for _, direction in pairs])
+            for (stack, _), step in zip(pairs, steps, strict=True):
+                stack.addcmul_(step.view(stack.shape), rate, value=-0.2 * math.sqrt(stack.shape[3]))
 
 
 def orthogonalise(blocks: list[torch.Tensor]) -> list[torch.Tensor]:
@@ -55,37 +98,13 @@ def orthogonalise(blocks: list[torch.Tensor]) -> list[torch.Tensor]:
     return [left @ stack for left, stack in zip(product.split([len(stack) for stack in blocks]), blocks, strict=True)]
 
 
-class Muon(torch.optim.Optimizer):
-    """Nesterov momentum, orthogonalised per kernel (outputs × rest) and scaled to the size of an AdamW step.
-
-    torch's own Muon takes only two-dimensional tensors, and works in bfloat16, which most CPUs emulate slowly.
-    """
-
-    def __init__(self, kernels: list[torch.Tensor], weight_decay: float) -> None:
-        super().__init__(kernels, {"lr": 0.0, "weight_decay": weight_decay})
-
-    @torch.no_grad()
-    def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        (group,) = self.param_groups
-        by_rows = defaultdict(list)
-        for kernel in group["params"]:
-            if kernel.grad is None:
-                continue
-            if not self.state[kernel]:
-                self.state[kernel]["velocity"] = torch.zeros_like(kernel)
-            velocity = self.state[kernel]["velocity"]
-            torch.add(kernel.grad, velocity, alpha=_MOMENTUM, out=velocity)
-            direction = _as_blocks(kernel.grad.add_(velocity, alpha=_MOMENTUM))
-            by_rows[direction.shape[1]].append((_as_blocks(kernel), direction))
-        for pairs in by_rows.values():
-            for (kernel, _), step in zip(pairs, orthogonalise([direction for _, direction in pairs]), strict=True):
-                kernel.mul_(1 - group["lr"] * group["weight_decay"])
-                kernel.sub_(step, alpha=group["lr"] * 0.2 * math.sqrt(kernel.shape[2]))
-
-
-def _as_blocks(kernel: torch.Tensor) -> torch.Tensor:
-    """A channels-last kernel, or a plain matrix, as a stack of wide matrices. It is a view, never a copy."""
-    matrix = kernel.movedim(1, -1).view(len(kernel), -1)
-    matrix = matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
-    rows = max(size for size in range(1, _MOST_ROWS + 1) if len(matrix) % size == 0)
-    return matrix.unflatten(0, (-1, rows))
+def _as_stacks(vector: Tensor, kernels: Layout) -> list[Tensor]:
+    """For each run of kernels of one shape, a view of them as kernels × blocks × rows × columns, with wide blocks."""
+    stacks, start = [], 0
+    for shape, alike in groupby(tensor.shape for tensor in kernels.tensors):
+        size = (count := len(list(alike))) * math.prod(shape)
+        matrices, start = vector[start : start + size].view(count, shape[0], -1), start + size
+        matrices = matrices if matrices.shape[1] <= matrices.shape[2] else matrices.mT
+        rows = max(rows for rows in range(1, _MOST_ROWS + 1) if matrices.shape[1] % rows == 0)
+        stacks.append(matrices.unflatten(1, (-1, rows)))
+    return stacks

@@ -4,14 +4,15 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from functools import partial
+from functools import cache, partial
 from typing import Any, Generic, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import loky
+from loky.process_executor import ShutdownExecutorError
 
 from fedcav.errors import FedcavError
 
@@ -21,6 +22,8 @@ _TRIES = 3
 _WORKER_ENVIRONMENT = {
     "PYTHONSAFEPATH": "1",  # a user's own module in the working folder must not shadow a library
     "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "MALLOC_ARENA_MAX": "1",
     "OPENBLAS_NUM_THREADS": "1",
     # Have glibc keep freed tensors, rather than map and clear the same pages again on every step.
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
@@ -34,17 +37,17 @@ def default_workers(threads_per_job: int) -> int:
 
 
 class Job(Generic[T]):
-    def __init__(self, pool: "Pool", call: Callable[[], T]) -> None:
-        self._pool, self.call = pool, call
-        self.future: Future[T] | None = None
+    def __init__(self, pool: "Pool", call: Callable[[], T], apart: bool) -> None:
+        self._pool, self.call, self.apart = pool, call, apart
+        self.future = pool.start(self)
 
     def done(self) -> bool:
-        return self.future is not None and self.future.done()
+        return self.future.done()
 
     def result(self) -> T:
         for _ in range(_TRIES):
             try:
-                return self._pool.wait_for(self).result()
+                return self.future.result()
             except BrokenProcessPool as error:
                 cause = error
                 self._pool.restart()
@@ -57,57 +60,72 @@ class Job(Generic[T]):
 class Pool:
     """Runs calls in the order given. Unlike `multiprocessing`, it never imports the caller's script again."""
 
+    prepares_apart = False
+    """Whether work that needs no model has workers of its own."""
+
     def __init__(self, workers: int) -> None:
         self.workers = workers
-        self._executor: Any = None
-        self._running: set[Future[Any]] = set()
+        self._processes: Any = None
         self._jobs: WeakKeyDictionary[Job[Any], None] = WeakKeyDictionary()  # in order, and only while someone cares
 
-    def submit(self, function: Callable[..., T], *arguments: object) -> Job[T]:
-        job = self.submit_when_idle(function, *arguments)
-        self._start(job)
-        return job
-
-    def submit_when_idle(self, function: Callable[..., T], *arguments: object) -> Job[T]:
-        """The job starts when a worker is idle, or when its result is asked for. Dropped, it never starts."""
-        job = Job(self, partial(function, *arguments))
+    def submit(self, function: Callable[..., T], *arguments: object, apart: bool = False) -> Job[T]:
+        """`apart` marks work that needs no model."""
+        job = Job(self, partial(function, *arguments), apart)
         self._jobs[job] = None
         return job
 
-    def wait_for(self, job: Job[T]) -> Future[T]:
-        future = job.future or self._start(job)
-        while not future.done():
-            self._running = {running for running in self._running if not running.done()}
-            for spare in [other for other in self._jobs if other.future is None]:
-                if len(self._running) < self.workers:
-                    self._start(spare)
-            wait({future, *self._running}, return_when=FIRST_COMPLETED)
-        return future
+    def wait_for_any(self, jobs: Iterable[Job[Any]]) -> None:
+        wait({job.future for job in jobs}, return_when=FIRST_COMPLETED)
+
+    def start(self, job: Job[T]) -> Future[T]:
+        return self._in_a_process(job.call, self.workers)
 
     def restart(self) -> None:
         """Replace the workers after one has died, and submit again every job that this cut short."""
-        self.close()
+        self._end_processes()
         for job in list(self._jobs):
-            if job.future and (not job.future.done() or isinstance(job.future.exception(), BrokenProcessPool)):
-                self._start(job)
+            if job.done() and isinstance(job.future.exception(), BrokenProcessPool | ShutdownExecutorError):
+                job.future = self.start(job)
 
     def close(self) -> None:
-        if self._executor is not None:
-            self._executor.shutdown(kill_workers=True)
-            self._executor, self._running = None, set()
+        self._end_processes()
 
-    def _start(self, job: Job[T]) -> Future[T]:
-        if self._executor is None:
-            self._executor = loky.ProcessPoolExecutor(
-                self.workers, initializer=_enter_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
+    def _end_processes(self) -> None:
+        if self._processes is not None:
+            self._processes.shutdown(kill_workers=True)
+            self._processes = None
+
+    def _in_a_process(self, call: Callable[[], T], processes: int) -> Future[T]:
+        if self._processes is None:
+            self._processes = loky.ProcessPoolExecutor(
+                processes, initializer=_enter_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
             )
         try:
-            job.future = future = self._executor.submit(job.call)
+            return self._processes.submit(call)  # type: ignore[no-any-return]
         except BrokenProcessPool as error:
-            job.future = future = Future()
-            future.set_exception(error)
-        self._running.add(future)
+            broken: Future[T] = Future()
+            broken.set_exception(error)
+            return broken
+
+
+class Inline(Pool):
+    """One worker, which is a thread of this process: for a caller that is itself a worker."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+        self._futures: WeakSet[Future[Any]] = WeakSet()
+
+    def start(self, job: Job[T]) -> Future[T]:
+        self._futures.add(future := _own_thread(threading.get_ident()).submit(job.call))
         return future
+
+    def close(self) -> None:
+        wait([future for future in list(self._futures) if not future.cancel()])
+
+
+@cache
+def _own_thread(_caller: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1)
 
 
 def _enter_worker(parent: int) -> None:

@@ -1,27 +1,30 @@
-"""Versions and updates, as files that every process maps.
+"""Versions, updates and client state, as files that every process reads.
 
 The operating system keeps them in memory while it has room and on disk when it has not, so no process grows with the
 number of versions or updates alive.
 """
 
-import weakref
+import zlib
 from pathlib import Path
 
 import numpy as np
+from safetensors.numpy import load_file, save
+
+from fedcav.files import write_whole
+from fedcav.layout import Arrays
 
 
-class Slot:
-    """The place of one weight vector. Its file is removed when nothing refers to the slot any more."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        weakref.finalize(self, path.unlink, missing_ok=True)
+def write_arrays(path: Path, arrays: Arrays) -> None:
+    write_whole(path, save({name: np.ascontiguousarray(values) for name, values in arrays.items()}))
 
 
-def write_weights(path: Path, weights: np.ndarray) -> None:
-    path.write_bytes(np.ascontiguousarray(weights, np.float32).data)
+def read_arrays(path: Path | None) -> Arrays:
+    return load_file(path) if path else {}
 
 
-def read_weights(path: Path, writable: bool = False) -> np.ndarray:
-    """The vector in `path`. Writing to a `writable` one changes only this process's copy."""
-    return np.asarray(np.memmap(path, np.float32, "c" if writable else "r"))
+def read_weights(path: Path) -> np.ndarray:
+    return read_arrays(path)["weights"]
+
+
+def checksum(path: Path) -> int:
+    return zlib.crc32(np.memmap(path, mode="r").data)

@@ -1,83 +1,144 @@
 """One resident detector, whose weights are swapped for each job."""
 
+import threading
+import time
 from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from fedcav.data.augment import augment, stack_images
+from fedcav.data.augment import Batch, as_images, padded, plan
 from fedcav.data.frames import Frames
 from fedcav.detectors.base import Model, ModelCard
+from fedcav.seeds import derive, stream
 from fedcav.settings import TrainSettings
-from fedcav.training.optimizers import learning_rate, make_optimizers
+from fedcav.training.flat import FlatWeights
+from fedcav.training.graphs import Graphs
+from fedcav.training.optimizers import learning_rate
+from fedcav.training.step import Step, Terms
+from fedcav.training.store import read_arrays, write_arrays
 
-_MAX_GRADIENT_NORM = 10.0
-_LEAST_NORM_MOMENTUM = 0.1
-_INFERENCE_PIXELS = 200_000
+CHECKPOINT_PERIOD_S = 30.0
+_LEAST_FRESHNESS = 0.1
+_INFERENCE_PIXELS = {"cpu": 200_000, "cuda": 4_000_000}
+_BUILDING = threading.Lock()  # a build draws from the process's one generator
+
+
+class Fit(NamedTuple):
+    loss: float
+    """Mean per image."""
+    rms_loss: float
+    """Root mean square, of each batch's loss per image."""
+    steps: int
+    mean_gradient: np.ndarray | None
+    """Of the detector's loss per image, if the terms asked for it."""
 
 
 class Trainer:
     def __init__(self, model: Model, classes: list[str], seed: int, device: str) -> None:
-        torch.manual_seed(seed)
-        self.device = torch.device(device)
-        self.detector = model.build(classes)
-        self._module = self.detector.module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._parameters = [tensor for tensor in self._module.parameters() if tensor.requires_grad]
-        self._norms = [layer for layer in self._module.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
-        self._statistics = [tensor for norm in self._norms for tensor in norm.buffers() if tensor.is_floating_point()]
-        self._sent = [*self._parameters, *self._statistics]
+        self._recipe, self.device = (model, classes, seed, device), torch.device(device)
+        with _BUILDING, torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(seed)
+            self.detector = model.build(classes)
+        self.flat = FlatWeights(self.detector, self.device)
+        self.layout = self.flat.layout
+        self.is_new = True
+        """Whether it still holds its first weights."""
+        self.graphs = Graphs(self.device) if self.device.type == "cuda" else None
+        self._steps: dict[object, Step] = {}
+        self._twins: dict[str, Trainer] = {}
 
-    @torch.no_grad()
     def weights(self) -> np.ndarray:
-        return torch.cat([tensor.flatten() for tensor in self._sent]).cpu().numpy()
+        return self.flat.values.to("cpu", copy=True).numpy()
+
+    def load(self, weights: np.ndarray) -> None:
+        self.flat.values.copy_(torch.from_numpy(weights))
+        self.is_new = False
+
+    def twin(self, role: str, weights: np.ndarray) -> "Trainer":
+        """Another resident copy, one for each role, in evaluation mode and holding these weights."""
+        twin = self._twins[role] = self._twins.get(role) or Trainer(*self._recipe)
+        twin.load(weights)
+        twin.detector.module.eval()
+        return twin
+
+    def train(
+        self,
+        frames: Frames,
+        settings: TrainSettings,
+        progress: tuple[float, float],
+        seed: int,
+        terms: Terms = Terms(),  # noqa: B008  (it is frozen)
+        checkpoint: Path | None = None,
+    ) -> Fit:
+        """Train on every frame `settings.epochs` times.
+
+        `progress` is the stretch of the run's learning-rate schedule that this job covers. A long job saves itself
+        to `checkpoint` now and then, and goes on from there if it finds one.
+        """
+        kind = (settings.optimizer, settings.momentum, settings.weight_decay, settings.clip_norm, settings.precision)
+        step = self._steps[kind] = self._steps.get(kind) or Step(self.detector, self.flat, settings)
+        changing, self.is_new = step.begin(terms), False
+        batches, first = list(_batches(len(frames), settings, stream(seed, "order"))), 0
+        if checkpoint and checkpoint.exists():
+            saved = read_arrays(checkpoint)
+            first = saved.pop("next").item()
+            for name, values in saved.items():
+                changing[name].copy_(torch.from_numpy(values))
+        saved_s = time.monotonic()
+        for number in range(first, len(batches)):
+            now = progress[0] + (progress[1] - progress[0]) * number / len(batches)
+            # BatchNorm takes a plain mean of the job's first batches, then has a short memory: Ultralytics' 0.03 would
+            # still mostly hold the statistics of earlier weights when a job ends.
+            freshness = max(1 / (number + 1), _LEAST_FRESHNESS)
+            scalars = np.array([learning_rate(settings, now), now, freshness, terms.pull], np.float32)
+            arrays = (
+                *plan([frames[index] for index in batches[number].tolist()], settings, stream(seed, number)),
+                scalars,
+            )
+            if self.graphs and step.graph_key:
+                self.graphs.run(step.graph_key, step, arrays)
+            else:
+                with _BUILDING:
+                    torch.default_generator.manual_seed(derive(seed, number))
+                with _without_denormals():
+                    step(*(torch.from_numpy(array).to(self.device) for array in arrays))
+            if checkpoint and time.monotonic() - saved_s > CHECKPOINT_PERIOD_S:
+                state = {name: tensor.cpu().numpy() for name, tensor in changing.items()}
+                write_arrays(checkpoint, state | {"next": np.array([number + 1])})
+                saved_s = time.monotonic()
+        loss, squared = (step.losses / (len(frames) * settings.epochs)).tolist()
+        mean_gradient = (step.gradient_sum / len(batches)).cpu().numpy() if terms.sums_gradients else None
+        return Fit(loss, squared**0.5, len(batches), mean_gradient)
+
+    def batches(self, frames: Frames, size: int | None = None) -> Iterator[Batch]:
+        """The frames in order and as they are, for a pass in evaluation mode."""
+        self.detector.module.eval()
+        height, width = frames[0].image.shape[:2]
+        size = size or max(1, _INFERENCE_PIXELS.get(self.device.type, 1_000_000) // (height * width))
+        for start in range(0, len(frames), size):
+            images, boxes = zip(*(frames[index] for index in range(start, min(start + size, len(frames)))), strict=True)
+            pixels, targets = (torch.from_numpy(array).to(self.device) for array in (np.stack(images), padded(boxes)))
+            yield Batch(as_images(pixels), targets)
 
     @torch.no_grad()
-    def load(self, weights: np.ndarray) -> None:
-        parts = torch.from_numpy(weights).to(self.device).split([tensor.numel() for tensor in self._sent])
-        for tensor, part in zip(self._sent, parts, strict=True):
-            tensor.copy_(part.view(tensor.shape))
-        for norm in self._norms:
-            assert norm.num_batches_tracked is not None
-            norm.num_batches_tracked.zero_()
-
-    def train(self, frames: Frames, settings: TrainSettings, progress: tuple[float, float], seed: int) -> float:
-        """Train on every frame `settings.epochs` times, and return the mean loss per image.
-
-        `progress` is the stretch of the run's learning-rate schedule that this job covers.
-        """
-        rng = np.random.default_rng(seed)
-        torch.manual_seed(seed)
-        batches = list(_batches(len(frames), settings, rng))
-        optimizers = make_optimizers(self._parameters, settings)
-        total = torch.zeros((), device=self.device)
-        self._module.train()
-        for step, indices in enumerate(batches):
-            now = progress[0] + (progress[1] - progress[0]) * step / len(batches)
-            # A plain mean of the job's first batches, then a short memory: Ultralytics' 0.03 would still mostly hold
-            # the statistics of earlier weights when a job ends.
-            for norm in self._norms:
-                norm.momentum = max(1 / (step + 1), _LEAST_NORM_MOMENTUM)
-            loss = self.detector.loss(augment([frames[int(i)] for i in indices], settings, rng, self.device), now)
-            loss.backward()
-            total += loss.detach()
-            torch.nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
-            for optimizer in optimizers:
-                for group in optimizer.param_groups:
-                    group["lr"] = learning_rate(settings, now)
-                optimizer.step()
-                optimizer.zero_grad()
-        return total.item() / (len(frames) * settings.epochs)
+    def losses(self, frames: Frames) -> np.ndarray:
+        """Of each frame, alone."""
+        detector, progress = self.detector, torch.zeros((), device=self.device)
+        with _without_denormals():
+            found = [detector.loss(detector.forward(one.images), one, progress) for one in self.batches(frames, 1)]
+        return torch.stack(found).cpu().numpy()
 
     @torch.no_grad()
     def detect(self, frames: Frames) -> list[np.ndarray]:
-        self._module.eval()
+        """Always in float32, so that a score is that of the exported model."""
+        with _without_denormals():
+            found = [rows for batch in self.batches(frames) for rows in self.detector.detect(batch.images)]
         height, width = frames[0].image.shape[:2]
-        size = max(1, _INFERENCE_PIXELS // (height * width))
-        found = []
-        for start in range(0, len(frames), size):
-            batch = [frames[index] for index in range(start, min(start + size, len(frames)))]
-            found += self.detector.detect(stack_images(batch, self.device))
         for detections in found:
             detections[:, :4] = detections[:, :4].clip(0, [width, height, width, height])
         return found
@@ -90,15 +151,26 @@ class Trainer:
             kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
             return tensor
 
-        self._module.eval()
+        self.flat.train_only(None)
+        module = self.detector.module.eval()
         with FlopCounterMode(display=False) as counter, torch.autograd.graph.saved_tensors_hooks(keep, lambda t: t):
-            self._module(torch.zeros(1, 3, *shape, device=self.device))
-        for tensor in self._sent:
+            output = self.detector.forward(torch.zeros(1, 3, *shape, device=self.device))
+        for tensor in (*module.parameters(), *module.buffers()):
             kept.pop(tensor.untyped_storage().data_ptr(), None)
-        parameters, statistics = (sum(t.numel() for t in group) for group in (self._parameters, self._statistics))
-        return ModelCard(parameters, statistics, float(counter.get_total_flops()), sum(kept.values()))
+        cost = float(counter.get_total_flops()), sum(kept.values())
+        return ModelCard(self.layout.tensors, *cost, len(self._recipe[1]), output.maps[0].shape[1])
 
 
 def _batches(count: int, settings: TrainSettings, rng: np.random.Generator) -> Iterator[np.ndarray]:
     for _ in range(settings.epochs):
         yield from np.array_split(rng.permutation(count), settings.steps(count) // settings.epochs)
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """They slow a CPU many times over. The flag would change NumPy's results on this thread too, so it is put back."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)

@@ -29,7 +29,7 @@ def status_of(engine: Engine) -> Status:
     version, rounds = engine.lineage.latest.number, engine.settings.rounds
     done = max(version / rounds if rounds else 0, engine.time_s / engine.duration_s if engine.duration_s else 0)
     if isinstance(engine.lineage, Learner):  # the timeline runs ahead of the training, which is what takes the time
-        done *= (engine.lineage.computed.number + 1) / (version + 1)
+        done *= (engine.lineage.computed + 1) / (version + 1)
     counts = np.bincount(engine.states, minlength=len(Activity))
     vehicles = {activity.name.lower().replace("_", " "): int(counts[activity]) for activity in Activity}
     scores = [checkpoint.score for checkpoint in engine.ledger.checkpoints if checkpoint.score]

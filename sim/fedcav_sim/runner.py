@@ -91,7 +91,7 @@ def _train(study: Study, engine: Engine, folder: Path, recording: Recording) -> 
     scratch, federation = folder.absolute() / ".scratch", study.scenario.federation
     scratch.mkdir()
     try:
-        parts = (study.card, federation.algorithm, federation.codec, study.test_frames, study.pool, scratch)
+        parts = (study.card, study.vehicles, study.test_frames, study.pool, scratch)
         engine.lineage = Learner(study.recipe, *parts)
         engine.run()
         final = engine.lineage.latest.path

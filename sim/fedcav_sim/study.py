@@ -8,7 +8,7 @@ from fedcav.detectors.base import ModelCard
 from fedcav.errors import InputError, each_or_refuse
 from fedcav.seeds import derive
 from fedcav.training.jobs import Recipe, model_card
-from fedcav.training.learner import Lineage
+from fedcav.training.lineage import Lineage
 from fedcav.training.pool import Pool
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.live import LiveRoad, Steering
@@ -31,7 +31,7 @@ class Study(Imagery):
     @cached_property
     def recipe(self) -> Recipe:
         scenario = self.scenario
-        return Recipe(scenario.model, self.classes, scenario.train, derive(scenario.seed, "weights"), self._device)
+        return Recipe(scenario.model, self.classes, scenario.train, derive(scenario.seed, "weights"), self._device, scenario.federation.algorithm)
 
     @cached_property
     def card(self) -> ModelCard:

@@ -24,6 +24,10 @@ class Device(Settings):
     """A job that needs more is lost."""
     power_w: float = Field(15, ge=0, le=1e6)
     """Drawn while it trains."""
+    throttle_after_s: float | None = Field(None, ge=0, le=1e9)
+    """It slows down once it has trained this long. A second of rest takes a second off. Default: never."""
+    throttled_speed: float = Field(0.7, gt=0, le=1)
+    """Its speed then, as a share of the full one. Its power falls in proportion."""
     basis: Literal["measured", "estimated"] = "estimated"
     """Whether `tflops` comes from a timed training run on this device."""
 
@@ -47,15 +51,22 @@ class JobCost(NamedTuple):
     fits: bool
 
 
-def job_cost(device: Device, compute_share: float, card: ModelCard, train: TrainSettings, images: int) -> JobCost:
-    """A job that does not fit in memory fails in its first step."""
-    memory_bytes = _RUNTIME_BYTES + 4 * _WEIGHT_COPIES * card.values
-    memory_bytes += _ACTIVATION_FACTOR * card.activation_bytes * min(images, train.batch)
-    fits = memory_bytes <= device.memory_gb * 2**30
-    flops = _PASSES * card.forward_flops * images * train.epochs
-    busy_s = (
-        train.steps(images) * device.step_overhead_s + flops / (device.tflops * 1e12)
-        if fits
-        else device.step_overhead_s
-    )
-    return JobCost(busy_s / compute_share, device.power_w * compute_share, fits)
+def memory_bytes(card: ModelCard, batch: int) -> float:
+    return _RUNTIME_BYTES + 4 * _WEIGHT_COPIES * card.values + _ACTIVATION_FACTOR * card.activation_bytes * batch
+
+
+def job_cost(
+    device: Device, compute_share: float, card: ModelCard, train: TrainSettings, images: int, extra_passes: float = 0, warm_s: float = 0
+) -> JobCost:
+    """A job that does not fit in memory fails in its first step.
+
+    `extra_passes` counts forward passes over one image, beyond those of training. `warm_s` is the device's heat, as
+    seconds of training.
+    """
+    fits = memory_bytes(card, min(images, train.batch)) <= device.memory_gb * 2**30
+    flops = card.forward_flops * (_PASSES * images * train.epochs + extra_passes)
+    busy_s = train.steps(images) * device.step_overhead_s + flops / (device.tflops * 1e12)
+    duration_s = cool_s = (busy_s if fits else device.step_overhead_s) / compute_share
+    if device.throttle_after_s is not None:
+        duration_s += max(0, cool_s - max(0, device.throttle_after_s - warm_s)) * (1 / device.throttled_speed - 1)
+    return JobCost(duration_s, device.power_w * compute_share * (cool_s / duration_s if duration_s else 1), fits)

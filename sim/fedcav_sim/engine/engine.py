@@ -1,29 +1,38 @@
-"""The timeline. A protocol drives it with `select`, `dispatch`, `aggregate`, `wait` and `air.send`."""
+"""The timeline. A protocol drives it with `select`, `dispatch`, `aggregate` and `wait`."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 import simpy
 
-from fedcav.codecs import Fp32
+from fedcav.algorithms import Algorithm
+from fedcav.codecs import Codec, Fp32
+from fedcav.data.frames import StoredFrames
 from fedcav.detectors.base import ModelCard
 from fedcav.errors import InputError
-from fedcav.seeds import uniform
+from fedcav.faults import Faults
+from fedcav.seeds import stream
+from fedcav.semi.settings import SemiSettings
 from fedcav.settings import TrainSettings
-from fedcav.training.learner import Contribution, Lineage
+from fedcav.training.lineage import Contribution, Lineage
+from fedcav.training.orders import is_sent
+from fedcav.training.schedule import Slot
 from fedcav_sim.engine.air import Air
-from fedcav_sim.engine.attempt import Attempt
+from fedcav_sim.engine.attempt import Attempt, Script, usual_script
 from fedcav_sim.engine.clock import TICKS_PER_S, At, Turn, ticks
-from fedcav_sim.engine.devices import JobCost, job_cost
+from fedcav_sim.engine.computers import Computers
+from fedcav_sim.engine.forecast import Forecaster
 from fedcav_sim.engine.holdings import Holdings
 from fedcav_sim.engine.ledger import Ledger
 from fedcav_sim.engine.protocols.base import Process
 from fedcav_sim.engine.records import Activity, Outcome
-from fedcav_sim.engine.selection import Candidates
-from fedcav_sim.engine.settings import FederationSettings, FleetSettings
+from fedcav_sim.engine.selectors.base import Candidates
+from fedcav_sim.engine.server import ServerTraining
+from fedcav_sim.engine.settings import EvaluationSettings, FederationSettings, FleetSettings
+from fedcav_sim.engine.work import Work
 from fedcav_sim.engine.world import World
 from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.radio.network import Network
@@ -46,7 +55,16 @@ class Engine:
     lineage: Lineage
     duration_s: float | None
     """None only when `settings.rounds` ends the run."""
-    evaluate_every_s: float | None = None
+    evaluation: EvaluationSettings
+    computers: Computers
+    semi: SemiSettings | None = None
+    server_images: int = 0
+    server_frames: Callable[[], StoredFrames | None] = lambda: None
+    script: Script = usual_script
+    is_pooled: bool = False
+    """One model trains on the images of all the updates that would have made a version."""
+    most_updates: int | None = None
+    """The run ends when this many have been aggregated."""
     watchers: list[Callable[["Engine"], None]] = field(default_factory=list)
     """Called after each step of the traffic, or with no traffic after each version. Only a live run's may steer it."""
 
@@ -54,18 +72,16 @@ class Engine:
         self.env = simpy.Environment()
         self.ledger = Ledger()
         self.air = Air(self.env, self.world, self.network)
+        self.server = ServerTraining(self)
+        self.selector = self.settings.selection.model_copy(deep=True)  # it may keep notes
         self.at_work: dict[int, Attempt] = {}
-        vehicles, sends = self.world.vehicles, self.settings.mode.uses_radio
-        self.down_bytes, self.up_bytes = (
-            sends * codec.size_bytes(self.card) for codec in (Fp32(), self.settings.codec)
-        )
-        names = sorted(self.fleet.devices)
-        bounds = np.cumsum([self.fleet.devices[name] for name in names])
-        draws = [uniform(self.seed, "device", vehicle) * bounds[-1] for vehicle in range(vehicles)]
-        self.device_names = [names[index] for index in bounds.searchsorted(draws, "right")]
-        self._devices = {name: self.fleet.device(name) for name in names}
-        self.energy_left_j = np.full(vehicles, self.fleet.energy_budget_j or np.inf)
-        self.last_heard_s = np.full(vehicles, -np.inf)
+        self._payloads: dict[object, tuple[int, int]] = {}
+        codec, vehicles = self.settings.codec, self.world.vehicles
+        self.down_bytes, self.up_bytes = self.payload_bytes(self.settings.download == "fp16", codec, codec.sent_parts)
+        self.device_names = self.computers.names
+        self.last_heard_s, self.last_asked_s = np.full((2, vehicles), -np.inf)
+        self.last_heard_version = np.zeros(vehicles, int)
+        self.last_duration_s = np.full(vehicles, np.nan)
         self.activity = np.full(vehicles, Activity.WAITING, np.uint8)
         """What each vehicle is doing, or would be if it had a link."""
         self._free = np.ones(vehicles, bool)
@@ -73,7 +89,20 @@ class Engine:
         self._attempts_made = [0] * vehicles
         self._losses_in_a_row = 0
         self._stepped, self._stopped = self.env.event(), self.env.event()
-        self._is_over = False
+        self.is_over = self.reached_target = False
+
+    @cached_property
+    def forecaster(self) -> Forecaster:
+        return Forecaster(self.world, self.network, self.settings.deadline_s)
+
+    @cached_property
+    def faulty(self) -> set[int]:
+        vehicles = stream(self.seed, "faults").permutation(self.world.vehicles)
+        return set(vehicles[: round(self.fleet.faults.share * len(vehicles))].tolist())
+
+    @property
+    def algorithm(self) -> Algorithm:
+        return self.settings.algorithm
 
     @property
     def now(self) -> int:
@@ -86,6 +115,8 @@ class Engine:
     @property
     def progress(self) -> tuple[float, float]:
         """The stretch of the run, from 0 to 1, that a job dispatched now stands for."""
+        if self.most_updates:
+            return (self.ledger.updates / self.most_updates,) * 2
         if rounds := self.settings.rounds:
             return self.lineage.latest.number / rounds, (self.lineage.latest.number + 1) / rounds
         assert self.duration_s is not None
@@ -101,6 +132,7 @@ class Engine:
         return np.where(linked | (self.activity == Activity.TRAINING), self.activity, idle)
 
     def run(self) -> Ledger:
+        self.server.warm_up()
         self.env.process(self.air.drive(self._after_step))
         self.env.process(self.settings.mode.run(self))
         self.env.process(self._evaluate_on_the_grid())
@@ -126,88 +158,133 @@ class Engine:
         if self.world.trace is None:
             self._stop()
 
-    def job_cost(self, vehicle: int, images: int) -> JobCost:
-        device = self._devices[self.device_names[vehicle]]
-        return job_cost(device, self.fleet.compute_share, self.card, self.train, images)
+    def faults_of(self, vehicle: int) -> Faults | None:
+        return self.fleet.faults if vehicle in self.faulty else None
 
-    def select(self, count: int | None, exclude: Collection[int] = ()) -> list[int]:
-        """Up to `count` vehicles, by the scenario's selector, that are free, have images and can be called."""
-        if self._is_over or count == 0:
-            return []
-        able = (self._free & self._callable).nonzero()[0].tolist()
+    def payload_bytes(self, is_half: bool, codec: Codec, parts: tuple[str, ...] | None) -> tuple[int, int]:
+        """Of one attempt, down and up."""
+        if (key := (is_half, repr(codec.__dict__), parts)) not in self._payloads:
+            shared, (down, up) = self.card.only(self.algorithm.shares), self.algorithm.extra_bytes(self.card)
+            down += 4 * shared.values - 2 * shared.parameters * is_half
+            up += codec.size_bytes(self.card.only(partial(is_sent, self.algorithm, parts)))
+            self._payloads[key] = (down, up) if self.settings.mode.uses_radio else (0, 0)
+        return self._payloads[key]
+
+    def neighbours(self, vehicle: int) -> list[int]:
+        """The vehicles that it has a direct link with now, nearest first. On an ideal network, all of them."""
+        others = np.flatnonzero(np.arange(self.world.vehicles) != vehicle)
+        if self.network is None:
+            return stream(self.seed, "neighbours", vehicle, self.now).permutation(others).tolist()
+        distance_m = np.linalg.norm(self.world.position_m[others] - self.world.position_m[vehicle], axis=1)
+        near = others[np.argsort(distance_m, kind="stable")[: (distance_m <= self.network.settings.v2v.range_m).sum()]]
+        return near[self.network.v2v.rate_steps(self.network.scene, np.full(len(near), vehicle), near) >= 0].tolist()
+
+    def select(self, count: int | None, exclude: Collection[int] = ()) -> dict[int, Work | None]:
+        """Up to `count` vehicles that are free, have images and can be called, each with any work set for it."""
+        if self.is_over or count == 0:
+            return {}
+        able, round_ = (self._free & self._callable).nonzero()[0].tolist(), self.lineage.latest.number + 1
+        if absent := {one for absence in self.settings.absences if absence.holds_in(round_) for one in absence.vehicles}:
+            exclude = absent.union(exclude)
         if not (vehicles := [vehicle for vehicle in able if vehicle not in exclude] if exclude else able):
-            return []
+            return {}
         count = min(count or len(vehicles), len(vehicles))
-        chosen = [
-            int(vehicle) for vehicle in self.settings.selection.select(Candidates(np.array(vehicles), self), count)
-        ]
+        answer = self.selector.select(Candidates(np.array(vehicles), self), count)
+        chosen = list(map(int, answer))
         if len(chosen) > count or len(set(chosen) & set(vehicles)) < len(chosen):
             raise InputError(
-                f"federation.selection: '{self.settings.selection.name}' should return at most {count} different "
+                f"federation.selection: '{self.selector.name}' should return at most {count} different "
                 f"vehicles out of candidates.vehicles, but returned {chosen[:20]}"
             )
-        return sorted(chosen)
+        return {vehicle: answer[vehicle] if isinstance(answer, Mapping) else None for vehicle in sorted(chosen)}
 
-    def dispatch(self, vehicle: int) -> Attempt:
-        """Have a free vehicle download the latest version, train it and upload it, before the deadline."""
-        attempt = self.at_work[vehicle] = Attempt(self, vehicle, self._attempts_made[vehicle])
+    def dispatch(self, vehicle: int, work: Work | None = None, base: Slot | None = None, script: Script | None = None) -> Attempt:
+        """Start a free vehicle on `base`, by default the latest version. The deadline runs from now."""
+        arguments = base or self.lineage.latest, self.computers.work_of(vehicle, work), script or self.script
+        attempt = self.at_work[vehicle] = Attempt(self, vehicle, self._attempts_made[vehicle], *arguments)
         self._attempts_made[vehicle] += 1
-        self._free[vehicle] = False
+        self._free[vehicle], self.last_asked_s[vehicle] = False, self.time_s
         self.ledger.attempts.append(attempt.record)
         return attempt
 
     def note_ended(self, attempt: Attempt) -> None:
-        vehicle, record = attempt.vehicle, attempt.record
+        vehicle, record, energy_left_j = attempt.vehicle, attempt.record, self.computers.energy_left_j
         del self.at_work[vehicle]
-        self.activity[vehicle] = Activity.WAITING
+        self.activity[vehicle], self.last_duration_s[vehicle] = Activity.WAITING, record.end_s - record.start_s
         self.ledger.book(record)
-        self.energy_left_j[vehicle] -= record.radio_j + record.compute_j
-        self._free[vehicle] = self.energy_left_j[vehicle] > 0 and record.outcome != Outcome.BATTERY
-        self._losses_in_a_row = 0 if attempt.arrived else self._losses_in_a_row + 1
-        if self.duration_s is None and self._losses_in_a_row > _HOPELESS_AFTER_LOSSES:
+        energy_left_j[vehicle] -= record.radio_j + record.compute_j
+        self._free[vehicle] = energy_left_j[vehicle] > 0 and record.outcome != Outcome.BATTERY
+        self._losses_in_a_row += 1
+        if self.duration_s is None and self._losses_in_a_row > _HOPELESS_AFTER_LOSSES + self.world.vehicles:
             raise InputError(
-                f"federation.rounds will never be reached: {_HOPELESS_AFTER_LOSSES:,} attempts in a row were lost, "
-                f"the last to '{record.outcome}'"
+                f"federation.rounds will never be reached: {self._losses_in_a_row:,} attempts in a row made no "
+                f"version, the last ending in '{record.outcome if not attempt.arrived else Outcome.NO_QUORUM}'"
             )
 
-    def aggregate(self, arrived: list[Attempt], pooled: bool = False) -> None:
-        """Make the next version from attempts that arrived. `pooled` trains one model on all their images."""
+    def aggregate(self, arrived: list[Attempt]) -> None:
+        """Make the next version from attempts that arrived."""
+        if contributions := list(self.accept(arrived).values()):
+            self.merge(contributions)
+
+    def accept(self, arrived: list[Attempt]) -> dict[Attempt, Contribution]:
+        """Count these attempts as aggregated, but for the stale ones, and give their jobs in order of arrival."""
         latest, fresh = self.lineage.latest.number, []
-        if latest != self.settings.rounds:
-            for attempt in sorted(arrived, key=lambda attempt: (attempt.record.end_s, attempt.vehicle)):
-                record = attempt.record
-                record.staleness = latest - record.base_version
-                if self.settings.max_staleness is not None and record.staleness > self.settings.max_staleness:
-                    record.outcome = Outcome.TOO_STALE
-                else:
-                    record.outcome, self.last_heard_s[attempt.vehicle] = Outcome.AGGREGATED, self.time_s
-                    fresh.append(attempt)
-        if fresh:
-            groups = [sorted(fresh, key=lambda attempt: attempt.vehicle)] if pooled else [[one] for one in fresh]
-            self.lineage.aggregate([self._contribution(group) for group in groups])
-            self.ledger.updates += len(fresh)
-            self._after_new_version()
+        for attempt in sorted(arrived, key=lambda attempt: (attempt.record.end_s, attempt.vehicle)):
+            if latest == self.settings.rounds or self.ledger.updates == self.most_updates:
+                break
+            record = attempt.record
+            record.staleness = latest - record.base_version
+            if self.settings.max_staleness is not None and record.staleness > self.settings.max_staleness:
+                record.outcome = Outcome.TOO_STALE
+            else:
+                record.outcome, record.aggregated_s = Outcome.AGGREGATED, self.time_s
+                self.last_heard_s[attempt.vehicle], self.last_heard_version[attempt.vehicle] = self.time_s, latest + 1
+                self.ledger.updates += 1
+                fresh.append(attempt)
+        jobs = self._pooled(fresh) if self.is_pooled and fresh else {one: self._contribution(one) for one in fresh}
         for attempt in arrived:
             attempt.release()
+        return jobs
 
-    def _contribution(self, attempts: list[Attempt]) -> Contribution:
-        first, images = attempts[0], np.concatenate([attempt.images for attempt in attempts])
-        records = [attempt.record for attempt in attempts]
+    def merge(self, contributions: list[Contribution]) -> None:
+        """Make the next version by the scenario's algorithm."""
+        lineage = self.lineage
+        if not self.server.uses_updates:
+            self.publish([(lineage.latest, 1)])
+            return
+        lineage.aggregate(contributions)
+        self._after_new_version()
+
+    def publish(self, shares: list[tuple[Slot, float]]) -> None:
+        """Make the weighted mean of these models the next version."""
+        self.lineage.latest = self.lineage.mix(shares, self.lineage.latest.number + 1)
+        self._after_new_version()
+
+    def _contribution(self, attempt: Attempt) -> Contribution:
+        assert attempt.base is not None
+        on_rejected = partial(setattr, attempt.record, "outcome", Outcome.REJECTED)
+        return Contribution(attempt.order, attempt.base, attempt.frames, on_rejected=on_rejected)
+
+    def _pooled(self, attempts: list[Attempt]) -> dict[Attempt, Contribution]:
+        attempts = sorted(attempts, key=lambda attempt: attempt.vehicle)
+        first, records = attempts[0], [attempt.record for attempt in attempts]
+        frames = partial(self.holdings.frames, np.concatenate([one.images for one in attempts]), self.train.imgsz)
 
         def on_rejected() -> None:
             for record in records:
                 record.outcome = Outcome.REJECTED
 
-        assert first.base is not None
-        frames = partial(self.holdings.frames, images, self.train.imgsz)
-        return Contribution(first.vehicle, first.base, frames, len(images), first.progress, first.seed, on_rejected)
+        plain = {"train": self.train, "codec": Fp32(), "half_download": False, "faults": None}
+        order = replace(first.order, images=sum(record.images for record in records), **plain)  # type: ignore[arg-type]
+        return {first: Contribution(order, self.lineage.latest, frames, on_rejected=on_rejected)}
 
     def _after_new_version(self) -> None:
-        number, rounds = self.lineage.latest.number, self.settings.rounds
-        if number == rounds:
+        number, rounds, self._losses_in_a_row = self.lineage.latest.number, self.settings.rounds, 0
+        self.server.refine(min(1.0, self.progress[0]))
+        if number == rounds or self.ledger.updates == self.most_updates:
             self._stop()
-        elif rounds and self.evaluate_every_s is None and number * _EVALUATIONS % rounds < _EVALUATIONS:
-            self._evaluate()
+        elif rounds and self.evaluation.every_s is None and number * _EVALUATIONS % rounds < _EVALUATIONS:
+            self._evaluate_and_stop_at_the_target()
         if self.world.trace is None:
             self._tell_watchers()
 
@@ -222,7 +299,7 @@ class Engine:
 
     def _who_can_be_called(self) -> np.ndarray:
         has_images = self.holdings.counts >= (self.train.min_images or 1)
-        if self.settings.candidates == "driving":
+        if self.settings.candidates == "driving" or (self.network and not self.settings.mode.has_server):
             return has_images & self.world.driving
         return has_images & (self.network.site != NO_SITE) if self.network else has_images
 
@@ -231,13 +308,21 @@ class Engine:
             watcher(self)
 
     def _evaluate_on_the_grid(self) -> Process:
-        period_s = self.evaluate_every_s
+        period_s = self.evaluation.every_s
         if period_s is None and self.duration_s is not None and not self.settings.rounds:
             period_s = self.duration_s / _EVALUATIONS
         while period_s:
             tick = ticks((len(self.ledger.checkpoints) + 1) * period_s)
             yield At(self.env, tick, Turn.RECORD)
-            self._evaluate()
+            self._evaluate_and_stop_at_the_target()
+
+    def _evaluate_and_stop_at_the_target(self) -> None:
+        self._evaluate()
+        if self.evaluation.stop_map50 is not None:
+            self.lineage.wait_for_scores()
+            if (score := self.ledger.checkpoints[-1].score) and score.map50 >= self.evaluation.stop_map50:
+                self.reached_target = True
+                self._stop()
 
     def _evaluate(self) -> None:
         under_way = [attempt.so_far() for attempt in self.at_work.values()]
@@ -246,8 +331,8 @@ class Engine:
 
     def _stop(self) -> None:
         """What is under way is lost. The protocol has the rest of this tick to aggregate what has arrived."""
-        if not self._is_over:
-            self._is_over = True
+        if not self.is_over:
+            self.is_over = True
             At(self.env, self.now, Turn.CUTOFF).callbacks.append(self._cut_off)
 
     def _cut_off(self, _: simpy.Event) -> None:

@@ -11,7 +11,7 @@ class Ledger:
     def __init__(self) -> None:
         self.attempts: list[AttemptRecord] = []
         self.checkpoints: list[Checkpoint] = []
-        self.updates = 0
+        self.updates = self.backhaul_bytes = 0
         self._ended: tuple[float, ...] = (0, 0, 0, 0.0)
 
     @property
@@ -24,7 +24,8 @@ class Ledger:
 
     def checkpoint(self, version: int, time_s: float, under_way: Iterable[AttemptRecord]) -> Checkpoint:
         down, up, metered, energy_j = reduce(_plus, under_way, self._ended)
-        self.checkpoints.append(Checkpoint(version, time_s, self.updates, int(down), int(up), int(metered), energy_j))
+        totals = self.updates, int(down), int(up), int(metered), energy_j, self.backhaul_bytes
+        self.checkpoints.append(Checkpoint(version, time_s, *totals))
         return self.checkpoints[-1]
 
 

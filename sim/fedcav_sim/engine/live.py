@@ -12,6 +12,7 @@ from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.traffic.fleet import Fleet
 from fedcav_sim.traffic.live import LiveSumo
 from fedcav_sim.traffic.settings import Hook
+from fedcav_sim.traffic.trace import Trace
 
 _COLOURS = {
     Activity.WAITING: (204, 121, 167),
@@ -24,9 +25,9 @@ _UNCONNECTED = (120, 120, 120)
 
 
 class LiveRoad(Road):
-    def __init__(self, sumo: LiveSumo, fleet: Fleet) -> None:
+    def __init__(self, sumo: LiveSumo, fleet: Fleet, planned: Trace) -> None:
         super().__init__(sumo.trace, fleet)
-        self.sumo = sumo
+        self.sumo, self.planned = sumo, planned
 
     def move_to(self, step: int) -> None:
         self.sumo.advance_to(step)

@@ -24,6 +24,11 @@ class Outcome(StrEnum):
     TRIP_ENDED = "trip_ended"
     DEADLINE = "deadline"
     TOO_STALE = "too_stale"
+    SURPLUS = "surplus"
+    NO_QUORUM = "no_quorum"
+    NOT_CHOSEN = "not_chosen"
+    NO_PEER = "no_peer"
+    ABSENT = "absent"
     OUT_OF_MEMORY = "out_of_memory"
     BATTERY = "battery"
     REJECTED = "rejected"
@@ -50,7 +55,10 @@ class AttemptRecord:
     radio_j: float = 0.0
     compute_j: float = 0.0
     images: int = 0
+    epochs: int = 0
     base_version: int = 0
+    aggregated_s: float | None = None
+    peer: int | None = None
 
 
 @dataclass(slots=True)
@@ -64,4 +72,5 @@ class Checkpoint:
     up_bytes: int
     metered_bytes: int
     energy_j: float
+    backhaul_bytes: int
     score: Score | None = None

@@ -14,13 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import simpy
 
+from fedcav.training.orders import SERVER
 from fedcav_sim.engine.clock import NEVER, TICKS_PER_S, At, Turn, ticks
 from fedcav_sim.engine.world import World
 from fedcav_sim.radio.link import NO_PEER, NO_SITE, limit_each_way
 from fedcav_sim.radio.network import Network
 
-SERVER = -1
-"""The node that is no vehicle."""
 _SLIVER_BITS = 1e-3  # less than this counts as nothing, so that float error never adds a tick to an exact time
 
 

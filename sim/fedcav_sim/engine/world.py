@@ -1,10 +1,14 @@
 """The fleet on the road, one step of the trace at a time."""
 
+import math
+
 import numpy as np
 
 from fedcav_sim.traffic.fleet import Fleet
 from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.trace import Trace, positions_m
+
+_DISTRICT_M = 500
 
 
 class World:
@@ -29,6 +33,11 @@ class World:
     def move_to(self, step: int) -> None:
         self.step = step
 
+    def district(self, vehicle: int) -> int:
+        """A number for the square of the map that the vehicle is in."""
+        x_m, y_m = self.position_m[vehicle].tolist()
+        return 0 if math.isnan(x_m) else int(x_m // _DISTRICT_M) * 100_000 + int(y_m // _DISTRICT_M)
+
     def close(self) -> None:
         """The run is over."""
 
@@ -39,6 +48,8 @@ class Road(World):
     def __init__(self, trace: Trace, fleet: Fleet) -> None:
         super().__init__(len(fleet.chains))
         self.trace, self.fleet = trace, fleet
+        self.planned = trace
+        """The trace that holds each trip's whole route."""
         self.driving.fill(False)
         self.has_driven.fill(False)
         self._vehicle_of_trip: np.ndarray = np.empty(0, int)

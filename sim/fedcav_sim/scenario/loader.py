@@ -27,7 +27,7 @@ _MOST_MISTAKES_SHOWN = 30
 _RESOLVED = "# Every setting of a run, defaults included."
 _KEYS_THAT_SET_DEFAULTS = {
     *("network.preset", "network.cell.preset", "network.rsu.preset", "network.measured.up", "network.measured"),
-    *("train.optimizer", "federation.mode", "federation.rounds", "data.source"),
+    *("train.optimizer", "federation.algorithm", "semi.preset", "federation.mode", "federation.rounds", "data.source"),
 }
 
 

@@ -9,7 +9,7 @@ from fedcav.components import Component
 from fedcav.data.partition import PARTITIONS
 from fedcav.detectors import MODELS
 from fedcav_sim.engine.protocols import PROTOCOLS
-from fedcav_sim.engine.selection import SELECTORS
+from fedcav_sim.engine.selectors import SELECTORS
 from fedcav_sim.radio.settings import CellSettings, RsuSettings
 from fedcav_sim.scenario.settings import Scenario
 

@@ -1,12 +1,16 @@
 """The whole of a scenario, and the defaults that depend on more than one section."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from fedcav.detectors import AnyModel
+from fedcav.semi.settings import SemiSettings
+from fedcav_sim.engine.devices import DEVICES
+from fedcav.errors import suggest
 from fedcav.settings import Settings, TrainSettings, section
 from fedcav_sim.camera.settings import Zone
+from fedcav_sim.engine.selectors import Selector
 from fedcav_sim.engine.settings import EvaluationSettings, FederationSettings, FleetSettings
 from fedcav_sim.radio.settings import NetworkSettings
 from fedcav_sim.scenario.data_settings import DataSettings
@@ -42,6 +46,11 @@ class Scenario(Settings):
     evaluation: EvaluationSettings = section()
     """When the global model is scored."""
 
+    semi: SemiSettings | None = None
+    """Learn from vehicles that have no labels: a preset's name, such as `fedsto`, or a section."""
+    control: Literal["none", "centralized", "ideal", "matched"] = "none"
+    """Run a control of this scenario instead: its images pooled, its network ideal, or its losses dealt at random."""
+
     @property
     def uses_camera(self) -> bool:
         return self.data.source == "camera"
@@ -52,6 +61,8 @@ class Scenario(Settings):
 
     @model_validator(mode="after")
     def _fill_defaults(self) -> Self:
+        if usual := self.model.train_defaults | self.federation.algorithm.train_defaults:
+            self.train = TrainSettings.model_validate(usual | self.train.typed)
         if self.federation.rounds and "duration_s" not in self.model_fields_set:
             self.duration_s = None
         if not self.uses_radio and "deadline_s" not in self.federation.model_fields_set:
@@ -85,4 +96,31 @@ class Scenario(Settings):
                 found.append(
                     (f"train.{key}", f"{self.model.name} needs a multiple of {stride_px}, {2 * stride_px} or more")
                 )
+        for name, work in self.fleet.work.items():
+            if (side_px := work.imgsz) and (side_px % stride_px or side_px < 2 * stride_px):
+                found.append((f"fleet.work.{name}.imgsz", f"{self.model.name} needs a multiple of {stride_px}"))
+        return found + self._method_conflicts()
+
+    def _method_conflicts(self) -> list[tuple[str, str]]:
+        found, semi, federation = [], self.semi, self.federation
+        mode, algorithm = federation.mode, federation.algorithm
+        if reason := algorithm.objection(self.train):
+            found.append(("federation.algorithm", f"'{algorithm.name}' cannot be used: {reason}"))
+        if (semi or algorithm.needs_server_model) and self.data.server is None:
+            found.append(("data.server", f"is needed: {'semi' if semi else algorithm.name} works on the server's own images"))
+        if self.control != "none" and not (self.uses_radio and mode.is_direct):
+            found.append(("control", "needs a mobile run to compare with: a radio, and mode sync, async or buffered"))
+        if self.control == "matched" and type(federation.selection).invite is not Selector.invite:
+            found.append(("control", f"cannot match the trials of selection '{federation.selection.name}'"))
+        if getattr(mode, "tier", None) == "sites" and not self.uses_radio:
+            found.append(("federation.mode", "an ideal network has no sites. Set tier: makers"))
+        if semi and not mode.is_direct:
+            found.append(("semi", f"works in modes sync, async, buffered and centralized, not {mode.name}"))
+        if semi and semi.server_device not in (devices := [*DEVICES, *self.fleet.profiles]):
+            found.append(("semi.server_device", f"is unknown. {suggest(semi.server_device, devices)}"))
+        if semi and semi.backbone_share and federation.codec.sent_parts:
+            found.append(("federation.codec", "semi.backbone_share already says which part is sent"))
+        if semi and semi.client_labels == "pseudo":
+            if self.train.pick == "hardest" or type(federation.selection).invite is not Selector.invite:
+                found.append(("semi", "the vehicles have no labels to measure a loss with, before they train"))
         return found

@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+from pydantic import Field
+
 from fedcav_sim.engine.protocols.base import Process, Protocol
 
 if TYPE_CHECKING:
@@ -20,16 +22,35 @@ class Async(Protocol):
     timing = "async"
     usual_algorithm = "fedasync"
 
+    @property
+    def updates_per_version(self) -> int:
+        return 1
+
     def run(self, engine: Engine) -> Process:
-        places = _Places(engine)
+        places = _Places(engine, self.updates_per_version)
         while True:
             yield places.fill_soon()
             yield engine.next_step()
 
 
+class Buffered(Async):
+    """As async, but updates wait in a buffer, and a full one makes a version."""
+
+    timing = "buffered"
+    usual_algorithm = "fedbuff"
+
+    size: int = Field(10, ge=1, le=100_000)
+    """Updates that fill the buffer."""
+
+    @property
+    def updates_per_version(self) -> int:
+        return self.size
+
+
 class _Places:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, buffer_size: int) -> None:
+        self._engine, self._buffer_size = engine, buffer_size
+        self._buffer: list[Attempt] = []
         self.taken = 0
         self._resting: set[int] = set()
         self._filling: simpy.Event | None = None
@@ -44,17 +65,19 @@ class _Places:
     def _fill(self, _: simpy.Event) -> None:
         engine, self._filling = self._engine, None
         most = engine.settings.clients_per_round
-        for vehicle in engine.select(None if most is None else most - self.taken, exclude=self._resting):
+        for vehicle, work in engine.select(None if most is None else most - self.taken, self._resting).items():
             self.taken += 1
-            attempt = engine.dispatch(vehicle)
+            attempt = engine.dispatch(vehicle, work)
             attempt.ended.callbacks.append(partial(self._on_ended, attempt))
         if not self.taken:
             engine.note_idle()
 
     def _on_ended(self, attempt: Attempt, event: simpy.Event) -> None:
         engine = self._engine
-        if attempt.arrived:
-            engine.aggregate([attempt])
+        self._buffer += [attempt] * attempt.arrived
+        if len(self._buffer) == self._buffer_size:
+            engine.aggregate(self._buffer)
+            self._buffer = []
         if (rest_s := attempt.record.start_s + engine.settings.period_s - engine.time_s) > 0:
             self._resting.add(attempt.vehicle)
             engine.wait(rest_s).callbacks.append(partial(self._free, attempt.vehicle))

@@ -10,6 +10,7 @@ from fedcav.components import Component
 
 if TYPE_CHECKING:
     from fedcav_sim.engine.engine import Engine
+    from fedcav_sim.engine.settings import FederationSettings
 
 Process = Generator[Any, Any, None]
 """A SimPy process: it yields the events that it waits for."""
@@ -17,9 +18,19 @@ Process = Generator[Any, Any, None]
 
 class Protocol(Component):
     timing: ClassVar[str] = "sync"
-    """`sync` if it aggregates updates that share a base version, `async` if it aggregates them as they come."""
+    """`sync` if it aggregates updates that share a base version; `async` if each as it comes; or `buffered`."""
     usual_algorithm: ClassVar[str] = "fedavg"
     uses_radio: ClassVar[bool] = True
+    is_direct: ClassVar[bool] = True
+    """Whether each client's job runs the usual script, and its update goes to the server rule as it is."""
+
+    @property
+    def has_server(self) -> bool:
+        return True
+
+    def objection(self, federation: FederationSettings) -> str | None:
+        """Why it cannot work with the rest of these settings."""
+        return None
 
     @abstractmethod
     def run(self, engine: Engine) -> Process:

@@ -1,0 +1,95 @@
+"""Adaptive hierarchical aggregation (Jia et al., 2024), after the authors' released code: two stages on the server.
+
+First, client i is weighted by nᵢ qᵢ, where qᵢ is how alike its early features and the global model's are on the server's
+images: normalised mutual information times SSIM. (The release takes a softmax of that, which saturates.) Then the average
+is distilled, for one pass, from the clients' outputs weighted the same way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import Field
+
+from fedcav.algorithms.base import Algorithm, Server, Update, mean
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fedcav.training.trainer import Trainer
+
+
+_BINS = 32
+_WINDOW = 7
+
+
+class Aha(Algorithm):
+    """Weights clients by how well their features agree with the global model's, then distils their ensemble."""
+
+    needs_each_update = True
+    needs_server_model = True
+
+    images: int = Field(32, ge=1, le=1024)
+    """Of the server's, drawn anew each round."""
+    lr: float = Field(0.0001, ge=0, le=10)
+    """Of the distillation."""
+
+    def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
+        import torch
+        from torch.nn.functional import smooth_l1_loss
+
+        trainer, own = server.trainer, server.frames
+        assert trainer is not None and own is not None
+        frames = [own[index] for index in server.rng.permutation(len(own))[: self.images].tolist()]
+        reference, _ = _look(trainer, current, frames)
+        shares, ensemble = [], []
+
+        def weigh(update: Update) -> float:
+            early, outputs = _look(trainer, update.weights, frames)
+            shares.append(update.images * max(1e-6, float(np.mean(list(map(agreement, reference, early))))))
+            ensemble[:] = [shares[-1] * new + (ensemble[index] if ensemble else 0) for index, new in enumerate(outputs)]
+            return shares[-1]
+
+        trainer.load(mean(updates, weigh).astype(np.float32))
+        trainer.flat.train_only(None)
+        for index, batch in enumerate(trainer.batches(frames, 1)):
+            outputs = trainer.detector.forward(batch.images).predictions
+            losses = [
+                smooth_l1_loss(ours[0], theirs[index] / sum(shares))
+                for ours, theirs in zip(outputs, ensemble, strict=True)
+            ]
+            gradients = torch.autograd.grad(torch.stack(losses).sum(), trainer.flat.leaves, materialize_grads=True)
+            with torch.no_grad():
+                torch._foreach_add_(trainer.flat.leaves, gradients, alpha=-self.lr)
+        return trainer.weights()
+
+
+def agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """Normalised mutual information times SSIM, of two maps that are each scaled to run from 0 to 1."""
+    from scipy.ndimage import uniform_filter
+    from scipy.stats import entropy
+
+    x, y = ((one - one.min()) / max(float(np.ptp(one)), 1e-12) for one in (first.astype(float), second.astype(float)))
+    joint = np.histogram2d(x.ravel(), y.ravel(), _BINS, [[0, 1], [0, 1]])[0]
+    apart = entropy(joint.sum(0)) + entropy(joint.sum(1))
+    information = 2 * (1 - entropy(joint.ravel()) / apart) if apart else 1
+    mx, my, xx, yy, xy = (uniform_filter(one, _WINDOW) for one in (x, y, x * x, y * y, x * y))
+    luminance = (2 * mx * my + 1e-4) / (mx**2 + my**2 + 1e-4)
+    structure = (2 * (xy - mx * my) + 9e-4) / (xx - mx**2 + yy - my**2 + 9e-4)
+    return float(information * (luminance * structure).mean())
+
+
+def _look(trainer: Trainer, weights: np.ndarray, frames: list[Any]) -> tuple[np.ndarray, list[Tensor]]:
+    """The early features, at their strongest channel, and the raw outputs."""
+    import torch
+
+    early: list[Tensor] = []
+    trainer.load(weights.copy())
+    with (
+        torch.no_grad(),
+        trainer.detector.early_layer.register_forward_hook(lambda _, __, out: early.append(out.amax(1))),
+    ):
+        outputs = [trainer.detector.forward(batch.images).predictions for batch in trainer.batches(frames)]
+    return torch.cat(early).cpu().numpy(), [torch.cat(parts) for parts in zip(*outputs, strict=True)]

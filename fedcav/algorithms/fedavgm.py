@@ -1,0 +1,26 @@
+"""FedAvgM (Hsu, Qi and Brown, 2019): v ← β v + Δ; x ← x + η v, where Δ is the mean change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import Field
+
+from fedcav.algorithms.base import Algorithm, Server, Update, mean, stepped
+
+
+class FedAvgM(Algorithm):
+    """FedAvg with heavy-ball momentum on the server."""
+
+    momentum: float = Field(0.5, ge=0, lt=1)
+    """β. It compounds the clients' own momentum, so it is lower than the paper's 0.9."""
+    lr: float = Field(1, gt=0, le=100)
+    """η."""
+
+    def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
+        average = mean(updates)
+        velocity = server.state["velocity"] = self.momentum * server.state.get("velocity", 0) + (
+            average - current
+        ).astype(np.float32)
+        return stepped(current, self.lr * velocity, average, server.card)

@@ -1,0 +1,55 @@
+"""MOON (Li, He and Song, 2021): the client adds μ log(1 + exp((cos(z, z_previous) − cos(z, z_global)) / T)).
+
+An image's z is the mean of each feature map that the head reads, joined. There is no projection head.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from fedcav.algorithms.fedavg import FedAvg
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fedcav.data.augment import Batch
+    from fedcav.detectors.base import Output
+    from fedcav.training.local import LocalJob
+
+
+class Moon(FedAvg):
+    """Draws a client's features towards the global model's, and away from those of its own previous one."""
+
+    keeps_state = True
+    extra_passes = 2
+
+    mu: float = Field(1, ge=0, le=1000)
+    """Weight of the contrastive term."""
+    temperature: float = Field(0.5, gt=0, le=1000)
+    """T."""
+
+    def term(self, own: Tensor, shared: Tensor, previous: Tensor) -> Tensor:
+        from torch.nn.functional import cosine_similarity, softplus
+
+        gap = cosine_similarity(own, previous) - cosine_similarity(own, shared)
+        return self.mu * softplus(gap / self.temperature).mean()
+
+    def train(self, job: LocalJob) -> None:
+        import torch
+
+        def embed(output: Output) -> Tensor:
+            return torch.cat([features.float().mean((2, 3)) for features in output.maps], dim=1)
+
+        def penalty(output: Output, batch: Batch) -> Tensor:
+            with torch.no_grad():
+                shared, previous = (embed(twin.detector.forward(batch.images)) for twin in twins)
+            return self.term(embed(output), shared, previous)
+
+        if "previous" in job.state and self.mu:
+            twins = job.trainer.twin("global", job.base), job.trainer.twin("previous", job.state["previous"])
+            job.fit(penalty=penalty)
+        else:  # the two references are one, so the term has no gradient
+            job.fit()
+        job.state["previous"] = job.trainer.weights()

@@ -1,0 +1,46 @@
+"""SCAFFOLD (Karimireddy et al., 2020): the client steps along g − cᵢ + c; the server keeps c the mean of all cᵢ.
+
+The new cᵢ is the job's mean gradient. The paper's cheaper form, from the change in weights, assumes SGD with no momentum.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field
+
+from fedcav.algorithms.base import Algorithm, Server, Update, mean, stepped
+from fedcav.detectors.base import ModelCard
+
+if TYPE_CHECKING:
+    from fedcav.training.local import LocalJob
+
+
+class Scaffold(Algorithm):
+    """Corrects each client's drift with control variates, which double the traffic both ways."""
+
+    train_defaults = {"optimizer": "sgd"}
+    keeps_state = True
+    needs_clients_directly = True
+
+    lr: float = Field(1, gt=0, le=100)
+    """The server's rate."""
+
+    def extra_bytes(self, card: ModelCard) -> tuple[int, int]:
+        return 4 * card.parameters, 4 * card.parameters
+
+    def train(self, job: LocalJob) -> None:
+        own = job.state.get("control", np.zeros(job.layout.parameters, np.float32))
+        gradient = job.fit(offset=job.broadcast.get("control", 0) - own, sums_gradients=True).mean_gradient
+        assert gradient is not None
+        job.state["control"], job.extras["control"] = gradient, gradient - own
+
+    def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
+        def weigh(update: Update) -> float:
+            server.broadcast["control"] = server.broadcast.get("control", 0) + update.extras["control"] / server.clients
+            return 1
+
+        average = mean(updates, weigh)
+        return stepped(current, self.lr * (average - current), average, server.card)

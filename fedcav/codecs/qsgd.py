@@ -1,0 +1,29 @@
+"""QSGD (Alistarh et al., 2017), with levels of fixed width and no entropy coding."""
+
+import math
+
+import numpy as np
+from pydantic import Field
+
+from fedcav.codecs.base import Codec
+from fedcav.layout import Arrays, Layout
+
+
+class Qsgd(Codec):
+    """Each change as a sign and a share of its bucket's norm, rounded at random so that it is right on average."""
+
+    levels: int = Field(127, ge=1, le=65_535)
+    """s. A value takes 1 + ⌈log₂(s + 1)⌉ bits."""
+    bucket: int = Field(512, ge=1, le=10_000_000)
+    """Values that share a norm."""
+
+    def change_bytes(self, layout: Layout) -> int:
+        return math.ceil(layout.parameters * (1 + self.levels.bit_length()) / 8) + 4 * math.ceil(
+            layout.parameters / self.bucket
+        )
+
+    def decoded(self, change: np.ndarray, layout: Layout, rng: np.random.Generator, state: Arrays) -> np.ndarray:
+        buckets = np.pad(change, (0, -len(change) % self.bucket)).reshape(-1, self.bucket)
+        unit = np.sqrt(np.square(buckets).sum(1, keepdims=True)).clip(1e-30) / self.levels
+        levels = np.floor(np.abs(buckets) / unit + rng.random(buckets.shape, np.float32)).clip(max=self.levels)
+        return (np.sign(buckets) * levels * unit).ravel()[: len(change)]  # type: ignore[no-any-return]

@@ -1,0 +1,1 @@
+"""Learning from clients that have no labels."""

@@ -1,0 +1,78 @@
+"""What a timeline may ask of learning. On its own it numbers the versions and trains nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fedcav.data.frames import Frames
+from fedcav.errors import InputError
+from fedcav.training.journal import Facts
+from fedcav.training.metrics import Score
+from fedcav.training.orders import Order
+from fedcav.training.schedule import Slot
+
+
+class NeedsTrainingError(InputError):
+    """A decision read a training result in a run that trains nothing."""
+
+
+@dataclass(eq=False)
+class Contribution:
+    """A local job. It is run only if it is handed to the lineage."""
+
+    order: Order
+    base: Slot
+    """The model that the client was sent."""
+    frames: Callable[[], Frames] | None
+    """None sends `start` as it is."""
+    start: Slot | None = None
+    """Weights of the client's own to go on from. Default: `base`."""
+    on_rejected: Callable[[], None] | None = None
+
+
+class Lineage:
+    def __init__(self) -> None:
+        self.latest = Slot()
+        """The newest version of the global model."""
+        self.images_trained = 0
+
+    def aggregate(self, contributions: list[Contribution]) -> None:
+        """Make the next version from one or more updates, by the run's algorithm."""
+        self.latest = Slot(self.latest.number + 1)
+
+    def average(self, current: Slot, contributions: list[Contribution]) -> Slot:
+        """A model that a middle tier keeps to itself: FedAvg of the updates."""
+        return Slot(current.number)
+
+    def train(self, contribution: Contribution) -> Slot:
+        """A model that a client keeps to itself."""
+        return Slot(contribution.base.number)
+
+    def mix(self, shares: Sequence[tuple[Slot, float]], number: int) -> Slot:
+        """The weighted mean of these models, as a descendant of version `number`."""
+        return Slot(number)
+
+    def ask(
+        self, function: Callable[..., Facts], argument: Callable[[], object], *models: Slot
+    ) -> Callable[[], Facts]:
+        """Have a worker call `function(recipe, argument(), *the models' paths)`. Reading the answer waits for it."""
+        raise _needs_training()
+
+    def last_facts(self, client: int) -> Facts | None:
+        """Of the client's latest job that was handed in, if any was. It waits for that job alone."""
+        raise _needs_training()
+
+    def evaluate(self, on_scored: Callable[[Score], None]) -> None:
+        """Have `on_scored` called, some time later, with the score of what is now the latest version."""
+
+    def wait_for_scores(self) -> None:
+        raise _needs_training()
+
+    def finish(self) -> None:
+        """Wait for everything that was asked for."""
+
+
+def _needs_training() -> NeedsTrainingError:
+    return NeedsTrainingError(
+        "this scenario's timeline cannot be simulated without training: its selection, its mode or "
+        "evaluation.stop_map50 reads a training result"
+    )

@@ -1,0 +1,13 @@
+# FedAvg on KITTI with four unequal clients and no radio. Give the dataset's path: data.source=PATH
+data:
+  source: ???                 # KITTI as downloaded, or in the YOLO layout
+  partition: {shares: [0.5, 0.25, 0.125, 0.125]}
+network:
+  preset: ideal
+model:
+  name: yolov8n
+train: {epochs: 3, batch: 16, imgsz: 640}
+federation:
+  mode: sync
+  algorithm: fedavg
+  rounds: 10

@@ -1,0 +1,133 @@
+"""The link that a vehicle can expect: its planned route, driven at its mean speed so far, over a map of rates.
+
+The map is what an operator could survey: the rate of a lone vehicle in each square of an empty network, scaled by how
+the rates of the moment compare with it. Nothing here reads when the vehicle will really be where, except `true_future`.
+"""
+
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fedcav_sim.engine.world import Road, World
+from fedcav_sim.radio.network import Network
+from fedcav_sim.traffic.trace import positions_m
+
+_HORIZON_S = 120.0
+_MOST_STEPS = 120
+_SQUARE_M = 10.0
+_ROUTE_SPACING_M = 10.0
+_PRIOR_SPEED_MPS, _PRIOR_S = 8.0, 3.0
+_IDEAL_BPS = 1e18
+
+
+class Outlook(NamedTuple):
+    """Rates are vehicles × steps, from now."""
+
+    down_bps: np.ndarray
+    up_bps: np.ndarray
+    step_s: float
+
+    @property
+    def horizon_s(self) -> float:
+        return self.up_bps.shape[1] * self.step_s
+
+    @property
+    def contact_s(self) -> np.ndarray:
+        """Until the link first breaks or the trip ends; infinite if neither is in sight."""
+        breaks = self.up_bps <= 0
+        return np.where(breaks.any(1), breaks.argmax(1) * self.step_s, np.inf)
+
+    def end_s(self, upward: bool, start_s: np.ndarray | float, size_bytes: float) -> np.ndarray:
+        """When a transfer would end; infinite beyond the horizon."""
+        rates_bps = self.up_bps if upward else self.down_bps
+        start_s = np.broadcast_to(start_s, len(rates_bps))[:, None]
+        edges_s = np.arange(rates_bps.shape[1] + 1) * self.step_s
+        bits = (rates_bps * (edges_s[1:] - start_s).clip(0, self.step_s)).cumsum(1)
+        last = (bits >= 8 * size_bytes).argmax(1)[:, None]
+        spare_bits, rate_bps = (np.take_along_axis(one, last, 1)[:, 0] for one in (bits - 8 * size_bytes, rates_bps))
+        return np.where(spare_bits >= 0, edges_s[last[:, 0] + 1] - spare_bits / rate_bps.clip(1e-9), np.inf)
+
+    def latest_upload_s(self, end_s: float, size_bytes: float) -> np.ndarray:
+        """When an upload must start to end by then; minus infinity if it cannot."""
+        backwards = Outlook(self.down_bps, self.up_bps[:, ::-1], self.step_s)
+        return self.horizon_s - backwards.end_s(True, max(0.0, self.horizon_s - end_s), size_bytes)
+
+
+class Forecaster:
+    def __init__(self, world: World, network: Network | None, deadline_s: float | None) -> None:
+        self._world, self._network = world, network
+        horizon_s = deadline_s or (_HORIZON_S if network else 1e9)
+        self._step_s = max(min(1.0, horizon_s), horizon_s / _MOST_STEPS)
+        self._times_s = np.arange(int(np.ceil(horizon_s / self._step_s))) * self._step_s
+        self._rates_bps: dict[complex, list[float]] = {}
+        self._trip = lru_cache(maxsize=2 * world.vehicles)(self._read_trip)
+
+    def route_m(self, vehicle: int) -> np.ndarray:
+        """The rest of its trip, at even distances. A parked vehicle has none."""
+        if not (isinstance(self._world, Road) and self._world.driving[vehicle]):
+            return np.empty((0, 2))
+        points, along_m, here, _ = self._locate(vehicle)
+        ahead = np.interp(np.arange(along_m[here], along_m[-1] + _ROUTE_SPACING_M, _ROUTE_SPACING_M), along_m, points)
+        return np.column_stack([ahead.real, ahead.imag])
+
+    def outlook(self, vehicles: np.ndarray, true_future: bool = False) -> Outlook:
+        if (network := self._network) is None:
+            rates_bps = np.full((len(vehicles), len(self._times_s)), _IDEAL_BPS)
+            return Outlook(rates_bps, rates_bps, self._step_s)
+        places = np.array([self._places(vehicle, true_future) for vehicle in vehicles.tolist()])
+        on_air = ~np.isnan(places)
+        squares, index = np.unique(np.round(places[on_air] / _SQUARE_M), return_inverse=True)
+        self._survey([square for square in squares.tolist() if square not in self._rates_bps], network)
+        both = np.zeros((2, *places.shape))
+        both[:, on_air] = np.reshape([self._rates_bps[square] for square in squares.tolist()], (-1, 2))[index].T
+        for upward, rates_bps in enumerate(both):
+            now_bps = network.lone_rates_bps(vehicles, bool(upward))
+            if (known := (now_bps > 0) & (rates_bps[:, 0] > 0)).any():
+                rates_bps *= now_bps[known].sum() / rates_bps[known, 0].sum()
+            rates_bps[:, 0] = now_bps
+        return Outlook(both[0], both[1], self._step_s)
+
+    def _places(self, vehicle: int, true_future: bool) -> np.ndarray:
+        """As complex numbers; NaN once its radio is off."""
+        world = self._world
+        assert isinstance(world, Road) and self._network is not None
+        stays_on = self._network.settings.when_parked
+        if not world.driving[vehicle]:
+            return np.full(len(self._times_s), complex(*world.position_m[vehicle]) if stays_on else np.nan)
+        points, along_m, here, outlasts_trace = self._locate(vehicle)
+        after = None if stays_on or outlasts_trace else np.nan
+        if true_future:
+            return np.interp(here + self._times_s / world.trace.step_s, np.arange(len(points)), points, right=after)
+        speed_mps = (along_m[here] + _PRIOR_SPEED_MPS * _PRIOR_S) / (here * world.trace.step_s + _PRIOR_S)
+        return np.interp(along_m[here] + speed_mps * self._times_s, along_m, points, right=after)
+
+    def _locate(self, vehicle: int) -> tuple[np.ndarray, np.ndarray, int, bool]:
+        """The points of its trip, the distance to each, the one that it is at, and whether the trace cuts it short."""
+        world = self._world
+        assert isinstance(world, Road)
+        trip = int(world.trace.rows["trip"][world.row[vehicle]])
+        (points, along_m), planned = self._trip(trip), world.planned.trips[trip]
+        here = world.step - int(planned["first_step"])
+        if world.planned is not world.trace:  # a live run drifts from its plan
+            here = int(np.abs(points - complex(*world.position_m[vehicle])).argmin())
+        return points, along_m, here, planned["last_step"] >= world.planned.steps - 1
+
+    @cached_property
+    def _rows_by_trip(self) -> tuple[np.ndarray, np.ndarray]:
+        assert isinstance(self._world, Road)
+        trips = self._world.planned.rows["trip"]
+        return np.argsort(trips, kind="stable"), np.r_[0, np.bincount(trips).cumsum()]
+
+    def _read_trip(self, trip: int) -> tuple[np.ndarray, np.ndarray]:
+        assert isinstance(self._world, Road)
+        rows, starts = self._rows_by_trip
+        points = positions_m(self._world.planned.rows[rows[starts[trip] : starts[trip + 1]]]) @ [1, 1j]
+        return points, np.r_[0, np.abs(np.diff(points)).cumsum()]
+
+    def _survey(self, squares: list[complex], network: Network) -> None:
+        if squares:
+            points_m = _SQUARE_M * np.column_stack([np.real(squares), np.imag(squares)])
+            probe, everyone = network.surveyed(points_m, network.scene.time_s), np.arange(len(squares))
+            rates_bps = np.column_stack([probe.lone_rates_bps(everyone, upward) for upward in (False, True)])
+            self._rates_bps.update(zip(squares, rates_bps.tolist(), strict=True))

@@ -1,0 +1,59 @@
+"""Power of choice (Cho, Wang and Joshi, 2022)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field
+
+from fedcav_sim.engine.selectors.base import Candidates, Selector
+from fedcav_sim.engine.barrier import Barrier
+from fedcav_sim.engine.protocols.base import Process
+from fedcav_sim.engine.records import Outcome
+
+if TYPE_CHECKING:
+    from fedcav_sim.engine.attempt import Attempt
+    from fedcav_sim.engine.engine import Engine
+
+
+
+class PowerOfChoice(Selector):
+    """Tries out more vehicles than it needs, and keeps those on which the model does worst.
+
+    Each that is tried pays for a download, a forward pass over its job's images and a report.
+    """
+
+    factor: float = Field(2, ge=1, le=1000)
+    """It tries this many for each place, drawn in proportion to their images."""
+    patience_s: float = Field(5, ge=0, le=86_400)
+    """Once half have reported, the rest have this long."""
+
+    def select(self, candidates: Candidates, count: int) -> np.ndarray:
+        return candidates.best(np.log(candidates.luck) / candidates.images, count)
+
+    def invite(self, engine: Engine, count: int | None) -> list[Attempt]:
+        tried = engine.select(count and round(self.factor * count))
+        if count is None or len(tried) <= count:
+            return [engine.dispatch(vehicle) for vehicle in tried]
+        barrier = Barrier(engine, self.patience_s)
+
+        def script(attempt: Attempt) -> Process:
+            yield from attempt.download(attempt.down_bytes)
+            yield from attempt.compute(engine.computers.forward_cost(attempt.vehicle, attempt.plan(), engine.time_s))
+            yield from barrier.report(attempt, 4)
+            yield from attempt.train()
+            yield from attempt.upload(attempt.up_bytes)
+
+        def judge() -> Process:
+            from fedcav.training.jobs import measure_loss
+
+            reported = yield from barrier.gather(attempts)
+            answers = [engine.lineage.ask(measure_loss, one.frames, base) for one in reported]
+            for index in np.argsort([-answer()["loss"] for answer in answers], kind="stable")[count:].tolist():
+                reported[index].abort(Outcome.NOT_CHOSEN)
+            barrier.lift()
+
+        base, attempts = engine.lineage.latest, [engine.dispatch(vehicle, script=script) for vehicle in tried]
+        engine.env.process(judge())
+        return attempts

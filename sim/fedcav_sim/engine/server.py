@@ -1,0 +1,60 @@
+"""The server's own training, in a run whose labels are all on the server. In any other run it does nothing."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fedcav.codecs import Codec
+from fedcav.data.frames import StoredFrames
+from fedcav.seeds import derive, stream
+from fedcav.training.lineage import Contribution
+from fedcav.training.orders import SERVER, Order
+from fedcav_sim.engine.clock import ticks
+from fedcav_sim.engine.devices import job_cost
+
+if TYPE_CHECKING:
+    from fedcav_sim.engine.engine import Engine
+
+
+class ServerTraining:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._semi = engine, engine.semi
+        self.ready_at = 0
+        """The tick from which the latest version can be downloaded."""
+
+    @property
+    def uses_updates(self) -> bool:
+        return self._semi is None or self._semi.client_labels != "none"
+
+    def parts(self, progress: float, codec: Codec) -> tuple[str, ...] | None:
+        """What a client trains and sends at this point of the run."""
+        return ("backbone",) if self._semi and progress < self._semi.backbone_share else codec.sent_parts
+
+    def orthogonality(self, progress: float) -> float:
+        return self._semi.orthogonality if self._semi and progress >= self._semi.backbone_share else 0.0
+
+    def warm_up(self) -> None:
+        if self._semi and self._semi.warmup_epochs:
+            self._train(self._engine.server_images, self._semi.warmup_epochs, (0, 0), 0)
+
+    def refine(self, progress: float) -> None:
+        """Train the version that has just been made."""
+        engine, semi = self._engine, self._semi
+        if semi and semi.server_images != 0:
+            images = min(semi.server_images or engine.server_images, engine.server_images)
+            order = self._train(images, 1, (progress, progress), self.orthogonality(progress))
+            cost = job_cost(engine.fleet.device(semi.server_device), 1, engine.card, order.train, images)
+            self.ready_at = max(self.ready_at, engine.now) + ticks(cost.duration_s)
+
+    def _train(self, images: int, epochs: int, progress: tuple[float, float], penalty: float) -> Order:
+        engine, lineage = self._engine, self._engine.lineage
+        seed = derive(engine.seed, "server job", lineage.latest.number)
+
+        def frames() -> StoredFrames:
+            held = engine.server_frames()
+            assert held is not None
+            return StoredFrames(held.folder, stream(seed).permutation(held.indices)[:images])
+
+        order = Order(SERVER, images, engine.train.model_copy(update={"epochs": epochs}), progress, seed, orthogonality=penalty)
+        lineage.latest = lineage.train(Contribution(order, lineage.latest, frames))
+        return order
