@@ -47,15 +47,17 @@ class StoredFrames:
         return len(self.indices)
 
     def __getitem__(self, index: int) -> Frame:
-        images, boxes, offsets = self._arrays
+        return Frame(np.array(self._arrays[0][self.indices[index]]), self.boxes(index))
+
+    def boxes(self, index: int) -> np.ndarray:
+        """A frame's boxes, without reading its pixels."""
+        _, boxes, offsets = self._arrays
         stored = self.indices[index]
-        return Frame(np.array(images[stored]), np.array(boxes[offsets[stored] : offsets[stored + 1]]))
+        return np.array(boxes[offsets[stored] : offsets[stored + 1]])
 
     def box_counts(self, class_count: int) -> np.ndarray:
         """How many objects of each class count."""
-        _, boxes, offsets = self._arrays
-        ours = np.concatenate([boxes[offsets[index] : offsets[index + 1]] for index in self.indices])
-        return np.bincount(ours[ours[:, 5] > 0, 0].astype(int), minlength=class_count)
+        return count_boxes(map(self.boxes, range(len(self))), class_count)
 
     @property
     def attributes(self) -> dict[str, list[str]]:
@@ -84,6 +86,12 @@ def store_frames(folder: Path, frames: Iterable[Frame], attributes: dict[str, li
     (folder / "attributes.json").write_text(json.dumps(attributes or {}))
     np.save(folder / "boxes.npy", np.concatenate(boxes).astype(np.float32))
     np.save(folder / "offsets.npy", np.cumsum([0, *map(len, boxes)]))
+
+
+def count_boxes(boxes: Iterable[np.ndarray], class_count: int) -> np.ndarray:
+    """How many objects of each class count, in several frames' boxes."""
+    rows = np.concatenate([np.empty((0, 6), np.float32), *boxes])
+    return np.bincount(rows[(rows[:, 5] > 0) & (rows[:, 0] != IGNORED), 0].astype(int), minlength=class_count)
 
 
 def frame_shape(long_side_px: int, width_over_height: float, stride_px: int) -> tuple[int, int]:

@@ -3,8 +3,10 @@
 from functools import cached_property
 from pathlib import Path
 
+from fedcav.data.classes import with_classes
 from fedcav.data.dataset import Dataset
 from fedcav.data.frames import StoredFrames, frame_shape
+from fedcav.data.subsets import choose_images
 from fedcav.data.yolo import read_yolo
 from fedcav.errors import InputError
 from fedcav.seeds import stream
@@ -48,7 +50,12 @@ class Imagery:
 
     @cached_property
     def dataset(self) -> Dataset | None:
-        return None if self.scenario.uses_camera else read_yolo(Path(self.scenario.data.source))
+        """With the classes and the images that the scenario chose."""
+        if self.scenario.uses_camera:
+            return None
+        data = self.scenario.data
+        whole = with_classes(read_yolo(Path(data.source)), data.classes)
+        return choose_images(whole, data.train, data.test, data.server)
 
     def shape(self, long_side_px: int) -> tuple[int, int]:
         stride_px = self.scenario.model.stride_px
@@ -68,12 +75,22 @@ class Imagery:
         if self.dataset:
             return self.dataset.decode("val", self.shape(self.scenario.train.imgsz))
         assert self.fleet is not None
-        frames = self.camera.stored_frames(self.camera.test_rows(self.fleet.test_trips))
+        frames = self.camera.stored_frames(self.camera.test_rows(self.fleet.test_trips, self.scenario.data.test.where))
         if not frames.box_counts(len(CLASSES)).any():
             raise InputError(
                 "data.source: no evaluation frame shows a road user 8 px tall. Add traffic, or raise train.imgsz."
             )
         return frames
+
+    @cached_property
+    def server_frames(self) -> StoredFrames | None:
+        """The labelled images that the server holds."""
+        if (server := self.scenario.data.server) is None:
+            return None
+        if self.dataset:
+            return self.dataset.decode("server", self.shape(self.scenario.train.imgsz))
+        assert self.fleet is not None and server.frames is not None
+        return self.camera.stored_frames(self.camera.server_rows(self.fleet, server.frames), server.where)
 
     @property
     def train_frames(self) -> StoredFrames | None:

@@ -1,14 +1,15 @@
 """The weather and light at a place and time."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from fedcav.errors import each_or_refuse
 from fedcav.seeds import stream
-from fedcav_sim.camera.settings import Light, Weather, Zone
+from fedcav_sim.camera.settings import LIGHTS, WEATHERS, Light, Weather, Zone
 from fedcav_sim.traffic.streets import Streets
 from fedcav_sim.traffic.trace import Trace
 
@@ -21,6 +22,13 @@ class Conditions(NamedTuple):
     weather: Weather
     light: Light
 
+    def matches(self, where: Mapping[str, Sequence[str]]) -> bool:
+        return all(getattr(self, attribute) in values for attribute, values in where.items())
+
+
+CONDITIONS = [Conditions(weather, light) for weather in WEATHERS for light in LIGHTS]
+"""Every pair, a clear day first."""
+
 
 class Climate:
     """A scenario's zones over a clear day. With none given, an evening falls, with weather by district."""
@@ -32,11 +40,24 @@ class Climate:
         self._regions = list(map(dict(zip(placed, regions, strict=True)).get, range(len(self.zones))))
 
     def at(self, x_m: float, y_m: float, time_s: float) -> Conditions:
-        found = Conditions("clear", "day")
+        return CONDITIONS[self.along(np.array([[x_m, y_m]]), np.array([time_s]))[0]]
+
+    def along(self, positions_m: np.ndarray, times_s: np.ndarray) -> np.ndarray:
+        """For each place and time, the index of its conditions in `CONDITIONS`."""
+        weather, light = np.zeros((2, len(times_s)), int)
+        first_s, last_s = float(times_s.min(initial=np.inf)), float(times_s.max(initial=0))
         for zone, region in zip(self.zones, self._regions, strict=True):
-            if zone.holds_at(time_s) and (region is None or shapely.intersects_xy(region, x_m, y_m)):
-                found = Conditions(zone.weather or found.weather, zone.light or found.light)
-        return found
+            end_s = zone.end_s or np.inf
+            if zone.start_s > last_s or end_s <= first_s:
+                continue
+            inside = np.flatnonzero((zone.start_s <= times_s) & (times_s < end_s))
+            if region is not None:
+                inside = inside[shapely.intersects_xy(region, *positions_m[inside].T)]
+            if zone.weather:
+                weather[inside] = WEATHERS.index(zone.weather)
+            if zone.light:
+                light[inside] = LIGHTS.index(zone.light)
+        return weather * len(LIGHTS) + light
 
 
 def _evening(streets: Streets, trace: Trace, seed: int) -> list[Zone]:
@@ -48,7 +69,7 @@ def _evening(streets: Streets, trace: Trace, seed: int) -> list[Zone]:
         districts = [[[x_m, y_m], [x, y_m], [x, y], [x_m, y]] for x, y in corners]
     spell_s = max(_SPELL_S, trace.duration_s / 48)
     for spell in range(int(np.ceil(trace.duration_s / spell_s))):
-        weathers = stream(seed, "weather", spell).choice(get_args(Weather), len(districts), p=_WEATHER_ODDS)
+        weathers = stream(seed, "weather", spell).choice(WEATHERS, len(districts), p=_WEATHER_ODDS)
         for district, weather in zip(districts, weathers, strict=True):
             span = {"start_s": spell * spell_s, "end_s": (spell + 1) * spell_s}
             zones.append(Zone.model_construct(area=district, weather=str(weather), **span))  # type: ignore[arg-type]

@@ -1,16 +1,19 @@
 """When cameras take frames, and what was around them when they did. A frame is known by its row in the trace."""
 
 from functools import lru_cache
+from typing import Any
 from zlib import crc32
 
 import numpy as np
 
 from fedcav.cache import cached, fingerprint, source_sha256
 from fedcav.data.frames import Frames, StoredFrames, store_frames
+from fedcav.data.settings import Where
 from fedcav.errors import InputError
 from fedcav.seeds import derive, stream
-from fedcav_sim.camera.conditions import Climate
+from fedcav_sim.camera.conditions import CONDITIONS, Climate
 from fedcav_sim.camera.settings import CameraSettings
+from fedcav_sim.traffic.fleet import Fleet
 from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.streets import Streets
 from fedcav_sim.traffic.trace import Trace, positions_m
@@ -40,11 +43,13 @@ class Camera:
         rate = np.maximum(speed_mps / self.settings.spacing_m, 1 / self.settings.standing_period_s)
         return np.minimum(rate * self.trace.step_s, 1)
 
-    def frames(self, rows: np.ndarray, shape: tuple[int, int] | None = None) -> Frames:
+    def frames(self, rows: np.ndarray, shape: tuple[int, int] | None = None, under: Where | None = None) -> Frames:
+        """`under` replaces the weather or light of the place with one of those that it lists."""
         from fedcav_sim.camera.render import REACH_M, CameraFrames, Shot
 
         shots = []
-        for own, step in zip(self.trace.rows[rows], self.trace.step_of(rows).tolist(), strict=True):
+        moments = self.trace.rows[rows], self.trace.step_of(rows).tolist(), self.conditions_at(rows).tolist()
+        for own, step, found in zip(*moments, strict=True):
             heading_rad = float(np.radians(own["heading_deg"]))
             position_m = positions_m(own) - _BEHIND_BUMPER_M * np.array([np.sin(heading_rad), np.cos(heading_rad)])
             around = self.trace.at(step)
@@ -53,28 +58,44 @@ class Camera:
             across_m = np.abs(east_m * np.cos(heading_rad) - north_m * np.sin(heading_rad))
             in_view = (ahead_m < REACH_M) & (across_m < (ahead_m + 40) * np.tan(np.radians(self.settings.fov_deg) / 2))
             road_users = self._road_users(around[in_view & (around["trip"] != own["trip"])], step)
-            conditions = self.climate.at(own["x_m"], own["y_m"], step * self.trace.step_s)
             seed = derive(self._seed, "sensor", self.trace.ids[own["trip"]], step)
-            shots.append(Shot(position_m, heading_rad, road_users, conditions, seed))
+            imposed: dict[str, Any] = {key: of[derive(seed, key) % len(of)] for key, of in (under or {}).items()}
+            shots.append(Shot(position_m, heading_rad, road_users, CONDITIONS[found]._replace(**imposed), seed))
         assert self._streets.folder is not None
         return CameraFrames(self._streets.folder, shape or self.shape, self.settings.fov_deg, shots)
 
-    def test_rows(self, test_trips: np.ndarray) -> np.ndarray:
-        """Moments of the set-aside trips, as often of each kind as a vehicle's own camera would pick them."""
-        is_test = np.zeros(len(self.trace.trips), bool)
-        is_test[test_trips] = True
-        rows = np.flatnonzero(np.concatenate([is_test[block["trip"]] for block in self.trace.blocks()]))
+    def conditions_at(self, rows: np.ndarray) -> np.ndarray:
+        """As indices in `CONDITIONS`."""
+        return self.climate.along(positions_m(self.trace.rows[rows]), self.trace.step_of(rows) * self.trace.step_s)
+
+    def test_rows(self, test_trips: np.ndarray, where: Where | None = None) -> np.ndarray:
+        """Moments of the set-aside trips, in the weather and light that `where` allows."""
+        rows = self._rows_of(test_trips)
         if not len(rows):
             raise InputError("traffic.source: the camera needs two trips or more, one of them to evaluate on")
-        odds = self.frames_per_step(self.trace.rows["speed_mps"][rows]).astype(float)
-        count = min(self.settings.test_frames, len(rows))
-        return np.sort(stream(self._seed, "test frames").choice(rows, count, replace=False, p=odds / odds.sum()))
+        if where:
+            rows = rows[np.array([conditions.matches(where) for conditions in CONDITIONS])[self.conditions_at(rows)]]
+            if not len(rows):
+                raise InputError("data.test.where: no trip that is set aside drives in these conditions. See `zones`.")
+        return self._some(rows, self.settings.test_frames, "test frames")
 
-    def stored_frames(self, rows: np.ndarray) -> StoredFrames:
+    def server_rows(self, fleet: Fleet, count: int) -> np.ndarray:
+        """Moments of trips that neither the fleet nor the evaluation uses. The fleet's make up any shortfall."""
+        driven = np.concatenate(fleet.chains)
+        motor_trips = np.flatnonzero(self.trace.trips["kind"] <= Kind.TRUCK)
+        spare = np.setdiff1d(motor_trips, np.concatenate([driven, fleet.test_trips]))
+        rows = self._some(self._rows_of(spare), count, "server frames")
+        if len(rows) < count:
+            rows = np.union1d(rows, self._some(self._rows_of(driven), count - len(rows), "server frames"))
+        if len(rows) < count:
+            raise InputError(f"data.server.frames: this traffic gives at most {len(rows):,}")
+        return rows
+
+    def stored_frames(self, rows: np.ndarray, under: Where | None = None) -> StoredFrames:
         """These frames, drawn once into the cache."""
         from fedcav_sim.camera.render import CameraFrames
 
-        frames = self.frames(rows)
+        frames = self.frames(rows, under=under)
         assert isinstance(frames, CameraFrames)
         shots = fingerprint(
             [(shot.position_m.tolist(), shot.road_users.tobytes(), shot[1], *shot[3:]) for shot in frames.shots]
@@ -83,6 +104,18 @@ class Camera:
         drawn = (frames[index] for index in range(len(frames)))
         attributes = {key: [getattr(shot.conditions, key) for shot in frames.shots] for key in ("weather", "light")}
         return StoredFrames.all_in(cached("frames", inputs, lambda folder: store_frames(folder, drawn, attributes)))
+
+    def _rows_of(self, trips: np.ndarray) -> np.ndarray:
+        wanted = np.zeros(len(self.trace.trips), bool)
+        wanted[trips] = True
+        return np.flatnonzero(np.concatenate([wanted[block["trip"]] for block in self.trace.blocks()]))
+
+    def _some(self, rows: np.ndarray, count: int, purpose: str) -> np.ndarray:
+        """At most `count`, as often of each kind as a vehicle's own camera would pick them."""
+        if count >= len(rows):
+            return rows
+        odds = self.frames_per_step(self.trace.rows["speed_mps"][rows]).astype(float)
+        return np.sort(stream(self._seed, purpose).choice(rows, count, replace=False, p=odds / odds.sum()))
 
     def _road_users(self, rows: np.ndarray, step: int) -> np.ndarray:
         from fedcav_sim.camera.scenery import THING

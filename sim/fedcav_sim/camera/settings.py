@@ -1,6 +1,6 @@
 """The `data.camera` and `zones` sections of a scenario."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
@@ -10,10 +10,12 @@ from fedcav_sim.traffic.settings import Area, Kind, Span
 CLASSES = [kind.name.lower() for kind in Kind if kind is not Kind.OTHER]
 Weather = Literal["clear", "overcast", "rain", "fog", "snow"]
 Light = Literal["day", "dusk", "night"]
+WEATHERS: tuple[Weather, ...] = get_args(Weather)
+LIGHTS: tuple[Light, ...] = get_args(Light)
 
 
 class CameraSettings(Settings):
-    """The forward camera of every vehicle, when `data.source` is `camera`."""
+    """The forward camera of every vehicle, when `data.source` is `camera`. The `route` partition collects at its pace."""
 
     fov_deg: float = Field(56, ge=20, le=120)
     """Horizontal field of view."""
@@ -24,7 +26,9 @@ class CameraSettings(Settings):
     standing_period_s: float = Field(10, ge=0.1, le=86_400)
     """A standing one takes a frame this often."""
     frames_kept: int = Field(512, ge=1, le=100_000)
-    """A vehicle keeps its newest frames, up to this many."""
+    """A vehicle keeps up to this many frames."""
+    keep: Literal["newest", "reservoir"] = "newest"
+    """Which ones: the latest, or an even sample of all that it has taken."""
     test_frames: int = Field(400, ge=1, le=100_000)
     """Frames drawn for evaluation, from the trips that are set aside."""
 

@@ -6,8 +6,10 @@ from typing import Any
 from pydantic import Field, ValidationInfo, field_serializer, field_validator
 
 from fedcav.data.partition import AnyPartition
+from fedcav.data.settings import ClassSettings, EvaluationImages, ServerImages, TrainImages
+from fedcav.errors import suggest
 from fedcav.settings import Settings, locate, section
-from fedcav_sim.camera.settings import CameraSettings
+from fedcav_sim.camera.settings import LIGHTS, WEATHERS, CameraSettings
 
 
 class DataSettings(Settings):
@@ -15,6 +17,14 @@ class DataSettings(Settings):
 
     source: str | Path = "camera"
     """`camera` draws synthetic frames from the traffic. Otherwise, the path of a dataset."""
+    classes: ClassSettings = section()
+    """A dataset's classes to merge, keep, drop or ignore."""
+    train: TrainImages = section()
+    """Which of a dataset's training images are used."""
+    test: EvaluationImages = section()
+    """Which images the model is scored on."""
+    server: ServerImages | None = None
+    """Labelled images that the server holds, and no client does. Default: none."""
     partition: AnyPartition = Field("iid", validate_default=True)
     """How a dataset is split among the vehicles: `iid`, or such as `{shares: [0.5, 0.25, 0.25]}`."""
     camera: CameraSettings = section()
@@ -32,5 +42,29 @@ class DataSettings(Settings):
         return str(source)
 
     def model_post_init(self, _: Any) -> None:
-        if self.source == "camera" and self.partition.name != "iid":
-            raise ValueError("partition is for datasets; with the camera each vehicle has the frames that it took")
+        if self.source == "camera":
+            self._suit_the_camera()
+        elif self.server == ServerImages():
+            raise ValueError("server should give a share, a number of frames, or where its images are from")
+
+    def _suit_the_camera(self) -> None:
+        server = self.server or ServerImages(frames=1)
+        for is_set, key, instead in (
+            (self.partition.name != "iid", "partition", "each vehicle has the frames that it took"),
+            (self.classes != ClassSettings(), "classes", "the classes are fixed"),
+            (self.train != TrainImages(), "train", "zones and data.camera decide what a vehicle sees"),
+            (self.test.share or self.test.max_images, "the size of test", "set data.camera.test_frames"),
+            (server.share, "server.share", "set data.server.frames"),
+        ):
+            if is_set:
+                raise ValueError(f"{key} is for datasets; with the camera {instead}")
+        if server.frames is None:
+            raise ValueError("server.frames is needed with the camera")
+        known: dict[str, tuple[str, ...]] = {"weather": WEATHERS, "light": LIGHTS}
+        for key, where in (("test.where", self.test.where), ("server.where", server.where)):
+            for attribute, values in where.items():
+                if attribute not in known:
+                    raise ValueError(f"{key} names '{attribute}', but the camera has only weather and light")
+                if absent := [value for value in values if value not in known[attribute]]:
+                    hint = suggest(absent[0], known[attribute])
+                    raise ValueError(f"{key} names '{absent[0]}', which is no {attribute} of the camera's. {hint}")
