@@ -40,7 +40,7 @@ class Climate:
         self._regions = list(map(dict(zip(placed, regions, strict=True)).get, range(len(self.zones))))
 
     def at(self, x_m: float, y_m: float, time_s: float) -> Conditions:
-        return CONDITIONS[self.along(np.array([[x_m, y_m]]), np.array([time_s]))[0]]
+        return CONDITIONS[self.along(np.array([[x_m, y_m]]), np.array([time_s], float))[0]]
 
     def along(self, positions_m: np.ndarray, times_s: np.ndarray) -> np.ndarray:
         """For each place and time, the index of its conditions in `CONDITIONS`."""

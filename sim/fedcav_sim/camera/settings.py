@@ -15,7 +15,7 @@ LIGHTS: tuple[Light, ...] = get_args(Light)
 
 
 class CameraSettings(Settings):
-    """The forward camera of every vehicle, when `data.source` is `camera`. The `route` partition collects at its pace."""
+    """The forward camera of every vehicle. The `route` partition collects and keeps images as it does."""
 
     fov_deg: float = Field(56, ge=20, le=120)
     """Horizontal field of view."""
