@@ -1,36 +1,68 @@
 """Datasets in the YOLO layout: a YAML file, folders of images, and a text file of boxes per image."""
 
 import os
+import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fedcav.data.dataset import Dataset, LabelledImage
-from fedcav.errors import InputError, read_text
+from fedcav.data.dataset import REPEATED, Dataset, LabelledImage
+from fedcav.data.index import indexed
+from fedcav.data.pictures import IMAGE_SUFFIXES
+from fedcav.errors import InputError, read_text, reading
 from fedcav.yamlfile import read_yaml
 
-_IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+YAML_SUFFIXES = (".yaml", ".yml")
+_REPEATED_LINES = "lines that repeat a box"
 _SLACK = 0.01  # labelling tools round a little past the image's edge
 
 
 def read_yolo(source: Path) -> Dataset:
     """Read a dataset from its YAML file, or from the folder that holds it. A `download` entry is never run."""
-    file = _yaml_in(source) if source.is_dir() else source
+    file = (_yaml_in(source) if source.is_dir() else source).absolute()
     typed, _ = read_yaml(file)
     content = {str(key).strip().lower(): value for key, value in typed.items()}
     classes = _class_names(content, file)
     if "kpt_shape" in content:
         raise InputError(f"{file}: 'kpt_shape' marks a pose dataset, whose keypoints would be misread as polygons")
-    train, val = (_split(content, name, file, len(classes)) for name in ("train", "val"))
-    return Dataset(classes, train, val)
+    val_key = next((key for key in content if key.startswith("val")), None)
+    listed = {key: _paths(content, key, file) for key in ("train", val_key) if key}
+    labels = {path: _label_file(path) for paths in listed.values() for path in paths}
+    present = {label for label in labels.values() if label.exists()}
+
+    def read() -> Dataset:
+        skipped: Counter[str] = Counter()
+        splits: list[list[LabelledImage]] = [[], []]
+        for split, (key, paths) in zip(splits, listed.items(), strict=False):
+            for path in dict.fromkeys(paths):
+                rows = _rows(labels[path], len(classes)) if labels[path] in present else []
+                split.append(LabelledImage(path, np.array(list(dict.fromkeys(rows)), np.float32).reshape(-1, 6)))
+                skipped[_REPEATED_LINES] += len(rows) - len(split[-1].boxes)
+            skipped[REPEATED] += len(paths) - len(split)
+            if not any(len(image.boxes) for image in split):
+                raise InputError(f"{file}: no image of '{key}' has a label; expected files like {labels[paths[0]]}")
+        bare = sum(label not in present for label in labels.values())
+        notes = [f"Images with no label file, which are taken to show no object: {bare:,}."] if bare else []
+        return Dataset(classes, splits[0], splits[1], layout="YOLO", skipped=dict(+skipped), notes=notes)
+
+    return indexed(sorted(present), [classes, list(listed.values()), list(labels.values())], read)
+
+
+def dataset_yamls(folder: Path) -> list[Path]:
+    """The YAML files in a folder, but for those that are plainly something else, such as a scenario."""
+    with reading(folder):
+        found = sorted(
+            path for path in folder.iterdir() if path.suffix.lower() in YAML_SUFFIXES and path.name[0] != "."
+        )
+    return [path for path in found if path.is_file() and re.search(r"(?i)\bnames\b", read_text(path))]
 
 
 def _yaml_in(folder: Path) -> Path:
-    found = sorted(path for path in folder.iterdir() if path.suffix.lower() in (".yaml", ".yml"))
-    if len(found) != 1:
+    if len(found := dataset_yamls(folder)) != 1:
         names = ", ".join(path.name for path in found) or "none"
-        raise InputError(f"{folder}: expected one dataset YAML file here, found {names}. Give the file's path.")
+        raise InputError(f"{folder}: expected one YAML file with 'names' here, found {names}. Give the file's path.")
     return found[0]
 
 
@@ -51,21 +83,18 @@ def _class_names(content: dict[str, Any], file: Path) -> list[str]:
     return classes
 
 
-def _split(content: dict[str, Any], name: str, file: Path, class_count: int) -> list[LabelledImage]:
+def _paths(content: dict[str, Any], name: str, file: Path) -> list[Path]:
     entries = content.get(name)
     if not entries:
         raise InputError(f"{file}: '{name}' should name a folder of images, or a text file that lists them")
     paths = [
         path
         for entry in (entries if isinstance(entries, list) else [entries])
-        for path in _images(_find(str(entry), str(content.get("path") or "."), file))
+        for path in _images(_find(str(entry), str(content.get("path") or "."), file), file.parent)
     ]
     if not paths:
         raise InputError(f"{file}: '{name}' holds no images")
-    images = [LabelledImage(path, _boxes(_label_file(path), class_count)) for path in paths]
-    if not any(len(image.boxes) for image in images):
-        raise InputError(f"{file}: no image of '{name}' has a label; expected files like {_label_file(paths[0])}")
-    return images
+    return paths
 
 
 def _find(entry: str, root: str, file: Path) -> Path:
@@ -77,16 +106,17 @@ def _find(entry: str, root: str, file: Path) -> Path:
     raise InputError(f"{file}: {os.path.normpath(places[0])} does not exist")
 
 
-def _images(place: Path) -> list[Path]:
+def _images(place: Path, root: Path) -> list[Path]:
     if place.is_dir():
         found = [Path(folder, name) for folder, _, names in os.walk(place, followlinks=True) for name in names]
-        return sorted(path for path in found if path.suffix.lower() in _IMAGE_SUFFIXES and path.name[0] != ".")
+        return sorted(path for path in found if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != ".")
     paths = []
     for number, line in enumerate(read_text(place).split("\n"), 1):
-        if line.strip():
-            paths.append(place.parent / line.strip().replace("\\", "/"))
-            if not paths[-1].is_file():
-                raise InputError(f"{place}, line {number}: {paths[-1]} does not exist")
+        if (entry := line.strip().strip('"').replace("\\", "/")) and not entry.startswith("#"):
+            places = [Path(os.path.normpath(folder / entry)) for folder in (place.parent, root)]
+            if (path := next(filter(os.path.isfile, places), None)) is None:
+                raise InputError(f"{place}, line {number}: {places[0]} does not exist")
+            paths.append(path)
     return paths
 
 
@@ -101,16 +131,15 @@ def _label_file(image: Path) -> Path:
     return next((place for place in places if place.exists()), places[0])
 
 
-def _boxes(file: Path, class_count: int) -> np.ndarray:
-    """An image without a label file shows no object, as in Ultralytics. Repeated lines count once."""
-    rows: dict[tuple[float, ...], None] = {}
-    for number, line in enumerate(read_text(file).split("\n") if file.exists() else [], 1):
+def _rows(file: Path, class_count: int) -> list[tuple[float, ...]]:
+    rows = []
+    for number, line in enumerate(read_text(file).split("\n"), 1):
         if fields := line.partition("#")[0].split():
             try:
-                rows[_box(fields, class_count)] = None
+                rows.append(_box(fields, class_count))
             except ValueError as error:
                 raise InputError(f"{file}, line {number}: {error}") from None
-    return np.array(list(rows), np.float32).reshape(-1, 6)
+    return rows
 
 
 def _box(fields: list[str], class_count: int) -> tuple[float, ...]:

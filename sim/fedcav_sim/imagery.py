@@ -6,8 +6,8 @@ from pathlib import Path
 from fedcav.data.classes import with_classes
 from fedcav.data.dataset import Dataset
 from fedcav.data.frames import StoredFrames, frame_shape
+from fedcav.data.readers import read_dataset
 from fedcav.data.subsets import choose_images
-from fedcav.data.yolo import read_yolo
 from fedcav.errors import InputError
 from fedcav.seeds import stream
 from fedcav_sim.camera.conditions import Climate
@@ -54,7 +54,7 @@ class Imagery:
         if self.scenario.uses_camera:
             return None
         data = self.scenario.data
-        whole = with_classes(read_yolo(Path(data.source)), data.classes)
+        whole = with_classes(read_dataset(Path(data.source)), data.classes)
         return choose_images(whole, data.train, data.test, data.server)
 
     def shape(self, long_side_px: int) -> tuple[int, int]:

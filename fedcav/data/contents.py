@@ -1,0 +1,83 @@
+"""What a dataset holds, and what was skipped and why."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedcav.data.dataset import LabelledImage, attribute_columns
+from fedcav.data.frames import IGNORED, count_boxes
+from fedcav.data.readers import read_dataset
+from fedcav.data.subsets import with_validation_split
+
+_MOST_VALUES_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class SplitContents:
+    images: int
+    boxes: dict[str, int]
+    ignored_regions: int
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Printing it gives what `fedcav-sim data` prints, and `dataclasses.asdict` its JSON."""
+
+    layout: str
+    images: int
+    boxes: dict[str, int]
+    """By class, in the order of the class ids."""
+    ignored_regions: int
+    splits: dict[str, SplitContents]
+    """As the files give them."""
+    attributes: dict[str, dict[str, int]]
+    """How many images have each value."""
+    skipped: dict[str, int]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        columns = {**self.splits, "all": SplitContents(self.images, self.boxes, self.ignored_regions)}.items()
+        rows = [
+            ("images", [part.images for _, part in columns]),
+            *((f"  {name}", [part.boxes[name] for _, part in columns]) for name in self.boxes),
+            ("ignored regions", [part.ignored_regions for _, part in columns]),
+        ]
+        width = max(len(label) for label, _ in rows)
+        lines = [self.layout.ljust(width) + "".join(f"{name:>12}" for name, _ in columns)]
+        lines += [label.ljust(width) + "".join(f"{count:>12,}" for count in counts) for label, counts in rows]
+        attributes = [f"{name}: {_listed(counts)}" for name, counts in self.attributes.items()]
+        skipped = [f"Skipped {cause}: {count:,}" for cause, count in self.skipped.items()] or ["Nothing was skipped."]
+        return "\n\n".join("\n".join(part) for part in (lines, attributes, skipped, self.notes) if part)
+
+
+def describe_dataset(source: str | Path) -> Contents:
+    """Count a dataset's images, boxes and attributes. No image is decoded.
+
+    Raises:
+        InputError: Naming the file, the place and the cause.
+    """
+    dataset = read_dataset(Path(source))
+
+    def counted(images: list[LabelledImage]) -> SplitContents:
+        counts = count_boxes((image.boxes for image in images), len(dataset.classes)).tolist()
+        ignored = sum(image.boxes[:, 0].tolist().count(IGNORED) for image in images)
+        return SplitContents(len(images), dict(zip(dataset.classes, counts, strict=True)), ignored)
+
+    images = list({image.path: image for image in (*dataset.train, *dataset.val)}.values())
+    whole = counted(images)
+    return Contents(
+        dataset.layout,
+        whole.images,
+        whole.boxes,
+        whole.ignored_regions,
+        {name: counted(split) for name, split in (("train", dataset.train), ("val", dataset.val)) if split},
+        {name: dict(Counter(values).most_common()) for name, values in attribute_columns(images).items()},
+        dataset.skipped,
+        with_validation_split(dataset).notes if len(images) > 1 else dataset.notes,
+    )
+
+
+def _listed(counts: dict[str, int]) -> str:
+    if len(counts) > _MOST_VALUES_SHOWN:
+        return f"{len(counts):,} values"
+    return ", ".join(f"{value} {count:,}" for value, count in counts.items())

@@ -1,0 +1,75 @@
+"""Gathers labels in pixels into a `Dataset`, and counts what is left out."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fedcav.data.dataset import REPEATED, Dataset, LabelledImage
+from fedcav.data.frames import IGNORED
+from fedcav.errors import InputError
+
+NO_IMAGE = "labelled images whose file is missing"
+NO_LABELS = "images without labels"
+UNLISTED = "labelled images that neither train.txt nor val.txt lists"
+UNKNOWN_LINES = "lines of train.txt or val.txt that name nothing"
+NO_AREA = "boxes with no area inside their image"
+_MOST_BAD_BOXES, _MOST_BAD_SHARE = 10, 0.2
+
+
+class Collector:
+    def __init__(self, layout: str, classes: Iterable[str] = ()) -> None:
+        self._layout = layout
+        self._ids = {name: index for index, name in enumerate(dict.fromkeys(classes))}
+        self._splits: dict[str, dict[Path, LabelledImage]] = {"train": {}, "val": {}}
+        self._boxes, self._farthest_px = 0, 0.0
+        self.skipped: Counter[str] = Counter()
+        self.notes: list[str] = []
+
+    def class_id(self, name: str) -> int:
+        """A name that is new becomes a class."""
+        return self._ids.setdefault(name, len(self._ids))
+
+    def add(
+        self,
+        split: str,
+        path: Path,
+        rows: Sequence[Sequence[float]] | np.ndarray,
+        size_px: tuple[float, float],
+        attributes: Mapping[str, str],
+        labels: Path,
+    ) -> None:
+        """`rows` hold class, left, top, right and bottom, in an image of this width and height."""
+        given = np.array(rows, float).reshape(-1, 5)
+        if not np.isfinite(given).all():
+            raise InputError(f"{labels}: a box of {path.name} has a coordinate that is not a finite number")
+        if min(size_px) <= 0:
+            raise InputError(f"{labels}: gives {path.name} a width or height that is not above zero")
+        boxes = np.empty((len(given), 6), np.float32)
+        boxes[:, 0], boxes[:, 5] = given[:, 0], given[:, 0] != IGNORED
+        boxes[:, 1:5] = (given[:, 1:] / (*size_px, *size_px)).clip(0, 1)
+        boxes = boxes[(boxes[:, 3] > boxes[:, 1]) & (boxes[:, 4] > boxes[:, 2])]
+        if earlier := self._splits[split].get(path):
+            if not np.array_equal(earlier.boxes, boxes):
+                raise InputError(f"{labels}: {path.name} is listed twice, with different boxes")
+            self.skipped[REPEATED] += 1
+            return
+        self.skipped[NO_AREA] += len(given) - len(boxes)
+        self._boxes += len(given)
+        self._farthest_px = max(self._farthest_px, given[:, 1:].max(initial=0))
+        self._splits[split][path] = LabelledImage(path, boxes, attributes)
+
+    def dataset(self, labels: Path, images: Iterable[Path]) -> Dataset:
+        """Those of `images` that were not added, nor left out as `UNLISTED`, are counted as having no labels."""
+        if self._boxes and self._farthest_px <= 1:
+            raise InputError(f"{labels}: no box reaches past 1, but {self._layout}'s coordinates are in pixels")
+        if self.skipped[NO_AREA] > max(_MOST_BAD_BOXES, _MOST_BAD_SHARE * self._boxes):
+            raise InputError(
+                f"{labels}: {self.skipped[NO_AREA]:,} of {self._boxes:,} boxes have no area inside their image. "
+                f"Were the images resized, or are the coordinates not in {self._layout}'s order?"
+            )
+        train, val = self._splits.values()
+        self.skipped[NO_LABELS] = sum(path not in train and path not in val for path in images) - self.skipped[UNLISTED]
+        splits = list(train.values()), list(val.values())
+        return Dataset(list(self._ids), *splits, layout=self._layout, skipped=dict(+self.skipped), notes=self.notes)

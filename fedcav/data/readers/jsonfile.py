@@ -1,0 +1,58 @@
+"""JSON label files of a gigabyte or more, checked against a record's type and never held as dictionaries."""
+
+import mmap
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from fedcav.errors import InputError, reading
+
+MAX_JSON_BYTES = 4 * 10**9
+
+T = TypeVar("T")
+
+
+class Record(msgspec.Struct, gc=False):
+    """The fields that are needed of one JSON object. The others are passed over."""
+
+
+def holds_a_list(path: Path) -> bool:
+    return re.match(rb"\s*\[", _mapped(path)) is not None
+
+
+def read_json(path: Path, kind: type[T]) -> T:
+    return _decode(path, _mapped(path), kind, "$")
+
+
+def records(path: Path, kind: type[T]) -> Iterator[T]:
+    """The items of a file that holds one list, each decoded only when it is asked for."""
+    for number, item in enumerate(read_json(path, list[msgspec.Raw])):
+        yield _decode(path, item, kind, f"$[{number}]")
+
+
+def _mapped(path: Path) -> memoryview:
+    with reading(path), path.open("rb") as file:
+        if not (size_bytes := path.stat().st_size):
+            raise InputError(f"{path}: is empty")
+        if size_bytes > MAX_JSON_BYTES:
+            raise InputError(f"{path}: larger than the limit of {MAX_JSON_BYTES / 1e9:g} GB for a label file")
+        content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    return content[len(BOM_UTF8) :] if content[: len(BOM_UTF8)] == BOM_UTF8 else content
+
+
+def _decode(path: Path, content: Any, kind: type[T], place: str) -> T:
+    with reading(path, RecursionError):
+        try:
+            return msgspec.json.decode(content, type=kind, strict=False)
+        except msgspec.ValidationError as error:
+            cause, _, inner = str(error).partition(" - at `$")
+            raise InputError(f"{path}, at {place}{inner.rstrip('`')}: {cause}") from None
+        except msgspec.DecodeError as error:
+            if not (found := re.search(r"\(byte (\d+)\)", str(error))):
+                raise InputError(f"{path}: ends before its JSON does. Is the download complete?") from None
+            line = 1 + sum(1 for _ in re.finditer(b"\n", content[: int(found[1])]))
+            raise InputError(f"{path}, line {line}: {error}. Expected plain JSON, saved as UTF-8.") from None

@@ -1,0 +1,71 @@
+"""What nuScenes and nuImages share: a folder of JSON tables whose rows name each other by token."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from fedcav.data.readers.jsonfile import Record, records
+from fedcav.data.readers.tree import Tree
+from fedcav.data.vocabulary import attribute_value
+from fedcav.errors import InputError
+
+
+class Row(Record):
+    token: str
+
+
+class Named(Row):
+    name: str
+
+
+class Log(Row):
+    logfile: str = ""
+    location: str = ""
+    vehicle: str = ""
+
+
+class Picture(Row):
+    """A row of `sample_data`."""
+
+    sample_token: str
+    ego_pose_token: str
+    calibrated_sensor_token: str
+    filename: str
+    is_key_frame: bool
+    width: int = 0
+    height: int = 0
+
+
+R = TypeVar("R", bound=Row)
+
+
+class Table(dict[str, R]):
+    def __init__(self, folder: Path, name: str, kind: type[R], wanted: Callable[[R], bool] = lambda _: True) -> None:
+        self._file = folder / f"{name}.json"
+        super().__init__((row.token, row) for row in records(self._file, kind) if wanted(row))
+
+    def __missing__(self, token: str) -> R:
+        raise InputError(f"{self._file}: no row has the token '{token}', which another table names")
+
+
+def table_files(tree: Tree, annotations: str) -> list[Path]:
+    """The tables of the versions that have these annotations. `mini` is part of the others, and `test` has no labels."""
+    folders = {file.parent for file in tree.files(rf"{annotations}\.json") if not file.parent.name.endswith("test")}
+    folders = {folder for folder in folders if not folder.name.endswith("mini")} or folders
+    return [file for file in tree.files(r".*\.json") if file.parent in folders] if folders else []
+
+
+def key_pictures(folder: Path) -> Iterator[Picture]:
+    """The camera images that have labels."""
+    for picture in records(folder / "sample_data.json", Picture):
+        if picture.is_key_frame and picture.width and picture.height:
+            yield picture
+
+
+def camera_images(images: Iterable[Path]) -> list[Path]:
+    return [path for path in images if path.parent.name.startswith("CAM")]
+
+
+def attributes_of(picture: Picture, log: Log) -> dict[str, str]:
+    given = {"camera": Path(picture.filename).parent.name, "location": log.location, "vehicle": log.vehicle}
+    return {name: attribute_value(name, value) for name, value in given.items()}

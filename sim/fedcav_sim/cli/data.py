@@ -1,0 +1,26 @@
+"""`fedcav-sim data`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def data(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A dataset's folder, YAML file or JSON label file.")],
+    form: Annotated[Format, typer.Option("--format", case_sensitive=False, help="A table, or JSON.")] = Format.TEXT,
+) -> None:
+    """Show what a dataset holds, and what was skipped and why."""
+    import json
+    from dataclasses import asdict
+
+    from fedcav.data.contents import describe_dataset
+
+    contents = describe_dataset(path)
+    print(json.dumps(asdict(contents), indent=2) if form is Format.JSON else contents)
