@@ -1,15 +1,28 @@
 """How a dataset's training images are dealt to the clients."""
 
 from abc import abstractmethod
+from collections import Counter
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator, Field, SerializeAsAny
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 
 from fedcav.components import Component, one_of
+from fedcav.data.settings import Words
+from fedcav.data.vocabulary import UNKNOWN, attribute_name, attribute_value
+from fedcav.errors import InputError
 
 if TYPE_CHECKING:
     from fedcav.data.dataset import Dataset
+
+
+def _not_all_zero(shares: list[float]) -> list[float]:
+    if not any(shares):
+        raise ValueError("at least one share must be above zero")
+    return shares
+
+
+Proportions = Annotated[list[Annotated[float, Field(ge=0, le=1e9)]], Field(min_length=1), AfterValidator(_not_all_zero)]
 
 
 class Partition(Component):
@@ -33,12 +46,8 @@ class Iid(Partition):
 class Shares(Partition):
     """Unequal shares, drawn at random."""
 
-    shares: list[Annotated[float, Field(ge=0, le=1e9)]] = Field(min_length=1)
+    shares: Proportions
     """Each client's part of the images, in proportion: fractions and percentages both work."""
-
-    def model_post_init(self, _: Any) -> None:
-        if not any(self.shares):
-            raise ValueError("at least one share must be above zero")
 
     @property
     def clients(self) -> int:
@@ -48,12 +57,127 @@ class Shares(Partition):
         return self.deal(rng.permutation(len(dataset.train)))
 
     def deal(self, images: np.ndarray) -> list[np.ndarray]:
-        return np.split(images, np.round(np.cumsum(self.shares) / sum(self.shares) * len(images)).astype(int)[:-1])
+        return _deal(images, self.shares)
 
 
-def _name_shares(value: Any) -> Any:
-    return {"name": "shares", **value} if isinstance(value, dict) and "shares" in value else value
+class Dirichlet(Partition):
+    """Each class is spread over the clients in proportions drawn from a Dirichlet distribution.
+
+    An image shows several classes, so it goes with the rarest of them. Images that show none are dealt evenly.
+    """
+
+    alpha: float = Field(0.5, ge=0.001, le=1e6)
+    """The concentration: at 0.1 a class goes to a few clients, and at 100 evenly to all."""
+
+    def split(self, dataset: "Dataset", clients: int, rng: np.random.Generator) -> list[np.ndarray]:
+        shown = [set(image.boxes[image.boxes[:, 0] >= 0, 0].astype(int).tolist()) for image in dataset.train]
+        images_with = Counter(kind for kinds in shown for kind in kinds)
+        rarest = np.array([min(kinds, key=lambda kind: (images_with[kind], kind), default=-1) for kinds in shown])
+        owner = np.empty(len(shown), int)
+        for kind in np.unique(rarest):
+            shares = rng.dirichlet(np.full(clients, self.alpha)) if kind >= 0 else np.ones(clients)
+            parts = _deal(rng.permutation(np.flatnonzero(rarest == kind)), shares)
+            for client, part in zip(rng.permutation(clients), parts, strict=True):  # so that rounding favours nobody
+                owner[part] = client
+        return [np.flatnonzero(owner == client) for client in range(clients)]
 
 
-PARTITIONS: dict[str, type[Partition]] = {"iid": Iid, "shares": Shares}
-AnyPartition = Annotated[SerializeAsAny[Partition], one_of(Partition, PARTITIONS), BeforeValidator(_name_shares)]
+class ByAttribute(Partition):
+    """Each client has images of one weather, light, sequence or other attribute.
+
+    Clients with the same value divide its images. If there are more values than clients, each gets several, whole.
+    """
+
+    by: Annotated[str, AfterValidator(attribute_name)]
+    """The attribute, such as `weather`."""
+    values: Words | None = None
+    """Each client's value. Default: all that the images have, but `unknown`, in turn."""
+    shares: Proportions | None = None
+    """Each client's part of the images in use, in proportion. The scarcest value sets how many those are."""
+
+    def model_post_init(self, _: Any) -> None:
+        self.values = self.values and [attribute_value(self.by, word) for word in self.values]
+        if self.values and self.shares and len(self.values) != len(self.shares):
+            raise ValueError(f"has {len(self.values)} values but {len(self.shares)} shares; give each client one")
+
+    @property
+    def clients(self) -> int | None:
+        return len(self.values or self.shares or ()) or None
+
+    def split(self, dataset: "Dataset", clients: int, rng: np.random.Generator) -> list[np.ndarray]:
+        from fedcav.data.dataset import refuse_unknown
+
+        refuse_unknown({self.by: self.values or []}, dataset.train, "data.partition")
+        pools: dict[str, list[int]] = {}
+        for index in rng.permutation(len(dataset.train)).tolist():
+            pools.setdefault(dataset.train[index].value_of(self.by), []).append(index)
+        if not (values := self.values or sorted(pools.keys() - {UNKNOWN})):
+            raise InputError(f"data.partition: the {self.by} of every training image is unknown")
+        shares = np.array(self.shares or [1.0] * clients)
+        if len(values) > clients:
+            return _whole([pools[value] for value in rng.permutation(values)], shares)
+        owners = {value: np.flatnonzero(np.resize(values, clients) == value) for value in values}
+        owners = {value: ours for value, ours in owners.items() if shares[ours].any()}
+        images_per_share = min(len(pools[value]) / shares[ours].sum() for value, ours in owners.items())
+        shards = [np.empty(0, int)] * clients
+        for value, ours in owners.items():
+            used = round(images_per_share * shares[ours].sum()) if self.shares else None
+            for client, part in zip(ours, _deal(np.array(pools[value][:used]), shares[ours]), strict=True):
+                shards[client] = part
+        return shards
+
+
+class Windows(Partition):
+    """An equal shard for each client, who also holds those of the next few, so that neighbours overlap."""
+
+    window: int = Field(5, ge=1, le=1_000_000)
+    """Consecutive shards that a client holds. The last clients' windows wrap round to the first shards."""
+
+    def split(self, dataset: "Dataset", clients: int, rng: np.random.Generator) -> list[np.ndarray]:
+        if self.window > clients:
+            raise InputError(f"data.partition: a window of {self.window} is more than the fleet's {clients} shards")
+        shards = Iid().split(dataset, clients, rng) * 2
+        return [np.concatenate(shards[client : client + self.window]) for client in range(clients)]
+
+
+class Route(Partition):
+    """A vehicle starts with none, and collects images that match the weather and light that it drives through."""
+
+    def split(self, dataset: "Dataset", clients: int, rng: np.random.Generator) -> list[np.ndarray]:
+        return [np.empty(0, int)] * clients
+
+
+def _deal(images: np.ndarray, shares: list[float] | np.ndarray) -> list[np.ndarray]:
+    return np.split(images, np.round(np.cumsum(shares) / sum(shares) * len(images)).astype(int)[:-1])
+
+
+def _whole(groups: list[list[int]], shares: np.ndarray) -> list[np.ndarray]:
+    """Each group, the largest first, goes to the client that is furthest short of its share."""
+    shards: list[list[int]] = [[] for _ in shares]
+    short = np.where(shares > 0, shares / shares.sum() * sum(map(len, groups)), -np.inf)
+    for group in sorted(groups, key=len, reverse=True):
+        client = int(short.argmax())
+        shards[client] += group
+        short[client] -= len(group)
+    return [np.array(shard, int) for shard in shards]
+
+
+def _named_by_its_option(value: Any) -> Any:
+    """`{alpha: 0.1}` needs no `name`."""
+    if isinstance(value, dict) and (implied := [name for option, name in _IMPLIED.items() if option in value]):
+        return {"name": implied[0], **value}
+    return value
+
+
+_IMPLIED = {"by": "attribute", "shares": "shares", "alpha": "dirichlet", "window": "windows"}
+PARTITIONS: dict[str, type[Partition]] = {
+    "iid": Iid,
+    "shares": Shares,
+    "dirichlet": Dirichlet,
+    "attribute": ByAttribute,
+    "windows": Windows,
+    "route": Route,
+}
+AnyPartition = Annotated[
+    SerializeAsAny[Partition], one_of(Partition, PARTITIONS), BeforeValidator(_named_by_its_option)
+]

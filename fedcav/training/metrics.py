@@ -3,11 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedcav.data.frames import StoredFrames
+from fedcav.data.frames import IGNORED, StoredFrames
+from fedcav.data.vocabulary import SEQUENCE
+
+_MOST_SLICES = 12
 
 
 class Slice(NamedTuple):
@@ -47,46 +51,64 @@ def _mean(values: list[float]) -> float:
 
 
 def score_frames(frames: StoredFrames, detections: Sequence[np.ndarray], class_count: int) -> Score:
-    """Over all the frames, and for each value of each of their attributes."""
-    truths, slices = [frames[index].boxes for index in range(len(frames))], []
+    """Over all the frames, and for each value of each attribute that has only a few."""
+    images = _in_coco_form([frames.boxes(index) for index in range(len(frames))], detections)
+    whole, slices = _evaluate(images, class_count), []
     for attribute, values in frames.attributes.items():
-        for value in sorted(set(values)):
-            ours = [index for index, own in enumerate(values) if own == value]
-            part = score([truths[index] for index in ours], [detections[index] for index in ours], class_count)
+        if attribute == SEQUENCE or len(distinct := sorted(set(values))) > _MOST_SLICES:
+            continue
+        for value in distinct:
+            ours = [image for image, own in zip(images, values, strict=True) if own == value]
+            part = whole if len(distinct) == 1 else _evaluate(ours, class_count)
             slices.append(Slice(attribute, value, len(ours), part.map50, part.map50_95))
-    return replace(score(truths, detections, class_count), slices=tuple(slices))
+    return replace(whole, slices=tuple(slices))
 
 
 def score(truths: Sequence[np.ndarray], detections: Sequence[np.ndarray], class_count: int) -> Score:
-    """Score `Detector.detect`'s rows against `Frame.boxes`, image by image."""
-    from faster_coco_eval import COCO, COCOeval_faster
+    """Score `Detector.detect`'s rows against `Frame.boxes`, image by image.
 
-    def coco(annotations: list[dict[str, object]]) -> COCO:
-        return COCO(
-            {
-                "images": [{"id": index} for index in range(len(truths))],
-                "categories": [{"id": index} for index in range(class_count)],
-                "annotations": [annotation | {"id": index} for index, annotation in enumerate(annotations, 1)],
-            },
-            print_function=lambda *_: None,
-        )
+    An `IGNORED` region is a crowd of every class: a detection that matches no object, and of which the region covers
+    at least the IoU threshold's share, is left out.
+    """
+    return _evaluate(_in_coco_form(truths, detections), class_count)
 
-    def annotation(image: int, kind: float, corners: list[float], area: float) -> dict[str, object]:
+
+class _Image(NamedTuple):
+    id: int
+    true: list[dict[str, Any]]
+    found: list[dict[str, Any]]
+
+
+def _in_coco_form(truths: Sequence[np.ndarray], detections: Sequence[np.ndarray]) -> list[_Image]:
+    ids = count(1)
+
+    def annotation(image: int, kind: float, corners: list[float], **fields: float) -> dict[str, Any]:
         left, top, right, bottom = corners
         box = [left, top, right - left, bottom - top]
-        return {"image_id": image, "category_id": int(kind), "bbox": box, "area": area, "iscrowd": 0}
+        return {"id": next(ids), "image_id": image, "category_id": int(kind), "bbox": box, **fields}
 
-    # COCO ignores a true box, and the detection that matches it, when its stated area is out of range.
-    true = [
-        annotation(image, kind, corners, 1.0 if counts else -1.0)
-        for image, boxes in enumerate(truths)
-        for kind, *corners, counts in boxes.tolist()
-    ]
-    found = [
-        annotation(image, kind, corners, 1.0) | {"score": confidence}
-        for image, rows in enumerate(detections)
-        for *corners, confidence, kind in rows.tolist()
-    ]
+    images = []
+    for image, (boxes, rows) in enumerate(zip(truths, detections, strict=True)):
+        found = [annotation(image, kind, box, area=1.0, iscrowd=0, score=sure) for *box, sure, kind in rows.tolist()]
+        true = []
+        for kind, *box, counts in boxes.tolist():
+            if kind == IGNORED:
+                true += [annotation(image, each, box, area=1.0, iscrowd=1) for each in np.unique(rows[:, 5])]
+            else:  # COCO ignores a true box, and the detection that matches it, when its stated area is out of range.
+                true.append(annotation(image, kind, box, area=1.0 if counts else -1.0, iscrowd=0))
+        images.append(_Image(image, true, found))
+    return images
+
+
+def _evaluate(images: list[_Image], class_count: int) -> Score:
+    from faster_coco_eval import COCO, COCOeval_faster
+
+    def coco(annotations: list[dict[str, Any]]) -> COCO:
+        categories = [{"id": index} for index in range(class_count)]
+        content = {"images": [{"id": image.id} for image in images], "categories": categories}
+        return COCO(content | {"annotations": annotations}, print_function=lambda *_: None)
+
+    true, found = [one for image in images for one in image.true], [one for image in images for one in image.found]
     evaluation = COCOeval_faster(coco(true), coco(found), "bbox", print_function=lambda *_: None)
     evaluation.params.areaRng, evaluation.params.areaRngLbl, evaluation.params.maxDets = [[0, 2]], ["all"], [100]
     evaluation.evaluate()

@@ -13,7 +13,7 @@ from fedcav.seeds import stream
 from fedcav_sim.camera.conditions import Climate
 from fedcav_sim.camera.recorder import Camera
 from fedcav_sim.camera.settings import CLASSES
-from fedcav_sim.engine.holdings import Holdings, Recordings, Shards
+from fedcav_sim.engine.holdings import AlongRoute, Holdings, Recordings, Shards
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, lay_fleet
 from fedcav_sim.traffic.source import Traffic, load_traffic
@@ -102,10 +102,23 @@ class Imagery:
 
     def holdings(self, live_trace: Trace | None) -> Holdings:
         """Each vehicle's images at the start of a run."""
-        if (dataset := self.dataset) is None:
-            return Recordings(self.camera.on(live_trace) if live_trace else self.camera, self.vehicles, self.shape)
-        shards = self.scenario.data.partition.split(dataset, self.vehicles, stream(self.scenario.seed, "data"))
-        return Shards(shards, self._decoded)
+        data, seed, dataset = self.scenario.data, self.scenario.seed, self.dataset
+        if dataset and not data.follows_traffic:
+            shards = data.partition.split(dataset, self.vehicles, stream(seed, "data"))
+            return Shards(shards, self._decoded, len(dataset.train))
+        if self.traffic is None:
+            raise InputError("data.partition: `route` needs traffic.source")
+        camera = self.camera.on(live_trace) if live_trace else self.camera
+        if dataset:
+            return AlongRoute(camera, self.vehicles, seed, dataset, self._decoded)
+        return Recordings(camera, self.vehicles, seed, self.shape)
+
+    @property
+    def data_notes(self) -> list[str]:
+        """Sentences on how the dataset was read and divided."""
+        if self.dataset is None:
+            return []
+        return [*self.dataset.notes, *(f"Skipped {cause}: {n:,}." for cause, n in self.dataset.skipped.items())]
 
     def _decoded(self, imgsz: int) -> StoredFrames:
         assert self.dataset is not None

@@ -70,7 +70,7 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
     needed = {picture.ego_pose_token for picture in pictures}
     poses = Table(folder, "ego_pose", _Pose, lambda pose: pose.token in needed)
     sensors, instances = Table(folder, "calibrated_sensor", _Sensor), Table(folder, "instance", _Instance)
-    cuboids = defaultdict(list)
+    cuboids: dict[str, list[tuple[float, ...]]] = defaultdict(list)
     for one in records(labels, _Cuboid):
         kind = collector.class_id(categories[instances[one.instance_token].category_token].name)
         cuboids[one.sample_token].append((kind, *one.translation, *one.size, *one.rotation))

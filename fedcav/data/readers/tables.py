@@ -49,7 +49,7 @@ class Table(dict[str, R]):
 
 
 def table_files(tree: Tree, annotations: str) -> list[Path]:
-    """The tables of the versions that have these annotations. `mini` is part of the others, and `test` has no labels."""
+    """The tables of the versions that have these annotations. `mini` is part of the others; `test` has none."""
     folders = {file.parent for file in tree.files(rf"{annotations}\.json") if not file.parent.name.endswith("test")}
     folders = {folder for folder in folders if not folder.name.endswith("mini")} or folders
     return [file for file in tree.files(r".*\.json") if file.parent in folders] if folders else []

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field, ValidationInfo, field_serializer, field_validator
 
-from fedcav.data.partition import AnyPartition
+from fedcav.data.partition import AnyPartition, Route
 from fedcav.data.settings import ClassSettings, EvaluationImages, ServerImages, TrainImages
 from fedcav.errors import suggest
 from fedcav.settings import Settings, locate, section
@@ -26,9 +26,14 @@ class DataSettings(Settings):
     server: ServerImages | None = None
     """Labelled images that the server holds, and no client does. Default: none."""
     partition: AnyPartition = Field("iid", validate_default=True)
-    """How a dataset is split among the vehicles: `iid`, or such as `{shares: [0.5, 0.25, 0.25]}`."""
+    """How a dataset is split among the vehicles: `iid`, `route`, or such as `{shares: [2, 1]}` or `{by: light}`."""
     camera: CameraSettings = section()
     """The camera."""
+
+    @property
+    def follows_traffic(self) -> bool:
+        """Whether vehicles gather their images as they drive."""
+        return self.source == "camera" or isinstance(self.partition, Route)
 
     @field_validator("source", mode="plain", json_schema_input_type=str)
     @classmethod
