@@ -1,5 +1,7 @@
 """One word for each thing that datasets, zones and users call by several."""
 
+from unicodedata import normalize
+
 SEQUENCE = "sequence"
 """The attribute that names an image's drive or clip."""
 UNKNOWN = "unknown"
@@ -13,7 +15,7 @@ _CLASSES = {"person": "pedestrian", "motor": "motorcycle", "bike": "bicycle"}
 
 
 def _plain(word: str) -> str:
-    return " ".join(word.lower().split())
+    return " ".join(normalize("NFKC", word).lower().split())
 
 
 def attribute_name(word: str) -> str:

@@ -27,7 +27,7 @@ def read_yolo(source: Path) -> Dataset:
     classes = _class_names(content, file)
     if "kpt_shape" in content:
         raise InputError(f"{file}: 'kpt_shape' marks a pose dataset, whose keypoints would be misread as polygons")
-    val_key = next((key for key in content if key.startswith("val")), None)
+    val_key = next((key for key in ("val", "valid", "validation") if key in content), None)
     listed = {key: _paths(content, key, file) for key in ("train", val_key) if key}
     labels = {path: _label_file(path) for paths in listed.values() for path in paths}
     present = {label for label in labels.values() if label.exists()}
@@ -56,7 +56,7 @@ def dataset_yamls(folder: Path) -> list[Path]:
         found = sorted(
             path for path in folder.iterdir() if path.suffix.lower() in YAML_SUFFIXES and path.name[0] != "."
         )
-    return [path for path in found if path.is_file() and re.search(r"(?i)\bnames\b", read_text(path))]
+    return [path for path in found if path.is_file() and re.search(r"(?i)\bnames\b|\A\s*\Z", read_text(path))]
 
 
 def _yaml_in(folder: Path) -> Path:
@@ -75,7 +75,9 @@ def _class_names(content: dict[str, Any], file: Path) -> list[str]:
         names = [by_id[str(index)] for index in range(len(by_id))]
     if not isinstance(names, list) or not names:
         raise InputError(f"{file}: 'names' should list the classes")
-    classes = [str(name) for name in names]
+    classes = ["" if name is None else str(name).strip() for name in names]
+    if "" in classes:
+        raise InputError(f"{file}: 'names' gives class {classes.index('')} no name")
     if str(content.get("nc", len(classes))) != str(len(classes)):
         raise InputError(f"{file}: 'nc' is {content['nc']} but 'names' lists {len(classes)} classes")
     if repeated := [name for name in classes if classes.count(name) > 1]:

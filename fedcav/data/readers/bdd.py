@@ -1,6 +1,7 @@
 """BDD100K's detection labels: the lists of 2018 and of 2020, and a file per image."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from fedcav.data.frames import IGNORED
 from fedcav.data.pictures import size_px
 from fedcav.data.readers.collector import NO_IMAGE, Collector
 from fedcav.data.readers.jsonfile import Record, read_json, records
-from fedcav.data.readers.tree import Tree, one_per_split
+from fedcav.data.readers.tree import Tree
 from fedcav.data.vocabulary import SEQUENCE, attribute_name, attribute_value, class_name
 from fedcav.errors import InputError
 
@@ -38,8 +39,8 @@ class _Box(Record):
 
 
 class _Flags(Record):
-    crowd: bool | None = None
-    ignored: bool | None = None
+    crowd: bool | float | None = None
+    ignored: bool | float | None = None
 
 
 class _Label(Record):
@@ -67,15 +68,14 @@ def label_files(tree: Tree) -> list[Path]:
 def read(tree: Tree, files: list[Path]) -> Dataset:
     collector = Collector(LAYOUT, _CLASSES)
     images = [path for path in tree.images if "100k" in path.parts] or tree.images
-    sizes = {size_px(path) for path in images[:: len(images) // _SIZES_CHECKED + 1]}
-    if resized := sizes - {_SIZE_PX}:
+    if resized := _some_sizes_px(images) - {_SIZE_PX}:
         collector.notes.append(
             "Some images are {}×{} px. The labels are read as BDD100K's, for 1280×720.".format(*min(resized))
         )
     farthest_px = 0.0
-    for split, file, image in _images(files):
+    for split, file, image in _images(tree, files):
         labels = image.frames[0].objects if image.frames else image.labels
-        if (path := tree.image(image.name, split, "100k")) is None:
+        if (path := tree.image(image.name, file, "100k")) is None:
             collector.skipped[NO_IMAGE] += 1
         elif labels is not None:
             rows = [(_kind(one, collector), box.x1, box.y1, box.x2, box.y2) for one in labels if (box := one.box2d)]
@@ -83,7 +83,8 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
             collector.add(split, path, rows, _SIZE_PX, _attributes(image, path), file)
             farthest_px = max([farthest_px, *(row[3] for row in rows)]) if resized else 0
     widest_px = max((width for width, _ in resized), default=_SIZE_PX[0])
-    if widest_px != _SIZE_PX[0] and (widest_px > _SIZE_PX[0]) == (farthest_px > min(widest_px, _SIZE_PX[0]) + 1):
+    shrunk_too = 0 < farthest_px <= widest_px + 1 < _SIZE_PX[0]
+    if shrunk_too or (widest_px > _SIZE_PX[0] and farthest_px > _SIZE_PX[0] + 1):
         raise InputError(
             f"{files[0]}: the images are {widest_px} px wide and the boxes reach {farthest_px:.0f} px, so the labels "
             "seem rescaled. They should be BDD100K's own, for 1280×720."
@@ -91,11 +92,19 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
     return collector.dataset(files[0], images)
 
 
-def _images(files: list[Path]) -> Iterator[tuple[str, Path, _Image]]:
+def _some_sizes_px(images: list[Path]) -> set[tuple[int, int]]:
+    sizes_px = set()
+    for path in images[:: len(images) // _SIZES_CHECKED + 1]:
+        with suppress(InputError):  # a damaged image is reported if a run comes to decode it
+            sizes_px.add(size_px(path))
+    return sizes_px
+
+
+def _images(tree: Tree, files: list[Path]) -> Iterator[tuple[str, Path, _Image]]:
     if files[0].stem.count("-") == 1 and files[0].parent.name.lower() in ("train", "val"):
         yield from ((file.parent.name.lower(), file, read_json(file, _Image)) for file in files)
     else:
-        for split, file in one_per_split(files).items():
+        for split, file in tree.one_per_split(files).items():
             yield from ((split, file, image) for image in records(file, _Image))
 
 

@@ -9,7 +9,7 @@ from fedcav.data.frames import IGNORED
 from fedcav.data.pictures import size_px
 from fedcav.data.readers.collector import NO_IMAGE, Collector
 from fedcav.data.readers.jsonfile import Record, read_json
-from fedcav.data.readers.tree import Tree, one_per_split
+from fedcav.data.readers.tree import Tree
 from fedcav.errors import InputError
 
 LAYOUT = "COCO"
@@ -33,8 +33,8 @@ class _Annotation(Record):
     image_id: int | str
     category_id: int | str
     bbox: tuple[float, float, float, float]
-    iscrowd: bool | None = None
-    ignore: bool | None = None
+    iscrowd: bool | float | None = None
+    ignore: bool | float | None = None
 
 
 class _File(Record):
@@ -53,7 +53,7 @@ def label_files(tree: Tree) -> list[Path]:
 
 def read(tree: Tree, files: list[Path]) -> Dataset:
     collector = Collector(LAYOUT)
-    for split, file in sorted(one_per_split(files).items()):
+    for split, file in tree.one_per_split(files).items():
         content = read_json(file, _File)
         images = _by_id(content.images, file, "images")
         categories = _by_id(content.categories, file, "categories")
@@ -68,7 +68,7 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
             kind = IGNORED if one.iscrowd or one.ignore else kinds[str(one.category_id)]
             rows[str(one.image_id)].append((kind, left, top, left + width, top + height))
         for key, image in images.items():
-            if (path := tree.image(image.file_name, split)) is None:
+            if (path := tree.image(image.file_name, file)) is None:
                 collector.skipped[NO_IMAGE] += 1
             else:
                 size = (image.width, image.height) if image.width and image.height else size_px(path)

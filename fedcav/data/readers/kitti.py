@@ -34,7 +34,7 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
     for path in pictures:
         if images.setdefault(path.stem, path) != path:
             raise InputError(f"{tree.root}: the labels of '{path.stem}' could be for {images[path.stem]} or for {path}")
-    lists, drives = SplitLists(files, set(labels)), _drives(files)
+    lists, drives = SplitLists(tree, files, set(labels)), _drives(files)
     collector = Collector(LAYOUT, _CLASSES)
     collector.skipped[UNKNOWN_LINES] = lists.unknown
     for stem, file in labels.items():
@@ -46,6 +46,8 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
             size = size_px(images[stem])
             attributes = {SEQUENCE: drives[stem]} if stem in drives else {}
             collector.add(split, images[stem], _rows(file, size, collector), size, attributes, file)
+    if empty := sum(not file.stat().st_size for file in labels.values()):
+        collector.notes.append(f"Empty label files, whose images are taken to show no object: {empty:,}.")
     return collector.dataset(folder, pictures)
 
 

@@ -7,7 +7,7 @@ from fedcav.data.dataset import Dataset
 from fedcav.data.readers.collector import NO_IMAGE, Collector
 from fedcav.data.readers.jsonfile import Record, records
 from fedcav.data.readers.tables import Log, Named, Row, Table, attributes_of, camera_images, key_pictures, table_files
-from fedcav.data.readers.tree import Tree, one_per_split
+from fedcav.data.readers.tree import Tree
 from fedcav.data.vocabulary import SEQUENCE
 
 LAYOUT = "nuImages"
@@ -29,7 +29,7 @@ def label_files(tree: Tree) -> list[Path]:
 
 def read(tree: Tree, files: list[Path]) -> Dataset:
     collector, on_disk = Collector(LAYOUT), set(tree.images)
-    for split, file in sorted(one_per_split([file for file in files if file.stem == "object_ann"]).items()):
+    for split, file in tree.one_per_split([file for file in files if file.stem.lower() == "object_ann"]).items():
         folder = file.parent
         categories = Table(folder, "category", Named)
         for category in categories.values():
@@ -40,10 +40,12 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
         for one in records(file, _Object):
             rows[one.sample_data_token].append((collector.class_id(categories[one.category_token].name), *one.bbox))
         for picture in key_pictures(folder):
+            boxes = rows.pop(picture.token, [])
             if (path := folder.parent / picture.filename) not in on_disk:
                 collector.skipped[NO_IMAGE] += 1
                 continue
             log = logs[samples[picture.sample_token].log_token]
             attributes = attributes_of(picture, log) | {SEQUENCE: (log.logfile or log.token).lower()}
-            collector.add(split, path, rows[picture.token], (picture.width, picture.height), attributes, file)
+            collector.add(split, path, boxes, (picture.width, picture.height), attributes, file)
+        collector.skipped["boxes of no key frame"] += sum(map(len, rows.values()))
     return collector.dataset(files[0].parent, camera_images(tree.images))

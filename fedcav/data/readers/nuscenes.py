@@ -56,14 +56,14 @@ def label_files(tree: Tree) -> list[Path]:
 
 
 def read(tree: Tree, files: list[Path]) -> Dataset:
-    labels, *others = (file for file in files if file.stem == "sample_annotation")
+    labels, *others = (file for file in files if file.stem.lower() == "sample_annotation")
     if others:
         raise InputError(f"{tree.root}: holds both {labels.parent} and {others[0].parent}. Give the path of one.")
     folder, on_disk = labels.parent, set(tree.images)
     categories = Table(folder, "category", Named)
     collector = Collector(LAYOUT, (category.name for category in categories.values()))
     scenes, samples, logs = Table(folder, "scene", _Scene), Table(folder, "sample", _Sample), Table(folder, "log", Log)
-    lists = SplitLists(files, {scene.name for scene in scenes.values()})
+    lists = SplitLists(tree, files, {scene.name for scene in scenes.values()})
     labelled = list(key_pictures(folder))
     pictures = [picture for picture in labelled if folder.parent / picture.filename in on_disk]
     collector.skipped.update({NO_IMAGE: len(labelled) - len(pictures), UNKNOWN_LINES: lists.unknown})
@@ -73,7 +73,7 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
     cuboids: dict[str, list[tuple[float, ...]]] = defaultdict(list)
     for one in records(labels, _Cuboid):
         kind = collector.class_id(categories[instances[one.instance_token].category_token].name)
-        cuboids[one.sample_token].append((kind, *one.translation, *one.size, *one.rotation))
+        cuboids[samples[one.sample_token].token].append((kind, *one.translation, *one.size, *one.rotation))
 
     for picture in pictures:
         scene = scenes[samples[picture.sample_token].scene_token]

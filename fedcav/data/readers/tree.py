@@ -15,7 +15,7 @@ _MAX_DEPTH = 8
 _PASSED_OVER = {"__MACOSX", "sweeps"}  # nuScenes' sweeps are millions of files without labels
 
 
-def split_named(name: str) -> str | None:
+def _split_named(name: str) -> str | None:
     """`train`, `val` or `test`, if the name of a file or folder says which."""
     found = re.findall(r"(?<![a-z])(?:mini)?(train|val|test)", name.lower())
     return found[-1] if found else None
@@ -43,9 +43,20 @@ class Tree:
         names = self._names.items()
         return [place / name for place, some in names for name in some if name.lower().endswith(IMAGE_SUFFIXES)]
 
-    def image(self, name: str, split: str | None, preferred_folder: str = "") -> Path | None:
-        """The image that a label of this split calls `name`. Its suffix may differ, or be left out."""
-        typed = PureWindowsPath(name)
+    def one_per_split(self, files: list[Path]) -> dict[str, Path]:
+        """The `train` and the `val` file. One that names no split is for training, and `test` counts only alone."""
+        by_split: dict[str, Path] = {}
+        for file in files:
+            split = self._split_of_file(file) or "train"
+            if by_split.setdefault(split, file) != file:
+                raise InputError(f"{by_split[split]} and {file} are both for '{split}'. Give a path that has only one.")
+        if list(by_split) == ["test"]:
+            return {"val": files[0]}
+        return {split: by_split[split] for split in ("train", "val") if split in by_split}
+
+    def image(self, name: str, labels: Path, preferred_folder: str = "") -> Path | None:
+        """The image that the file `labels` calls `name`. Its suffix may differ, or be left out."""
+        typed, split = PureWindowsPath(name), self._split_of_file(labels)
         stem = typed.stem if typed.suffix.lower() in IMAGE_SUFFIXES else typed.name
         found = self._by_stem.get(stem, [])
         if split in self._splits_with_folders:
@@ -62,6 +73,9 @@ class Tree:
             raise InputError(f"{self.root}: the labels of '{name}' could be for {found[0]} or for {found[1]}")
         return found[0] if found else None
 
+    def _split_of_file(self, file: Path) -> str | None:
+        return _split_named(file.name) or self._split_of.get(file.parent)
+
     @cached_property
     def _by_stem(self) -> dict[str, list[Path]]:
         by_stem = defaultdict(list)
@@ -71,7 +85,7 @@ class Tree:
 
     @cached_property
     def _split_of(self) -> dict[Path, str | None]:
-        return {place: split_named(str(place.relative_to(self.root))) for place in self._names}
+        return {place: _split_named(str(place.relative_to(self.root))) for place in self._names}
 
     @cached_property
     def _splits_with_folders(self) -> set[str]:
@@ -90,30 +104,18 @@ class Tree:
             self._list(place / name, (*above, real))
 
 
-def one_per_split(files: list[Path]) -> dict[str, Path]:
-    """Files by the split that their name, or else their folder's, gives. One that names none is for training."""
-    by_split: dict[str, Path] = {}
-    for file in files:
-        split = split_named(file.name) or split_named(file.parent.name) or "train"
-        if by_split.setdefault(split, file) != file:
-            raise InputError(f"{by_split[split]} and {file} are both for the {split} split. Give a path that has one.")
-    if len(files) == 1 and "test" in by_split:
-        return {"val": files[0]}
-    return {split: file for split, file in by_split.items() if split != "test"}
-
-
 class SplitLists:
     """`train.txt` and `val.txt`, which list a split's images or scenes, one a line. Either may stand alone."""
 
     PATTERN = r"(train|val)\.txt"
 
-    def __init__(self, files: list[Path], known: set[str]) -> None:
+    def __init__(self, tree: Tree, files: list[Path], known: set[str]) -> None:
         lists = [file for file in files if re.fullmatch(self.PATTERN, file.name, re.IGNORECASE)]
         self._listed: dict[str, set[str]] = {}
         by_key = {_key(name): name for name in known}
         self.unknown = 0
         """How many lines name nothing that is there."""
-        for split, file in one_per_split(lists).items():
+        for split, file in tree.one_per_split(lists).items():
             keys = {_key(entry) for line in read_text(file).split("\n") if (entry := line.partition("#")[0].strip())}
             self._listed[split] = {by_key[key] for key in keys if key in by_key}
             self.unknown += len(keys - by_key.keys())

@@ -23,4 +23,4 @@ def data(
     from fedcav.data.contents import describe_dataset
 
     contents = describe_dataset(path)
-    print(json.dumps(asdict(contents), indent=2) if form is Format.JSON else contents)
+    typer.echo(json.dumps(asdict(contents), indent=2) if form is Format.JSON else contents)
