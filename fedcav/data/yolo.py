@@ -56,7 +56,7 @@ def dataset_yamls(folder: Path) -> list[Path]:
         found = sorted(
             path for path in folder.iterdir() if path.suffix.lower() in YAML_SUFFIXES and path.name[0] != "."
         )
-    return [path for path in found if path.is_file() and re.search(r"(?i)\bnames\b|\A\s*\Z", read_text(path))]
+    return [path for path in found if path.is_file() and re.search(r"(?i)\bnames\W*:|\A\s*\Z", read_text(path))]
 
 
 def _yaml_in(folder: Path) -> Path:
