@@ -3,15 +3,17 @@
 from functools import cached_property
 from pathlib import Path
 
+from fedcav.data.classes import with_classes
 from fedcav.data.dataset import Dataset
 from fedcav.data.frames import StoredFrames, frame_shape
-from fedcav.data.yolo import read_yolo
+from fedcav.data.readers import read_dataset
+from fedcav.data.subsets import choose_images
 from fedcav.errors import InputError
 from fedcav.seeds import stream
 from fedcav_sim.camera.conditions import Climate
 from fedcav_sim.camera.recorder import Camera
 from fedcav_sim.camera.settings import CLASSES
-from fedcav_sim.engine.holdings import Holdings, Recordings, Shards
+from fedcav_sim.engine.holdings import AlongRoute, Holdings, Recordings, Shards
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, lay_fleet
 from fedcav_sim.traffic.source import Traffic, load_traffic
@@ -48,7 +50,12 @@ class Imagery:
 
     @cached_property
     def dataset(self) -> Dataset | None:
-        return None if self.scenario.uses_camera else read_yolo(Path(self.scenario.data.source))
+        """With the classes and the images that the scenario chose."""
+        if self.scenario.uses_camera:
+            return None
+        data = self.scenario.data
+        whole = with_classes(read_dataset(Path(data.source)), data.classes)
+        return choose_images(whole, data.train, data.test, data.server)
 
     def shape(self, long_side_px: int) -> tuple[int, int]:
         stride_px = self.scenario.model.stride_px
@@ -68,12 +75,22 @@ class Imagery:
         if self.dataset:
             return self.dataset.decode("val", self.shape(self.scenario.train.imgsz))
         assert self.fleet is not None
-        frames = self.camera.stored_frames(self.camera.test_rows(self.fleet.test_trips))
+        frames = self.camera.stored_frames(self.camera.test_rows(self.fleet.test_trips, self.scenario.data.test.where))
         if not frames.box_counts(len(CLASSES)).any():
             raise InputError(
                 "data.source: no evaluation frame shows a road user 8 px tall. Add traffic, or raise train.imgsz."
             )
         return frames
+
+    @cached_property
+    def server_frames(self) -> StoredFrames | None:
+        """The labelled images that the server holds."""
+        if (server := self.scenario.data.server) is None:
+            return None
+        if self.dataset:
+            return self.dataset.decode("server", self.shape(self.scenario.train.imgsz))
+        assert self.fleet is not None and server.frames is not None
+        return self.camera.stored_frames(self.camera.server_rows(self.fleet, server.frames), server.where)
 
     @property
     def train_frames(self) -> StoredFrames | None:
@@ -85,10 +102,23 @@ class Imagery:
 
     def holdings(self, live_trace: Trace | None) -> Holdings:
         """Each vehicle's images at the start of a run."""
-        if (dataset := self.dataset) is None:
-            return Recordings(self.camera.on(live_trace) if live_trace else self.camera, self.vehicles, self.shape)
-        shards = self.scenario.data.partition.split(dataset, self.vehicles, stream(self.scenario.seed, "data"))
-        return Shards(shards, self._decoded)
+        data, seed, dataset = self.scenario.data, self.scenario.seed, self.dataset
+        if dataset and not data.follows_traffic:
+            shards = data.partition.split(dataset, self.vehicles, stream(seed, "data"))
+            return Shards(shards, self._decoded, len(dataset.train))
+        if self.traffic is None:
+            raise InputError("data.partition: `route` needs traffic.source")
+        camera = self.camera.on(live_trace) if live_trace else self.camera
+        if dataset:
+            return AlongRoute(camera, self.vehicles, seed, dataset, self._decoded)
+        return Recordings(camera, self.vehicles, seed, self.shape)
+
+    @property
+    def data_notes(self) -> list[str]:
+        """Sentences on how the dataset was read and divided."""
+        if self.dataset is None:
+            return []
+        return [*self.dataset.notes, *(f"Skipped {cause}: {n:,}." for cause, n in self.dataset.skipped.items())]
 
     def _decoded(self, imgsz: int) -> StoredFrames:
         assert self.dataset is not None
