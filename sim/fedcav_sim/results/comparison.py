@@ -1,0 +1,126 @@
+"""Runs side by side: the statistics of a sweep, and the files that hold them."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fedcav.errors import InputError, read_text, reading
+from fedcav_sim.results import estimates
+from fedcav_sim.results.digest import setting_label
+from fedcav_sim.results.estimates import Row, groups
+from fedcav_sim.results.findings import Comparison
+from fedcav_sim.results.folder import load_results, write_table, write_text
+from fedcav_sim.results.measures import costs_to_reach, measure, progress
+from fedcav_sim.results.statistics import estimate
+from fedcav_sim.results.sweep_page import write_sweep_page
+
+__all__ = ["MANIFEST", "Cell", "Comparison", "compare", "load_cells"]
+
+MANIFEST = "comparison.json"
+_SHARE_OF_BEST = 0.9
+
+
+@dataclass(frozen=True)
+class Cell:
+    keys: dict[str, Any]
+    """The swept dotted keys, and `variant` for a named variant. `seed` is the replicate."""
+    folder: Path
+    error: str | None = None
+    """Why it has no results."""
+
+
+def compare(folder: Path, cells: list[Cell], target_map50: float | None = None) -> Comparison:
+    """Write the cells' statistics, tables and report into `folder`, replacing earlier ones.
+
+    Args:
+        target_map50: Default: 90 % of the highest mean final mAP50 of any setting.
+
+    Raises:
+        InputError: For a cell whose folder is damaged, or two cells with the same keys.
+    """
+    if not cells:
+        raise InputError(f"{folder}: there is no run to compare")
+    if target_map50 is not None and not 0 < target_map50 <= 1:
+        raise InputError(f"the target mAP50 should be above 0 and at most 1, not {target_map50}")
+    runs = _swept_values(cells)
+    keys = [key for key in runs[0] if key != "seed"]
+    evaluations = {}
+    for run, cell in zip(runs, cells, strict=True):
+        place = Path(os.path.relpath(cell.folder.resolve(), folder.resolve())).as_posix()
+        run |= {"folder": place, "status": "done" if cell.error is None else "failed", "error": cell.error}
+        if cell.error is None:
+            figures, evaluations[place] = _read(cell.folder)
+            run |= {name: value for name, value in figures.items() if name not in run}
+    outcomes = dict.fromkeys(name for run in runs for name in run if name.startswith("outcomes."))
+    target = target_map50 or _default_target(runs, keys)
+    for run in runs:
+        if run["status"] == "done":
+            run |= {name: run.get(name, 0) for name in outcomes}
+            run |= costs_to_reach(evaluations[run["folder"]], target) if target else {}
+    rule = "as asked" if target_map50 else f"{_SHARE_OF_BEST:.0%} of the best mean final mAP50"
+    tables = estimates.means(runs, keys), estimates.paired(runs, keys), estimates.curves(runs, keys, evaluations)
+    comparison = Comparison(folder, keys, target, rule, pd.DataFrame(runs), *tables)
+    with reading(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    listed = [
+        {"keys": cell.keys, "folder": run["folder"], "error": cell.error} for cell, run in zip(cells, runs, strict=True)
+    ]
+    manifest = json.dumps({"target_map50": target_map50, "cells": listed}, indent=1, default=str)
+    write_text(folder / MANIFEST, manifest + "\n")
+    _write(comparison)
+    return comparison
+
+
+def load_cells(folder: Path) -> tuple[list[Cell], float | None]:
+    """The cells and the target that `compare` was last given for this folder."""
+    path = folder / MANIFEST
+    with reading(path, json.JSONDecodeError):
+        stored = json.loads(read_text(path))
+    try:
+        cells = [Cell(dict(cell["keys"]), folder / cell["folder"], cell["error"]) for cell in stored["cells"]]
+        return cells, stored["target_map50"] and float(stored["target_map50"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: is not a list of cells as a sweep writes it ({error!r})") from None
+
+
+def _swept_values(cells: list[Cell]) -> list[Row]:
+    """Every key for every cell. A key's values stay numbers if all are, and otherwise become text."""
+    rows: list[Row] = [{} for _ in cells]
+    for key in dict.fromkeys(key for cell in cells for key in cell.keys):
+        numeric = all(type(cell.keys.get(key)) in (int, float) for cell in cells)
+        for row, cell in zip(rows, cells, strict=True):
+            value = cell.keys.get(key, "(not set)")
+            as_is = numeric or isinstance(value, str)
+            row[key] = value if as_is else str(value) if isinstance(value, Path) else json.dumps(value, default=str)
+    for setting, same in groups(rows, list(rows[0])):
+        if len(same) > 1:
+            folders = ", ".join(str(cell.folder) for cell, row in zip(cells, rows, strict=True) if row == setting)
+            raise InputError(f"{folders}: have the same keys ({setting_label(setting)}), so they are not replicates")
+    return rows
+
+
+def _read(folder: Path) -> tuple[Row, pd.DataFrame]:
+    results = load_results(folder)
+    scalars = {name: value for name, value in results.summary.items() if not isinstance(value, dict | list)}
+    counts = {f"outcomes.{outcome}": count for outcome, count in results.summary["outcomes"].items()}
+    return scalars | measure(results) | counts, progress(results)
+
+
+def _default_target(runs: list[Row], keys: list[str]) -> float | None:
+    scored = [run for run in runs if run.get("map50") is not None]
+    best = max((estimate([run["map50"] for run in members]).mean for _, members in groups(scored, keys)), default=0)
+    return float(f"{_SHARE_OF_BEST * best:.3g}") or None
+
+
+def _write(comparison: Comparison) -> None:
+    folder = comparison.folder
+    for name in ("runs", "means", "paired", "curves"):
+        write_table(folder / f"{name}.csv", getattr(comparison, name))
+    for name, table in {"means": comparison.means_table(), "paired": comparison.paired_table()}.items():
+        write_text(folder / f"{name}.md", table.markdown())
+        write_text(folder / f"{name}.tex", table.latex())
+    write_sweep_page(comparison)

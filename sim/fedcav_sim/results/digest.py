@@ -1,0 +1,76 @@
+"""The tidy statistics as tables to read: a row per setting and a column per metric."""
+
+from collections.abc import Sequence
+from math import floor, isnan, log10
+from typing import Any
+
+import pandas as pd
+
+from fedcav_sim.results.estimates import Row, groups
+from fedcav_sim.results.measures import MEASURES, scale_of, titled
+from fedcav_sim.results.typeset import Table
+
+_SPREAD = "± is half the 95 % Student-t interval; one seed gives none."
+
+
+def label(value: Any) -> str:
+    """A swept value as it would be typed."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def setting_label(setting: Row) -> str:
+    return ", ".join(f"{key}={label(value)}" for key, value in setting.items())
+
+
+def means_table(means: pd.DataFrame, runs: Sequence[Row], keys: Sequence[str], metrics: Sequence[str]) -> Table:
+    columns = [_Column(means, metric) for metric in metrics if (means["metric"] == metric).any()]
+    found = {tuple(one.values()): rows for one, rows in groups(means.to_dict("records"), keys)}
+    lines = []
+    for setting, members in groups(runs, keys):
+        done = sum(run["status"] == "done" for run in members)
+        seeds = f"{done}" if done == len(members) else f"{done} ({len(members) - done} failed)"
+        cells = [column.cell(found[tuple(setting.values())], done) for column in columns]
+        lines.append([*map(label, setting.values()), seeds, *cells])
+    note = f"Means over seeds. {_SPREAD}"
+    if means["missed"][means["metric"].isin(metrics)].any():
+        note += " ≥ counts a run that never reached the target at its whole cost."
+    return Table([*keys, "Seeds", *(column.title for column in columns)], lines, len(keys), note)
+
+
+def paired_table(paired: pd.DataFrame, keys: Sequence[str], metrics: Sequence[str]) -> Table:
+    columns = [_Column(paired, metric, signed=True) for metric in metrics if (paired["metric"] == metric).any()]
+    lines = []
+    for key in keys:
+        others = [other for other in keys if other != key]
+        for pair, rows in groups(paired[paired["key"] == key].to_dict("records"), ["baseline", "value", *others]):
+            pairs, held = max(row["n"] for row in rows), setting_label({other: pair[other] for other in others})
+            names = [key, f"{label(pair['value'])} − {label(pair['baseline'])}", *[held] * bool(others)]
+            lines.append([*names, str(pairs), *(column.cell(rows, pairs) for column in columns)])
+    header = ["Key", "Difference", *["Held fixed"] * (len(keys) > 1)]
+    note = f"Means of differences within a seed, not corrected for their number. {_SPREAD}"
+    return Table([*header, "Pairs", *(column.title for column in columns)], lines, len(header), note)
+
+
+class _Column:
+    """One unit and one number of decimals for all of a metric's cells."""
+
+    def __init__(self, table: pd.DataFrame, metric: str, signed: bool = False) -> None:
+        measure, own = MEASURES[metric], table[table["metric"] == metric]
+        largest = own.filter(["mean", "at_least"]).abs().fillna(0).to_numpy().max()
+        self._metric, self._sign = metric, "+" if signed else ""
+        self._divisor, unit = scale_of(measure.unit, largest)
+        self._decimals = measure.decimals or max(0, 2 - floor(log10(largest / self._divisor or 100)))
+        self.title = titled(measure.title, "points" if signed and unit == "%" else unit)
+
+    def cell(self, rows: list[Row], seeds: int) -> str:
+        row = next(row for row in rows if row["metric"] == self._metric)
+        if row["missed"]:
+            reached = f"{row['n'] - row['missed']}/{row['n']} reached"
+            return f"≥ {self._figure(row['at_least'])} ({reached})" if "at_least" in row else f"({reached})"
+        if not row["n"]:
+            return "–"
+        spread = "" if isnan(row["high"]) else f" ± {self._figure(row['high'] - row['mean'])}"
+        return self._figure(row["mean"], self._sign) + spread + (f" (n = {row['n']})" if row["n"] < seeds else "")
+
+    def _figure(self, value: float, sign: str = "") -> str:
+        return f"{value / self._divisor:{sign}z,.{self._decimals}f}".replace("-", "−")

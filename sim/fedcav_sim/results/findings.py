@@ -1,0 +1,59 @@
+"""What a comparison of runs found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from fedcav_sim.results import digest
+from fedcav_sim.results.measures import MEASURES
+from fedcav_sim.results.typeset import Table
+
+_TRAINED = ("map50", "updates", "lost_share", "moved_bytes", "fairness", "time_to_target_s")
+_UNTRAINED = ("model_versions", "updates", "lost_share", "moved_bytes", "energy_j", "fairness")
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Each table is the CSV file of its name. Printing it gives the main table."""
+
+    folder: Path
+    keys: list[str]
+    """The swept keys, without `seed`."""
+    target_map50: float | None
+    target_rule: str
+    runs: pd.DataFrame = field(repr=False)
+    means: pd.DataFrame = field(repr=False)
+    paired: pd.DataFrame = field(repr=False)
+    curves: pd.DataFrame = field(repr=False)
+
+    @property
+    def is_trained(self) -> bool:
+        return bool((self.means["metric"] == "map50").any())
+
+    @property
+    def is_synthetic(self) -> bool:
+        """Whether any mAP is that of the camera's frames."""
+        return self.is_trained and bool(self.runs["synthetic_data"].eq(True).any())
+
+    @property
+    def main_metrics(self) -> Sequence[str]:
+        return _TRAINED if self.is_trained else _UNTRAINED
+
+    def means_table(self, metrics: Sequence[str] = tuple(MEASURES)) -> Table:
+        return self._noted(digest.means_table(self.means, self.runs.to_dict("records"), self.keys, metrics))
+
+    def paired_table(self, metrics: Sequence[str] = tuple(MEASURES)) -> Table:
+        return self._noted(digest.paired_table(self.paired, self.keys, metrics))
+
+    def __str__(self) -> str:
+        return self.means_table(self.main_metrics).text()
+
+    def _noted(self, table: Table) -> Table:
+        notes = [table.note]
+        if self.is_trained and self.target_map50:
+            notes.append(f"The target is mAP50 {self.target_map50:g}, {self.target_rule}.")
+        if self.is_synthetic:
+            notes.append("mAP is on synthetic frames.")
+        return replace(table, note=" ".join(notes))
