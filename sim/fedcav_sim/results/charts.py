@@ -1,71 +1,211 @@
-"""The report's charts. The colours are Okabe and Ito's, which colour-blind readers can tell apart."""
+"""The kinds of chart, as Vega-Lite specifications. The page and the figures for papers draw the same ones.
 
-from collections.abc import Iterator
+Every row has fixed field names, so that nothing a user wrote is ever read as a field or an expression.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from fedcav_sim.results.folder import Results
+from fedcav_sim.results.palette import INK, RULE
 
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, GREY = (
-    "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#8C8C8C",
-)  # fmt: skip
+Spec = dict[str, Any]
+Rows = Sequence[Mapping[str, Any]]
+Colours = Mapping[str, str]
+
 STYLE = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "fedcav",
+    "pdf.fonttype": 42,
     "text.parse_math": False,  # a class named $x$ stays text
 }
+"""Matplotlib's settings for the coverage map."""
+TIME = "Simulated time (s)"
+_HEIGHT_PX, _BAR_STEP_PX = 190, 24
+_DASHES = ([1, 0], [5, 3], [1.5, 2], [7, 2, 1.5, 2])
+_SHAPES = ("circle", "square", "diamond", "cross")
+_MOST_POINTS_MARKED = 25
 
 
-def run_charts(results: Results) -> Iterator[tuple[str, Figure]]:
-    """Each chart that the run has data for, with its title."""
-    attempts, scores = results.attempts, results.results.dropna(subset="map50")
-    kept = attempts["outcome"] == "aggregated"
-    if len(scores):
-        axes = _axes("Simulated time (s)", "mAP, synthetic frames" if results.summary["synthetic_data"] else "mAP")
-        axes.plot(scores["sim_time_s"], scores["map50"], "o-", color=BLUE, markersize=3, label="mAP50")
-        axes.plot(scores["sim_time_s"], scores["map50_95"], "s--", color=ORANGE, markersize=3, label="mAP50-95")
-        axes.set(xlim=(0, None), ylim=(0, None))
-        axes.legend(loc="upper left")
-        yield "Accuracy of the global model", _figure(axes)
-    if len(attempts):
-        axes = _axes("Simulated time at dispatch (s)", "Attempts")
-        starts_s = [attempts["start_s"][kept], attempts["start_s"][~kept]]
-        _stacked(axes, starts_s, np.linspace(0, max(results.summary["sim_time_s"], 1e-6), 21))
-        yield "When attempts were lost", _figure(axes)
-        axes = _axes("From dispatch to arrival or loss (s)", "Attempts")
-        lasted_s = attempts["end_s"] - attempts["start_s"]
-        _stacked(axes, [lasted_s[kept], lasted_s[~kept]], np.linspace(0, lasted_s.max() * 1.001 + 1e-6, 21))
-        yield "How long attempts took", _figure(axes)
-    if (staleness := attempts["staleness"][kept].to_numpy(int)).any():
-        axes = _axes("Staleness (versions)", "Updates")
-        edges = np.arange(0, staleness.max() + 2 + (width := 1 + staleness.max() // 40), width) - 0.5
-        axes.stairs(np.histogram(staleness, edges)[0], edges, fill=True, color=BLUE)
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        yield "Staleness of the aggregated updates", _figure(axes)
+class Chart(NamedTuple):
+    name: str
+    """Of its files."""
+    title: str
+    spec: Spec
+    note: str = ""
 
 
-def _axes(x_label: str, y_label: str) -> Axes:
-    axes = Figure(figsize=(4.2, 2.8)).add_axes((0.16, 0.17, 0.8, 0.73))
-    axes.set(xlabel=x_label, ylabel=y_label)
-    return axes
+def theme(font: str) -> Spec:
+    text = {"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal", "labelColor": INK, "titleColor": INK}
+    return {
+        "font": font,
+        "background": "white",
+        "view": {"stroke": None},
+        "axis": text | {"gridColor": RULE, "domainColor": "#9AA3AD", "tickColor": "#9AA3AD", "titlePadding": 7},
+        "axisBand": {"ticks": False, "domain": False, "labelPadding": 6, "labelLimit": 130},
+        "legend": text | {"orient": "top", "offset": 8, "labelLimit": 260, "columnPadding": 12, "symbolOpacity": 1},
+    }
 
 
-def _figure(axes: Axes) -> Figure:
-    assert isinstance(axes.figure, Figure)
-    return axes.figure
+def lines(rows: Rows, x_title: str, y_title: str, colours: Colours, whole: bool = False) -> Spec:
+    """Rows of `series`, `x` and `y`, with a band where they have `low` and `high`."""
+    place = {"x": _number("x", x_title, grid=False), "y": _number("y", y_title, whole)}
+    marked = len(rows) <= _MOST_POINTS_MARKED * len(colours)
+    dashes, shapes = ({}, _shape(colours)) if marked else ({"strokeDash": _look(colours, _DASHES)}, {})
+    point = {"type": "point", "filled": True, "size": 30, "opacity": int(marked)}
+    layers = [
+        {"mark": {"type": "line", "strokeWidth": 2}, "encoding": place | dashes},
+        {"mark": point, "encoding": place | shapes | _tips(rows, x=x_title, y=y_title)},
+    ]
+    if any(np.isfinite(row.get("low", np.nan)) for row in rows):
+        band = {"x": place["x"], "y": _number("low", y_title, whole), "y2": {"field": "high"}}
+        layers.insert(0, {"mark": {"type": "area", "opacity": 0.15}, "encoding": band})
+    spec = _spec(rows, colours, layers)
+    if not marked and len(colours) > 1:
+        spec["encoding"]["color"]["legend"] |= {"symbolType": "stroke", "symbolSize": 400, "symbolStrokeWidth": 2}
+    return spec
 
 
-def _stacked(axes: Axes, values: list[np.ndarray], edges: np.ndarray) -> None:
-    kept, lost = (np.histogram(part, edges)[0] for part in values)
-    axes.stairs(kept, edges, fill=True, color=BLUE, label="aggregated")
-    axes.stairs(kept + lost, edges, baseline=kept, fill=True, color=ORANGE, label="lost")
-    axes.set_ylim(0, (kept + lost).max() * 1.05)
-    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 0.99), ncols=2, borderaxespad=0)
+def bars(rows: Rows, x_title: str, colours: Colours, stacked: bool = True, whole: bool = False) -> Spec:
+    """Rows of `series`, `label` and `x`: a horizontal bar for each label, in their order."""
+    rows = [{**row, "order": list(colours).index(row["series"])} for row in rows]
+    labels = list(dict.fromkeys(row["label"] for row in rows))
+    encoding = {"x": _number("x", x_title, whole), "y": _category("label", labels)}
+    encoding |= {"order": {"field": "order"}} if stacked else {"yOffset": {"field": "order"}}
+    layer = {"mark": "bar", "encoding": encoding | _tips(rows, label="of", x=x_title)}
+    return _spec(rows, colours, [layer], len(labels) * (_BAR_STEP_PX + 6 * (not stacked)))
+
+
+def columns(
+    edges: np.ndarray, heights: Mapping[str, np.ndarray], titles: tuple[str, str], colours: Colours, whole: str = "y"
+) -> Spec:
+    """Each series' heights between the edges, stacked. `whole` names the axes that count."""
+    rows, base = [], np.zeros(len(edges) - 1)
+    for series, own in heights.items():
+        rows += [
+            {"series": series, "x": x, "until": until, "base": low, "top": round(low + y, 6), "y": y}
+            for x, until, low, y in zip(edges[:-1], edges[1:], base, own, strict=True)
+            if y > 1e-6
+        ]
+        base = base + own
+    encoding = {
+        "x": _number("x", titles[0], "x" in whole, grid=False)
+        | {"scale": {"domain": edges[[0, -1]].tolist(), "nice": False}},
+        "x2": {"field": "until"},
+        "y": _number("base", titles[1], "y" in whole),
+        "y2": {"field": "top"},
+    }
+    mark = {"type": "rect", "x2Offset": -1 if len(edges) <= 45 else 0.5}  # a gap, or with many no seam
+    tips = _tips(rows, x=f"{titles[0]}, from", until="to", y=titles[1])
+    return _spec(rows, colours, [{"mark": mark, "encoding": encoding | tips}])
+
+
+def against(rows: Rows, x_title: str, y_title: str, colours: Colours) -> Spec:
+    """Rows of `series`, `x`, `y`, `low`, `high` and `at_least`. Numbers along x are joined by a line."""
+    values = list(dict.fromkeys(row["x"] for row in rows))
+    layers, y = [], _number("y", y_title) | {"scale": {"zero": False, "padding": 8}}
+    if any(isinstance(value, str) for value in values):
+        axis = {"labelAngle": -30 if sum(map(len, values)) > 40 else 0, "labelLimit": 150}
+        place = {"x": _category("x", values) | {"title": x_title, "axis": axis}, "xOffset": _by_series(colours)}
+    else:
+        is_wide = min(values) > 0 and max(values) >= 10 * min(values)
+        scale = {"type": "log" if is_wide else "linear", "zero": False, "nice": False, "padding": 14}
+        axis = {"values": sorted(values), "grid": False, "format": ",~g", "labelOverlap": "greedy"}
+        place = {"x": _number("x", x_title) | {"scale": scale, "axis": axis}}
+        line = {"type": "line", "strokeWidth": 1.5, "invalid": "break-paths-filter-domains"}
+        layers.append({"mark": line, "encoding": place | {"y": y}})
+    tips = _tips(rows, x=x_title, y=y_title)
+    layers += [
+        {"mark": _RULE, "encoding": place | {"y": y | {"field": "low"}, "y2": {"field": "high"}}},
+        {"mark": _DOT, "encoding": place | {"y": y} | _shape(colours) | tips},
+    ]
+    if any(np.isfinite(row["at_least"]) for row in rows):
+        mark = {"type": "point", "shape": "triangle-up", "size": 70}
+        tips = _tips(rows, x=x_title, at_least="at least")
+        layers.append({"mark": mark, "encoding": place | {"y": y | {"field": "at_least"}} | tips})
+    return _spec(rows, colours, layers)
+
+
+def differences(rows: Rows, x_title: str, colours: Colours) -> Spec:
+    """Rows of `series`, `label`, `x`, `low` and `high`, around a line at zero."""
+    labels = list(dict.fromkeys(row["label"] for row in rows))
+    place, x = {"y": _category("label", labels), "yOffset": _by_series(colours)}, _number("x", x_title)
+    zero = {"x": {"datum": 0}, "color": {"value": INK}}
+    layers = [
+        {"data": {"values": [{}]}, "mark": {"type": "rule", "strokeDash": [3, 3]}, "encoding": zero},
+        {"mark": _RULE, "encoding": place | {"x": x | {"field": "low"}, "x2": {"field": "high"}}},
+        {"mark": _DOT, "encoding": place | {"x": x} | _shape(colours) | _tips(rows, label="of", x=x_title)},
+    ]
+    return _spec(rows, colours, layers, len(labels) * (16 + 12 * len(colours)))
+
+
+def attempt_rates(colours: Colours) -> Spec:
+    """The page gives it an attempt's `phases` (`x`, `until`, `series`) and sampled `rates` (`x`, `y`)."""
+    x = _number("x", TIME, grid=False) | {"scale": {"zero": False, "nice": False}}
+    phases = {"x": x, "x2": {"field": "until"}, "color": _by_series(colours, colours.values(), legend=None)}
+    rates = {"x": x, "y": _number("y", "Rate (Mbit/s)") | {"axis": {"tickCount": 3}}, "detail": {"field": "run"}}
+    line = {"type": "line", "color": INK, "strokeWidth": 1.2, "point": {"color": INK, "size": 10}}
+    layers = [
+        {"data": {"name": "phases"}, "mark": {"type": "rect", "opacity": 0.55}, "encoding": phases},
+        {"data": {"name": "rates"}, "mark": line, "encoding": rates},
+    ]
+    return {"height": 90, "layer": layers}
+
+
+_RULE = {"type": "rule", "strokeWidth": 1.5}
+_DOT = {"type": "point", "filled": True, "size": 50, "opacity": 1}
+
+
+def _spec(rows: Rows, colours: Colours, layers: list[Any], height_px: int = _HEIGHT_PX) -> Spec:
+    longest = max(map(len, colours))
+    legend = {"title": None, "columns": 1 if longest > 20 else 2 if longest > 11 else 3} if len(colours) > 1 else None
+    return {
+        "data": {"values": [{name: _plain(value) for name, value in row.items()} for row in rows]},
+        "height": height_px,
+        "encoding": {"color": _by_series(colours, colours.values(), legend=legend)},
+        "layer": layers,
+    }
+
+
+def _plain(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if value != value else value
+
+
+def _number(field: str, title: str, whole: bool = False, grid: bool = True) -> Spec:
+    axis = {"tickCount": 5, "grid": grid, "labelFlush": False, "labelSeparation": 6}
+    counts = {"tickMinStep": 1, "format": ",~f", "labelExpr": "datum.value % 1 ? '' : datum.label"}
+    return {"field": field, "type": "quantitative", "title": title, "axis": axis | (counts if whole else {})}
+
+
+def _category(field: str, values: list[Any]) -> Spec:
+    return {"field": field, "type": "nominal", "title": None, "scale": {"domain": values, "paddingInner": 0.3}}
+
+
+def _by_series(colours: Colours, looks: Iterable[Any] = (), **options: Any) -> Spec:
+    scale = {"domain": list(colours)} | ({"range": list(looks)} if looks else {})
+    return {"field": "series", "type": "nominal", "scale": scale} | options
+
+
+def _shape(colours: Colours) -> Spec:
+    return {"shape": _look(colours, _SHAPES)}
+
+
+def _look(colours: Colours, looks: Sequence[Any]) -> Spec:
+    """So that series stay apart in grey. Its legend merges with the colours'."""
+    return _by_series(colours, looks, **({"title": None} if len(colours) > 1 else {"legend": None}))
+
+
+def _tips(rows: Rows, **titles: str) -> Spec:
+    first = rows[0] if rows else {}
+    titles = {"series": "series"} | titles | ({"low": "95 % from", "high": "95 % to"} if "low" in first else {})
+    return {
+        "tooltip": [
+            {"field": field, "title": title}
+            | ({} if isinstance(first.get(field, ""), str) else {"type": "quantitative", "format": ",.6~r"})
+            for field, title in titles.items()
+        ]
+    }

@@ -10,15 +10,16 @@ import pandas as pd
 
 from fedcav.errors import InputError, read_text, reading
 from fedcav_sim.results import estimates
-from fedcav_sim.results.digest import setting_label
+from fedcav_sim.results.digest import NOT_SET, as_text, setting_label
 from fedcav_sim.results.estimates import Row, groups
 from fedcav_sim.results.findings import Comparison
-from fedcav_sim.results.folder import load_results, write_table, write_text
+from fedcav_sim.results.files import load_run
+from fedcav_sim.results.folder import write_table, write_text
 from fedcav_sim.results.measures import costs_to_reach, measure, progress
 from fedcav_sim.results.statistics import estimate
 from fedcav_sim.results.sweep_page import write_sweep_page
 
-__all__ = ["MANIFEST", "Cell", "Comparison", "compare", "load_cells"]
+__all__ = ["MANIFEST", "Cell", "Comparison", "check_target", "compare", "load_cells"]
 
 MANIFEST = "comparison.json"
 _SHARE_OF_BEST = 0.9
@@ -44,8 +45,7 @@ def compare(folder: Path, cells: list[Cell], target_map50: float | None = None) 
     """
     if not cells:
         raise InputError(f"{folder}: there is no run to compare")
-    if target_map50 is not None and not 0 < target_map50 <= 1:
-        raise InputError(f"the target mAP50 should be above 0 and at most 1, not {target_map50}")
+    check_target(target_map50)
     runs = _swept_values(cells)
     keys = [key for key in runs[0] if key != "seed"]
     evaluations = {}
@@ -75,6 +75,11 @@ def compare(folder: Path, cells: list[Cell], target_map50: float | None = None) 
     return comparison
 
 
+def check_target(target_map50: float | None) -> None:
+    if target_map50 is not None and not 0 < target_map50 <= 1:
+        raise InputError(f"the target mAP50 should be above 0 and at most 1, not {target_map50}")
+
+
 def load_cells(folder: Path) -> tuple[list[Cell], float | None]:
     """The cells and the target that `compare` was last given for this folder."""
     path = folder / MANIFEST
@@ -93,9 +98,7 @@ def _swept_values(cells: list[Cell]) -> list[Row]:
     for key in dict.fromkeys(key for cell in cells for key in cell.keys):
         numeric = all(type(cell.keys.get(key)) in (int, float) for cell in cells)
         for row, cell in zip(rows, cells, strict=True):
-            value = cell.keys.get(key, "(not set)")
-            as_is = numeric or isinstance(value, str)
-            row[key] = value if as_is else str(value) if isinstance(value, Path) else json.dumps(value, default=str)
+            row[key] = cell.keys[key] if numeric else as_text(cell.keys.get(key, NOT_SET))
     for setting, same in groups(rows, list(rows[0])):
         if len(same) > 1:
             folders = ", ".join(str(cell.folder) for cell, row in zip(cells, rows, strict=True) if row == setting)
@@ -104,7 +107,7 @@ def _swept_values(cells: list[Cell]) -> list[Row]:
 
 
 def _read(folder: Path) -> tuple[Row, pd.DataFrame]:
-    results = load_results(folder)
+    results = load_run(folder)
     scalars = {name: value for name, value in results.summary.items() if not isinstance(value, dict | list)}
     counts = {f"outcomes.{outcome}": count for outcome, count in results.summary["outcomes"].items()}
     return scalars | measure(results) | counts, progress(results)

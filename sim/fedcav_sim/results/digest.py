@@ -1,7 +1,9 @@
 """The tidy statistics as tables to read: a row per setting and a column per metric."""
 
+import json
 from collections.abc import Sequence
 from math import floor, isnan, log10
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,12 +12,18 @@ from fedcav_sim.results.estimates import Row, groups
 from fedcav_sim.results.measures import MEASURES, scale_of, titled
 from fedcav_sim.results.typeset import Table
 
+NOT_SET = "(not set)"
 _SPREAD = "± is half the 95 % Student-t interval; one seed gives none."
 
 
 def label(value: Any) -> str:
     """A swept value as it would be typed."""
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def as_text(value: Any) -> str:
+    """Any setting's value."""
+    return label(value) if isinstance(value, str | Path | float) else json.dumps(value, default=str, ensure_ascii=False)
 
 
 def setting_label(setting: Row) -> str:

@@ -1,71 +1,71 @@
-"""The coverage map, and frames with their boxes."""
+"""The coverage map, and frames with their boxes. Matplotlib is slow to import, so only the map does."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 
-from fedcav.data.frames import Frame, Frames
-from fedcav_sim.radio.network import Network
-from fedcav_sim.results.charts import GREEN, ORANGE, PURPLE, RED, SKY, YELLOW
+from fedcav.data.frames import IGNORED, Frame, Frames
+from fedcav_sim.results.atlas import Atlas, survey
+from fedcav_sim.results.palette import GREEN, MAP, ORANGE, PURPLE, RED, SKY, YELLOW
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from fedcav_sim.radio.network import Network
+
+DETECTIONS = "figures/detections.jpeg"
+SHOWN_FROM_SCORE = 0.25
 _CLASS_COLOURS = (SKY, YELLOW, ORANGE, GREEN, PURPLE, RED, "#BBBBBB", "#FFFFFF")
-_SHOWN_FROM_SCORE = 0.25
 _TILE_WIDTH_PX = 576
-_MOST_POINTS = 12_000
 _SITE_MARKERS = {"cell": ("^", "cell site"), "rsu": ("o", "roadside unit")}
 
 
 def coverage_map(network: Network) -> Figure:
     """The upload rate of a lone vehicle wherever traffic drives, with no other vehicle loading the cells."""
-    terrain = network.terrain
-    points_m = terrain.visited_m[np.random.default_rng(0).permutation(len(terrain.visited_m))[:_MOST_POINTS]]
-    probe = network.for_fleet_of(len(points_m))
-    for time_s in (0.0, 1e-3):  # the second finds every association made
-        probe.update(time_s, np.empty((0, 2)), points_m, np.ones(len(points_m), bool))
-        for link in probe.links:
-            link.usable_from_s.fill(0)
-    mbps = probe.lone_rates_bps(np.arange(len(points_m)), upward=True) / 1e6
+    return coverage_figure(survey(network.terrain.trace, network.terrain.streets, network), 8)
 
-    low_m, high_m = points_m.min(axis=0), points_m.max(axis=0)
-    margin_m = 0.12 * (high_m - low_m).max() + 20
-    width_m, height_m = high_m - low_m + 2 * margin_m
-    figure = Figure(figsize=(8, float(np.clip(6.2 * height_m / width_m, 1.6, 7)) + 1.0))
-    figure.subplots_adjust(0.13, 0.55 / figure.get_figheight(), 0.91, 1 - 0.4 / figure.get_figheight())
-    axes = figure.add_subplot(aspect="equal", xlabel="x (m)", ylabel="y (m)")
-    axes.add_collection(
-        PolyCollection([b.points for b in terrain.streets.buildings], facecolors="#E4E4E4"), autolim=False
-    )
-    roads = [lane.shape for lane in terrain.streets.lanes if lane.leftmost and lane.use == "road"]
-    axes.add_collection(LineCollection(roads, colors="#B5B5B5", linewidths=0.6, zorder=1), autolim=False)
-    linked = mbps > 0
-    dots = axes.scatter(
-        points_m[linked, 0],
-        points_m[linked, 1],
-        c=mbps[linked],
-        s=5,
-        marker="s",
-        linewidths=0,
-        cmap="viridis",
-        zorder=1.8,
-        vmin=0,
-        vmax=max(mbps.max(), 1),
-    )
+
+def coverage_figure(atlas: Atlas, width_in: float) -> Figure:
+    from matplotlib.collections import LineCollection, PolyCollection
+    from matplotlib.figure import Figure
+
+    x_m, y_m, mbps = np.reshape(atlas.coverage, (-1, 3)).T
+    west, south, east, north = atlas.bounds_m
+    masts_m = np.reshape([site["at_m"] for site in atlas.sites if site["at_m"]], (-1, 2))
+    reach_m = 0.1 * max(east - west, north - south)  # a site just off the map is worth the room
+    for x, y in masts_m[
+        (masts_m > (west - reach_m, south - reach_m)).all(1) & (masts_m < (east + reach_m, north + reach_m)).all(1)
+    ]:
+        room_m = reach_m / 4
+        west, south, east, north = (
+            min(west, x - room_m),
+            min(south, y - room_m),
+            max(east, x + room_m),
+            max(north, y + room_m),
+        )
+    height_in = (width_in - 1.3) * float(np.clip((north - south) / (east - west), 0.3, 1.1)) + 0.8
+    figure, zoom = Figure(figsize=(width_in, height_in), layout="compressed"), (width_in / 8) ** 0.7
+    axes = figure.add_subplot(aspect="equal", xlabel="x (m)", ylabel="y (m)", xlim=(west, east), ylim=(south, north))
+    axes.add_collection(PolyCollection(atlas.buildings, facecolors=MAP["building"]), autolim=False)
+    axes.add_collection(LineCollection(atlas.roads, colors=MAP["road"], linewidths=0.6, zorder=1), autolim=False)
+    linked, size = mbps > 0, 7 * zoom**2
+    dots = axes.scatter(x_m[linked], y_m[linked], size, mbps[linked], linewidths=0, zorder=1.8)
+    dots.set_clim(0, mbps.max(initial=1))
     figure.colorbar(dots, label="Upload rate, alone (Mbit/s)", fraction=0.04, pad=0.02)
     if not linked.all():
-        axes.plot(*points_m[~linked].T, "s", color=RED, markersize=2.2, markeredgewidth=0, label="no link", zorder=1.5)
-    for link in network.links:
-        if link.name in _SITE_MARKERS:
-            marker, label = _SITE_MARKERS[link.name]
-            axes.plot(
-                *link.sites.positions_m.T, marker, color="white", markeredgecolor="black", markersize=7, label=label
-            )
-    axes.set(xlim=(low_m[0] - margin_m, high_m[0] + margin_m), ylim=(low_m[1] - margin_m, high_m[1] + margin_m))
+        axes.scatter(x_m[~linked], y_m[~linked], size, RED, linewidths=0, label="no link", zorder=1.5)
+    for link, (marker, label) in _SITE_MARKERS.items():
+        if places_m := [site["at_m"] for site in atlas.sites if site["link"] == link]:
+            style = {"markeredgecolor": "black", "markeredgewidth": zoom, "markersize": 7 * zoom}
+            axes.plot(*np.transpose(places_m), marker, color="white", label=label, **style)  # type: ignore[arg-type]
     axes.ticklabel_format(useOffset=False, style="plain")
     if axes.get_legend_handles_labels()[0]:
-        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2)
+        spacing = {"borderaxespad": 0.2, "borderpad": 0, "handletextpad": 0, "columnspacing": 0.6}
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, **spacing)
     return figure
 
 
@@ -84,10 +84,11 @@ def frame_sheet(
     """Two columns of frames with their true boxes; given `detections`, those on the right and the truth on the left."""
     tiles = []
     for index, frame in enumerate(frames):
-        true = [(box[1:5], int(box[0]), classes[int(box[0])] if box[5] else "") for box in frame.boxes]
+        objects = frame.boxes[frame.boxes[:, 0] != IGNORED]
+        true = [(box[1:5], int(box[0]), classes[int(box[0])] if box[5] else "") for box in objects]
         tiles.append(_boxed(frame.image, true))
         if detections is not None:
-            sure = detections[index][detections[index][:, 4] >= _SHOWN_FROM_SCORE][:20]
+            sure = detections[index][detections[index][:, 4] >= SHOWN_FROM_SCORE][:20]
             tiles.append(_boxed(frame.image, [(d[:4], int(d[5]), f"{classes[int(d[5])]} {d[4]:.2f}") for d in sure]))
     width, height = tiles[0].width + 6, tiles[0].height + 6
     sheet = Image.new("RGB", (2 * width - 6, -(-len(tiles) // 2) * height - 6), "white")

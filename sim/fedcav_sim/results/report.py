@@ -1,67 +1,105 @@
-"""report.html: one file that opens offline and runs no script."""
+"""A run's report.html."""
 
 from base64 import b64encode
-from io import BytesIO
-from pathlib import Path
+from itertools import chain
+from math import isnan
+from typing import Any
 
-import jinja2
-from matplotlib import rc_context
-from matplotlib.figure import Figure
-from PIL.Image import Image
+import numpy as np
+import pandas as pd
 
-from fedcav_sim.results import words
-from fedcav_sim.results.charts import STYLE, run_charts
-from fedcav_sim.results.folder import Results, write_text
+from fedcav.errors import read_text, reading
+from fedcav_sim.results import palette, words
+from fedcav_sim.results.charts import Chart, attempt_rates
+from fedcav_sim.results.folder import Results, write_table
+from fedcav_sim.results.packing import Arrays
+from fedcav_sim.results.page import write_page
+from fedcav_sim.results.pictures import DETECTIONS, SHOWN_FROM_SCORE
+from fedcav_sim.results.replay import FILE, pack_parts
+from fedcav_sim.results.run_charts import run_charts
+from fedcav_sim.results.run_view import RunView
 
-_MEANINGS = {
-    "aggregated": "went into a version of the global model",
-    "never_in_range": "had no link from dispatch to the end",
-    "left_coverage": "lost its link, and did not get it back in time",
-    "trip_ended": "parked, which turns the radio off",
-    "deadline": "was too slow, even counting no time without a link",
-    "too_stale": "arrived too many versions late",
-    "out_of_memory": "did not fit the device",
-    "battery": "used up the vehicle's energy budget",
-    "rejected": "held values that are not finite",
-    "run_ended": "was under way when the run ended",
-}
+_SCRIPTS = ("unpack.js", "words.js", "run.js", "canvas.js", "map.js", "timeline.js", "story.js", "player.js")
 
 
 def write_report(results: Results) -> None:
-    attempts = results.attempts
-    costs = attempts.assign(
-        bytes=attempts["down_bytes"] + attempts["up_bytes"], energy_j=attempts["radio_j"] + attempts["compute_j"]
-    )
-    by_outcome = costs.groupby("outcome")[["bytes", "energy_j"]].sum()
-    with rc_context(STYLE):  # type: ignore[arg-type]
-        charts = [(title, _inline(figure, "svg")) for title, figure in run_charts(results)]
-    pages = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    page = pages.get_template("report.html.jinja").render(
-        summary=results.summary,
-        words=words,
-        outcomes=[
-            (name, _MEANINGS[name], count, *by_outcome.loc[name]) for name, count in results.summary["outcomes"].items()
-        ],
-        attempts=len(attempts),
+    """Write report.html and participation.csv from what the run's folder holds."""
+    run, folder = RunView(results), results.folder
+    write_table(folder / "participation.csv", run.participation)
+    sections = run_charts(run)
+    colours = {state: palette.state_colour(state) for state in (*run.changes.states, *palette.STATES)}
+    data = {
+        "duration_s": run.summary["sim_time_s"],
+        "devices": results.vehicles["device"].tolist(),
+        "meanings": [(outcome, words.meaning(outcome)) for outcome in run.outcomes["outcome"]],
+        "colours": colours | palette.OUTCOMES | palette.MAP | {"ink": palette.INK, "coverage": palette.COVERAGE},
+        "attempts": b64encode(_attempts(run)).decode(),
+        "replay": _stored(results, FILE),
+    }
+    states = [run.changes.states[code] for code in np.unique(run.changes.state)]
+    write_page(
+        folder,
+        "run.html.jinja",
+        _SCRIPTS,
+        [*chain.from_iterable(sections.values()), Chart("rates", "", attempt_rates(colours))],
+        data,
+        summary=run.summary,
+        tiles=_tiles(run),
+        sections=sections,
+        colours=data["colours"],
+        states=states,
+        replay=run.replay,
+        attempts=len(run.attempts),
+        outcomes=run.outcomes.to_dict("records"),
         classes=results.final_classes.to_dict("records"),
-        charts=charts,
-        coverage=_stored(results.folder / "figures/coverage.png"),
-        detections=_stored(results.folder / "figures/detections.jpeg"),
-        scenario=(results.folder / "scenario.yaml").read_text("utf-8"),
+        detections=_stored(results, DETECTIONS),
+        shown_from_score=SHOWN_FROM_SCORE,
+        scenario=read_text(folder / "scenario.yaml"),
     )
-    write_text(results.folder / "report.html", page)
 
 
-def _inline(picture: Figure | Image, form: str) -> str:
-    content = BytesIO()
-    if isinstance(picture, Figure):
-        picture.savefig(content, format=form, dpi=140, metadata={"Date": None} if form == "svg" else None)
-    else:
-        picture.save(content, form, quality=90)
-    return f"data:image/{'svg+xml' if form == 'svg' else form};base64,{b64encode(content.getvalue()).decode()}"
+def _tiles(run: RunView) -> list[tuple[str, str, str]]:
+    """The first screen's figures: a name, the figure, and a line below it."""
+    summary, attempts, tiles = run.summary, run.attempts, []
+    lost, moved_bytes = attempts[~attempts["kept"]], summary["down_bytes"] + summary["up_bytes"]
+    if summary["map50"] is not None:
+        name = "mAP50, synthetic" if summary["synthetic_data"] else "mAP50"
+        tiles.append((name, f"{summary['map50']:.3f}", f"mAP50-95 {summary['map50_95']:.3f}"))
+    updates = words.counted(len(attempts) - len(lost), "update")
+    tiles.append(("Versions", f"{summary['model_versions']:,}", f"from {updates}"))
+    if len(attempts):
+        causes = run.outcomes["outcome"][~run.outcomes["kept"]]
+        commonest = f"most often {causes.iloc[0]}" if len(causes) else f"of {len(attempts):,}"
+        tiles.append(("Attempts lost", f"{len(lost) / len(attempts):.0%}", commonest))
+    wasted = words.quantity(lost["moved_bytes"].sum(), "B")
+    tiles.append(("Moved", words.quantity(moved_bytes, "B"), f"{wasted} in vain"))
+    if summary["map50"] is None:
+        tiles.append(("Metered", words.quantity(summary["metered_bytes"], "B"), "over cellular links"))
+    wasted = words.quantity(lost["energy_j"].sum(), "J")
+    tiles.append(("Energy on board", words.quantity(summary["energy_j"], "J"), f"{wasted} in vain"))
+    if not isnan(index := run.fairness["vehicle"]):
+        took_part = (run.results.vehicles["aggregated"] > 0).sum()
+        tiles.append(("Fairness (Jain)", f"{index:.3f}", f"{took_part:,} of {summary['vehicles']:,} contributed"))
+    return tiles
 
 
-def _stored(path: Path) -> str | None:
-    return f"data:image/{path.suffix[1:]};base64,{b64encode(path.read_bytes()).decode()}" if path.exists() else None
+def _attempts(run: RunView) -> bytes:
+    """Every column of attempts.csv: text as codes, and fractions as millionths, which compress far better."""
+    arrays: Arrays = {}
+    columns: list[dict[str, Any]] = []
+    for name, values in run.results.attempts.items():
+        if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
+            scale = 1e6 if pd.api.types.is_float_dtype(values) else 1
+            arrays[f"column.{len(columns)}"] = np.rint(values.to_numpy(float, na_value=np.nan) * scale)
+            columns.append({"name": name, "scale": scale})
+        else:
+            codes, labels = pd.factorize(values)
+            arrays[f"column.{len(columns)}"] = codes.astype(float)
+            columns.append({"name": name, "labels": list(map(str, labels))})
+    arrays["aggregations_s"] = np.unique(run.settled_s[run.attempts["kept"].to_numpy(bool)])
+    return pack_parts({} if run.replay else {"changes": run.changes}, arrays, columns=columns)
+
+
+def _stored(results: Results, name: str) -> str | None:
+    with reading(path := results.folder / name):
+        return b64encode(path.read_bytes()).decode() if path.exists() else None

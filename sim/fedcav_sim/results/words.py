@@ -2,6 +2,28 @@
 
 from typing import Any
 
+_MEANINGS = {
+    "aggregated": "went into a version of the global model",
+    "never_in_range": "had no link from dispatch to the end",
+    "left_coverage": "lost its link, and did not get it back in time",
+    "trip_ended": "was cut off when the vehicle parked, which turns its radio off",
+    "deadline": "was too slow for the deadline, even counting no time without a link",
+    "too_stale": "arrived too many versions late",
+    "out_of_memory": "did not fit the device's memory",
+    "battery": "used up the vehicle's energy budget",
+    "rejected": "held values that are not finite",
+    "run_ended": "was under way when the run ended",
+    "surplus": "was cut off, since its round had enough updates",
+    "no_quorum": "arrived in a round that had too few updates",
+    "absent": "was dropped by a scripted or random control",
+    "superseded": "was replaced by a newer one",
+}
+
+
+def meaning(outcome: str) -> str:
+    """What completes "The attempt ..."."""
+    return _MEANINGS.get(outcome, f"was lost: {outcome.replace('_', ' ')}")
+
 
 def clock(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)

@@ -1,0 +1,131 @@
+"""`fedcav-sim report`: pages, tables and figures from folders that exist."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from fedcav.errors import InputError, each_or_refuse
+from fedcav_sim.results import folder as run_folder
+from fedcav_sim.results import page, words
+from fedcav_sim.results.comparison import MANIFEST, Cell, Comparison, check_target, compare, load_cells
+from fedcav_sim.results.digest import as_text
+from fedcav_sim.results.figures import write_coverage, write_figures
+from fedcav_sim.results.files import load_run
+from fedcav_sim.results.gif import write_gif
+from fedcav_sim.results.report import write_report
+from fedcav_sim.results.run_charts import run_charts
+from fedcav_sim.results.run_view import RunView
+from fedcav_sim.results.settings_diff import differing_settings
+from fedcav_sim.results.sweep_charts import curve_charts, metric_charts
+
+
+@dataclass(frozen=True)
+class Report:
+    """Printing it gives what the command prints."""
+
+    page: Path
+    result: str
+    """A run's sentence, or a comparison's main table."""
+    figures: list[Path] = field(default_factory=list)
+    comparison: Comparison | None = None
+
+    def __str__(self) -> str:
+        figures = [f"Figures: {words.counted(len(self.figures), 'file')} in {path.parent}" for path in self.figures[:1]]
+        return "\n".join([self.result, "", *figures, f"Report: {self.page}"])
+
+
+def report(
+    *folders: str | Path,
+    out: str | Path | None = None,
+    figures: bool = False,
+    gif: bool = False,
+    gif_from_s: float | None = None,
+    gif_to_s: float | None = None,
+    target_map50: float | None = None,
+) -> Report:
+    """Rebuild the report of one run or one sweep in its folder, or compare several runs in a new one.
+
+    Args:
+        out: For several runs, a folder that is new or empty. Default: a fresh one under `runs/`.
+        figures: Also write every chart into `figures/`, as PDF and PNG.
+        gif: Also write a run's replay to `figures/replay.gif`. Either of its bounds implies this.
+        gif_from_s: Default: the start.
+        gif_to_s: Default: ten simulated minutes later.
+        target_map50: For the cost of reaching a target. Default: the sweep's own, or 90 % of the best mean.
+
+    Raises:
+        InputError: For a folder that is missing, unfinished or damaged, or an option that does not apply to it.
+    """
+    paths, gif = [Path(folder) for folder in folders], gif or gif_from_s is not None or gif_to_s is not None
+    if not paths:
+        raise InputError("name the folder of a run or a sweep, or those of several runs")
+    if len(paths) == 1 and out is not None:
+        raise InputError(f"{paths[0]}: is rebuilt in place; only a comparison of several runs takes a folder to write")
+    if len(paths) == 1 and not (paths[0] / MANIFEST).exists():
+        if target_map50 is not None:
+            raise InputError(f"{paths[0]}: a target mAP50 applies to a sweep or to several runs, not to one")
+        return _of_run(paths[0], figures, (gif_from_s or 0, gif_to_s) if gif else None)
+    if gif:
+        raise InputError("a GIF shows one run, so name that run's folder alone")
+    check_target(target_map50)
+    if len(paths) == 1:
+        cells, stored_map50 = load_cells(paths[0])
+        found = compare(paths[0], cells, target_map50 or stored_map50)
+    else:
+        cells = _as_cells(paths)
+        found = compare(run_folder.create(out, "comparison"), cells, target_map50)
+    written = write_figures(found.folder, chain(curve_charts(found), *metric_charts(found).values())) if figures else []
+    return Report(found.folder / page.FILE, str(found), written, found)
+
+
+def _of_run(folder: Path, figures: bool, gif_span_s: tuple[float, float | None] | None) -> Report:
+    results, written = load_run(folder), []
+    write_report(results)
+    if figures or gif_span_s:
+        run = RunView(results)
+        written += [write_gif(run, *gif_span_s)] if gif_span_s else []
+        written += write_figures(folder, chain.from_iterable(run_charts(run).values())) if figures else []
+        written += (
+            write_coverage(folder, run.replay.atlas) if figures and run.replay and run.replay.atlas.coverage else []
+        )
+    return Report(folder / page.FILE, words.headline(results.summary), written)
+
+
+def _as_cells(folders: Sequence[Path]) -> list[Cell]:
+    """Separate runs, keyed by the settings in which they differ."""
+    places = [folder.resolve() for folder in folders]
+    for folder, place in zip(folders, places, strict=True):
+        if (folder / MANIFEST).exists():
+            raise InputError(f"{folder}: is a sweep. Name it alone, or name the folders of its runs.")
+        if places.count(place) > 1:
+            raise InputError(f"{folder}: is named twice")
+    names = each_or_refuse(lambda folder=folder: load_run(folder).summary["name"] for folder in folders)  # type: ignore[misc]
+    keys = differing_settings(folders)
+    seeds = {"seed": keys.pop("seed")} if "seed" in keys else {}
+    keys = _with_variant(keys, names)
+    if len(set(_pattern(list(zip(*keys.values(), *seeds.values(), strict=True))))) < len(folders):
+        keys["run"] = list(map(str, folders))  # repeats of one seed are no replicates
+    return [Cell({key: own[index] for key, own in (keys | seeds).items()}, one) for index, one in enumerate(folders)]
+
+
+def _with_variant(keys: dict[str, list[Any]], names: list[str]) -> dict[str, list[Any]]:
+    """A key that never changes alone has no effect of its own to show, so those keys become one `variant`."""
+
+    def changes_alone(key: str) -> bool:
+        rest = [_pattern(own) for other, own in keys.items() if other != key]
+        return len(set(zip(_pattern(keys[key]), *rest, strict=True))) > max(1, len(set(zip(*rest, strict=True))))
+
+    tied = [key for key in keys if not changes_alone(key)]
+    if len(tied) < 2:
+        return keys
+    pattern = _pattern(list(zip(*(keys[key] for key in tied), strict=True)))
+    labels = names if _pattern(names) == pattern else [f"variant {number + 1}" for number in pattern]
+    return {"variant": labels} | {key: own for key, own in keys.items() if key not in tied}
+
+
+def _pattern(values: list[Any]) -> list[int]:
+    """Equal values get the same number, counting from 0."""
+    numbers: dict[str, int] = {}
+    return [numbers.setdefault(as_text(value), len(numbers)) for value in values]

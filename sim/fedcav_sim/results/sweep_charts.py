@@ -1,0 +1,101 @@
+"""The charts of a comparison."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from fedcav_sim.results.charts import TIME, Chart, against, differences, lines
+from fedcav_sim.results.digest import label, setting_label
+from fedcav_sim.results.estimates import Row, groups
+from fedcav_sim.results.findings import Comparison
+from fedcav_sim.results.measures import MEASURES, scale_of, titled
+from fedcav_sim.results.palette import SERIES, ramp
+
+
+def curve_charts(comparison: Comparison) -> list[Chart]:
+    """One key tells the curves apart, a key of names if there is one. The others each give a chart."""
+    metric, keys = "map50" if comparison.is_trained else "updates", comparison.keys
+    inner = sorted(keys, key=lambda key: not _is_numeric(comparison, key))[-1:]
+    points, charts = comparison.curves[comparison.curves["metric"] == metric].to_dict("records"), []
+    title = _title(comparison, metric) if comparison.is_trained else "Updates aggregated"
+    for held, own in groups(points, [key for key in keys if key not in inner]):
+        rows = [{"series": _series(row, inner), "x": row["sim_time_s"]} | _estimate(row, "y") for row in own]
+        spec = lines(rows, TIME, title, _colours(comparison, inner))
+        charts.append(Chart(f"curves-{len(charts) + 1}", setting_label(held) or f"{title} over time", spec))
+    return charts
+
+
+def metric_charts(comparison: Comparison) -> dict[str, list[Chart]]:
+    """For each metric: its means against each key, then its paired differences along each."""
+    charts = {metric: list(_of_metric(comparison, metric)) for metric in dict.fromkeys(comparison.means["metric"])}
+    return {metric: own for metric, own in charts.items() if own}
+
+
+def _of_metric(comparison: Comparison, metric: str) -> Iterator[Chart]:
+    means, paired = (table[table["metric"] == metric] for table in (comparison.means, comparison.paired))
+    name, title = MEASURES[metric].title, _title(comparison, metric)
+    keys = {key: [other for other in comparison.keys if other != key] for key in comparison.keys}
+    divisor, unit = scale_of(MEASURES[metric].unit, np.nan_to_num(means[["mean", "at_least"]].to_numpy()).max())
+    for key, others in keys.items():
+        rows = [
+            {"series": _series(row, others), "x": row[key], "at_least": row["at_least"] / divisor}
+            | _estimate(row, "y", divisor)
+            for row in means.to_dict("records")
+        ]
+        spec = against(rows, key, titled(title, unit), _colours(comparison, others))
+        note = "A hollow triangle is a lower bound: a seed never reached the target." * bool(means["missed"].any())
+        yield Chart(f"{metric}-by-{_slug(key)}", f"{name} against {key}", spec, note)
+    for key, others in keys.items():
+        pairs = paired[paired["key"] == key]
+        if not len(known := pairs.dropna(subset="mean")):
+            continue
+        divisor, unit = scale_of(MEASURES[metric].unit, known["mean"].abs().max())
+        rows = [
+            {"series": _series(row, others), "label": f"{label(row['value'])} − {label(row['baseline'])}"}
+            | _estimate(row, "x", divisor)
+            for row in known.to_dict("records")
+        ]
+        spec = differences(rows, titled(f"Δ {title}", unit.replace("%", "points")), _colours(comparison, others))
+        note = f"{len(pairs) - len(known)} of {len(pairs)} have no value; the table says why." * (
+            len(known) < len(pairs)
+        )
+        yield Chart(f"{metric}-paired-{_slug(key)}", f"Paired differences along {key}", spec, note)
+
+
+def _title(comparison: Comparison, metric: str) -> str:
+    return MEASURES[metric].title + ", synthetic frames" * (comparison.is_synthetic and metric.startswith("map"))
+
+
+def _estimate(row: Row, field: str, divisor: float = 1) -> Row:
+    return {field: row["mean"] / divisor, "low": row["low"] / divisor, "high": row["high"] / divisor}
+
+
+def _series(row: Row, keys: Sequence[str]) -> str:
+    """A name speaks for itself; a number needs its key."""
+    names = [
+        row[key]
+        if isinstance(row[key], str) and row[key] not in ("true", "false", "null")
+        else f"{key.rpartition('.')[2]}={label(row[key])}"
+        for key in keys
+    ]
+    return ", ".join(names) or "mean"
+
+
+def _colours(comparison: Comparison, keys: Sequence[str]) -> dict[str, str]:
+    """The same in every chart. Numbers get shades in their order, so that they are never taken for names."""
+    settings = [setting for setting, _ in groups(comparison.runs[list(keys)].to_dict("records") or [{}], keys)]
+    is_ordered = len(keys) == 1 and _is_numeric(comparison, keys[0])
+    if is_ordered:
+        settings.sort(key=lambda setting: setting[keys[0]])
+    colours = ramp(len(settings)) if is_ordered or len(settings) > len(SERIES) else SERIES
+    return dict(zip((_series(setting, keys) for setting in settings), colours, strict=False))
+
+
+def _is_numeric(comparison: Comparison, key: str) -> bool:
+    return pd.api.types.is_numeric_dtype(comparison.runs[key])
+
+
+def _slug(key: str) -> str:
+    return re.sub(r"\W+", "-", key)

@@ -1,0 +1,20 @@
+// Draws the Vega-Lite charts that the page's data defines.
+
+const DATA = JSON.parse(document.getElementById("data").textContent);
+const byId = (id) => document.getElementById(id);
+
+function embed(element, spec) {
+  const sized = { ...spec, width: "container", autosize: { type: "fit-x", contains: "padding", resize: true } };
+  // `ast` interprets expressions, since the page's policy forbids eval.
+  return vegaEmbed(element, sized, { config: DATA.theme, renderer: "svg", actions: false, ast: true, defaultStyle: false });
+}
+
+/** Each chart that is not hidden and not yet drawn, one at a time so that the page stays responsive. */
+async function drawCharts() {
+  for (const element of document.querySelectorAll("[data-chart]")) {
+    if (element.dataset.drawn || element.closest("[hidden]")) continue;
+    element.dataset.drawn = "true";
+    await embed(element, DATA.charts[element.dataset.chart]);
+    await new Promise((resume) => setTimeout(resume));
+  }
+}
