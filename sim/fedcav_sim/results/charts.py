@@ -28,6 +28,7 @@ _HEIGHT_PX, _BAR_STEP_PX = 190, 24
 _DASHES = ([1, 0], [5, 3], [1.5, 2], [7, 2, 1.5, 2])
 _SHAPES = ("circle", "square", "diamond", "cross")
 _MOST_POINTS_MARKED = 25
+_LEGEND_CHARACTERS = 44  # what fits across a phone or a column
 
 
 class Chart(NamedTuple):
@@ -50,9 +51,10 @@ def theme(font: str) -> Spec:
     }
 
 
-def lines(rows: Rows, x_title: str, y_title: str, colours: Colours, whole: bool = False) -> Spec:
-    """Rows of `series`, `x` and `y`, with a band where they have `low` and `high`."""
-    place = {"x": _number("x", x_title, grid=False), "y": _number("y", y_title, whole)}
+def lines(rows: Rows, x_title: str, y_title: str, colours: Colours, whole: bool = False, top: float = 0) -> Spec:
+    """Rows of `series`, `x` and `y`, with a band where they have `low` and `high`. A `top` fixes the y axis."""
+    y = _number("y", y_title, whole) | ({"scale": {"domain": [0, top], "nice": True}} if top else {})
+    place = {"x": _number("x", x_title, grid=False), "y": y}
     marked = len(rows) <= _MOST_POINTS_MARKED * len(colours)
     dashes, shapes = ({}, _shape(colours)) if marked else ({"strokeDash": _look(colours, _DASHES)}, {})
     point = {"type": "point", "filled": True, "size": 30, "opacity": int(marked)}
@@ -61,8 +63,8 @@ def lines(rows: Rows, x_title: str, y_title: str, colours: Colours, whole: bool 
         {"mark": point, "encoding": place | shapes | _tips(rows, x=x_title, y=y_title)},
     ]
     if any(np.isfinite(row.get("low", np.nan)) for row in rows):
-        band = {"x": place["x"], "y": _number("low", y_title, whole), "y2": {"field": "high"}}
-        layers.insert(0, {"mark": {"type": "area", "opacity": 0.15}, "encoding": band})
+        band = {"x": place["x"], "y": y | {"field": "low"}, "y2": {"field": "high"}}
+        layers.insert(0, {"mark": {"type": "area", "opacity": 0.15, "clip": True}, "encoding": band})
     spec = _spec(rows, colours, layers)
     if not marked and len(colours) > 1:
         spec["encoding"]["color"]["legend"] |= {"symbolType": "stroke", "symbolSize": 400, "symbolStrokeWidth": 2}
@@ -112,7 +114,7 @@ def against(rows: Rows, x_title: str, y_title: str, colours: Colours) -> Spec:
         place = {"x": _category("x", values) | {"title": x_title, "axis": axis}, "xOffset": _by_series(colours)}
     else:
         is_wide = min(values) > 0 and max(values) >= 10 * min(values)
-        scale = {"type": "log" if is_wide else "linear", "zero": False, "nice": False, "padding": 14}
+        scale = {"nice": False, "padding": 14} | ({"type": "log"} if is_wide else {"zero": False})
         axis = {"values": sorted(values), "grid": False, "format": ",~g", "labelOverlap": "greedy"}
         place = {"x": _number("x", x_title) | {"scale": scale, "axis": axis}}
         line = {"type": "line", "strokeWidth": 1.5, "invalid": "break-paths-filter-domains"}
@@ -160,8 +162,8 @@ _DOT = {"type": "point", "filled": True, "size": 50, "opacity": 1}
 
 
 def _spec(rows: Rows, colours: Colours, layers: list[Any], height_px: int = _HEIGHT_PX) -> Spec:
-    longest = max(map(len, colours))
-    legend = {"title": None, "columns": 1 if longest > 20 else 2 if longest > 11 else 3} if len(colours) > 1 else None
+    across = max(1, _LEGEND_CHARACTERS // (max(map(len, colours)) + 3))
+    legend = {"title": None, "columns": across} if len(colours) > 1 else None
     return {
         "data": {"values": [{name: _plain(value) for name, value in row.items()} for row in rows]},
         "height": height_px,

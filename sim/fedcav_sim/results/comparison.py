@@ -15,7 +15,7 @@ from fedcav_sim.results.estimates import Row, groups
 from fedcav_sim.results.findings import Comparison
 from fedcav_sim.results.files import load_run
 from fedcav_sim.results.folder import write_table, write_text
-from fedcav_sim.results.measures import costs_to_reach, measure, progress
+from fedcav_sim.results.measures import TO_TARGET, costs_to_reach, measure, progress
 from fedcav_sim.results.statistics import estimate
 from fedcav_sim.results.sweep_page import write_sweep_page
 
@@ -123,7 +123,14 @@ def _write(comparison: Comparison) -> None:
     folder = comparison.folder
     for name in ("runs", "means", "paired", "curves"):
         write_table(folder / f"{name}.csv", getattr(comparison, name))
-    for name, table in {"means": comparison.means_table(), "paired": comparison.paired_table()}.items():
+    tables = {
+        "main": comparison.means_table(comparison.main_metrics),
+        "means": comparison.means_table(),
+        "paired": comparison.paired_table(comparison.main_metrics),
+    }
+    if comparison.is_trained:
+        tables["target"] = comparison.means_table(list(TO_TARGET))
+    for name, table in tables.items():
         write_text(folder / f"{name}.md", table.markdown())
         write_text(folder / f"{name}.tex", table.latex())
     write_sweep_page(comparison)

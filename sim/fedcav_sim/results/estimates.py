@@ -79,6 +79,7 @@ def curves(runs: Sequence[Row], keys: Sequence[str], evaluations: dict[str, pd.D
 
 
 def _difference(pairs: list[tuple[Row, Row]], metric: str) -> Row:
+    pairs = [pair for pair in pairs if all(_has(run, metric) for run in pair)]
     found = estimate([_value(after, metric) - _value(before, metric) for before, after in pairs])
     missed = sum(_missed(before, metric) or _missed(after, metric) for before, after in pairs)
     if missed:
@@ -88,7 +89,11 @@ def _difference(pairs: list[tuple[Row, Row]], metric: str) -> Row:
 
 def _metrics(runs: Sequence[Row]) -> list[str]:
     """Those that any run has."""
-    return [name for name in MEASURES if any(_missed(run, name) or not np.isnan(_value(run, name)) for run in runs)]
+    return [name for name in MEASURES if any(_has(run, name) for run in runs)]
+
+
+def _has(run: Row, metric: str) -> bool:
+    return _missed(run, metric) or not np.isnan(_value(run, metric))
 
 
 def _value(run: Row, metric: str) -> float:

@@ -15,7 +15,7 @@ from fedcav_sim.results.palette import COVERAGE, INK, MAP, OUTCOMES, state_colou
 from fedcav_sim.results.run_view import RunView
 from fedcav_sim.results.words import clock
 
-_SIDE_PX, _PANEL_PX, _LEAST_HEIGHT_PX = 560, 190, 360
+_SIDE_PX, _PANEL_PX, _LEAST_HEIGHT_PX = 560, 210, 410
 _FINE = 2  # drawn this much larger and then reduced, which smooths the edges
 _MOST_FRAMES, _FRAME_MS = 180, 80
 _MARK_FRAMES = 15
@@ -128,7 +128,7 @@ class _Painter:
         left_px, settled = int(self._map_px[0]), self._run.settled_s <= time_s
         draw.rectangle((left_px, 0, *self._ground.size), "white")
         mark_px, text_px, figure_px = (left_px + across * _FINE for across in (22, 38, _PANEL_PX - 14))
-        tops_px = iter(range(68 * _FINE, 10_000, 23 * _FINE))
+        tops_px = iter(range(68 * _FINE, 10_000, 22 * _FINE))
 
         def entry(name: str, figure: object = "") -> tuple[int, int]:
             y_px = next(tops_px)
@@ -142,14 +142,18 @@ class _Painter:
             at_px = entry(name.replace("_", " "), count)
             if name != "parked":
                 draw.circle(at_px, 5 * _FINE, colour, INK, _FINE // 2)
-        entry("aggregated", f"{(settled & self._kept).sum():,}")
-        _cross(draw, entry("lost", f"{(settled & ~self._kept).sum():,}"), 5 * _FINE)
+        next(tops_px)
+        entry("updates aggregated", f"{(settled & self._kept).sum():,}")
+        _cross(draw, entry("attempts lost", f"{(settled & ~self._kept).sum():,}"), 5 * _FINE)
+        next(tops_px)
         for link, name in {"cell": "cell site", "rsu": "roadside unit"}.items():
             if any(site["link"] == link for site in self._replay.atlas.sites):
                 _site(draw, entry(name), link, "white")
+        if self._replay.atlas.outages:
+            _site(draw, entry("site down"), "rsu", state_colour("out_of_coverage"))
         if self._replay.atlas.coverage:
-            draw.circle(entry("faster uploads"), 6 * _FINE, COVERAGE[-1])
-            draw.circle(entry("no link"), 6 * _FINE, MAP["no_link"])
+            draw.circle(entry("fast link, at the start"), 6 * _FINE, COVERAGE[-1])
+            draw.circle(entry("no link, at the start"), 6 * _FINE, MAP["no_link"])
 
 
 def _holding(spans: Iterable[dict[str, Any]], time_s: float) -> list[dict[str, Any]]:

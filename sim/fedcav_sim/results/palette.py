@@ -16,8 +16,8 @@ STATES = {
     "parked": "#EEF0F2",
 }
 """By the lower-case name of an `Activity`."""
-SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED, INK, GREY)
-"""For the values of a swept key, on a page that shows no states or outcomes."""
+SERIES = ("#332288", "#CC6677", "#44AA99", "#999933", "#AA4499", "#88CCEE", "#882255", "#117733")
+"""For the values of a swept key: Tol's muted scheme, so that none is taken for a state or an outcome."""
 MAP = {"ground": "#FAFAF8", "building": "#E9E7E2", "road": "#D5D8DC", "no_link": "#F5C6A8", "link": "#9AA3AD"}
 COVERAGE = ("#E7E3F3", "#D3CCE9", "#BCB2DC", "#A296CB")
 """From slow to fast."""

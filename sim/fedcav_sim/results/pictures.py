@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 
 from fedcav.data.frames import IGNORED, Frame, Frames
 from fedcav_sim.results.atlas import Atlas, survey
-from fedcav_sim.results.palette import GREEN, MAP, ORANGE, PURPLE, RED, SKY, YELLOW
+from fedcav_sim.results.palette import COVERAGE, GREEN, MAP, ORANGE, PURPLE, RED, SKY, YELLOW
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,7 +21,7 @@ DETECTIONS = "figures/detections.jpeg"
 SHOWN_FROM_SCORE = 0.25
 _CLASS_COLOURS = (SKY, YELLOW, ORANGE, GREEN, PURPLE, RED, "#BBBBBB", "#FFFFFF")
 _TILE_WIDTH_PX = 576
-_SITE_MARKERS = {"cell": ("^", "cell site"), "rsu": ("o", "roadside unit")}
+_SITE_MARKERS = {"cell": ("^", "cell site"), "rsu": ("s", "roadside unit")}
 
 
 def coverage_map(network: Network) -> Figure:
@@ -31,6 +31,7 @@ def coverage_map(network: Network) -> Figure:
 
 def coverage_figure(atlas: Atlas, width_in: float) -> Figure:
     from matplotlib.collections import LineCollection, PolyCollection
+    from matplotlib.colors import LinearSegmentedColormap
     from matplotlib.figure import Figure
 
     x_m, y_m, mbps = np.reshape(atlas.coverage, (-1, 3)).T
@@ -54,6 +55,7 @@ def coverage_figure(atlas: Atlas, width_in: float) -> Figure:
     axes.add_collection(LineCollection(atlas.roads, colors=MAP["road"], linewidths=0.6, zorder=1), autolim=False)
     linked, size = mbps > 0, 7 * zoom**2
     dots = axes.scatter(x_m[linked], y_m[linked], size, mbps[linked], linewidths=0, zorder=1.8)
+    dots.set_cmap(LinearSegmentedColormap.from_list("coverage", [*COVERAGE[1::2], "#2A1A66"]))
     dots.set_clim(0, mbps.max(initial=1))
     figure.colorbar(dots, label="Upload rate, alone (Mbit/s)", fraction=0.04, pad=0.02)
     if not linked.all():

@@ -20,9 +20,11 @@ def curve_charts(comparison: Comparison) -> list[Chart]:
     inner = sorted(keys, key=lambda key: not _is_numeric(comparison, key))[-1:]
     points, charts = comparison.curves[comparison.curves["metric"] == metric].to_dict("records"), []
     title = _title(comparison, metric) if comparison.is_trained else "Updates aggregated"
+    highest = max((row["mean"] for row in points), default=0)
+    top = min(1.5 * highest, max((np.fmax(row["mean"], row["high"]) for row in points), default=0))  # alike in all
     for held, own in groups(points, [key for key in keys if key not in inner]):
         rows = [{"series": _series(row, inner), "x": row["sim_time_s"]} | _estimate(row, "y") for row in own]
-        spec = lines(rows, TIME, title, _colours(comparison, inner))
+        spec = lines(rows, TIME, title, _colours(comparison, inner), top=float(top))
         charts.append(Chart(f"curves-{len(charts) + 1}", setting_label(held) or f"{title} over time", spec))
     return charts
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from textwrap import wrap
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -33,7 +34,7 @@ class Table:
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         formats = [f"{'<' if index < self.labels else '>'}{width}" for index, width in enumerate(widths)]
         table = ["  ".join(map(format, line, formats)).rstrip() for line in lines]
-        return "\n".join([*table, *(["", self.note] if self.note else [])])
+        return "\n".join([*table, "", *wrap(self.note, 110)])
 
     def markdown(self) -> str:
         header, *rows = ([_markdown(cell) for cell in line] for line in (self.header, *self.rows))
