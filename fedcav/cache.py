@@ -1,10 +1,14 @@
 """Results that are slow to make, kept on disk under a hash of everything that they were made from."""
 
+import atexit
 import hashlib
 import json
 import os
+import platform
 import shutil
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -12,9 +16,12 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from fedcav import __version__
-from fedcav.errors import reading
+from fedcav.errors import InputError, reading
 
 _MANIFEST = "manifest.json"
+_LIMIT_GB = 50
+_FOREIGN_LEASE_S = 7 * 86_400  # of another machine, whose processes cannot be looked up
+_HOST = platform.node()
 
 
 def cache_folder() -> Path:
@@ -43,9 +50,11 @@ def cached(kind: str, inputs: object, build: Callable[[Path], None]) -> Path:
     Processes that want the same entry take turns, and an entry appears whole or not at all.
     """
     entry = cache_folder() / kind / fingerprint([__version__, inputs])[:32]
+    with suppress(OSError):  # a cache that is only read is never trimmed either
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        _lease(entry)
     if _is_whole(entry):
         return entry
-    entry.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(entry.with_suffix(".lock")):
         if _is_whole(entry):
             return entry
@@ -55,19 +64,61 @@ def cached(kind: str, inputs: object, build: Callable[[Path], None]) -> Path:
         draft.mkdir()
         try:
             build(draft)
-            (draft / _MANIFEST).write_text(json.dumps(_sizes(draft)))
+            (draft / _MANIFEST).write_text(json.dumps(_stamps(draft)))
             draft.rename(entry)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+    trim()
     return entry
 
 
-def _sizes(folder: Path) -> dict[str, int]:
-    return {path.name: path.stat().st_size for path in folder.iterdir() if path.name != _MANIFEST}
+def trim() -> None:
+    """Remove the entries used longest ago until the cache is within its limit. One that is in use stays."""
+    try:
+        excess_bytes = -1e9 * float(given := os.environ.get("FEDCAV_CACHE_GB") or _LIMIT_GB)
+    except ValueError:
+        raise InputError(f"FEDCAV_CACHE_GB should be a number, not '{given}'") from None
+    entries = []
+    for manifest in cache_folder().glob(f"*/{'[0-9a-f]' * 32}/{_MANIFEST}"):
+        with suppress(OSError):
+            entries.append(
+                (manifest.stat().st_mtime, sum(size for size, _ in _stamps(manifest.parent).values()), manifest.parent)
+            )
+            excess_bytes += entries[-1][1]
+    for _, size_bytes, entry in sorted(entries):
+        if excess_bytes <= 0:
+            break
+        with suppress(OSError), FileLock(entry.with_suffix(".lock"), timeout=0):
+            if not any(map(_is_held, list(entry.parent.glob(f"{entry.name}.*.lease")))):
+                shutil.rmtree(entry)
+                excess_bytes -= size_bytes
+
+
+def _lease(entry: Path) -> None:
+    """Mark the entry as in use for as long as this process lives."""
+    if not (lease := entry.with_name(f"{entry.name}.{_HOST}-{os.getpid()}.lease")).exists():
+        atexit.register(lease.unlink, missing_ok=True)
+    lease.touch()
+    os.utime(entry / _MANIFEST)
+
+
+def _is_held(lease: Path) -> bool:
+    import psutil
+
+    host, _, process = lease.stem.partition(".")[2].rpartition("-")
+    if psutil.pid_exists(int(process)) if host == _HOST else time.time() - lease.stat().st_mtime < _FOREIGN_LEASE_S:
+        return True
+    lease.unlink()
+    return False
+
+
+def _stamps(folder: Path) -> dict[str, list[int]]:
+    files = {path.name: path.stat() for path in folder.iterdir() if path.name != _MANIFEST}
+    return {name: [status.st_size, status.st_mtime_ns] for name, status in files.items()}
 
 
 def _is_whole(entry: Path) -> bool:
     try:
-        return json.loads((entry / _MANIFEST).read_text()) == _sizes(entry)
+        return json.loads((entry / _MANIFEST).read_text()) == _stamps(entry)
     except (OSError, ValueError):
         return False

@@ -17,6 +17,11 @@ class Component(Settings):
 
     name: str = ""
 
+    @property
+    def source_files(self) -> list[Path]:
+        """The user's code that it runs. A result is never reused once one of these has changed."""
+        return [Path(self.name.rpartition(":")[0])] if ".py:" in self.name else []
+
 
 C = TypeVar("C", bound=Component)
 

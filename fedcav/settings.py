@@ -60,6 +60,8 @@ def section() -> Any:
 
 def locate(path: Path, info: ValidationInfo) -> Path:
     """An existing `path` made absolute. The scenario loader says which folder each typed path is relative to."""
+    if str(path) == "???":
+        raise ValueError("is needed. Give the path on the command line, as key=PATH, or in a copy of the file.")
     folder = (info.context or {}).get("folder_of", lambda _: Path.cwd())(path)
     found = (folder / path.expanduser()).resolve()
     if not found.exists():

@@ -11,11 +11,11 @@ from PIL import Image, ImageDraw
 
 from fedcav.cache import cache_folder
 from fedcav.detectors.base import ModelCard
+from fedcav.training.orders import SERVER
 from fedcav.training.pool import Pool
 from fedcav_sim import load_scenario
 from fedcav_sim.engine.air import Air
 from fedcav_sim.engine.clock import TICKS_PER_S, ticks
-from fedcav.training.orders import SERVER
 from fedcav_sim.engine.world import Road
 from fedcav_sim.radio.network import Network
 from fedcav_sim.radio.settings import NetworkSettings

@@ -44,7 +44,8 @@ class Aha(Algorithm):
         assert trainer is not None and own is not None
         frames = [own[index] for index in server.rng.permutation(len(own))[: self.images].tolist()]
         reference, _ = _look(trainer, current, frames)
-        shares, ensemble = [], []
+        shares: list[float] = []
+        ensemble: list[Tensor] = []
 
         def weigh(update: Update) -> float:
             early, outputs = _look(trainer, update.weights, frames)

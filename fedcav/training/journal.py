@@ -30,7 +30,7 @@ class Journal:
                     if (path := folder / name).exists() and (not path.stat().st_size or checksum(path) != expected):
                         raise InputError(f"{path}: is damaged. Start the run afresh.")
         for draft in folder.glob(".*.draft"):
-            draft.unlink()
+            draft.unlink(missing_ok=True)
 
     def write(self, finished: list[tuple[int, Facts, list[Path]]]) -> None:
         """All of these tasks are recorded, or none."""

@@ -82,9 +82,7 @@ class Learner(Lineage):
         self._keep_up()
         return mixed
 
-    def ask(
-        self, function: Callable[..., Facts], argument: Callable[[], object], *models: Slot
-    ) -> Callable[[], Facts]:
+    def ask(self, function: Callable[..., Facts], argument: Callable[[], object], *models: Slot) -> Callable[[], Facts]:
         task = Task(list(models), lambda: (function, self._recipe, argument(), *(model.path for model in models)))
         self._schedule.add(task)
         return lambda: self._schedule.complete(task)
@@ -188,7 +186,7 @@ class Learner(Lineage):
         def paths() -> tuple[Path, Path | None]:
             assert current.task is not None
             self._schedule.complete(current.task)
-            return current.path, state and state.path
+            return current.path, state.path if state else None
 
         task = Task([current, *filter(None, [state]), *updates], on_done=lambda _: self._note_computed(number))
         if algorithm.needs_server_model:

@@ -51,9 +51,7 @@ class Lineage:
         """The weighted mean of these models, as a descendant of version `number`."""
         return Slot(number)
 
-    def ask(
-        self, function: Callable[..., Facts], argument: Callable[[], object], *models: Slot
-    ) -> Callable[[], Facts]:
+    def ask(self, function: Callable[..., Facts], argument: Callable[[], object], *models: Slot) -> Callable[[], Facts]:
         """Have a worker call `function(recipe, argument(), *the models' paths)`. Reading the answer waits for it."""
         raise _needs_training()
 

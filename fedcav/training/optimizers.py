@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -49,19 +50,16 @@ class Optimizer:
             values, gradient, velocity = self._parameters[span], self._gradient[span], self.state["velocity"][span]
             if not len(values):
                 continue
+            options: dict[str, Any] = {"fused": True, "lr": rate, "weight_decay": decay, "maximize": False}
             if self._name == "sgd":
-                options = {"momentum": self._momentum, "nesterov": self._momentum > 0, "dampening": 0.0}
-                velocities = [velocity if self._momentum else None]
-                sgd(
-                    [values], [gradient], velocities, fused=True, lr=rate, weight_decay=decay, maximize=False, **options
-                )  # type: ignore[arg-type]
+                options |= {"momentum": self._momentum, "nesterov": self._momentum > 0, "dampening": 0.0}
+                sgd([values], [gradient], [velocity if self._momentum else None], **options)
             elif self._name == "muon" and span is self._kernels:
                 self._muon(values, gradient, velocity, rate)
             else:
                 squares = self.state["squares"][span if self._name == "adamw" else slice(None)]
-                tensors = ([values], [gradient], [velocity], [squares], [], [self.state["counts"][group]])
-                options = {"beta1": self._momentum, "beta2": 0.999, "eps": 1e-8, "weight_decay": decay}
-                adamw(*tensors, fused=True, lr=rate, amsgrad=False, maximize=False, **options)  # type: ignore[arg-type]
+                options |= {"beta1": self._momentum, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+                adamw([values], [gradient], [velocity], [squares], [], [self.state["counts"][group]], **options)
 
     def _muon(self, kernels: Tensor, gradient: Tensor, velocity: Tensor, rate: Tensor) -> None:
         """Nesterov momentum, orthogonalised per kernel (outputs × rest) and scaled to the size of an AdamW step.

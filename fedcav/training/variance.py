@@ -35,6 +35,8 @@ def variance(changes: Iterable[np.ndarray], estimator: str, seed: int, last_step
     if estimator == "linear":
         seen = (average * last_step).sum() ** 2 / max(np.square(last_step).sum(), 1e-300)
     else:
-        halves = (np.bincount(rng.integers(2 * _COLUMNS, size=len(average)), average, 2 * _COLUMNS) for _ in range(_ROWS))
+        halves = (
+            np.bincount(rng.integers(2 * _COLUMNS, size=len(average)), average, 2 * _COLUMNS) for _ in range(_ROWS)
+        )
         seen = np.median([np.square(half[::2] - half[1::2]).sum() for half in halves]) / (1 + _COLUMNS**-0.5)
     return {"variance": float(np.mean(squares) - np.square(average).sum()), "estimate": float(np.mean(squares) - seen)}

@@ -15,18 +15,21 @@ if TYPE_CHECKING:
     from fedcav_sim.runner import run
     from fedcav_sim.scaffold import new
     from fedcav_sim.scenario.loader import load_scenario
+    from fedcav_sim.sweeper import Sweep, sweep
 
 __all__ = [
     "FedcavError",
     "InputError",
     "Preview",
     "Results",
+    "Sweep",
     "__version__",
     "check",
     "load_results",
     "load_scenario",
     "new",
     "run",
+    "sweep",
 ]
 
 _HOMES = {
@@ -36,6 +39,8 @@ _HOMES = {
     "run": "runner",
     "check": "preview",
     "Preview": "preview",
+    "sweep": "sweeper",
+    "Sweep": "sweeper",
     "new": "scaffold",
 }
 

@@ -8,9 +8,13 @@ import numpy as np
 from matplotlib import rc_context
 
 from fedcav.data.frames import Frame
+from fedcav.training.lineage import NeedsTrainingError
 from fedcav.training.pool import Pool
 from fedcav_sim.engine.engine import Engine
+from fedcav_sim.engine.protocols.fda import Fda
+from fedcav_sim.engine.protocols.sync import Sync
 from fedcav_sim.engine.records import Outcome
+from fedcav_sim.engine.selectors.simple import Random
 from fedcav_sim.progress import OnProgress, Status
 from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.results import folder as folders
@@ -20,9 +24,11 @@ from fedcav_sim.results.tables import notes
 from fedcav_sim.results.words import clock, counted, quantity
 from fedcav_sim.scenario.loader import ScenarioSource, Typed
 from fedcav_sim.scenario.overrides import Overrides
+from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.study import Study
 
 _SPREADS = "Times are medians, with the 10th to 90th percentile in brackets."
+_STAND_IN = "This timeline reads training results, so these figures are for random selection, in plain rounds for fda."
 _FRAMES_SHOWN = 12
 _RATE_SAMPLES = 200
 
@@ -91,9 +97,15 @@ def check(
         study.load(typed, frames=True)
         engine = study.engine()
     report(Status("simulating the timeline"))
-    contacts = _Contacts(engine)
+    contacts, stand_in = _Contacts(engine), False
     engine.watchers += [contacts] if engine.network else []
-    attempts = engine.run().attempts
+    try:
+        attempts = engine.run().attempts
+    except NeedsTrainingError:
+        study.scenario = settings = _without_reading_results(settings)
+        engine, stand_in = study.engine(), True
+        engine.watchers += [contacts := _Contacts(engine)] if engine.network else []
+        attempts = engine.run().attempts
     contacts.close(engine.time_s)
 
     world = engine.world
@@ -108,12 +120,12 @@ def check(
         ]
         findings["Attempts"] = f"{len(kept):,} of {len(attempts):,} finish ({len(kept) / len(attempts):.0%})"
         findings["Attempts"] += f"; lost: {', '.join(losses)}" if losses else ""
-        images = sum(attempt.images for attempt in kept) * settings.train.epochs
+        images = sum(attempt.images * attempt.epochs for attempt in kept)
         findings["Work"] = (
             f"{counted(images, 'image')} to train on, for {counted(engine.lineage.latest.number, 'version')}"
         )
     frames, findings["Data"] = _data(study)
-    if said := notes(study, engine):
+    if said := [_STAND_IN] * stand_in + notes(study, engine):
         findings["Note"] = " ".join(said)
 
     folder = folders.create(out, f"{typed.name}-check")
@@ -122,6 +134,15 @@ def check(
         with rc_context(STYLE):  # type: ignore[arg-type]
             coverage_map(engine.network).savefig(folder / "coverage.png", dpi=140)
     return Preview(findings, driving_share, len(kept) / len(attempts) if attempts else None, sorted(folder.iterdir()))
+
+
+def _without_reading_results(scenario: Scenario) -> Scenario:
+    federation, plain = scenario.federation, {"selection": Random(name="random")}
+    rounds = {"mode": Sync(name="sync")} if isinstance(federation.mode, Fda) else {}
+    evaluation = scenario.evaluation.model_copy(update={"stop_map50": None})
+    return scenario.model_copy(
+        update={"federation": federation.model_copy(update=plain | rounds), "evaluation": evaluation}
+    )
 
 
 def _spread(values_s: list[float] | np.ndarray, weights: list[float] | None = None) -> str:

@@ -1,16 +1,22 @@
 """One run, from its scenario to its folder."""
 
-import shutil
+import hashlib
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from fedcav.cache import file_sha256
 from fedcav.errors import InputError
 from fedcav.training import jobs
+from fedcav.training.cluster import Cluster
+from fedcav.training.lanes import Lanes, resolve_devices
 from fedcav.training.learner import Learner
 from fedcav.training.pool import Pool, default_workers
+from fedcav.training.store import read_weights
+from fedcav_sim import resume as resuming
+from fedcav_sim import trackers
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.progress import OnProgress, Status, status_of
 from fedcav_sim.results import folder as run_folder
@@ -18,7 +24,7 @@ from fedcav_sim.results.folder import Results
 from fedcav_sim.results.pictures import telling_frames
 from fedcav_sim.results.recording import Recording
 from fedcav_sim.results.report import write_report
-from fedcav_sim.results.tables import summarise, tabulate
+from fedcav_sim.results.tables import libraries, summarise, tabulate
 from fedcav_sim.scenario.loader import ScenarioSource, Typed, scenario_yaml
 from fedcav_sim.scenario.overrides import Overrides
 from fedcav_sim.study import Study
@@ -27,93 +33,159 @@ _FRAMES_SHOWN = 6
 _PROGRESS_PERIOD_S = 0.1
 
 
+@dataclass(frozen=True)
+class Options:
+    """How a run is carried out, as against what it simulates."""
+
+    train: bool = True
+    workers: int | None = None
+    device: str = "auto"
+    scheduler: str | None = None
+    track: Sequence[str] = ()
+    gui: bool = False
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise InputError(f"workers should be 1 or more, not {self.workers}")
+        trackers.require(self.track)
+
+    def open_pool(self, threads_per_job: int) -> Pool:
+        return Cluster(self.scheduler) if self.scheduler else Pool(self.workers or default_workers(threads_per_job))
+
+
 def run(
     scenario: ScenarioSource,
     overrides: Overrides | None = None,
     *,
     out: str | Path | None = None,
     train: bool = True,
+    resume: bool = False,
     workers: int | None = None,
-    device: str = "cpu",
+    device: str = "auto",
+    scheduler: str | None = None,
+    track: Sequence[str] = (),
     gui: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Results:
     """Run a scenario, write its folder, and return its tables.
 
     Args:
-        scenario: A file, the name of a shipped scenario, or a scenario as a dictionary.
+        scenario: A file, the name of a shipped scenario, a run's folder, or a scenario as a dictionary.
         overrides: `{"fleet.size": 100}` or `["fleet.size=100"]`.
         out: A folder that is new or empty. Default: a fresh one under `runs/`.
         train: False simulates the same timeline and trains nothing.
-        workers: Processes that train. Results do not depend on their number. Default: one per core, at most eight.
-        device: `cpu`, or a torch device such as `cuda`.
+        resume: Go on with the run in `out`, or in the folder given as `scenario`, or else with this scenario's latest
+            unfinished one under `runs/`. A new `out` is started, and a finished one is only read.
+        workers: Jobs at once. Results on the CPU do not depend on it. Default: one per core, at most eight; on GPUs,
+            as many as memory allows.
+        device: `cpu`, `cuda` (every GPU), a list such as `0,2`, or another torch device. Default: GPUs if there are any.
+        scheduler: The address of a Dask scheduler, whose workers then train.
+        track: `tensorboard`, `mlflow` or both.
         gui: Show the run in SUMO's window.
         on_progress: Called with a `Status`, at most ten times a second.
 
     Raises:
         InputError: For a mistake in the scenario or in a file that it names.
     """
-    started_s = time.monotonic()
-    report = on_progress or (lambda _: None)
-    typed = Typed(scenario, overrides)
+    if (
+        resume
+        and out is None
+        and isinstance(scenario, str | Path)
+        and (resuming.is_unfinished(Path(scenario)) or resuming.is_finished(Path(scenario)))
+    ):
+        out = scenario
+    typed, options = Typed(scenario, overrides), Options(train, workers, device, scheduler, track, gui)
     settings = typed.validate()
-    if workers is not None and workers < 1:
-        raise InputError(f"workers should be 1 or more, not {workers}")
-    run_folder.refuse_if_taken(out)
-    with closing(Pool(workers or default_workers(settings.train.threads))) as pool:
-        study = Study(settings, pool, device, gui)
-        report(Status("preparing traffic, data and radio"))
-        for _ in range(pool.workers * train):
-            pool.submit(jobs.warm_up, study.recipe)  # torch loads while SUMO runs
-        study.load(typed, frames=train)
-        engine = study.engine()
-        folder = run_folder.create(out, typed.name)
-        run_folder.write_text(folder / "scenario.yaml", scenario_yaml(settings))
-        engine.watchers.append(_throttled(report))
-        weights_sha256, recording = None, Recording(study, engine)
+    folder = Path(out) if out is not None else resuming.latest_unfinished(typed.name) if resume else None
+    if folder and resume and (resuming.is_unfinished(folder) or resuming.is_finished(folder)):
+        resuming.refuse_other_settings(folder, scenario_yaml(settings))
+    elif folder and resuming.is_unfinished(folder):
+        raise InputError(f"{folder}: holds an unfinished run. Add --resume to go on with it, or name a new folder.")
+    else:
+        run_folder.refuse_if_taken(folder)
+    with closing(options.open_pool(settings.train.threads)) as pool:
+        return carry_out(typed, folder, options, pool, on_progress or (lambda _: None))
+
+
+def carry_out(typed: Typed, folder: Path | None, options: Options, pool: Pool, report: OnProgress) -> Results:
+    """Start the run, or go on with it, or read it. With no folder, it gets a fresh one."""
+    started_s, settings, train = time.monotonic(), typed.validate(), options.train
+    devices = (
+        pool.submit(resolve_devices, options.device).result()
+        if isinstance(pool, Cluster)
+        else resolve_devices(options.device)
+        if train
+        else ["cpu"]
+    )
+    on_lanes = devices[0].startswith("cuda") and not isinstance(pool, Cluster)
+    study = Study(settings, pool, devices[0], options.gui)
+    report(Status("preparing traffic, data and radio"))
+    is_finished = folder is not None and resuming.is_finished(folder)
+    for _ in range(pool.workers * (train and settings.uses_camera and not on_lanes and not is_finished)):
+        pool.submit(jobs.warm_up, study.recipe)  # torch loads while SUMO runs
+    study.load(typed, frames=train and not is_finished)
+    origins = resuming.origins_of(study.input_hashes, libraries(), train)
+    if folder:
+        resuming.refuse_other_origins(folder, origins)
+        if is_finished:
+            return run_folder.load_results(folder)
+    engine = study.engine()
+    recording = Recording(study, engine)
+    engine.watchers.append(_throttled(lambda: report(status_of(engine))))
+    if not train:
+        engine.run()  # first, since it may refuse
+    if folder is None or not resuming.is_unfinished(folder):
+        folder = run_folder.create(folder, typed.name)
+    with ExitStack() as stack:
+        earlier_s = stack.enter_context(resuming.working_in(folder, scenario_yaml(settings), origins))
+        mirror = stack.enter_context(trackers.mirrors(options.track, folder, settings.model_dump(mode="json")))
+        trained: dict[str, Any] = {"weights_sha256": None}
         if train:
-            weights_sha256 = _train(study, engine, folder, recording)
+            if on_lanes:
+                card = jobs.model_card(study.recipe, study.shape(settings.train.imgsz), pool)
+                pool = stack.enter_context(closing(Lanes.fitting(devices, card, settings.train.batch, options.workers)))
+            engine.watchers.append(_throttled(lambda: mirror([one for one in engine.ledger.checkpoints if one.score])))
+            trained = _train(study, engine, pool, folder.absolute(), recording) | {"device": ",".join(devices)}
         else:
-            engine.run()
             recording.save(folder)
-    report(Status("writing the report"))
-    tables = tabulate(study, engine)
-    summary = summarise(typed.name, study, engine, weights_sha256) | {
-        "wall_time_s": round(time.monotonic() - started_s, 2)
-    }
-    results = run_folder.save(folder, summary, tables)
-    write_report(results)
+        mirror(engine.ledger.checkpoints)
+        report(Status("writing the report"))
+        summary = summarise(typed.name, study, engine) | trained
+        summary["wall_time_s"] = round(earlier_s + time.monotonic() - started_s, 2)
+        results = run_folder.save(folder, summary, tabulate(study, engine))
+        write_report(results)
     return results
 
 
-def _train(study: Study, engine: Engine, folder: Path, recording: Recording) -> str:
-    """Run the timeline with training and export the final model. Returns its hash."""
-    scratch, federation = folder.absolute() / ".scratch", study.scenario.federation
-    scratch.mkdir()
-    try:
-        parts = (study.card, study.vehicles, study.test_frames, study.pool, scratch)
-        engine.lineage = Learner(study.recipe, *parts)
-        engine.run()
-        final = engine.lineage.latest.path
-        study.pool.submit(jobs.export, study.recipe, final, scratch / "last.pt").result()
-        (folder / "weights").mkdir()
-        (scratch / "last.pt").rename(folder / "weights" / "last.pt")
-        shown = telling_frames(study.test_frames, _FRAMES_SHOWN)
-        found = study.pool.submit(jobs.detect, study.recipe, final, shown).result()
-        recording.save(folder, shown, found)
-        return file_sha256(final)
-    finally:
-        study.pool.close()
-        shutil.rmtree(scratch, ignore_errors=True)
+def _train(study: Study, engine: Engine, pool: Pool, folder: Path, recording: Recording) -> dict[str, Any]:
+    """Run the timeline with training, and export the final model."""
+    recipe, working = study.recipe, folder / resuming.WORKING
+    if isinstance(pool, Cluster):
+        pool.require_shared(working)
+        pool.require_shared(study.test_frames.folder.parent)
+    for _ in range(pool.workers - 1):
+        pool.submit(jobs.warm_up, recipe)
+    learner = Learner(recipe, study.card, study.vehicles, study.test_frames, pool, working, study.server_frames)
+    engine.lineage = learner
+    engine.run()
+    final, shown = learner.final(), telling_frames(study.test_frames, _FRAMES_SHOWN)
+    for parent in (working, folder):
+        (parent / "weights").mkdir(exist_ok=True)
+    exported = pool.submit(jobs.export, recipe, final, working / "weights/last.pt")
+    recording.save(folder, shown, pool.submit(jobs.detect, recipe, final, shown).result())
+    exported.result()
+    for file in (working / "weights").iterdir():
+        file.replace(folder / "weights" / file.name)
+    return {"weights_sha256": hashlib.sha256(read_weights(final).data).hexdigest(), "precision": learner.precision}
 
 
-def _throttled(report: OnProgress) -> Callable[[Engine], None]:
+def _throttled(action: Callable[[], None]) -> Callable[[Engine], None]:
     next_s = 0.0
 
-    def watch(engine: Engine) -> None:
+    def watch(_: Engine) -> None:
         nonlocal next_s
         if time.monotonic() >= next_s:
-            report(status_of(engine))
+            action()
             next_s = time.monotonic() + _PROGRESS_PERIOD_S
 
     return watch

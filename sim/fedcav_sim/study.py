@@ -1,16 +1,23 @@
 """A scenario's parts, loaded and joined: traffic, fleet, data, model and network."""
 
+import math
 from functools import cached_property, partial
 from pathlib import Path
 
+from fedcav.algorithms.fedavg import FedAvg
 from fedcav.cache import file_sha256
 from fedcav.detectors.base import ModelCard
 from fedcav.errors import InputError, each_or_refuse
 from fedcav.seeds import derive
-from fedcav.training.jobs import Recipe, model_card
-from fedcav.training.lineage import Lineage
+from fedcav.training.jobs import model_card
+from fedcav.training.lineage import Lineage, NeedsTrainingError
+from fedcav.training.orders import Recipe
 from fedcav.training.pool import Pool
+from fedcav_sim.engine.attempt import usual_script
+from fedcav_sim.engine.computers import Computers
+from fedcav_sim.engine.controls import MatchedDropout
 from fedcav_sim.engine.engine import Engine
+from fedcav_sim.engine.ledger import Ledger
 from fedcav_sim.engine.live import LiveRoad, Steering
 from fedcav_sim.engine.world import Road, World
 from fedcav_sim.imagery import Imagery
@@ -30,8 +37,9 @@ class Study(Imagery):
 
     @cached_property
     def recipe(self) -> Recipe:
-        scenario = self.scenario
-        return Recipe(scenario.model, self.classes, scenario.train, derive(scenario.seed, "weights"), self._device, scenario.federation.algorithm)
+        scenario, seed = self.scenario, derive(self.scenario.seed, "weights")
+        algorithm = FedAvg(name="fedavg") if scenario.control == "centralized" else scenario.federation.algorithm
+        return Recipe(scenario.model, self.classes, scenario.train, seed, self._device, algorithm, scenario.semi)
 
     @cached_property
     def card(self) -> ModelCard:
@@ -49,15 +57,13 @@ class Study(Imagery):
         hashes = dict(self.traffic.input_hashes) if self.traffic else {}
         scenario, federation = self.scenario, self.scenario.federation
         parts = (scenario.model, scenario.data.partition, scenario.traffic.hook, federation.mode, federation.algorithm)
-        names = [part.name for part in (*parts, federation.selection, federation.codec) if part]
-        files = [Path(name.rpartition(":")[0]) for name in names if ".py:" in name]
+        parts += (federation.selection, federation.codec, *(work.codec for work in scenario.fleet.work.values()))  # type: ignore[assignment]
         network = scenario.network
-        given = [
-            network.cell.sites.file,
-            network.rsu.sites.file,
-            *([network.measured.up, network.measured.down] if network.measured else []),
-        ]
-        hashes |= {file.name: file_sha256(file) for file in (*files, *given) if isinstance(file, Path)}
+        given = [network.cell.sites.file, network.rsu.sites.file, *scenario.model.input_files]
+        given += [network.measured.up, network.measured.down] if network.measured else []
+        files = [*(file for part in parts if part for file in part.source_files), *given]
+        for file in dict.fromkeys(file for file in files if isinstance(file, Path)):
+            hashes[f"{file.parent.name}/{file.name}" if file.name in hashes else file.name] = file_sha256(file)
         return hashes | ({"dataset": self.dataset.sha256} if self.dataset else {})
 
     @cached_property
@@ -76,12 +82,16 @@ class Study(Imagery):
             )
         return LiveSumo(traffic, settings.events, self._gui)
 
-    def load(self, typed: Typed, frames: bool) -> None:
-        """Read every input, and refuse all their mistakes together. `frames` includes the images."""
+    def load(self, typed: Typed, frames: bool = False, radio: bool = True) -> None:
+        """Read the inputs, and refuse all their mistakes together. `frames` includes the images."""
         stages = [
             ["traffic", "dataset"],
-            ["fleet", "network", "live", *["camera"] * self.scenario.uses_camera, "card"],
-            ["test_frames", "train_frames"] * frames,
+            [
+                "fleet",
+                "_numbered_vehicles",
+                *["network", "live", *["camera"] * self.scenario.data.follows_traffic, "card"] * radio,
+            ],
+            ["test_frames", "train_frames", "server_frames"] * frames,
         ]
         try:
             for parts in stages:  # each stage builds on the one before
@@ -89,24 +99,76 @@ class Study(Imagery):
         except InputError as error:
             raise typed.placed(error) from None
 
+    @property
+    def _numbered_vehicles(self) -> None:
+        scenario = self.scenario
+        numbers = {
+            "fleet.work": [int(name) for name in scenario.fleet.work if name.isdecimal()],
+            "federation.absences": [number for absence in scenario.federation.absences for number in absence.vehicles],
+        }
+        for key, named in numbers.items():
+            if max(named, default=0) >= self.vehicles:
+                raise InputError(f"{key}: there is no vehicle {max(named)}; they are numbered 0 to {self.vehicles - 1}")
+
     def engine(self) -> Engine:
         """The timeline at its start. It trains nothing until it is given a learner as its `lineage`."""
-        scenario, world = self.scenario, World(self.vehicles)
+        scenario, world, federation = self.scenario, World(self.vehicles), self.scenario.federation
         if self.traffic and self.fleet:
-            world = LiveRoad(self.live, self.fleet) if self.live else Road(self.traffic.trace, self.fleet)
+            trace = self.traffic.trace
+            world = LiveRoad(self.live, self.fleet, trace) if self.live else Road(trace, self.fleet)
+        mobile = self._mobile_ledger() if scenario.control in ("ideal", "matched") else None
+        if mobile:
+            federation = federation.model_copy(
+                update={"deadline_s": None} | ({"dropout": 0} if scenario.control == "matched" else {})
+            )
+        has_teacher = scenario.semi is not None and scenario.semi.client_labels != "own"
+        costs = (
+            self.card,
+            lambda side_px: math.prod(self.shape(side_px)),
+            scenario.model.stride_px,
+            federation.algorithm.extra_passes + has_teacher,
+        )
         engine = Engine(
             seed=scenario.seed,
-            settings=scenario.federation,
+            settings=federation,
             fleet=scenario.fleet,
             train=scenario.train,
             world=world,
             holdings=self.holdings(self.live.trace if self.live else None),
-            network=self.network and self.network.for_fleet_of(self.vehicles),
+            network=self.network.for_fleet_of(self.vehicles) if self.network and not mobile else None,
             card=self.card,
             lineage=Lineage(),
             duration_s=self.duration_s,
-            evaluate_every_s=scenario.evaluation.every_s,
+            evaluation=scenario.evaluation,
+            computers=Computers(
+                scenario.seed, self.vehicles, scenario.fleet, scenario.train, *costs, scenario.federation.deadline_s
+            ),
+            semi=scenario.semi,
+            server_images=self._server_images(),
+            server_frames=lambda: self.server_frames,
+            script=MatchedDropout(mobile.attempts) if mobile and scenario.control == "matched" else usual_script,
+            is_pooled=scenario.control == "centralized" or not federation.mode.uses_radio,
+            most_updates=mobile.updates if mobile and scenario.control == "ideal" else None,
         )
         if isinstance(world, LiveRoad):
             engine.watchers.append(Steering(world, scenario.traffic.hook, self._gui))
         return engine
+
+    def _server_images(self) -> int:
+        server = self.scenario.data.server
+        return 0 if server is None else len(self.dataset.server) if self.dataset else len(self.server_frames or ())
+
+    def _mobile_ledger(self) -> Ledger:
+        """Of the run that this one is a control of."""
+        plain = {"control": "none", "evaluation": self.scenario.evaluation.model_copy(update={"stop_map50": None})}
+        mobile = Study(self.scenario.model_copy(update=plain), self.pool)
+        vars(mobile).update({part: getattr(self, part) for part in ("traffic", "fleet", "dataset", "network", "card")})
+        try:
+            ledger = mobile.engine().run()
+        except NeedsTrainingError:
+            raise InputError(
+                "control: the mobile run's timeline reads training results, so it cannot be known first"
+            ) from None
+        if not ledger.updates:
+            raise InputError("control: the mobile run aggregates no update, so there is nothing to compare with")
+        return ledger

@@ -37,4 +37,5 @@ def print_catalogue() -> None:
 
 
 def _print(title: str, described: Mapping[str, str]) -> None:
-    print(title, *(f"  {name:<18}{text}" for name, text in described.items()), "", sep="\n")
+    width = max(18, *(len(name) + 2 for name in described))
+    print(title, *(f"  {name:<{width}}{text}" for name, text in described.items()), "", sep="\n")

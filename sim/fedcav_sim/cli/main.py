@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that help and mistakes come back at once."""
 
+import errno
 import gc
 import signal
 import sys
@@ -10,6 +11,8 @@ import typer
 
 from fedcav import __version__
 from fedcav.errors import FedcavError, InputError
+from fedcav_sim.cli.data import data
+from fedcav_sim.cli.report import report
 
 app = typer.Typer(
     help="Co-simulate federated object detection on connected vehicles.",
@@ -29,9 +32,12 @@ Out = Annotated[
 ]
 NoTrain = Annotated[bool, typer.Option("--no-train", help="Simulate the same timeline, and train nothing.")]
 Workers = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Worker processes. Default: one per core, up to 8.")
+    int | None,
+    typer.Option(min=1, metavar="N", help="Jobs at once. Default: one per core, up to 8, or what GPUs hold."),
 ]
-Device = Annotated[str, typer.Option(metavar="D", help="cpu, or a torch device such as cuda.")]
+Device = Annotated[str, typer.Option(metavar="D", help="cpu, cuda for every GPU, or a list such as 0,2.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler's cluster.")]
+Track = Annotated[list[str] | None, typer.Option(metavar="tensorboard|mlflow", help="Mirror the metrics there too.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -55,8 +61,11 @@ def run(
     overrides: OverridesArgument = None,
     out: Out = None,
     no_train: NoTrain = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with --out, or the latest unfinished run.")] = False,
     workers: Workers = None,
-    device: Device = "cpu",
+    device: Device = "auto",
+    scheduler: Scheduler = None,
+    track: Track = None,
     gui: Annotated[bool, typer.Option("--gui", help="Show the run in sumo-gui, vehicles coloured by state.")] = False,
 ) -> None:
     """Run a scenario and write its folder."""
@@ -67,9 +76,71 @@ def run(
 
     with progress_display() as show:
         results = fedcav_sim.run(
-            scenario, overrides, out=out, train=not no_train, workers=workers, device=device, gui=gui, on_progress=show
+            scenario,
+            overrides,
+            out=out,
+            train=not no_train,
+            resume=resume,
+            workers=workers,
+            device=device,
+            scheduler=scheduler,
+            track=track or (),
+            gui=gui,
+            on_progress=show,
         )
     print_summary(results)
+
+
+@app.command()
+def sweep(
+    scenario: ScenarioArgument,
+    grid: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=A,B,C]...", help="Values to try, such as seed=0,1,2.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: runs/NAME-sweep. Its cells are reused.")
+    ] = None,
+    no_train: NoTrain = False,
+    form: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A form that the file lists, such as small.")
+    ] = None,
+    target_map50: Annotated[float | None, typer.Option(metavar="X", help="Report the cost to reach this.")] = None,
+    workers: Workers = None,
+    device: Device = "auto",
+    scheduler: Scheduler = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Run only this part of the cells; I counts from 0.")
+    ] = None,
+    track: Track = None,
+) -> None:
+    """Run every combination of some settings, and compare them."""
+    import fedcav_sim
+    from fedcav_sim.scenario.grid import plan_sweep
+
+    index, _, shards = (shard or "0/1").partition("/")
+    if not (index.isdecimal() and shards.isdecimal()):
+        raise InputError(f"--shard {shard}: should be I/N, such as 0/4")
+    plan_sweep(scenario, grid, forms=form or ())
+    from fedcav_sim.cli.display import progress_display
+
+    with progress_display() as show:
+        done = fedcav_sim.sweep(
+            scenario,
+            grid,
+            forms=form or (),
+            out=out,
+            train=not no_train,
+            target_map50=target_map50,
+            workers=workers,
+            device=device,
+            scheduler=scheduler,
+            shard=(int(index), int(shards)),
+            track=track or (),
+            on_progress=show,
+        )
+    print(done)
+    if done.failed:
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -122,6 +193,10 @@ def new(
     print(f"Wrote {path}. Next:\n  fedcav-sim check {quoted}\n  fedcav-sim run {quoted}")
 
 
+app.command()(report)
+app.command()(data)
+
+
 @app.command("list")
 def list_() -> None:
     """List the shipped scenarios and maps, and every built-in choice."""
@@ -131,7 +206,7 @@ def list_() -> None:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that a scheduler's time limit leaves no scratch files
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the workers end with it
     gc.set_threshold(100_000, 50, 50)  # a timeline makes millions of short-lived objects, and few cycles
     try:
         app()
@@ -139,7 +214,8 @@ def main() -> None:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except OSError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        hint = " Free some space, then go on with --resume." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        print(f"Error: {error}.{hint}", file=sys.stderr)
         sys.exit(1)
     finally:
         gc.freeze()  # spares a last sweep of everything at exit

@@ -46,13 +46,15 @@ def usual_script(attempt: Attempt) -> Process:
 
 
 class Attempt:
-    def __init__(self, engine: Engine, vehicle: int, number: int, base: Slot, work: Work | None, script: Script) -> None:
+    def __init__(
+        self, engine: Engine, vehicle: int, number: int, base: Slot, work: Work | None, script: Script
+    ) -> None:
         """`number` counts this vehicle's attempts, and with the vehicle names the job's random stream."""
         self.engine, self.vehicle, self._number, self._work = engine, vehicle, number, work
         self.base: Slot | None = base
         self._progress = engine.progress
-        self._codec = work and work.codec or engine.settings.codec
-        self._is_half = (work and work.download or engine.settings.download) == "fp16"
+        self._codec = (work and work.codec) or engine.settings.codec
+        self._is_half = ((work and work.download) or engine.settings.download) == "fp16"
         self._parts = engine.server.parts(self._progress[0], self._codec)
         self.down_bytes, self.up_bytes = engine.payload_bytes(self._is_half, self._codec, self._parts)
         self.job: LocalWork | None = None
@@ -113,7 +115,10 @@ class Attempt:
     def plan(self) -> LocalWork:
         """Fix the job and its images, if that has not been done."""
         if self.job is None:
-            self._held, self._district = self.engine.holdings.images(self.vehicle), self.engine.world.district(self.vehicle)
+            self._held, self._district = (
+                self.engine.holdings.images(self.vehicle),
+                self.engine.world.district(self.vehicle),
+            )
             self.job = self._job_now(len(self._held))
             self.record.images = self.job.images
         return self.job
@@ -189,7 +194,9 @@ class Attempt:
         if parked:
             return Outcome.TRIP_ENDED
         record = self.so_far()
-        had_link = record.down_bytes or record.up_bytes or record.parked_s + record.uncovered_s < record.download_s - 1e-9
+        had_link = (
+            record.down_bytes or record.up_bytes or record.parked_s + record.uncovered_s < record.download_s - 1e-9
+        )
         return Outcome.LEFT_COVERAGE if had_link or record.peer is not None else Outcome.NEVER_IN_RANGE
 
     def _run(self, script: Script) -> Process:

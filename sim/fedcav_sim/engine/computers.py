@@ -57,7 +57,7 @@ class Computers:
 
     def plan(self, vehicle: int, held: int, work: Work | None, time_s: float) -> LocalWork:
         """The job of a vehicle that holds this many images, were it to begin now."""
-        train, most = self.train, work and work.images or self.train.max_images or held
+        train, most = self.train, (work and work.images) or self.train.max_images or held
         if work and (changes := {key: value for key in ("epochs", "batch", "imgsz") if (value := getattr(work, key))}):
             train = train.model_copy(update=changes)
         job = self._costed(vehicle, train, min(held, most), held, time_s)
@@ -71,7 +71,9 @@ class Computers:
 
     def note_trained(self, vehicle: int, start_s: float, end_s: float) -> None:
         if (limit_s := self._devices[self.names[vehicle]].throttle_after_s) is not None:
-            self._cool_at_s[vehicle] = end_s + min(limit_s, max(0, self._cool_at_s[vehicle] - start_s) + end_s - start_s)
+            self._cool_at_s[vehicle] = end_s + min(
+                limit_s, max(0, self._cool_at_s[vehicle] - start_s) + end_s - start_s
+            )
 
     def _costed(self, vehicle: int, train: TrainSettings, images: int, held: int, time_s: float) -> LocalWork:
         looked_at = min(held, HARDEST_OUT_OF * images) if train.pick == "hardest" else images
@@ -104,4 +106,6 @@ class Computers:
         charged_px = self.train.charged_imgsz or self.train.imgsz
         ratio = self.area_px(round(charged_px * imgsz / self.train.imgsz)) / self.area_px(charged_px)
         card = self.card
-        return replace(card, forward_flops=ratio * card.forward_flops, activation_bytes=round(ratio * card.activation_bytes))
+        return replace(
+            card, forward_flops=ratio * card.forward_flops, activation_bytes=round(ratio * card.activation_bytes)
+        )

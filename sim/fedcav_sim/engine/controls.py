@@ -21,7 +21,9 @@ class MatchedDropout:
     def __init__(self, mobile: Sequence[AttemptRecord]) -> None:
         self._records = [record for record in mobile if record.outcome != Outcome.RUN_ENDED]
         if not self._records:
-            raise InputError("control: no attempt of the mobile run ended before the run did, so there is none to match")
+            raise InputError(
+                "control: no attempt of the mobile run ended before the run did, so there is none to match"
+            )
 
     def __call__(self, attempt: Attempt) -> Process:
         model, record = self._records[int(uniform(attempt.seed, "matched") * len(self._records))], attempt.record

@@ -56,7 +56,13 @@ def memory_bytes(card: ModelCard, batch: int) -> float:
 
 
 def job_cost(
-    device: Device, compute_share: float, card: ModelCard, train: TrainSettings, images: int, extra_passes: float = 0, warm_s: float = 0
+    device: Device,
+    compute_share: float,
+    card: ModelCard,
+    train: TrainSettings,
+    images: int,
+    extra_passes: float = 0,
+    warm_s: float = 0,
 ) -> JobCost:
     """A job that does not fit in memory fails in its first step.
 

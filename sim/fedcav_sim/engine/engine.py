@@ -184,7 +184,9 @@ class Engine:
         if self.is_over or count == 0:
             return {}
         able, round_ = (self._free & self._callable).nonzero()[0].tolist(), self.lineage.latest.number + 1
-        if absent := {one for absence in self.settings.absences if absence.holds_in(round_) for one in absence.vehicles}:
+        if absent := {
+            one for absence in self.settings.absences if absence.holds_in(round_) for one in absence.vehicles
+        }:
             exclude = absent.union(exclude)
         if not (vehicles := [vehicle for vehicle in able if vehicle not in exclude] if exclude else able):
             return {}
@@ -198,7 +200,9 @@ class Engine:
             )
         return {vehicle: answer[vehicle] if isinstance(answer, Mapping) else None for vehicle in sorted(chosen)}
 
-    def dispatch(self, vehicle: int, work: Work | None = None, base: Slot | None = None, script: Script | None = None) -> Attempt:
+    def dispatch(
+        self, vehicle: int, work: Work | None = None, base: Slot | None = None, script: Script | None = None
+    ) -> Attempt:
         """Start a free vehicle on `base`, by default the latest version. The deadline runs from now."""
         arguments = base or self.lineage.latest, self.computers.work_of(vehicle, work), script or self.script
         attempt = self.at_work[vehicle] = Attempt(self, vehicle, self._attempts_made[vehicle], *arguments)

@@ -25,7 +25,7 @@ class Holdings(ABC):
 
     @abstractmethod
     def images(self, vehicle: int) -> np.ndarray:
-        """The ids of the vehicle's images. The caller may keep the array."""
+        """The ids of the vehicle's images, oldest first. The caller may keep the array."""
 
     @abstractmethod
     def frames(self, images: np.ndarray, imgsz: int) -> Frames:
@@ -68,6 +68,7 @@ class _Gathered(Holdings):
         self._camera, self._seed = camera, seed
         self._kept = min(camera.settings.frames_kept, camera.trace.steps)
         self._slots = np.zeros((vehicles, self._kept), np.int64)
+        self._ages = np.zeros((vehicles, self._kept), np.int32)  # for a reservoir: how many came before each
         self._taken = np.zeros(vehicles, np.int64)
         self._due = np.zeros(vehicles)
         self.counts = np.zeros(vehicles, np.int64)
@@ -93,10 +94,13 @@ class _Gathered(Holdings):
                 earlier if earlier < self._kept else derive(self._seed, "reservoir", vehicle, earlier) % (earlier + 1)
             )
             if slot < self._kept:
-                self._slots[vehicle, slot] = image
+                self._slots[vehicle, slot], self._ages[vehicle, slot] = image, earlier
 
     def images(self, vehicle: int) -> np.ndarray:
-        return self._slots[vehicle, : self.counts[vehicle]].copy()
+        held, oldest = self._slots[vehicle, : self.counts[vehicle]], self._taken[vehicle] % self._kept
+        if self._camera.settings.keep == "newest":
+            return np.concatenate([held[oldest:], held[:oldest]])
+        return held[np.argsort(self._ages[vehicle, : len(held)])]
 
 
 class Recordings(_Gathered):

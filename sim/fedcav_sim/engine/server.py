@@ -55,6 +55,8 @@ class ServerTraining:
             assert held is not None
             return StoredFrames(held.folder, stream(seed).permutation(held.indices)[:images])
 
-        order = Order(SERVER, images, engine.train.model_copy(update={"epochs": epochs}), progress, seed, orthogonality=penalty)
+        order = Order(
+            SERVER, images, engine.train.model_copy(update={"epochs": epochs}), progress, seed, orthogonality=penalty
+        )
         lineage.latest = lineage.train(Contribution(order, lineage.latest, frames))
         return order

@@ -5,17 +5,15 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from fedcav.algorithms import ALGORITHMS, AnyAlgorithm
-from fedcav.codecs import AnyCodec
+from fedcav.codecs import AnyCodec, Fp32
+from fedcav.codecs.secagg import SecAgg
 from fedcav.errors import suggest
-from fedcav.settings import Settings
+from fedcav.faults import Faults
+from fedcav.settings import Settings, section
 from fedcav_sim.engine.devices import DEVICES, Device
 from fedcav_sim.engine.protocols import PROTOCOLS, AnyProtocol
 from fedcav_sim.engine.selectors import SELECTORS, AnySelector, Selector
 from fedcav_sim.engine.work import Work
-from fedcav.faults import Faults
-from fedcav.codecs import Fp32
-from fedcav.codecs.secagg import SecAgg
-from fedcav.settings import section
 from fedcav_sim.traffic.settings import MAX_DURATION_S
 
 MAX_FLEET = 100_000
@@ -59,7 +57,9 @@ class FleetSettings(Settings):
                 raise ValueError(f"devices: '{name}' is unknown. {suggest(name, [*DEVICES, *self.profiles])}")
         for name in self.work:
             if name not in self.devices and not name.isdecimal():
-                raise ValueError(f"work: '{name}' is no vehicle's number, nor in devices. {suggest(name, self.devices)}")
+                raise ValueError(
+                    f"work: '{name}' is no vehicle's number, nor in devices. {suggest(name, self.devices)}"
+                )
         if not any(self.devices.values()):
             raise ValueError("devices: at least one chance must be above zero")
 
@@ -142,7 +142,9 @@ class FederationSettings(Settings):
         if reason := mode.objection(self):
             return f"mode '{mode.name}': {reason}"
         if not mode.is_direct and (algorithm.needs_clients_directly or algorithm.least_updates > 1):
-            return f"algorithm '{algorithm.name}' must hear from each client itself, and in mode '{mode.name}' it cannot"
+            return (
+                f"algorithm '{algorithm.name}' must hear from each client itself, and in mode '{mode.name}' it cannot"
+            )
         if type(selection).invite is not Selector.invite and (mode.timing != "sync" or not mode.is_direct):
             return f"selection '{selection.name}' tries vehicles out at the start of a round, so it needs mode sync"
         if selection.sets_codecs and type(codec) is not Fp32:

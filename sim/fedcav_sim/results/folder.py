@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from fedcav.errors import InputError, read_text, reading
+from fedcav.files import write_whole
 
 FORMAT_VERSION = 1
 TABLES = ("results", "attempts", "classes", "slices", "vehicles", "sites")
@@ -61,13 +62,7 @@ def create(out: str | Path | None, name: str) -> Path:
 
 
 def write_text(path: Path, text: str) -> None:
-    """The file appears whole or not at all."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        draft.write_text(text, encoding="utf-8", newline="")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_whole(path, text.encode())
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -82,7 +77,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 def read_table(path: Path) -> pd.DataFrame:
     with reading(path, ValueError):
-        types = dict.fromkeys(_TEXT_COLUMNS, str) | {"staleness": "Int64"}
+        types = dict.fromkeys(_TEXT_COLUMNS, str) | {"staleness": "Int64", "peer": "Int64"}
         table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""])
     texts = [name for name in table if isinstance(table[name].dtype, pd.StringDtype) or table[name].dtype == object]
     return table.assign(**{name: table[name].map(lambda cell: cell.removeprefix("'"), "ignore") for name in texts})

@@ -1,9 +1,12 @@
 """A finished timeline as tables and a summary."""
 
 import platform
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import cache
 from importlib.metadata import version
+from itertools import pairwise
 from operator import attrgetter
 from typing import Any
 
@@ -11,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fedcav import __version__
+from fedcav.training.learner import Learner
 from fedcav.training.metrics import Slice
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.records import AttemptRecord, Checkpoint, Outcome
@@ -19,11 +23,18 @@ from fedcav_sim.traffic.settings import Span
 from fedcav_sim.traffic.trace import GRIDLOCK_STANDING_SHARE
 
 _LIBRARIES = ("eclipse-sumo", "simpy", "numpy", "torch", "ultralytics", "faster-coco-eval")
+_CONTROLS = {
+    "centralized": "This is a control: one model trains on the mobile run's images. Times, bytes and energy are that run's.",
+    "ideal": "This is a control: the network is ideal, and the run stops at the mobile run's count of updates.",
+    "matched": "This is a control: each attempt's outcome, durations and costs are drawn from the mobile run's attempts.",
+}
 _DECIMALS = 6  # the clock's resolution
 
 
 def tabulate(study: Study, engine: Engine) -> dict[str, pd.DataFrame]:
-    attempts = _table(engine.ledger.attempts, AttemptRecord).astype({"staleness": "Int64", "outcome": str})
+    attempts = _table(engine.ledger.attempts, AttemptRecord).astype(
+        {"staleness": "Int64", "peer": "Int64", "aggregated_s": float, "outcome": str}
+    )
     tables = {
         "results": _results(engine),
         "attempts": attempts,
@@ -35,44 +46,59 @@ def tabulate(study: Study, engine: Engine) -> dict[str, pd.DataFrame]:
     return {name: table.round(_DECIMALS) for name, table in tables.items()}
 
 
-def summarise(name: str, study: Study, engine: Engine, weights_sha256: str | None) -> dict[str, Any]:
+def summarise(name: str, study: Study, engine: Engine) -> dict[str, Any]:
     scenario, final = study.scenario, engine.ledger.checkpoints[-1]
-    used = sum(record.images for record in engine.ledger.attempts if record.outcome == Outcome.AGGREGATED)
+    used = sum(
+        record.images * record.epochs for record in engine.ledger.attempts if record.outcome == Outcome.AGGREGATED
+    )
     return {
         "name": name,
         "sim_time_s": engine.time_s,
         "model_versions": final.version,
         "images_trained": engine.lineage.images_trained,
-        "images_aggregated": used * scenario.train.epochs,
+        "images_aggregated": used,
         "map50": final.score and round(final.score.map50, _DECIMALS),
         "map50_95": final.score and round(final.score.map50_95, _DECIMALS),
-        "weights_sha256": weights_sha256,
+        "weights_sha256": None,
         "outcomes": engine.ledger.outcomes,
         "down_bytes": final.down_bytes,
         "up_bytes": final.up_bytes,
         "metered_bytes": final.metered_bytes,
+        "backhaul_bytes": final.backhaul_bytes,
         "energy_j": round(final.energy_j, _DECIMALS),
         "synthetic_data": scenario.uses_camera,
         "test_frames": final.score and len(study.test_frames),
         "vehicles": study.vehicles,
         "mode": scenario.federation.mode.name,
         "algorithm": scenario.federation.algorithm.name,
+        "selection": scenario.federation.selection.name,
+        "control": scenario.control,
         "model": scenario.model.name,
         "model_bytes": engine.down_bytes,
         "imgsz": scenario.train.imgsz,
         "charged_imgsz": scenario.train.charged_imgsz or scenario.train.imgsz,
         "notes": notes(study, engine),
-        "libraries": {"fedcav-sim": __version__, "python": platform.python_version()}
-        | {name: version(name) for name in _LIBRARIES},
+        "libraries": libraries(),
         "input_sha256": study.input_hashes,
+    }
+
+
+@cache
+def libraries() -> dict[str, str]:
+    return {"fedcav-sim": __version__, "python": platform.python_version()} | {
+        name: version(name) for name in _LIBRARIES
     }
 
 
 def notes(study: Study, engine: Engine) -> list[str]:
     """Whatever made the run other than its settings suggest."""
-    scenario, said = study.scenario, []
+    scenario, said = study.scenario, [*study.data_notes, *engine.holdings.notes(), *_labels(study)]
     versions, rounds = engine.lineage.latest.number, scenario.federation.rounds
-    if rounds and versions < rounds:
+    if engine.reached_target:
+        said.append(f"The run ended at {engine.time_s:g} s, when it reached evaluation.stop_map50.")
+    elif engine.most_updates:
+        said.append(f"It aggregated {engine.ledger.updates:,} updates, and the mobile run {engine.most_updates:,}.")
+    elif rounds and versions < rounds:
         said.append(f"The run ended at {engine.time_s:g} s, after {versions} of its {rounds} rounds.")
     elif not rounds and scenario.duration_s and engine.time_s < scenario.duration_s:
         cause = "the traffic ends there" if engine.time_s == study.duration_s else "no vehicle could take part any more"
@@ -108,6 +134,21 @@ def notes(study: Study, engine: Engine) -> list[str]:
     return said
 
 
+def _labels(study: Study) -> list[str]:
+    """What a reader must be told before quoting the run."""
+    scenario, federation = study.scenario, study.scenario.federation
+    is_personal = not all(map(study.recipe.algorithm.shares, study.card.tensors))
+    labels = {
+        _CONTROLS.get(scenario.control, ""): scenario.control != "none",
+        "This is a control: some absences or dropouts are scripted.": federation.absences or federation.dropout,
+        f"Selection '{federation.selection.name}' is an oracle: it reads the future.": federation.selection.is_oracle,
+        "Clients keep part of the model, so each score is the mean over the four heard last.": is_personal,
+        "The model that is scored is the mean of all the peers', which none of them holds.": federation.mode.name
+        == "gossip",
+    }
+    return [text for text, applies in labels.items() if applies]
+
+
 def _table(records: list[Any], kind: type) -> pd.DataFrame:
     columns = [field.name for field in fields(kind)]
     return pd.DataFrame(list(map(attrgetter(*columns), records)), columns=columns)
@@ -118,6 +159,17 @@ def _results(engine: Engine) -> pd.DataFrame:
     scores = table.pop("score")
     for position, name in enumerate(("map50", "map50_95"), 2):
         table.insert(position, name, [getattr(score, name, np.nan) for score in scores])
+    if isinstance(learner := engine.lineage, Learner) and learner.pseudo_labels:
+        since = [
+            -1,
+            *(version - 1 for version in table["version"]),
+        ]  # the jobs that made the versions since the last row
+        tallies = [
+            sum((learner.pseudo_labels.get(n, Counter()) for n in range(a + 1, b + 1)), Counter[str]())
+            for a, b in pairwise(since)
+        ]
+        for name, whole in (("pseudo_precision", "made"), ("pseudo_recall", "true")):
+            table[name] = [tally["right"] / tally[whole] if tally[whole] else np.nan for tally in tallies]
     return table
 
 

@@ -24,6 +24,7 @@ ScenarioSource = str | Path | Mapping[str, Any]
 """A file, the name of a shipped scenario, or a scenario's content."""
 
 _MOST_MISTAKES_SHOWN = 30
+_MOST_BASES = 8
 _RESOLVED = "# Every setting of a run, defaults included."
 _KEYS_THAT_SET_DEFAULTS = {
     *("network.preset", "network.cell.preset", "network.rsu.preset", "network.measured.up", "network.measured"),
@@ -34,19 +35,34 @@ _KEYS_THAT_SET_DEFAULTS = {
 class Typed:
     """A scenario as the user gave it, which remembers where each key came from."""
 
-    def __init__(self, source: ScenarioSource, overrides: Overrides | None = None) -> None:
+    def __init__(
+        self,
+        source: ScenarioSource,
+        overrides: Overrides | None = None,
+        variant: Mapping[str, Any] | None = None,
+        _depth: int = 0,
+    ) -> None:
+        """`variant` holds changes that the file itself lists, so its paths are relative to the file. Overrides win."""
         self.file = None if isinstance(source, Mapping) else find_scenario(source)
         self.name = "run" if self.file is None else self.file.stem
         if self.file is not None and self.name == "scenario":
             self.name = self.file.resolve().parent.name or self.name
+        self._folder, self._working_folder = self.file.absolute().parent if self.file else Path.cwd(), Path.cwd()
         content, lines = (deepcopy(dict(source)), {}) if isinstance(source, Mapping) else read_yaml(self.file)  # type: ignore[arg-type]
-        self._lines = {".".join(map(str, path)): line for path, line in lines.items()}
-        self._overrides = as_mapping(overrides)
-        self._data = {key: value for key, value in content.items() if "." not in str(key)}
-        for key in [key for key in content if key not in self._data]:
-            assign(self._data, str(key), content[key])
         if self.file and not content:
             raise InputError(f"{self.file}: holds no settings")
+        self._lines = {".".join(map(str, path)): line for path, line in lines.items()}
+        self._outside = as_mapping(overrides)
+        self._overrides = as_mapping(variant) | self._outside
+        self.sweep: Any = content.pop("sweep", None) or {}
+        """The file's `sweep` section, as typed."""
+        self._base = self._read_base(content.pop("base", None), _depth)
+        self._data = (
+            self._base._data if self._base else {key: value for key, value in content.items() if "." not in str(key)}
+        )
+        for key, value in flatten(content) if self._base else content.items():
+            if self._base or "." in str(key):
+                assign(self._data, str(key), value)
         if (
             self.file
             and self._overrides.keys() & _KEYS_THAT_SET_DEFAULTS
@@ -59,6 +75,20 @@ class Typed:
                 remove(self._data, rival)
         for key, value in self._overrides.items():
             assign(self._data, key, value)
+
+    def _read_base(self, name: object, depth: int) -> "Typed | None":
+        if name is None:
+            return None
+        if depth >= _MOST_BASES:
+            raise self.refusal([("base", f"more than {_MOST_BASES} files build on each other; does one name itself?")])
+        try:
+            path = find_scenario(self._folder / str(name) if (self._folder / str(name)).exists() else str(name))
+        except InputError as error:
+            raise self.refusal([("base", str(error))]) from None
+        base = Typed(path, _depth=depth + 1)
+        if isinstance(self.sweep, dict) and isinstance(base.sweep, dict) and base.sweep.get("forms"):
+            self.sweep["forms"] = _merged(base.sweep["forms"], self.sweep.get("forms") or {})
+        return base
 
     def validate(self) -> Scenario:
         traffic = self._data.get("traffic")
@@ -73,22 +103,22 @@ class Typed:
             scenario = Scenario.model_validate(self._data, context={"folder_of": self._folder_of})
             mistakes = scenario.conflicts()
         except ValidationError as failure:
-            mistakes = _mistakes(failure.errors())
+            mistakes = mistakes_in(failure.errors())
         if mistakes:
-            raise self._refusal(mistakes)
+            raise self.refusal(mistakes)
         return scenario
 
     def placed(self, error: InputError) -> InputError:
         """The same mistakes; each that starts with a key gains that key's file and line."""
         parts = [(*str(mistake).partition(": ")[::2], str(mistake)) for mistake in error.args]
-        return self._refusal(
+        return self.refusal(
             [
                 (key, cause) if key.split(".")[0] in Scenario.model_fields and "/" not in key else ("", whole)
                 for key, cause, whole in parts
             ]
         )
 
-    def _refusal(self, mistakes: list[tuple[str, str]]) -> InputError:
+    def refusal(self, mistakes: list[tuple[str, str]]) -> InputError:
         placed = sorted((*self._place_of(key), key, cause) for key, cause in mistakes)
         lines = [f"{place}{key}: {cause}" if key else cause for _, place, key, cause in placed]
         if len(lines) > _MOST_MISTAKES_SHOWN:
@@ -106,8 +136,12 @@ class Typed:
 
     def _folder_of(self, path: Path) -> Path:
         """A path in the file is relative to the file, and one in an override to the working folder."""
-        overridden = {Path(re.sub(r"(?<=\.py):\w+$", "", text)) for text in _texts(self._overrides)}
-        return Path.cwd() if self.file is None or path in overridden else self.file.parent
+        if path in {Path(re.sub(r"(?<=\.py):\w+$", "", text)) for text in _texts(self._outside)}:
+            return self._working_folder
+        is_inherited = (
+            self._base and not (self._folder / path).exists() and (self._base._folder_of(path) / path).exists()
+        )
+        return self._base._folder_of(path) if self._base and is_inherited else self._folder
 
     def _forget_defaults(self) -> None:
         """A run's own scenario.yaml spells out what its presets implied, which would outlast a change of preset."""
@@ -152,8 +186,8 @@ def find_scenario(name: str | Path) -> Path:
         if place.is_file():
             return place
     shipped = shipped_scenarios()
-    if path.stem in shipped and path.parent in (Path(), Path("scenarios")):
-        return shipped[path.stem]
+    if (short := path.with_suffix("").as_posix().removeprefix("scenarios/") if path.name else "") in shipped:
+        return shipped[short]
     nearby = [str(file) for file in path.parent.glob("*.y*ml")]
     raise InputError(f"{name}: no such file or shipped scenario. {suggest(str(name), [*shipped, *nearby])}")
 
@@ -168,6 +202,12 @@ def scenario_yaml(scenario: Scenario) -> str:
     return f"{_RESOLVED}\n{yaml.safe_dump(content, sort_keys=False, allow_unicode=True)}"
 
 
+def _merged(under: Any, over: Any) -> Any:
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return over
+    return under | {key: _merged(under.get(key), value) for key, value in over.items()}
+
+
 def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
@@ -176,7 +216,7 @@ def _texts(value: Any) -> Iterator[str]:
         yield str(value)
 
 
-def _mistakes(errors: list[ErrorDetails]) -> list[tuple[str, str]]:
+def mistakes_in(errors: list[ErrorDetails]) -> list[tuple[str, str]]:
     """One cause for each key. Where a key takes several forms, the complaint about the form that was meant."""
     causes: dict[str, str] = {}
     for error in sorted(errors, key=lambda error: error["type"].endswith(("_type", "_parsing"))):

@@ -5,11 +5,11 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from fedcav.detectors import AnyModel
-from fedcav.semi.settings import SemiSettings
-from fedcav_sim.engine.devices import DEVICES
 from fedcav.errors import suggest
+from fedcav.semi.settings import SemiSettings
 from fedcav.settings import Settings, TrainSettings, section
 from fedcav_sim.camera.settings import Zone
+from fedcav_sim.engine.devices import DEVICES
 from fedcav_sim.engine.selectors import Selector
 from fedcav_sim.engine.settings import EvaluationSettings, FederationSettings, FleetSettings
 from fedcav_sim.radio.settings import NetworkSettings
@@ -67,7 +67,7 @@ class Scenario(Settings):
             self.duration_s = None
         if not self.uses_radio and "deadline_s" not in self.federation.model_fields_set:
             self.federation.deadline_s = None
-        if self.traffic.source is None and (self.uses_camera or self.uses_radio):
+        if self.traffic.source is None and (self.data.follows_traffic or self.uses_radio):
             self.traffic.source = shipped_maps()["downtown"]
         if self.fleet.size is None and self.fleet.trip_share is None:
             self.fleet.size = self.data.partition.clients
@@ -82,12 +82,12 @@ class Scenario(Settings):
         found = []
         shares, size = self.data.partition.clients, self.fleet.size
         if shares is not None and shares != size:
-            found.append(("data.partition", f"has {shares} shares, so fleet.size should be {shares} or left out"))
+            found.append(("data.partition", f"is for {shares} clients, so fleet.size should be {shares} or left out"))
         if self.traffic.source is None and self.duration_s is None and not self.federation.rounds:
             found.append(("duration_s", "with no traffic, give a duration or federation.rounds"))
         if self.traffic.source is None and self.fleet.trip_share is not None:
             found.append(("fleet.trip_share", "needs traffic.source"))
-        if self.uses_camera and (self.train.min_images or 1) > self.data.camera.frames_kept:
+        if self.data.follows_traffic and (self.train.min_images or 1) > self.data.camera.frames_kept:
             found.append(("train.min_images", "is more than data.camera.frames_kept, so no vehicle would be asked"))
         stride_px = self.model.stride_px
         for key in ("imgsz", "charged_imgsz"):
@@ -107,7 +107,9 @@ class Scenario(Settings):
         if reason := algorithm.objection(self.train):
             found.append(("federation.algorithm", f"'{algorithm.name}' cannot be used: {reason}"))
         if (semi or algorithm.needs_server_model) and self.data.server is None:
-            found.append(("data.server", f"is needed: {'semi' if semi else algorithm.name} works on the server's own images"))
+            found.append(
+                ("data.server", f"is needed: {'semi' if semi else algorithm.name} works on the server's own images")
+            )
         if self.control != "none" and not (self.uses_radio and mode.is_direct):
             found.append(("control", "needs a mobile run to compare with: a radio, and mode sync, async or buffered"))
         if self.control == "matched" and type(federation.selection).invite is not Selector.invite:
@@ -120,7 +122,7 @@ class Scenario(Settings):
             found.append(("semi.server_device", f"is unknown. {suggest(semi.server_device, devices)}"))
         if semi and semi.backbone_share and federation.codec.sent_parts:
             found.append(("federation.codec", "semi.backbone_share already says which part is sent"))
-        if semi and semi.client_labels == "pseudo":
-            if self.train.pick == "hardest" or type(federation.selection).invite is not Selector.invite:
-                found.append(("semi", "the vehicles have no labels to measure a loss with, before they train"))
+        measures_loss = self.train.pick == "hardest" or type(federation.selection).invite is not Selector.invite
+        if semi and semi.client_labels == "pseudo" and measures_loss:
+            found.append(("semi", "the vehicles have no labels to measure a loss with, before they train"))
         return found

@@ -7,7 +7,10 @@ _HOME = _PACKAGE if (_PACKAGE / "scenarios").is_dir() else _PACKAGE.parents[1]  
 
 
 def shipped_scenarios() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_HOME.glob("scenarios/*.yaml"))}
+    """By name, such as `metro` or `studies/fedsto`. A file whose name starts with `_` is only a base for others."""
+    folder = _HOME / "scenarios"
+    paths = [*sorted(folder.glob("[!_]*.yaml")), *sorted(folder.glob("*/[!_]*.yaml"))]
+    return {path.relative_to(folder).with_suffix("").as_posix(): path for path in paths}
 
 
 def shipped_maps() -> dict[str, Path]:

@@ -6,12 +6,20 @@ from pydantic import SerializeAsAny
 
 from fedcav.components import one_of
 from fedcav_sim.engine.protocols.asynchronous import Async, Buffered
+from fedcav_sim.engine.protocols.base import Protocol
+from fedcav_sim.engine.protocols.centralized import Centralized
 from fedcav_sim.engine.protocols.fda import Fda
 from fedcav_sim.engine.protocols.gossip import Gossip
 from fedcav_sim.engine.protocols.hierarchical import Hierarchical
-from fedcav_sim.engine.protocols.base import Protocol
-from fedcav_sim.engine.protocols.centralized import Centralized
 from fedcav_sim.engine.protocols.sync import Sync
 
-PROTOCOLS: dict[str, type[Protocol]] = {"sync": Sync, "async": Async, "buffered": Buffered, "hierarchical": Hierarchical, "gossip": Gossip, "fda": Fda, "centralized": Centralized}
+PROTOCOLS: dict[str, type[Protocol]] = {
+    "sync": Sync,
+    "async": Async,
+    "buffered": Buffered,
+    "hierarchical": Hierarchical,
+    "gossip": Gossip,
+    "fda": Fda,
+    "centralized": Centralized,
+}
 AnyProtocol = Annotated[SerializeAsAny[Protocol], one_of(Protocol, PROTOCOLS)]

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from fedcav_sim.engine.protocols.base import Process, Protocol
-from fedcav_sim.engine.records import Activity, Outcome
 from fedcav.algorithms import Algorithm
 from fedcav.codecs import Fp32
 from fedcav.seeds import derive
 from fedcav.training.lineage import Contribution
 from fedcav.training.variance import REPORT_BYTES, measure_variance
 from fedcav_sim.engine.barrier import Barrier
+from fedcav_sim.engine.protocols.base import Process, Protocol
 from fedcav_sim.engine.protocols.rounds import arrivals, begin_round
 
 if TYPE_CHECKING:
@@ -70,7 +68,10 @@ class Fda(Protocol):
             yield from attempt.upload(attempt.up_bytes)
 
         def invite() -> list[Attempt]:
-            return [engine.dispatch(*pair, script=script) for pair in engine.select(engine.settings.clients_per_round).items()]
+            return [
+                engine.dispatch(*pair, script=script)
+                for pair in engine.select(engine.settings.clients_per_round).items()
+            ]
 
         attempts = yield from begin_round(engine, invite)
         checks, last_s = 0, engine.time_s
@@ -81,11 +82,19 @@ class Fda(Protocol):
                 order = attempt.order
                 faults = order.faults if order.faults and order.faults.kind == "labels" else None
                 order = replace(order, seed=derive(order.seed, checks), codec=Fp32(), faults=faults)
-                held[attempt.vehicle] = lineage.train(Contribution(order, base, attempt.frames, held.get(attempt.vehicle)))
+                held[attempt.vehicle] = lineage.train(
+                    Contribution(order, base, attempt.frames, held.get(attempt.vehicle))
+                )
             how = self.estimator, derive(engine.seed, "sketch", base.number, checks)
-            found = lineage.ask(measure_variance, partial(tuple, how), base, before, *(held[one.vehicle] for one in reported))()
-            spare_s = ends_s - engine.time_s - (engine.time_s - last_s) - 2 * max(one.record.download_s for one in reported)
-            goes_on = threshold is not None and found["estimate"] <= threshold and checks < self.most_checks and spare_s > 0
+            found = lineage.ask(
+                measure_variance, partial(tuple, how), base, before, *(held[one.vehicle] for one in reported)
+            )()
+            spare_s = (
+                ends_s - engine.time_s - (engine.time_s - last_s) - 2 * max(one.record.download_s for one in reported)
+            )
+            goes_on = (
+                threshold is not None and found["estimate"] <= threshold and checks < self.most_checks and spare_s > 0
+            )
             if not goes_on:
                 threshold = self.next_threshold(found["variance"], checks)
             last_s = engine.time_s

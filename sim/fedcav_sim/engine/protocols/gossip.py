@@ -94,7 +94,7 @@ def _swap(engine: Engine, models: dict[int, Slot]) -> Generator[Any, Any, list[t
             if engine.settings.deadline_s is None and not training:
                 attempt.lose(Outcome.NO_PEER)
             yield from attempt.wait(engine.next_step() if engine.world.trace else engine.wait(1))
-        record.outcome, record.peer = Outcome.def run(self, engine: Engine) -> Process:_ENDED, peers[0]
+        record.outcome, record.peer = Outcome.RUN_ENDED, peers[0]
         yield from attempt.upload(attempt.up_bytes, peers[0])
         yield from attempt.download(attempt.down_bytes, peers[0])
 

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Generator, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from fedcav_sim.engine.protocols.base import Process, Protocol
-from fedcav_sim.engine.records import Activity, Outcome
 from fedcav.training.lineage import Contribution
 from fedcav.training.orders import Order
+from fedcav_sim.engine.protocols.base import Process, Protocol
 from fedcav_sim.engine.protocols.rounds import arrivals, begin_round
 
 if TYPE_CHECKING:
     from fedcav.training.schedule import Slot
     from fedcav_sim.engine.attempt import Attempt
     from fedcav_sim.engine.engine import Engine
-    from fedcav_sim.engine.settings import FederationSettings
 
 
 class Tiered(Protocol):
@@ -33,7 +29,9 @@ class Tiered(Protocol):
     backhaul_mbps: float = Field(1000, gt=0, le=1e9)
     """Of each wired link between servers."""
 
-    def group_round(self, engine: Engine, group_of: Callable[[int], int], models: dict[int, Slot], first: Slot) -> Generator[Any, Any, Counter[int]]:
+    def group_round(
+        self, engine: Engine, group_of: Callable[[int], int], models: dict[int, Slot], first: Slot
+    ) -> Generator[Any, Any, Counter[int]]:
         """One synchronous round in every group at once. Updates `models`, and returns each group's images.
 
         A group with no model yet starts from `first`. A vehicle stays with the group that it downloaded from.
@@ -43,7 +41,9 @@ class Tiered(Protocol):
         def invite() -> list[Attempt]:
             chosen = engine.select(engine.settings.clients_per_round)
             groups.update((vehicle, group_of(vehicle)) for vehicle in chosen)
-            return [engine.dispatch(vehicle, work, models.get(groups[vehicle], first)) for vehicle, work in chosen.items()]
+            return [
+                engine.dispatch(vehicle, work, models.get(groups[vehicle], first)) for vehicle, work in chosen.items()
+            ]
 
         arrived = yield from arrivals(engine, (yield from begin_round(engine, invite)))
         jobs, images = defaultdict(list), Counter[int]()

@@ -2,23 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Generator, Iterable
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
-
-from pydantic import Field
-
-from fedcav_sim.engine.protocols.base import Process, Protocol
-from fedcav_sim.engine.records import Activity, Outcome
-
+from collections.abc import Callable, Generator
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fedcav.training.schedule import Slot
     from fedcav_sim.engine.attempt import Attempt
     from fedcav_sim.engine.engine import Engine
-    from fedcav_sim.engine.settings import FederationSettings
 
 
 def begin_round(engine: Engine, invite: Callable[[], list[Attempt]]) -> Generator[Any, Any, list[Attempt]]:

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Generator, Iterable
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from fedcav_sim.engine.protocols.base import Process, Protocol
-from fedcav_sim.engine.records import Activity, Outcome
 from fedcav_sim.engine.protocols.rounds import arrivals, begin_round
+from fedcav_sim.engine.records import Outcome
 
 if TYPE_CHECKING:
-    from fedcav.training.schedule import Slot
     from fedcav_sim.engine.attempt import Attempt
     from fedcav_sim.engine.engine import Engine
     from fedcav_sim.engine.settings import FederationSettings
@@ -33,7 +29,9 @@ class Sync(Protocol):
         wanted, least = federation.clients_per_round, max(self.quorum, federation.algorithm.least_updates)
         if self.over_selection > 1 and wanted is None:
             return "over_selection needs clients_per_round"
-        return f"a round needs {least} updates, but clients_per_round is {wanted}" if least > (wanted or least) else None
+        return (
+            f"a round needs {least} updates, but clients_per_round is {wanted}" if least > (wanted or least) else None
+        )
 
     def run(self, engine: Engine) -> Process:
         wanted = engine.settings.clients_per_round

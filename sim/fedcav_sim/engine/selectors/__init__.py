@@ -6,19 +6,26 @@ from pydantic import SerializeAsAny
 
 from fedcav.components import one_of
 from fedcav_sim.engine.selectors.base import Candidates, Selector
-from fedcav_sim.engine.work import Work
-from fedcav_sim.engine.selectors.simple import Random
-from fedcav_sim.engine.selectors.simple import RoundRobin
-from fedcav_sim.engine.selectors.simple import LeastRecent
-from fedcav_sim.engine.selectors.simple import BestChannel
-from fedcav_sim.engine.selectors.contact_time import ContactTime
+from fedcav_sim.engine.selectors.contact import Contact
+from fedcav_sim.engine.selectors.contact_time import ContactTime, Oracle
 from fedcav_sim.engine.selectors.fedcs import FedCs
 from fedcav_sim.engine.selectors.oort import Oort
 from fedcav_sim.engine.selectors.power_of_choice import PowerOfChoice
-from fedcav_sim.engine.selectors.contact import Contact
-from fedcav_sim.engine.selectors.contact_time import Oracle
+from fedcav_sim.engine.selectors.simple import BestChannel, LeastRecent, Random, RoundRobin
+from fedcav_sim.engine.work import Work
 
 __all__ = ["SELECTORS", "AnySelector", "Candidates", "Selector", "Work"]
 
-SELECTORS: dict[str, type[Selector]] = {"random": Random,"round_robin": RoundRobin,"least_recent": LeastRecent,"best_channel": BestChannel,"contact_time": ContactTime,"fedcs": FedCs,"oort": Oort,"power_of_choice": PowerOfChoice,"contact": Contact,"oracle": Oracle,}
+SELECTORS: dict[str, type[Selector]] = {
+    "random": Random,
+    "round_robin": RoundRobin,
+    "least_recent": LeastRecent,
+    "best_channel": BestChannel,
+    "contact_time": ContactTime,
+    "fedcs": FedCs,
+    "oort": Oort,
+    "power_of_choice": PowerOfChoice,
+    "contact": Contact,
+    "oracle": Oracle,
+}
 AnySelector = Annotated[SerializeAsAny[Selector], one_of(Selector, SELECTORS)]

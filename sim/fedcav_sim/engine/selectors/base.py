@@ -133,15 +133,17 @@ class Candidates:
     def payload_bytes(self, work: Work | None = None) -> tuple[int, int]:
         """Down and up."""
         engine = self._engine
-        codec: Codec = work and work.codec or engine.settings.codec
-        is_half = (work and work.download or engine.settings.download) == "fp16"
+        codec: Codec = (work and work.codec) or engine.settings.codec
+        is_half = ((work and work.download) or engine.settings.download) == "fp16"
         return engine.payload_bytes(is_half, codec, engine.server.parts(engine.progress[0], codec))
 
     def best(self, scores: np.ndarray, count: int) -> np.ndarray:
         """The vehicles with the highest scores. Luck breaks ties, and minus infinity is never chosen."""
         scores = np.asarray(scores, float)
         if scores.shape != self.vehicles.shape:
-            raise InputError(f"federation.selection: best() needs {len(self.vehicles)} scores, not shape {scores.shape}")
+            raise InputError(
+                f"federation.selection: best() needs {len(self.vehicles)} scores, not shape {scores.shape}"
+            )
         order = np.lexsort((self.luck, -scores))[:count]
         return self.vehicles[order[scores[order] != -np.inf]]
 

@@ -6,15 +6,11 @@ and the start of the upload is filled with images. Gaps in coverage are used for
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from pydantic import Field
 
 from fedcav_sim.engine.selectors.base import Candidates, Selector
 from fedcav_sim.engine.work import Work
-
-
 
 _LADDER = ("int8", {"name": "topk", "share": 0.05})
 _WORTH = (1, 0.6)  # of an image under each codec: the sparse one must make room for many more
@@ -51,4 +47,6 @@ class Contact(Selector):
                 best[better], images[better], rung[better] = pace[better], fitting[better], index
         neglect = 1 + np.minimum(1, (candidates.time_s - candidates.last_heard_s) / self.patience_s)
         chosen = np.searchsorted(candidates.vehicles, candidates.best(best * neglect, count)).tolist()
-        return {int(candidates.vehicles[i]): works[rung[i]].model_copy(update={"images": int(images[i])}) for i in chosen}
+        return {
+            int(candidates.vehicles[i]): works[rung[i]].model_copy(update={"images": int(images[i])}) for i in chosen
+        }

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from fedcav_sim.engine.forecast import Outlook
 
 
-
 class ContactTime(Selector):
     """At random, among those predicted to finish before their link breaks, their trip ends or the deadline passes."""
 
@@ -41,4 +40,6 @@ class Oracle(Selector):
 
 def finish_s(candidates: Candidates, outlook: Outlook, inflation: float = 1) -> np.ndarray:
     down_bytes, up_bytes = candidates.payload_bytes()
-    return outlook.end_s(True, outlook.end_s(False, 0, inflation * down_bytes) + candidates.train_s, inflation * up_bytes)
+    return outlook.end_s(
+        True, outlook.end_s(False, 0, inflation * down_bytes) + candidates.train_s, inflation * up_bytes
+    )

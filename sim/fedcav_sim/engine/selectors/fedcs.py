@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
-from pydantic import Field
 
 from fedcav_sim.engine.selectors.base import Candidates, Selector
-
 
 
 class FedCs(Selector):
@@ -21,7 +17,9 @@ class FedCs(Selector):
         return candidates.vehicles[schedule(down_s, candidates.train_s, up_s, candidates.deadline_s, count)[0]]
 
 
-def schedule(down_s: np.ndarray, train_s: np.ndarray, up_s: np.ndarray, deadline_s: float, count: int) -> tuple[list[int], float]:
+def schedule(
+    down_s: np.ndarray, train_s: np.ndarray, up_s: np.ndarray, deadline_s: float, count: int
+) -> tuple[list[int], float]:
     """The chosen indices in order, and the length of their round."""
     chosen: list[int] = []
     slowest_down_s = elapsed_s = 0.0

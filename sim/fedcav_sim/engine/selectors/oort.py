@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from pydantic import Field
 
 from fedcav_sim.engine.selectors.base import Candidates, Selector
-
-
 
 _CUT_OFF = 0.7
 _PACER_ROUNDS = 20
@@ -37,7 +33,9 @@ class Oort(Selector):
         chosen = candidates.best(np.where(tried, -np.inf, keys / candidates.images), explored)
         if (places := count - len(chosen)) and tried.any():
             scores = np.zeros(len(tried))
-            scores[tried] = self.scores(utility[tried], round_, candidates.last_heard_version[tried], candidates.last_duration_s[tried])
+            scores[tried] = self.scores(
+                utility[tried], round_, candidates.last_heard_version[tried], candidates.last_duration_s[tried]
+            )
             eligible = tried & (scores >= _CUT_OFF * np.sort(scores[tried])[::-1][:places][-1])
             exploited = candidates.best(np.where(eligible, keys / scores.clip(1e-12), -np.inf), places)
             self._pace(float(utility[np.isin(candidates.vehicles, exploited)].mean()))

@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from fedcav_sim.engine.selectors.base import Candidates, Selector
 from fedcav_sim.engine.barrier import Barrier
 from fedcav_sim.engine.protocols.base import Process
 from fedcav_sim.engine.records import Outcome
+from fedcav_sim.engine.selectors.base import Candidates, Selector
 
 if TYPE_CHECKING:
     from fedcav_sim.engine.attempt import Attempt
     from fedcav_sim.engine.engine import Engine
-
 
 
 class PowerOfChoice(Selector):

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
-from pydantic import Field
 
 from fedcav_sim.engine.selectors.base import Candidates, Selector
-
 
 
 class Random(Selector):

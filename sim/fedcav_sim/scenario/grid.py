@@ -1,0 +1,129 @@
+"""A sweep's cells: the `sweep` section of a scenario file, and lists of values from the command line or from Python."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from fedcav.errors import InputError, each_or_refuse, suggest
+from fedcav.settings import Settings
+from fedcav.yamlfile import parse_yaml
+from fedcav_sim.scenario.loader import ScenarioSource, Typed, mistakes_in
+from fedcav_sim.scenario.overrides import as_mapping, split_assignment
+
+MAX_CELLS = 10_000
+_MOST_MISTAKES_SHOWN = 10
+
+Grid = Mapping[str, Any] | Iterable[str]
+"""`{"seed": [0, 1]}` or `["seed=0,1"]`. A key with one value is simply set."""
+
+
+class Form(Settings):
+    """Changes to a whole sweep."""
+
+    set: dict[str, Any] = {}
+    """Dotted keys that every cell takes."""
+    grid: dict[str, list[Any]] = {}
+    """Dotted keys, each with its values. Every combination is a cell."""
+    variants: dict[str, dict[str, Any] | None] = {}
+    """Named sets of dotted keys. They are one more axis, called `variant`."""
+
+
+class Published(Settings):
+    """A figure from a paper."""
+
+    where: dict[str, Any] = {}
+    """The swept keys of the cell that it belongs beside."""
+    map50: float = Field(ge=0, le=1)
+    """As published, from 0 to 1."""
+    on: str | None = None
+    """The part of the test set that it is for, such as `light=night`."""
+
+
+class SweepSettings(Form):
+    """What `fedcav-sim sweep` runs from this file. `fedcav-sim run` leaves it aside."""
+
+    forms: dict[str, Form] = {}
+    """Other forms of the sweep, chosen with `--form`."""
+    target_map50: float | None = Field(None, gt=0, le=1)
+    """For the cost to reach it. Default: 90 % of the best mean."""
+    source: str | None = None
+    """Where `published` comes from."""
+    published: list[Published] = []
+    """Printed beside the results, unless a form was chosen."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    settings: SweepSettings
+    cells: list[tuple[dict[str, Any], Typed]]
+    """Each with its swept keys."""
+
+
+def plan_sweep(
+    scenario: ScenarioSource,
+    grid: Grid | None = None,
+    variants: Mapping[str, Mapping[str, Any]] | None = None,
+    forms: Sequence[str] = (),
+) -> Plan:
+    """Every cell, with its settings validated."""
+    typed = Typed(scenario)
+    try:
+        settings = SweepSettings.model_validate(typed.sweep)
+    except ValidationError as failure:
+        raise typed.refusal(
+            [(f"sweep.{key}".strip("."), cause) for key, cause in mistakes_in(failure.errors())]
+        ) from None
+    fixed, axes, named = dict(settings.set), dict(settings.grid), dict(settings.variants)
+    for name in forms:
+        if (form := settings.forms.get(name)) is None:
+            raise InputError(f"--form: {typed.name} has no form '{name}'. {suggest(name, settings.forms)}")
+        fixed |= form.set
+        axes = {key: values for key, values in axes.items() if key not in form.set} | form.grid
+        named |= {key: (named.get(key) or {}) | (changes or {}) for key, changes in form.variants.items()}
+    outside, named = _as_axes(grid), named | {name: dict(changes) for name, changes in (variants or {}).items()}
+    axes = ({"variant": list(named)} if named else {}) | axes | outside
+    for key, values in axes.items():
+        if not values or len(set(map(repr, values))) < len(values):
+            raise InputError(f"{key}: should list one or more values, each once, not {values}")
+    if unknown := [name for name in axes.get("variant", []) if str(name) not in named]:
+        raise InputError(f"variant: '{unknown[0]}' is unknown. {suggest(str(unknown[0]), named)}")
+    if (count := math.prod(map(len, axes.values()))) > MAX_CELLS:
+        raise InputError(f"the grid has {count:,} cells; the limit is {MAX_CELLS:,}")
+
+    def cell(values: tuple[Any, ...]) -> tuple[dict[str, Any], Typed]:
+        chosen = dict(zip(axes, values, strict=True))
+        keys = {
+            key: value for key, value in chosen.items() if len(axes[key]) > 1 or key == "variant" or key not in outside
+        }
+        changes = as_mapping(named.get(name := str(chosen.pop("variant", None))))
+        from_python = changes if name in (variants or {}) else {}
+        if both := [key for key in changes if key in chosen and len(axes[key]) > 1]:
+            raise InputError(f"{both[0]}: is both swept and set by variant '{name}'")
+        own = Typed(
+            scenario, from_python | {key: chosen[key] for key in outside if key in chosen}, fixed | chosen | changes
+        )
+        own.validate()
+        return keys, own
+
+    try:
+        return Plan(typed.name, settings, each_or_refuse(partial(cell, values) for values in product(*axes.values())))
+    except InputError as error:
+        raise InputError(*error.args[:_MOST_MISTAKES_SHOWN]) from None
+
+
+def _as_axes(grid: Grid | None) -> dict[str, list[Any]]:
+    if isinstance(grid, Mapping):
+        return {key: _as_values(values) for key, values in grid.items()}
+    pairs = map(split_assignment, [grid] if isinstance(grid, str) else grid or ())
+    return {key: parse_yaml(f"[{text}]" if "," in text else f"- {text}", f"{key}={text}")[0] for key, text in pairs}
+
+
+def _as_values(values: Any) -> list[Any]:
+    values = values.tolist() if hasattr(values, "tolist") else values
+    return list(values) if isinstance(values, list | tuple | range) else [values]
