@@ -1,9 +1,13 @@
-"""Run folders made of invented tables, whose statistics can be worked out by hand."""
+"""Run folders, from invented tables or three invented tracks, whose reports can be worked out by hand."""
 
 import pandas as pd
+import pytest
 import yaml
 
+import fedcav_sim
 from fedcav_sim.results import folder as run_folder
+from fedcav_sim.study import Study
+from support import MEGABYTE_MODEL, one_vehicle_per_id, standing, write_tracks
 
 HOSTILE = ("</script><b>x", "=1+1")
 
@@ -99,3 +103,28 @@ def write_run(folder, scores=(0.1, 0.2, 0.3), attempts=None, name="run", scenari
     }
     (folder / "scenario.yaml").write_text(yaml.safe_dump(scenario or {"seed": 0}))
     return run_folder.save(folder, summary, tables)
+
+
+def drive(folder, dataset, overrides=None):
+    """A minute, untrained. Alone, an attempt downloads for 1 s, trains for 1.33 s and uploads for 1 s, at 8 Mbit/s.
+
+    Vehicle 0 drives east at 10 m/s, 1 parks at 2 s, and 2 drives into a dead zone at 2 s.
+    """
+    east = {second: (10.0 * second, 0.0) for second in range(60)}
+    north = {second: (-300.0, 200.0 + 5 * second) for second in range(60)}
+    zone = {"area": [[-400, 208], [-200, 208], [-200, 900], [-400, 900]]}
+    scenario = {
+        "traffic": {"source": write_tracks([east, standing(500, 500, until_s=2), north])},
+        "data": {"source": dataset},
+        "network": {"measured": {"up": 8}, "dead_zones": [zone]},
+        "fleet": {
+            "devices": HOSTILE[0],
+            "compute_share": 1,
+            "profiles": {HOSTILE[0]: {"tflops": 0.144, "step_overhead_s": 0.5, "power_w": 10}},
+        },
+        "federation": {"period_s": 30, "deadline_s": 20},
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Study, "card", MEGABYTE_MODEL)
+        patch.setattr(Study, "fleet", property(lambda study: one_vehicle_per_id(study.traffic.trace)))
+        return fedcav_sim.run(scenario, overrides, out=folder, train=False)

@@ -62,9 +62,8 @@ def lines(rows: Rows, x_title: str, y_title: str, colours: Colours, whole: bool 
         {"mark": {"type": "line", "strokeWidth": 2}, "encoding": place | dashes},
         {"mark": point, "encoding": place | shapes | _tips(rows, x=x_title, y=y_title)},
     ]
-    if any(np.isfinite(row.get("low", np.nan)) for row in rows):
-        band = {"x": place["x"], "y": y | {"field": "low"}, "y2": {"field": "high"}}
-        layers.insert(0, {"mark": {"type": "area", "opacity": 0.15, "clip": True}, "encoding": band})
+    band = {"x": place["x"], "y": y | {"field": "low"}, "y2": {"field": "high"}}
+    layers.insert(0, {"mark": {"type": "area", "opacity": 0.15, "clip": True}, "encoding": band})
     spec = _spec(rows, colours, layers)
     if not marked and len(colours) > 1:
         spec["encoding"]["color"]["legend"] |= {"symbolType": "stroke", "symbolSize": 400, "symbolStrokeWidth": 2}
@@ -110,11 +109,11 @@ def against(rows: Rows, x_title: str, y_title: str, colours: Colours) -> Spec:
     values = list(dict.fromkeys(row["x"] for row in rows))
     layers, y = [], _number("y", y_title) | {"scale": {"zero": False, "padding": 8}}
     if any(isinstance(value, str) for value in values):
-        axis = {"labelAngle": -30 if sum(map(len, values)) > 40 else 0, "labelLimit": 150}
+        axis: Spec = {"labelAngle": -30 if sum(map(len, values)) > 40 else 0, "labelLimit": 150}
         place = {"x": _category("x", values) | {"title": x_title, "axis": axis}, "xOffset": _by_series(colours)}
     else:
         is_wide = min(values) > 0 and max(values) >= 10 * min(values)
-        scale = {"nice": False, "padding": 14} | ({"type": "log"} if is_wide else {"zero": False})
+        scale: Spec = {"nice": False, "padding": 14} | ({"type": "log"} if is_wide else {"zero": False})
         axis = {"values": sorted(values), "grid": False, "format": ",~g", "labelOverlap": "greedy"}
         place = {"x": _number("x", x_title) | {"scale": scale, "axis": axis}}
         line = {"type": "line", "strokeWidth": 1.5, "invalid": "break-paths-filter-domains"}
@@ -124,10 +123,8 @@ def against(rows: Rows, x_title: str, y_title: str, colours: Colours) -> Spec:
         {"mark": _RULE, "encoding": place | {"y": y | {"field": "low"}, "y2": {"field": "high"}}},
         {"mark": _DOT, "encoding": place | {"y": y} | _shape(colours) | tips},
     ]
-    if any(np.isfinite(row["at_least"]) for row in rows):
-        mark = {"type": "point", "shape": "triangle-up", "size": 70}
-        tips = _tips(rows, x=x_title, at_least="at least")
-        layers.append({"mark": mark, "encoding": place | {"y": y | {"field": "at_least"}} | tips})
+    mark, tips = {"type": "point", "shape": "triangle-up", "size": 70}, _tips(rows, x=x_title, at_least="at least")
+    layers.append({"mark": mark, "encoding": place | {"y": y | {"field": "at_least"}} | tips})
     return _spec(rows, colours, layers)
 
 
@@ -162,13 +159,16 @@ _DOT = {"type": "point", "filled": True, "size": 50, "opacity": 1}
 
 
 def _spec(rows: Rows, colours: Colours, layers: list[Any], height_px: int = _HEIGHT_PX) -> Spec:
+    """A layer with nothing to place, such as the interval of one seed, is left out."""
+    values = [{name: _plain(value) for name, value in row.items()} for row in rows]
+    known = {None, *(name for row in values for name, value in row.items() if value is not None)}
     across = max(1, _LEGEND_CHARACTERS // (max(map(len, colours)) + 3))
     legend = {"title": None, "columns": across} if len(colours) > 1 else None
     return {
-        "data": {"values": [{name: _plain(value) for name, value in row.items()} for row in rows]},
+        "data": {"values": values},
         "height": height_px,
         "encoding": {"color": _by_series(colours, colours.values(), legend=legend)},
-        "layer": layers,
+        "layer": [one for one in layers if all(one["encoding"].get(axis, {}).get("field") in known for axis in "xy")],
     }
 
 

@@ -12,8 +12,8 @@ from fedcav.errors import InputError, read_text, reading
 from fedcav_sim.results import estimates
 from fedcav_sim.results.digest import NOT_SET, as_text, setting_label
 from fedcav_sim.results.estimates import Row, groups
-from fedcav_sim.results.findings import Comparison
 from fedcav_sim.results.files import load_run
+from fedcav_sim.results.findings import Comparison
 from fedcav_sim.results.folder import write_table, write_text
 from fedcav_sim.results.measures import TO_TARGET, costs_to_reach, measure, progress
 from fedcav_sim.results.statistics import estimate

@@ -1,5 +1,6 @@
 """Reading a run for its report, and writing the files that are not text."""
 
+from math import inf, nan
 from pathlib import Path
 
 from pandas.api.types import is_numeric_dtype
@@ -38,6 +39,12 @@ def load_run(folder: Path) -> Results:
     for name, count in expected.items():
         if (rows := len(getattr(results, name))) != count:
             raise InputError(f"{folder / f'{name}.csv'}: has {rows} rows, but summary.json counts {count}")
+    attempts, path = results.attempts, folder / "attempts.csv"
+    filled = [*_NUMBERS["attempts"].replace("staleness", "").split(), "outcome"]
+    if wrong := [column for column in filled if attempts[column].isin([nan, inf]).any()]:
+        raise InputError(f"{path}: {', '.join(wrong)} should have a finite value in every row")
+    if not attempts["vehicle"].isin(range(expected["vehicles"])).all():
+        raise InputError(f"{path}: names a vehicle that is not among the {expected['vehicles']} of summary.json")
     return results
 
 

@@ -63,7 +63,7 @@ def coverage_figure(atlas: Atlas, width_in: float) -> Figure:
     for link, (marker, label) in _SITE_MARKERS.items():
         if places_m := [site["at_m"] for site in atlas.sites if site["link"] == link]:
             style = {"markeredgecolor": "black", "markeredgewidth": zoom, "markersize": 7 * zoom}
-            axes.plot(*np.transpose(places_m), marker, color="white", label=label, **style)  # type: ignore[arg-type]
+            axes.plot(*np.transpose(places_m), marker, color="white", label=label, **style)
     axes.ticklabel_format(useOffset=False, style="plain")
     if axes.get_legend_handles_labels()[0]:
         spacing = {"borderaxespad": 0.2, "borderpad": 0, "handletextpad": 0, "columnspacing": 0.6}

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from fedcav.errors import InputError, each_or_refuse
+from fedcav.errors import InputError
 from fedcav_sim.results import folder as run_folder
 from fedcav_sim.results import page, words
 from fedcav_sim.results.comparison import MANIFEST, Cell, Comparison, check_target, compare, load_cells
@@ -101,7 +101,7 @@ def _as_cells(folders: Sequence[Path]) -> list[Cell]:
             raise InputError(f"{folder}: is a sweep. Name it alone, or name the folders of its runs.")
         if places.count(place) > 1:
             raise InputError(f"{folder}: is named twice")
-    names = each_or_refuse(lambda folder=folder: load_run(folder).summary["name"] for folder in folders)  # type: ignore[misc]
+    names = [load_run(folder).summary["name"] for folder in folders]
     keys = differing_settings(folders)
     seeds = {"seed": keys.pop("seed")} if "seed" in keys else {}
     keys = _with_variant(keys, names)

@@ -88,7 +88,9 @@ def _fleet(run: RunView) -> Iterator[Chart]:
     if run.summary["sim_time_s"] > 0:
         edges_s = np.linspace(0, run.summary["sim_time_s"], 61)
         counts = dict(zip(run.changes.states, run.changes.mean_counts(edges_s), strict=True))
-        order = sorted((name for name in counts if counts[name].max() > 1e-6), key=lambda name: name in ("waiting", "parked"))
+        order = sorted(
+            (name for name in counts if counts[name].max() > 1e-6), key=lambda name: name in ("waiting", "parked")
+        )
         heights = {name.replace("_", " "): counts[name] for name in order}
         colours = dict(zip(heights, map(state_colour, order), strict=True))
         yield Chart("activity", "What the fleet was doing", columns(edges_s, heights, (TIME, "Vehicles"), colours))

@@ -18,7 +18,8 @@ def curve_charts(comparison: Comparison) -> list[Chart]:
     """One key tells the curves apart, a key of names if there is one. The others each give a chart."""
     metric, keys = "map50" if comparison.is_trained else "updates", comparison.keys
     inner = sorted(keys, key=lambda key: not _is_numeric(comparison, key))[-1:]
-    points, charts = comparison.curves[comparison.curves["metric"] == metric].to_dict("records"), []
+    points = comparison.curves[comparison.curves["metric"] == metric].to_dict("records")
+    charts: list[Chart] = []
     title = _title(comparison, metric) if comparison.is_trained else "Updates aggregated"
     highest = max((row["mean"] for row in points), default=0)
     top = min(1.5 * highest, max((np.fmax(row["mean"], row["high"]) for row in points), default=0))  # alike in all

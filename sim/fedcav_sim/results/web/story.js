@@ -76,7 +76,7 @@ class Story {
     return transfers.flatMap(([from_s, lasted_s, bytes], upward) => {
       const points = own.filter((at) => flows.upward[at] === upward)
         .map((at) => ({ run: upward, x: flows.time_s[at], y: (2 ** (flows.rate[at] / 100) - 1) / 1e6 }));
-      if (points.some(({ y }) => y > 0) || !lasted_s) return points;
+      if (points.some(({ y }) => y > 0) || !bytes || !lasted_s) return points;
       return [from_s, from_s + lasted_s].map((x) => ({ run: upward, x, y: (8 * bytes) / lasted_s / 1e6 }));
     });
   }
