@@ -54,7 +54,7 @@ def theme(font: str) -> Spec:
 def lines(rows: Rows, x_title: str, y_title: str, colours: Colours, whole: bool = False, top: float = 0) -> Spec:
     """Rows of `series`, `x` and `y`, with a band where they have `low` and `high`. A `top` fixes the y axis."""
     y = _number("y", y_title, whole) | ({"scale": {"domain": [0, top], "nice": True}} if top else {})
-    place = {"x": _number("x", x_title, grid=False), "y": y}
+    place = {"x": _number("x", x_title, grid=False) | {"scale": {"zero": True, "nice": False}}, "y": y}
     marked = len(rows) <= _MOST_POINTS_MARKED * len(colours)
     dashes, shapes = ({}, _shape(colours)) if marked else ({"strokeDash": _look(colours, _DASHES)}, {})
     point = {"type": "point", "filled": True, "size": 30, "opacity": int(marked)}

@@ -5,8 +5,8 @@ from typing import Any
 _MEANINGS = {
     "aggregated": "went into a version of the global model",
     "never_in_range": "had no link from dispatch to the end",
-    "left_coverage": "lost its link, and did not get it back in time",
-    "trip_ended": "was cut off when the vehicle parked, which turns its radio off",
+    "left_coverage": "was held up too long by the loss of its link",
+    "trip_ended": "was held up too long while the vehicle was parked, with its radio off",
     "deadline": "was too slow for the deadline, even counting no time without a link",
     "too_stale": "arrived too many versions late",
     "out_of_memory": "did not fit the device's memory",

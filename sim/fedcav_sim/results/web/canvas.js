@@ -12,10 +12,6 @@ function surface(canvas, width = canvas.clientWidth, height = canvas.clientHeigh
   return Object.assign(context, { font: "11px system-ui, sans-serif", lineCap: "round", lineJoin: "round" });
 }
 
-function range(from, to, step = 1) {
-  return Array.from({ length: Math.max(0, Math.ceil((to - from) / step)) }, (_, index) => from + index * step);
-}
-
 /** The least of 1, 2, 5, 10, 20 ... that is at least `least`. */
 function roundStep(least) {
   const power = 10 ** Math.floor(Math.log10(least));

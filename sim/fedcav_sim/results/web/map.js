@@ -26,6 +26,10 @@ class MapView {
     this.height / 2 - (y_m - this.centre_m[1]) * this.scale,
   ];
 
+  project(shapes) {
+    return shapes.map((points) => points.map(this.toScreen));
+  }
+
   /** The vehicle or lost attempt drawn nearest to a point. */
   targetAt([x, y]) {
     const distance = ({ at }) => Math.hypot(at[0] - x, at[1] - y);
@@ -50,7 +54,7 @@ class MapView {
     }
     this.drawSites(context, time_s, time_s);
     if (chosen && chosen.start_s <= time_s && time_s <= chosen.end_s + markedFor_s) {
-      stroke(context, [this.route(chosen.vehicle, chosen.start_s, chosen.end_s).map(this.toScreen)], COLOURS.ink, 1.5);
+      stroke(context, this.project(run.route(chosen.vehicle, chosen.start_s, chosen.end_s)), COLOURS.ink, 1.5);
       const at_m = run.position(chosen.vehicle, Math.min(time_s, chosen.end_s));
       if (at_m) dot(context, this.toScreen(at_m), radius + 8, "#1D232922", COLOURS.ink);
     }
@@ -69,9 +73,9 @@ class MapView {
 
   /** One attempt's route in the colours of its states, with the sites that served it. */
   drawRoute({ vehicle, start_s, end_s }, isLost) {
-    const { run } = this, whole = this.route(vehicle, start_s, end_s), legs = [], served = new Map();
+    const { run } = this, trips = run.route(vehicle, start_s, end_s), whole = trips.flat(), legs = [], served = new Map();
     run.eachStretch(vehicle, start_s, end_s, (from_s, to_s, state, site) => {
-      legs.push({ points: this.route(vehicle, from_s, to_s), colour: run.colours[state] });
+      legs.push({ lines: run.route(vehicle, from_s, to_s), colour: run.colours[state] });
       const site_m = run.atlas.sites[site]?.at_m, at_m = run.position(vehicle, (from_s + to_s) / 2);
       if (site_m && at_m && BUSY.includes(run.changes.states[state])) served.set(site, [at_m, site_m]);
     });
@@ -79,19 +83,14 @@ class MapView {
     const [[west, east], [south, north]] = [xs, ys].map((own) => [Math.min(...own), Math.max(...own)]), room_m = 45 + 0.1 * (north - south);
     this.fit(within.length ? [west - room_m, south - room_m, east + room_m, north + room_m] : run.atlas.bounds_m);
     const context = this.begin(end_s);
-    stroke(context, [...served.values()].map((ends) => ends.map(this.toScreen)), "#59636E", 0.8);
-    stroke(context, [whole.map(this.toScreen)], COLOURS.ink, 5.5);
-    for (const { points, colour } of legs) stroke(context, [points.map(this.toScreen)], colour, 4);
+    stroke(context, this.project([...served.values()]), "#59636E", 0.8);
+    stroke(context, this.project(trips), COLOURS.ink, 5.5);
+    for (const { lines, colour } of legs) stroke(context, this.project(lines), colour, 4);
     this.drawSites(context, start_s, end_s);
     if (!whole.length) return;
     dot(context, this.toScreen(whole[0]), 4, "white", COLOURS.ink);
     if (isLost) cross(context, this.toScreen(whole.at(-1)), 5);
     else dot(context, this.toScreen(whole.at(-1)), 5, COLOURS.aggregated, "white");
-  }
-
-  route(vehicle, from_s, to_s) {
-    const { period_s } = this.run.tracks, between_s = range(Math.ceil(from_s / period_s) * period_s, to_s, period_s);
-    return [from_s, ...between_s, to_s].map((time_s) => this.run.position(vehicle, time_s)).filter(Boolean);
   }
 
   begin(time_s) {
@@ -111,7 +110,7 @@ class MapView {
     const { atlas } = this.run, { width, height, scale } = this, context = surface(this.ground, width, height);
     const isVisible = (points) => ![([x]) => x < -9, ([x]) => x > width + 9, ([, y]) => y < -9, ([, y]) => y > height + 9]
       .some((beyond) => points.every(beyond));
-    const visible = (shapes) => shapes.map((points) => points.map(this.toScreen)).filter(isVisible);
+    const visible = (shapes) => this.project(shapes).filter(isVisible);
     Object.assign(context, { fillStyle: COLOURS.ground }).fillRect(0, 0, width, height);
     for (const outline of visible(atlas.buildings)) fill(context, outline, COLOURS.building);
     for (const outline of visible(atlas.junctions)) fill(context, outline, COLOURS.road);

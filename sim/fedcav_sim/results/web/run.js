@@ -10,6 +10,10 @@ function after(values, value, low = 0, high = values.length) {
   return low;
 }
 
+function range(from, to, step = 1) {
+  return Array.from({ length: Math.max(0, Math.ceil((to - from) / step)) }, (_, index) => from + index * step);
+}
+
 class Run {
   static async load() {
     return new Run(await unpack(DATA.attempts), DATA.replay ? await unpack(DATA.replay) : {});
@@ -76,7 +80,10 @@ class Run {
     const { grid, driving, period_s, origin_m, unit_m, version } = this.tracks, frame = this.frameAt(time_s);
     const before = vehicle * version.length + frame, next = before + (frame + 1 < version.length);
     let share = Math.min(1, Math.max(0, time_s / period_s - frame));
-    if (!driving[before] || !driving[next]) share = share > 0 && driving[next] ? 1 : 0;
+    if (!driving[before] || !driving[next]) {
+      const isParked = this.changes.states[this.changes.state[this.changeAt(vehicle, time_s)]] === "parked";
+      share = share > 0 && driving[next] && !isParked ? 1 : 0;
+    }
     if (!grid[share === 1 ? next : before]) return null;
     return origin_m.map((zero_m, axis) => {
       const offset = axis * driving.length;
@@ -84,9 +91,19 @@ class Run {
     });
   }
 
+  /** The vehicle's way over the span: a list of points for each trip. */
+  route(vehicle, from_s, to_s) {
+    const { period_s, driving, version } = this.tracks, trips = [[]];
+    for (const time_s of [from_s, ...range(Math.ceil(from_s / period_s) * period_s, to_s, period_s), to_s]) {
+      const at_m = this.position(vehicle, time_s);
+      if (at_m) trips.at(-1).push(at_m);
+      if (!driving[vehicle * version.length + this.frameAt(time_s)]) trips.push([]);
+    }
+    return trips;
+  }
+
   /** The rows of `flows` sampled within the span. */
   flowsWithin(from_s, to_s) {
-    const first = after(this.flows.time_s, from_s - 1e-7);
-    return Array.from({ length: Math.max(0, after(this.flows.time_s, to_s) - first) }, (_, index) => first + index);
+    return range(after(this.flows.time_s, from_s - 1e-7), after(this.flows.time_s, to_s));
   }
 }
