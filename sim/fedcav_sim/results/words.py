@@ -15,6 +15,8 @@ _MEANINGS = {
     "run_ended": "was under way when the run ended",
     "surplus": "was cut off, since its round had enough updates",
     "no_quorum": "arrived in a round that had too few updates",
+    "not_chosen": "was not chosen once its loss was known",
+    "no_peer": "found no vehicle to send its model to",
     "absent": "was dropped by a scripted or random control",
     "superseded": "was replaced by a newer one",
 }
