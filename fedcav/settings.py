@@ -90,9 +90,9 @@ class TrainSettings(Settings):
     min_images: int | None = Field(None, ge=1, le=10_000_000)
     """A client with fewer is not asked. Default: 32 with the camera, else 1."""
     pick: Literal["random", "newest", "hardest"] = "random"
-    """Which images, when it has more than `max_images`. `hardest` first pays for a pass over up to four times as many."""
+    """Which, if it has more than `max_images`. `hardest` first pays for a pass over up to four times as many."""
     optimizer: Literal["muon", "adamw", "sgd"] = "muon"
-    """`muon` orthogonalises the steps of convolution kernels and uses AdamW for the rest. Some methods default to `sgd`."""
+    """`muon` orthogonalises the steps of kernels and uses AdamW for the rest. Some methods default to `sgd`."""
     lr0: float | None = Field(None, ge=0, le=10)
     """Peak learning rate. Default: 0.008 for `muon`, 0.002 for `adamw`, 0.01 for `sgd`."""
     lrf: float = Field(0.05, ge=0, le=1)

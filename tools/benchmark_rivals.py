@@ -13,8 +13,8 @@ from PIL import Image
 
 from fedcav.data.frames import StoredFrames
 from fedcav.detectors.offline import import_ultralytics
-from fedcav.training.jobs import Recipe
 from fedcav.training.metrics import score
+from fedcav.training.orders import Recipe
 
 State = dict[str, np.ndarray]
 

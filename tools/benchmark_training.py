@@ -11,10 +11,12 @@ image count. The first round holds the start-up, so throughput is that of the ot
 """
 
 import argparse
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -24,14 +26,17 @@ import benchmark_rivals as rivals
 import numpy as np
 import psutil
 
-from fedcav.algorithms.fedavg import FedAvg
-from fedcav.codecs import Fp32
 from fedcav.data.frames import StoredFrames
 from fedcav.data.partition import Shares
+from fedcav.seeds import derive
 from fedcav.training import jobs
-from fedcav.training.learner import Contribution, Learner
+from fedcav.training.lanes import Lanes, resolve_devices
+from fedcav.training.learner import Learner
+from fedcav.training.lineage import Contribution
+from fedcav.training.metrics import Score
+from fedcav.training.orders import Order
 from fedcav.training.pool import Pool, default_workers
-from fedcav_sim import load_scenario
+from fedcav_sim import load_scenario, run
 from fedcav_sim.study import Study
 
 TUNED = {"val": False, "plots": False, "cache": "ram", "rect": True, "warmup_epochs": 0, "lrf": 1, "workers": 0}
@@ -55,9 +60,15 @@ class Work:
         self.options = {key: getattr(given, key) for key in ("epochs", "imgsz", "batch", "optimizer", "device")}
         self.options["lr0"] = RATES[given.optimizer]
 
-    def study(self, optimizer: str, pool: Pool) -> Study:
+    def study(self, optimizer: str, pool: Pool, precision: str = "auto") -> Study:
         given = self.given
-        train = {"imgsz": given.imgsz, "batch": given.batch, "epochs": given.epochs, "optimizer": optimizer}
+        train = {
+            "imgsz": given.imgsz,
+            "batch": given.batch,
+            "epochs": given.epochs,
+            "optimizer": optimizer,
+            "precision": precision,
+        }
         data = {"source": given.data, "camera": {"test_frames": (given.images or 448) + 200}}
         scenario = load_scenario("urban_rush", {"data": data, "train": train, "model.name": given.model})
         return Study(scenario, pool, given.device)
@@ -66,19 +77,21 @@ class Work:
         weights = [len(shard) for shard in self.shards]
         return {name: np.average([state[name] for state in states], 0, weights) for name in states[0]}
 
-    def ours(self, optimizer: str, pool: Pool) -> Rounds:
-        recipe, rounds = self.study(optimizer, pool).recipe, self.given.rounds
-        learner = Learner(recipe, self.card, FedAvg(), Fp32(), self.test, pool, Path(mkdtemp(dir=self.scratch)))
-        for number in range(rounds):
-            stretch, base = (number / rounds, (number + 1) / rounds), learner.latest
-            learner.aggregate(
-                [
-                    Contribution(n, base, partial(lambda own: own, shard), len(shard), stretch, 99 * number + n, print)
-                    for n, shard in enumerate(self.shards)
-                ]
-            )
-            learner.finish()
-            yield lambda: pool.submit(jobs.evaluate, recipe, learner.latest.path, self.test).result().map50
+    def ours(self, optimizer: str, pool: Pool, precision: str = "auto") -> Rounds:
+        recipe, rounds = self.study(optimizer, pool, precision).recipe, self.given.rounds
+        with ExitStack() as stack:
+            if (gpus := resolve_devices(self.given.device))[0].startswith("cuda"):
+                pool = stack.enter_context(closing(Lanes.fitting(gpus, self.card, self.given.batch, None)))
+            learner = Learner(recipe, self.card, len(self.shards), self.test, pool, Path(mkdtemp(dir=self.scratch)))
+            for number in range(rounds):
+                stretch, contributions = (number / rounds, (number + 1) / rounds), []
+                for client, shard in enumerate(self.shards):
+                    order = Order(client, len(shard), recipe.train, stretch, derive(number, client))
+                    contributions.append(Contribution(order, learner.latest, partial(replace, shard)))
+                learner.aggregate(contributions)
+                learner.finish()
+                evaluation = partial(pool.submit, jobs.evaluate, recipe, self.test, learner.latest.path)
+                yield lambda evaluation=evaluation: Score.from_json(evaluation().result()).map50  # type: ignore[misc]
 
     def stock(self, options: dict[str, Any], threads: int, pool: Pool) -> Rounds:
         clients, checkpoint = sorted(self.scratch.glob("client*/data.yaml")), self.scratch / "global.pt"
@@ -123,6 +136,16 @@ def memory_samples_gb() -> Iterator[list[float]]:
     over.set()
 
 
+def skipped_work() -> str:
+    """Another simulator would train an update and then find that it was lost."""
+    with TemporaryDirectory() as folder:
+        attempts = run("urban_rush", out=folder, train=False).attempts
+    begun, kept = attempts["images"].sum(), attempts["images"][attempts["outcome"] == "aggregated"].sum()
+    return (
+        f"In urban_rush, never training a lost update saves {1 - kept / begun:.0%} of the images that vehicles begin."
+    )
+
+
 def measure(name: str, workers: int, contender: Callable[[Pool], Rounds], work: Work) -> None:
     with closing(Pool(workers)) as pool, memory_samples_gb() as memory_gb:
         rounds, marks = contender(pool), []
@@ -150,7 +173,7 @@ def main() -> None:
     parser.add_argument("--optimizer", choices=RATES, default="AdamW", help="only the stock pattern has MuSGD")
     parser.add_argument("--model", default="yolov8n")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--only", default="", help="the rows whose name holds this")
+    parser.add_argument("--only", default="", help="the rows whose name matches this pattern")
     given = parser.parse_args()
     with TemporaryDirectory() as scratch:
         work, on_cpu, cores = Work(given, Path(scratch)), given.device == "cpu", given.cores
@@ -160,6 +183,11 @@ def main() -> None:
         contenders: dict[str, tuple[int, Callable[[Pool], Rounds]]] = {
             "fedcav-sim, its default Muon": (ours, partial(work.ours, "muon")),
             "fedcav-sim": (ours, partial(work.ours, given.optimizer.lower())),
+            **(
+                {"fedcav-sim, fp32": (ours, partial(work.ours, given.optimizer.lower(), precision="fp32"))}
+                if on_cpu
+                else {}
+            ),
             "Plain loop": (ours, work.plain),
             **({"Stock, tuned, a process per core": (cores, partial(work.stock, tuned, 1))} if on_cpu else {}),
             "Stock, tuned, one process": (1, partial(work.stock, tuned, cores)),
@@ -173,8 +201,10 @@ def main() -> None:
             sep="\n",
         )
         for name, (workers, contender) in contenders.items():
-            if given.only in name:
+            if re.search(given.only, name):
                 measure(name, workers, contender, work)
+    if given.data == "camera":
+        print(f"\n{skipped_work()}")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Adaptive hierarchical aggregation (Jia et al., 2024), after the authors' released code: two stages on the server.
 
-First, client i is weighted by nᵢ qᵢ, where qᵢ is how alike its early features and the global model's are on the server's
-images: normalised mutual information times SSIM. (The release takes a softmax of that, which saturates.) Then the average
-is distilled, for one pass, from the clients' outputs weighted the same way.
+First, client i is weighted by nᵢ qᵢ, where qᵢ is how alike its early features and the global model's are on the
+server's images: normalised mutual information times SSIM. (The release takes a softmax of that, which saturates.)
+Then the average is distilled, for one pass, from the clients' outputs weighted the same way.
 """
 
 from __future__ import annotations

@@ -130,7 +130,7 @@ def mean(updates: Iterable[Update], weight: Callable[[Update], float] = lambda u
     for update in updates:
         term = np.multiply(update.weights, share := weight(update), dtype=np.float64)
         total, weights = term if total is None else np.add(total, term, out=total), weights + share
-    return np.divide(total, weights, out=total)  # type: ignore[no-any-return]
+    return np.divide(total, weights, out=total)
 
 
 def stepped(current: np.ndarray, step: np.ndarray, average: np.ndarray, layout: Layout) -> np.ndarray:

@@ -1,7 +1,7 @@
 """FedDyn (Acar et al., 2021).
 
-The client minimises L(w) − ⟨gᵢ, w⟩ + (α / 2) ‖w − x‖², then gᵢ ← gᵢ − α Δᵢ. The server keeps h, the mean of all gᵢ, and sets
-x ← mean(wᵢ) − h / α. Every client has the same α.
+The client minimises L(w) − ⟨gᵢ, w⟩ + (α / 2) ‖w − x‖², then gᵢ ← gᵢ − α Δᵢ. The server keeps h, the mean of all gᵢ,
+and sets x ← mean(wᵢ) − h / α. Every client has the same α.
 """
 
 from __future__ import annotations

@@ -1,8 +1,9 @@
 """FedPAC (Xu, Tong and Huang, 2023), adapted to detection.
 
-An object's feature is the finest map's vector at its centre, and the personal head is the classifier. The client trains
-its classifier, then the rest with λ MSE(feature, its class's global centroid). The server averages, and gives each client
-the mix of this round's classifiers that minimises αᵀ (diag(V) + D) α. The model that is scored is the plain average.
+An object's feature is the finest map's vector at its centre, and the personal head is the classifier. The client
+trains its classifier, then the rest with λ MSE(feature, its class's global centroid). The server averages, and gives
+each client the mix of this round's classifiers that minimises αᵀ (diag(V) + D) α. The model that is scored is the
+plain average.
 """
 
 from __future__ import annotations
@@ -98,7 +99,7 @@ def collaboration(signatures: np.ndarray, variances: np.ndarray, own: int) -> np
 
     root = np.vstack([np.diag(np.sqrt(variances.clip(0) + 1e-12)), (signatures[own] - signatures).T])
     shares, _ = nnls(np.vstack([root / np.abs(root).max(), np.ones(len(variances))]), np.r_[np.zeros(len(root)), 1])
-    return shares / shares.sum()  # type: ignore[no-any-return]
+    return shares / shares.sum()
 
 
 def _is_classifier(tensor: TensorInfo) -> bool:

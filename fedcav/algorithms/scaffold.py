@@ -1,6 +1,7 @@
 """SCAFFOLD (Karimireddy et al., 2020): the client steps along g − cᵢ + c; the server keeps c the mean of all cᵢ.
 
-The new cᵢ is the job's mean gradient. The paper's cheaper form, from the change in weights, assumes SGD with no momentum.
+The new cᵢ is the job's mean gradient. The paper's cheaper form, from the change in weights, assumes SGD with no
+momentum.
 """
 
 from __future__ import annotations

@@ -15,7 +15,7 @@ class Int8(Codec):
     def decoded(self, change: np.ndarray, layout: Layout, rng: np.random.Generator, state: Arrays) -> np.ndarray:
         sizes = _sizes(layout)
         scale = np.repeat(np.maximum.reduceat(np.abs(change), sizes.cumsum() - sizes).clip(1e-30) / 127, sizes)
-        return np.rint(change / scale) * scale  # type: ignore[no-any-return]
+        return np.rint(change / scale) * scale
 
 
 def _sizes(layout: Layout) -> np.ndarray:

@@ -26,4 +26,4 @@ class Qsgd(Codec):
         buckets = np.pad(change, (0, -len(change) % self.bucket)).reshape(-1, self.bucket)
         unit = np.sqrt(np.square(buckets).sum(1, keepdims=True)).clip(1e-30) / self.levels
         levels = np.floor(np.abs(buckets) / unit + rng.random(buckets.shape, np.float32)).clip(max=self.levels)
-        return (np.sign(buckets) * levels * unit).ravel()[: len(change)]  # type: ignore[no-any-return]
+        return (np.sign(buckets) * levels * unit).ravel()[: len(change)]

@@ -34,4 +34,4 @@ class SecAgg(Codec):
 
     def decoded(self, change: np.ndarray, layout: Layout, rng: np.random.Generator, state: Arrays) -> np.ndarray:
         unit = self.limit / (2 ** (self.bits - 1) - 1)
-        return np.floor(change.clip(-self.limit, self.limit) / unit + rng.random(len(change))) * unit  # type: ignore[no-any-return]
+        return np.floor(change.clip(-self.limit, self.limit) / unit + rng.random(len(change))) * unit

@@ -1,4 +1,4 @@
-"""A batch's random zoom, shift, flip and colour: drawn, and applied to the boxes, on the host; to the pixels, on the device."""
+"""A batch's random zoom, shift, flip and colour. The host moves the boxes, and the device the pixels."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class Plan(NamedTuple):
     pixels: np.ndarray
     """Batch × height × width × RGB, uint8."""
     changes: np.ndarray
-    """Per image: gain and shift in x and y (u, from -1 to 1, moves to gain × u + shift); brightness, contrast, saturation."""
+    """Per image: x and y gain, x and y shift (u in -1..1 moves to gain × u + shift), then `recolour`'s factors."""
     targets: np.ndarray
 
 

@@ -1,4 +1,4 @@
-"""FedSTO's penalty, after SRIP (Bansal, Chen and Wang, 2018): σ(WᵀW − I) + σ(WWᵀ − I), for a kernel as outputs × rest."""
+"""FedSTO's penalty, after Bansal et al. (2018): σ(WᵀW − I) + σ(WWᵀ − I), for a kernel as outputs × rest."""
 
 from collections.abc import Callable
 

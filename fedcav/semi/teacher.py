@@ -1,4 +1,4 @@
-"""A client's teacher: a moving average of the student that labels a weak view, while the student learns from a strong one."""
+"""A client's teacher: a moving average of the student. It labels a weak view; the student sees a strong one."""
 
 import numpy as np
 import torch
@@ -51,7 +51,7 @@ class Teacher:
 
 
 def tally(pseudo: Tensor, true: Tensor) -> Tensor:
-    """Pseudo-labels made, those that match a true box of their class at IoU 0.5, and true boxes. Nothing trains on it."""
+    """Pseudo-labels made, those matching a true box's class at IoU 0.5, and true boxes. Nothing trains on it."""
     from torchvision.ops import box_iou
 
     counts = torch.zeros(3, dtype=torch.int64)

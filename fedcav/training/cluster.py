@@ -32,7 +32,7 @@ class Cluster(Pool):
         self._executor = self._client.get_executor(pure=False)
 
     def start(self, job: Job[T]) -> Future[T]:
-        return self._executor.submit(job.call)  # type: ignore[no-any-return]
+        return self._executor.submit(job.call)
 
     def require_shared(self, folder: Path) -> None:
         """Refuse a cluster whose workers see another `folder` than ours, or run another release."""

@@ -1,4 +1,4 @@
-"""Steps recorded as CUDA graphs. A small model's step is thousands of short kernels, bound by the cost of launching them."""
+"""Steps recorded as CUDA graphs. A small model's step is thousands of short kernels, bound by launching them."""
 
 import threading
 from collections.abc import Callable, Hashable, Sequence

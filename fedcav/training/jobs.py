@@ -46,7 +46,7 @@ def resident(recipe: Recipe, new: bool = False) -> "Trainer":
         _resident.kind = _resident.trainer = None
         _resident.trainer, _resident.kind = Trainer(recipe.model, list(recipe.classes), recipe.seed, device), wanted
     torch.set_num_threads(recipe.train.threads)  # after the build, since importing Ultralytics sets it too
-    return _resident.trainer  # type: ignore[no-any-return]
+    return _resident.trainer
 
 
 def _loaded(recipe: Recipe, weights: Path) -> "Trainer":

@@ -1,4 +1,4 @@
-"""Workers on GPUs. A lane is a thread with its own stream and resident model, so several clients train on a card at once.
+"""Workers on GPUs. A lane is a thread with its own stream and resident model, so clients share a card.
 
 Processes would not do: they take turns on a GPU.
 """

@@ -37,7 +37,7 @@ class Learner(Lineage):
         folder: Path,
         server_frames: Frames | None = None,
     ) -> None:
-        """`folder` holds the files and the journal. If an earlier process left some there, its work is not done again."""
+        """`folder` holds the files and the journal. Work that an earlier process left there is not done again."""
         super().__init__()
         self._recipe, self._card, self._clients = recipe, card, clients
         self._test_frames, self._server_frames, self._schedule = test_frames, server_frames, Schedule(pool, folder)

@@ -101,7 +101,7 @@ class Pool:
                 processes, initializer=_enter_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
             )
         try:
-            return self._processes.submit(call)  # type: ignore[no-any-return]
+            return self._processes.submit(call)
         except BrokenProcessPool as error:
             broken: Future[T] = Future()
             broken.set_exception(error)

@@ -10,8 +10,10 @@ from fedcav import __version__
 from fedcav.errors import FedcavError, InputError
 
 if TYPE_CHECKING:
+    from fedcav.data.contents import describe_dataset
     from fedcav_sim.preview import Preview, check
     from fedcav_sim.results.folder import Results, load_results
+    from fedcav_sim.results.rebuild import report
     from fedcav_sim.runner import run
     from fedcav_sim.scaffold import new
     from fedcav_sim.scenario.loader import load_scenario
@@ -25,27 +27,31 @@ __all__ = [
     "Sweep",
     "__version__",
     "check",
+    "describe_dataset",
     "load_results",
     "load_scenario",
     "new",
+    "report",
     "run",
     "sweep",
 ]
 
 _HOMES = {
-    "Results": "results.folder",
-    "load_results": "results.folder",
-    "load_scenario": "scenario.loader",
-    "run": "runner",
-    "check": "preview",
-    "Preview": "preview",
-    "sweep": "sweeper",
-    "Sweep": "sweeper",
-    "new": "scaffold",
+    "Results": "fedcav_sim.results.folder",
+    "load_results": "fedcav_sim.results.folder",
+    "load_scenario": "fedcav_sim.scenario.loader",
+    "run": "fedcav_sim.runner",
+    "check": "fedcav_sim.preview",
+    "Preview": "fedcav_sim.preview",
+    "sweep": "fedcav_sim.sweeper",
+    "Sweep": "fedcav_sim.sweeper",
+    "describe_dataset": "fedcav.data.contents",
+    "report": "fedcav_sim.results.rebuild",
+    "new": "fedcav_sim.scaffold",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(_HOMES[name]), name)

@@ -78,7 +78,7 @@ def run(
             unfinished one under `runs/`. A new `out` is started, and a finished one is only read.
         workers: Jobs at once. Results on the CPU do not depend on it. Default: one per core, at most eight; on GPUs,
             as many as memory allows.
-        device: `cpu`, `cuda` (every GPU), a list such as `0,2`, or another torch device. Default: GPUs if there are any.
+        device: `cpu`, `cuda` (every GPU), a list such as `0,2`, or another torch device. Default: any GPUs.
         scheduler: The address of a Dask scheduler, whose workers then train.
         track: `tensorboard`, `mlflow` or both.
         gui: Show the run in SUMO's window.

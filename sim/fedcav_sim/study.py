@@ -59,7 +59,7 @@ class Study(Imagery):
         parts = (scenario.model, scenario.data.partition, scenario.traffic.hook, federation.mode, federation.algorithm)
         parts += (federation.selection, federation.codec, *(work.codec for work in scenario.fleet.work.values()))  # type: ignore[assignment]
         network = scenario.network
-        given = [network.cell.sites.file, network.rsu.sites.file, *scenario.model.input_files]
+        given: list[object] = [network.cell.sites.file, network.rsu.sites.file, *scenario.model.input_files]
         given += [network.measured.up, network.measured.down] if network.measured else []
         files = [*(file for part in parts if part for file in part.source_files), *given]
         for file in dict.fromkeys(file for file in files if isinstance(file, Path)):

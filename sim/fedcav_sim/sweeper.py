@@ -23,6 +23,7 @@ from fedcav_sim.results.comparison import Cell, Comparison, check_target, compar
 from fedcav_sim.results.folder import refuse_if_taken, write_text
 from fedcav_sim.results.published import beside_published
 from fedcav_sim.results.tables import libraries
+from fedcav_sim.results.words import counted
 from fedcav_sim.resume import is_finished
 from fedcav_sim.runner import Options, carry_out
 from fedcav_sim.scenario.grid import Grid, plan_sweep
@@ -50,7 +51,8 @@ class Sweep:
         return [cell for cell in self.cells if cell.error]
 
     def __str__(self) -> str:
-        counts = f"{len(self.cells)} cells: {self.ran - len(self.failed)} run, {len(self.cells) - self.ran} reused, {len(self.failed)} failed."
+        failed, cells = len(self.failed), len(self.cells)
+        counts = f"{counted(cells, 'cell')}: {self.ran - failed} run, {cells - self.ran} reused, {failed} failed."
         failures = [f"  {_label(cell.keys)}: {cell.error}" for cell in self.failed]
         if self.comparison is None:
             return "\n".join([counts, *failures, "When every shard has ended, run the command without --shard."])
@@ -153,7 +155,7 @@ class _Progress:
 def _run_cells(
     cells: dict[Path, Typed], options: Options, pool: Pool, progress: _Progress
 ) -> Iterator[tuple[Path, str | None]]:
-    """Each worker runs whole cells. Those left over, and any whose worker died, then take turns with all the workers."""
+    """Each worker runs whole cells. Those left over, or whose worker died, then take turns with all the workers."""
     waiting, alone = list(cells), []
     if options.train and not isinstance(pool, Cluster):
         on_gpu = resolve_devices(options.device)[0].startswith("cuda")

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
-from fedcav_sim.engine.protocols.base import Process
-
 if TYPE_CHECKING:
     from fedcav_sim.engine.attempt import Attempt
     from fedcav_sim.engine.engine import Engine
+    from fedcav_sim.engine.protocols.base import Process
 
 
 class Barrier:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fedcav.training.orders import SERVER
-from fedcav_sim.engine.protocols.base import Process
 from fedcav_sim.radio.link import NO_SITE
 
 if TYPE_CHECKING:
     from fedcav_sim.engine.attempt import Attempt
+    from fedcav_sim.engine.protocols.base import Process
 
 
 def upload_with_help(attempt: Attempt, size_bytes: int) -> Process:

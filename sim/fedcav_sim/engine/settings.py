@@ -150,7 +150,7 @@ class FederationSettings(Settings):
         if selection.sets_codecs and type(codec) is not Fp32:
             return f"selection '{selection.name}' chooses each vehicle's codec. Leave codec out"
         if codec.hides_updates and (algorithm.needs_each_update or mode.timing != "sync" or not mode.is_direct):
-            return f"codec '{codec.name}' reveals only a round's sum, which '{algorithm.name}' in mode '{mode.name}' cannot use"
+            return f"codec '{codec.name}' reveals only a round's sum: too little for {mode.name} {algorithm.name}"
         if isinstance(codec, SecAgg) and codec.clients is None:
             return "codec 'secagg' needs clients_per_round, since its traffic depends on how many mask together"
         return None

@@ -24,9 +24,9 @@ from fedcav_sim.traffic.trace import GRIDLOCK_STANDING_SHARE
 
 _LIBRARIES = ("eclipse-sumo", "simpy", "numpy", "torch", "ultralytics", "faster-coco-eval")
 _CONTROLS = {
-    "centralized": "This is a control: one model trains on the mobile run's images. Times, bytes and energy are that run's.",
+    "centralized": "This is a control: one model trains on the mobile run's images, and keeps its times and costs.",
     "ideal": "This is a control: the network is ideal, and the run stops at the mobile run's count of updates.",
-    "matched": "This is a control: each attempt's outcome, durations and costs are drawn from the mobile run's attempts.",
+    "matched": "This is a control: each attempt's outcome, durations and costs are drawn from the mobile run's.",
 }
 _DECIMALS = 6  # the clock's resolution
 

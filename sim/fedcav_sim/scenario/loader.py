@@ -57,7 +57,7 @@ class Typed:
         self.sweep: Any = content.pop("sweep", None) or {}
         """The file's `sweep` section, as typed."""
         self._base = self._read_base(content.pop("base", None), _depth)
-        self._data = (
+        self._data: dict[str, Any] = (
             self._base._data if self._base else {key: value for key, value in content.items() if "." not in str(key)}
         )
         for key, value in flatten(content) if self._base else content.items():

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class Fda(Protocol):
-    """After each stretch of `train.epochs`, vehicles report on their drift, and go on until its variance is too great."""
+    """Vehicles report their drift after every `train.epochs`, and go on until its variance is too great."""
 
     is_direct = False
 

@@ -5,20 +5,16 @@ A version, which is what is scored, is the plain mean of all peers' models. No p
 
 from __future__ import annotations
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Generator, Iterable
-from dataclasses import replace
+from collections.abc import Generator, Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field
-
-from fedcav_sim.engine.protocols.base import Process, Protocol
-from fedcav_sim.engine.records import Activity, Outcome
 from fedcav.codecs import Fp32
 from fedcav.training.lineage import Contribution
+from fedcav_sim.engine.protocols.base import Process
 from fedcav_sim.engine.protocols.hierarchical import Tiered
 from fedcav_sim.engine.protocols.rounds import arrivals, begin_round
+from fedcav_sim.engine.records import Activity, Outcome
 
 if TYPE_CHECKING:
     from fedcav.training.schedule import Slot
@@ -31,7 +27,7 @@ class Gossip(Tiered):
     """Peers swap models and mix them: vehicles over V2V, or makers' clouds in a ring."""
 
     peers: Literal["vehicles", "makers"] = "vehicles"
-    """A vehicle trains its own model, then swaps with its nearest neighbour. A maker runs FedAvg on its own vehicles."""
+    """A vehicle trains its own model, then swaps with its nearest neighbour. A maker averages its vehicles."""
 
     @property
     def has_server(self) -> bool:
@@ -40,7 +36,9 @@ class Gossip(Tiered):
     def objection(self, federation: FederationSettings) -> str | None:
         if federation.algorithm.name not in ("fedavg", "fedprox"):
             return "it has no server to run a rule. Use fedavg or fedprox"
-        is_plain = type(federation.codec) is Fp32 and federation.download == "fp32" and not federation.selection.sets_codecs
+        is_plain = (
+            type(federation.codec) is Fp32 and federation.download == "fp32" and not federation.selection.sets_codecs
+        )
         return None if is_plain or self.has_server else "vehicles share no base to encode a change against. Use fp32"
 
     def run(self, engine: Engine) -> Process:

@@ -33,7 +33,7 @@ class Contact(Selector):
 
     def select(self, candidates: Candidates, count: int) -> dict[int, Work]:
         outlook, most = candidates.outlook, np.array([job.images for job in candidates.jobs])
-        per_image_s, works = candidates.train_s / most, [Work(codec=codec, download="fp16") for codec in _LADDER]  # type: ignore[arg-type]
+        per_image_s, works = candidates.train_s / most, [Work(codec=codec, download="fp16") for codec in _LADDER]
         best, images, rung = np.full(len(most), -np.inf), np.zeros(len(most), int), np.zeros(len(most), int)
         for index, work in enumerate(works):
             down_bytes, up_bytes = (self.margin * size for size in candidates.payload_bytes(work))
