@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -11,8 +12,9 @@ from PIL import Image, ImageDraw
 
 from fedcav.cache import cache_folder
 from fedcav.detectors.base import ModelCard
+from fedcav.layout import TensorInfo
 from fedcav.training.orders import SERVER
-from fedcav.training.pool import Pool
+from fedcav.training.pool import Inline, Pool
 from fedcav_sim import load_scenario
 from fedcav_sim.engine.air import Air
 from fedcav_sim.engine.clock import TICKS_PER_S, ticks
@@ -20,6 +22,8 @@ from fedcav_sim.engine.world import Road
 from fedcav_sim.radio.network import Network
 from fedcav_sim.radio.settings import NetworkSettings
 from fedcav_sim.radio.terrain import Terrain
+from fedcav_sim.runner import Options, carry_out
+from fedcav_sim.scenario.loader import Typed
 from fedcav_sim.study import Study
 from fedcav_sim.traffic.fleet import Fleet
 from fedcav_sim.traffic.settings import TrafficSettings
@@ -28,7 +32,7 @@ from fedcav_sim.traffic.source import load_traffic
 ROOT = Path(__file__).resolve().parents[1]
 INSTANT = {"latency_s": 0, "startup_s": 0}
 CLEAR = {"line_of_sight": "always", "shadowing": False}
-MEGABYTE_MODEL = ModelCard(parameters=250_000, statistics=0, forward_flops=1e9, activation_bytes=10**7)
+MEGABYTE_MODEL = ModelCard((TensorInfo("w", (250_000,), "bias", "backbone"),), 1e9, 10**7)
 
 
 def cli(*arguments, check=True, **options):
@@ -126,3 +130,25 @@ def timeline(scenario, overrides=None, tracks=None):
     if tracks:
         study.fleet = one_vehicle_per_id(study.traffic.trace)
     return study.engine()
+
+
+def run_here(scenario, overrides=None, out=None, train=True):
+    """A run whose worker is a thread of this process, which has torch loaded already."""
+    with closing(Inline()) as pool:
+        return carry_out(
+            Typed(scenario, overrides), out and Path(out), Options(train, device="cpu"), pool, lambda _: None
+        )
+
+
+def slow_box(dataset):
+    """Alone, a vehicle downloads in 1 s, trains 6 steps of 0.5 s plus 144 GFLOP in 4 s, and uploads in 1 s."""
+    return {
+        "data": {"source": dataset},
+        "network": {"measured": {"up": 8, "send_w": 2, "receive_w": 1}},
+        "fleet": {
+            "devices": "box",
+            "compute_share": 1,
+            "profiles": {"box": {"tflops": 0.144, "step_overhead_s": 0.5, "power_w": 10}},
+        },
+        "federation": {"period_s": 1000},
+    }

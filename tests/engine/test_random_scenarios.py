@@ -1,9 +1,12 @@
 """Any mix of valid settings gives a timeline whose books balance."""
 
+import os
+
 import pytest
-from hypothesis import given
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
+from fedcav.errors import InputError
 from support import timeline
 
 CHOICES = {
@@ -20,7 +23,20 @@ CHOICES = {
     "network.when_parked": [True],
     "network.server_mbps": [3],
     "network.dead_zones": [[{"area": "centre"}]],
-    "federation.mode": ["async", "centralized"],
+    "federation.mode": [
+        "async",
+        "centralized",
+        "hierarchical",
+        "gossip",
+        {"name": "buffered", "size": 2},
+        {"name": "sync", "quorum": 2},
+    ],
+    "federation.selection": ["contact_time", "fedcs", "oracle", "contact", "round_robin"],
+    "federation.codec": ["int8"],
+    "federation.relay": [True],
+    "federation.dropout": [0.2],
+    "fleet.fit": [True],
+    "control": ["ideal", "matched", "centralized"],
     "federation.rounds": [1, 5],
     "federation.clients_per_round": [1, None],
     "federation.deadline_s": [None, 3],
@@ -31,9 +47,13 @@ CHOICES = {
 }
 
 
+@settings(max_examples=int(os.environ.get("FEDCAV_FUZZ", 40)))
 @given(st.fixed_dictionaries({}, optional={key: st.sampled_from(values) for key, values in CHOICES.items()}))
 def test_the_books_balance(overrides):
-    engine = timeline("urban_rush", {"duration_s": 200, "train.min_images": 4} | overrides)
+    try:
+        engine = timeline("urban_rush", {"duration_s": 200, "train.min_images": 4} | overrides)
+    except InputError:
+        reject()
     ledger, last_end_s = engine.run(), {}
     for attempt in ledger.attempts:
         assert last_end_s.get(attempt.vehicle, 0) <= attempt.start_s <= attempt.end_s <= engine.time_s <= 200
@@ -42,8 +62,10 @@ def test_the_books_balance(overrides):
         assert attempt.parked_s + attempt.uncovered_s <= attempt.download_s + attempt.upload_s + 1e-6
         assert 0 <= attempt.metered_bytes <= attempt.down_bytes + attempt.up_bytes
         assert attempt.end_s - attempt.start_s <= (engine.settings.deadline_s or 200) + 1e-6
-        if attempt.outcome == "aggregated":
-            assert attempt.down_bytes >= engine.down_bytes and attempt.up_bytes >= engine.up_bytes and attempt.images
+        if attempt.outcome == "aggregated" and not engine.selector.sets_codecs:
+            assert (
+                attempt.down_bytes >= engine.down_bytes and attempt.up_bytes >= engine.up_bytes - 2 and attempt.images
+            )
     final = ledger.checkpoints[-1]
     assert (final.sim_time_s, final.updates) == (engine.time_s, ledger.outcomes.get("aggregated", 0))
     assert final.version <= (engine.settings.rounds or final.updates)

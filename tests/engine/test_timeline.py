@@ -4,23 +4,13 @@ import numpy as np
 import pytest
 
 from fedcav.errors import InputError
-from fedcav.training.learner import Lineage
-from support import standing, timeline
+from fedcav.training.lineage import Lineage
+from support import slow_box, standing, timeline
 
 
 @pytest.fixture
 def simple(dataset):
-    """Download 1 s, train 6 steps of 0.5 s plus 144 GFLOP at 0.144 TFLOP/s = 4 s (if alone), upload 1 s."""
-    return {
-        "data": {"source": dataset},
-        "network": {"measured": {"up": 8, "send_w": 2, "receive_w": 1}},
-        "fleet": {
-            "devices": "box",
-            "compute_share": 1,
-            "profiles": {"box": {"tflops": 0.144, "step_overhead_s": 0.5, "power_w": 10}},
-        },
-        "federation": {"period_s": 1000},
-    }
+    return slow_box(dataset)
 
 
 def test_an_attempt_is_download_training_and_upload(simple):
@@ -120,15 +110,15 @@ def test_only_aggregated_updates_are_trained_and_only_on_frames_that_the_vehicle
     ledger = engine.run()
     kept = [attempt for attempt in ledger.attempts if attempt.outcome == "aggregated"]
     assert 0 < len(kept) < len(ledger.attempts)
-    assert Counter(c.client for c in engine.lineage.contributions) == Counter(attempt.vehicle for attempt in kept)
+    assert Counter(c.order.client for c in engine.lineage.contributions) == Counter(attempt.vehicle for attempt in kept)
     trace, fleet = engine.world.trace, engine.world.fleet
     for contribution in engine.lineage.contributions:
         attempt = next(
             a
             for a in kept
-            if a.vehicle == contribution.client and a.start_s == pytest.approx(contribution.progress[0] * 400)
+            if a.vehicle == contribution.order.client and a.start_s == pytest.approx(contribution.order.progress[0] * 400)
         )
-        (rows,) = contribution.frames.args
+        rows, _ = contribution.frames.args
         assert set(trace.rows["trip"][rows]) <= set(fleet.chains[attempt.vehicle])
         assert trace.step_of(rows).max() <= attempt.start_s + attempt.download_s
     final = ledger.checkpoints[-1]
@@ -157,7 +147,7 @@ def test_the_protocol_leaves_traffic_channel_and_devices_as_they_were():
 
 def test_a_users_selector_runs_from_its_file(tmp_path, simple):
     (tmp_path / "mine.py").write_text(
-        "from fedcav_sim.engine.selection import Selector\n"
+        "from fedcav_sim.engine.selectors import Selector\n"
         "class Eastmost(Selector):\n"
         "    shift: int = 0\n"
         "    def select(self, candidates, count):\n"

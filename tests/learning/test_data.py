@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fedcav.cache import cached
-from fedcav.data.augment import augment
+from fedcav.data.augment import plan, render
 from fedcav.data.frames import Frame
 from fedcav.data.partition import Iid, Shares
 from fedcav.data.yolo import read_yolo
@@ -80,13 +80,12 @@ def test_augmented_boxes_follow_their_pixels(seed):
     image = np.zeros((64, 96, 3), np.uint8)
     image[20:40, 10:34] = 255
     frames = [Frame(image, np.array([[1, 10, 20, 34, 40, 1]], np.float32))] * 3
-    batch = augment(
-        frames, TrainSettings(scale=0.3, translate=0.05, colour=0), np.random.default_rng(seed), torch.device("cpu")
-    )
-    assert batch.targets[:, :2].tolist() == [[0, 1], [1, 1], [2, 1]]
-    for pixels, target in zip(batch.images, batch.targets, strict=True):
-        rows, columns = np.nonzero(pixels[0].numpy() > 0.6)
-        assert target[2:].tolist() == pytest.approx(
+    settings = TrainSettings(scale=0.3, translate=0.05, colour=0)
+    pixels, changes, targets = map(torch.from_numpy, plan(frames, settings, np.random.default_rng(seed)))
+    assert targets[:, :, 0].tolist() == [[1, -1, -1, -1]] * 3
+    for image, target in zip(render(pixels, changes), targets[:, 0], strict=True):
+        rows, columns = np.nonzero(image[0].numpy() > 0.6)
+        assert target[1:].tolist() == pytest.approx(
             [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], abs=1
         )
 

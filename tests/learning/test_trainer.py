@@ -11,8 +11,10 @@ from fedcav.data.yolo import read_yolo
 from fedcav.detectors.yolo import Yolo
 from fedcav.errors import FedcavError
 from fedcav.settings import TrainSettings
-from fedcav.training.optimizers import orthogonalise
+from fedcav.training import trainer as trainer_module
+from fedcav.training.optimizers import Optimizer, orthogonalise
 from fedcav.training.pool import Pool
+from fedcav.training.step import Terms
 from fedcav.training.trainer import Trainer
 
 
@@ -75,9 +77,88 @@ def test_other_families_train_and_detect(dataset, name):
         Trainer(Yolo(name=name), ["a", "b"], 0, "cpu"),
     )
     before = trainer.weights()
-    assert np.isfinite(trainer.train(frames, TrainSettings(), (0.5, 0.5), 0))
+    assert np.isfinite(trainer.train(frames, TrainSettings(), (0.5, 0.5), 0).loss)
     assert (trainer.weights() != before).mean() > 0.5
     assert [found.shape[1] for found in trainer.detect(frames)] == [6] * 4
+
+
+@pytest.mark.parametrize("name", ["adamw", "sgd", "muon"])
+def test_a_flat_step_equals_torchs_step_on_each_tensor(trainer, name):
+    layout, settings, rng = (
+        trainer.layout,
+        TrainSettings(optimizer=name, weight_decay=0.1),
+        torch.Generator().manual_seed(0),
+    )
+    flat, gradient = torch.randn(layout.parameters, generator=rng), torch.zeros(layout.parameters)
+    ours, tensors = Optimizer(layout, flat, gradient, settings), [view.clone() for view in trainer.flat.views(flat)]
+    kernels, others = (
+        [one for one in tensors if one.ndim > 1],
+        {"params": [one for one in tensors if one.ndim == 1], "weight_decay": 0},
+    )
+    groups = [others] if name == "muon" else [{"params": kernels, "weight_decay": 0.1}, others]
+    theirs = torch.optim.SGD(groups, 0.01, 0.937, nesterov=True) if name == "sgd" else torch.optim.AdamW(groups, 0.01)
+    for _ in range(1 if name == "muon" else 3):
+        for tensor, view in zip(tensors, trainer.flat.views(gradient.normal_(generator=rng)), strict=True):
+            tensor.grad = view.clone()
+        theirs.step()
+        ours.step(torch.tensor(0.01))
+    for kernel in kernels if name == "muon" else []:
+        turn = (lambda matrix: matrix) if len(kernel) <= kernel[0].numel() else torch.t
+        matrix = turn(kernel.grad.movedim(1, -1).flatten(1))
+        (step,) = (
+            orthogonalise([matrix.reshape(-1, min(64, len(matrix)), matrix.shape[1])])
+            if len(matrix) % 64 == 0 or len(matrix) < 64
+            else orthogonalise([matrix.reshape(2, -1, matrix.shape[1])])
+        )
+        turn(kernel.mul_(1 - 0.001).movedim(1, -1).flatten(1)).sub_(
+            step.flatten(0, 1), alpha=0.002 * matrix.shape[1] ** 0.5
+        )
+    for view, tensor in zip(trainer.flat.views(flat), tensors, strict=True):
+        torch.testing.assert_close(view, tensor, atol=1e-4, rtol=0)
+
+
+def test_the_vector_splits_into_the_state_dictionary(trainer):
+    named, state = trainer.layout.split(trainer.weights()), trainer.detector.module.state_dict()
+    assert all(np.array_equal(values, state[name]) for name, values in named.items())
+    assert all("num_batches" in name or "dfl" in name for name in state.keys() - named.keys())
+    assert np.array_equal(trainer.layout.join(named), trainer.weights())
+
+
+def test_batchnorm_holds_the_mean_of_the_jobs_batches_and_no_batch_is_short(trainer, frames):
+    norm, seen = trainer.detector.module.model[0].bn, []
+    with norm.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].detach().float().clone())):
+        trainer.train(first(frames, 17), TrainSettings(batch=8, precision="fp32"), (0, 0), 0)
+    assert [len(batch) for batch in seen] == [6, 6, 5]
+    torch.testing.assert_close(norm.running_var, torch.stack([batch.var((0, 2, 3)) for batch in seen]).mean(0))
+
+
+def test_parts_that_are_not_trained_stay_bit_identical(trainer, frames):
+    before, in_backbone = trainer.weights(), trainer.layout.mask(lambda tensor: tensor.part == "backbone")
+    trainer.train(first(frames, 16), TrainSettings(), (0, 0), 0, Terms(parts=("backbone",)))
+    changed = trainer.weights() != before
+    assert (changed[~in_backbone].any(), changed[in_backbone].mean() > 0.9) == (False, True)
+
+
+def test_a_long_job_goes_on_from_its_checkpoint(trainer, frames, tmp_path, monkeypatch):
+    class Interrupted(list):
+        def __getitem__(self, index):
+            self.pop()  # it runs dry in the third step
+            return frames[index]
+
+        def __len__(self):
+            return 32
+
+    def job(frames, checkpoint=None):
+        trainer.load(start)
+        return trainer.train(frames, TrainSettings(), (0.4, 0.9), 3, Terms(pull=0.1), checkpoint), trainer.weights()
+
+    monkeypatch.setattr(trainer_module, "CHECKPOINT_PERIOD_S", 0)
+    start = trainer.weights()
+    fit, weights = job(first(frames, 32))
+    with pytest.raises(IndexError):
+        job(Interrupted(range(20)), tmp_path / "job")
+    resumed = job(Interrupted(range(16)), tmp_path / "job")
+    assert (resumed[0], np.array_equal(resumed[1], weights)) == (fit, True)
 
 
 def test_orthogonalising_the_gram_matrix_equals_plain_newton_schulz():

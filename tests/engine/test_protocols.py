@@ -1,0 +1,237 @@
+"""Protocols and controls on timelines that can be worked out by hand."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from fedcav.errors import InputError
+from fedcav.training.lineage import Lineage
+from fedcav.training.schedule import Slot
+from fedcav_sim import load_scenario
+from fedcav_sim.engine.protocols.fda import Fda
+from fedcav_sim.engine.protocols.gossip import metropolis
+from support import CLEAR, INSTANT, slow_box, standing, timeline
+
+# With no cost but 0.5 s a step, and 1 s each way, these three arrive after 3, 5 and 9 s.
+STAGGERED = {"fleet.work": {0: {"images": 2}, 1: {"images": 6}, 2: {"images": 14}}, "train.batch": 1}
+STAGGERED |= {"fleet.profiles.box.tflops": 1e6, "fleet.profiles.box.power_w": 10}
+
+
+@pytest.fixture
+def three(dataset):
+    def run(overrides, lineage=None):
+        engine = timeline(slow_box(dataset), STAGGERED | overrides, [standing(0)] * 3)
+        engine.lineage = lineage or engine.lineage
+        return engine.run()
+
+    return run
+
+
+def endings(ledger):
+    return [(str(attempt.outcome), round(attempt.end_s, 3)) for attempt in ledger.attempts]
+
+
+class Numbers(Lineage):
+    """Each model is one number, and training adds the client's own number plus one to it."""
+
+    def __init__(self, variances=()):
+        super().__init__()
+        self.latest.value, self.variances = 0.0, iter(variances)
+
+    def _slot(self, number, value):
+        slot = Slot(number)
+        slot.value = value
+        return slot
+
+    def train(self, job):
+        return self._slot(job.base.number, (job.start or job.base).value + bool(job.frames) * (job.order.client + 1))
+
+    def average(self, current, jobs):
+        return self.mix([(self.train(job), job.order.images) for job in jobs], current.number)
+
+    def aggregate(self, jobs):
+        self.latest = self._slot(self.latest.number + 1, self.average(self.latest, jobs).value)
+
+    def mix(self, shares, number):
+        return self._slot(
+            number, np.average([model.value for model, _ in shares], weights=[share for _, share in shares])
+        )
+
+    def ask(self, *_):
+        return lambda: dict.fromkeys(("variance", "estimate"), next(self.variances))
+
+
+@pytest.mark.parametrize(
+    ("federation", "expected"),
+    [
+        ({}, [("aggregated", 3), ("aggregated", 5), ("aggregated", 9)]),
+        ({"clients_per_round": 2, "mode.over_selection": 1.3}, [("aggregated", 3), ("aggregated", 5), ("surplus", 5)]),
+        ({"deadline_s": 4}, [("aggregated", 3), ("deadline", 4), ("deadline", 4)]),
+        ({"deadline_s": 6, "mode.quorum": 3}, [("no_quorum", 3), ("no_quorum", 5), ("deadline", 6)]),
+        ({"absences": [{"vehicles": [0, 2]}]}, [("aggregated", 5)]),
+    ],
+)
+def test_a_round_closes_by_deadline_quorum_and_surplus(three, federation, expected):
+    overrides = {f"federation.{key}": value for key, value in ({"mode": "sync"} | federation).items()}
+    assert endings(three(overrides)) == expected
+
+
+def test_absences_follow_rounds_and_dropout_has_its_rate(three):
+    absences = [{"vehicles": [1], "first_round": 2, "last_round": 3}]
+    ledger = three({"federation": {"absences": absences, "rounds": 4, "period_s": 0}})
+    assert [attempt.base_version for attempt in ledger.attempts if attempt.vehicle == 1] == [0, 3]
+    outcomes = three(
+        {
+            "federation": {"dropout": 0.3, "period_s": 0},
+            "fleet.profiles.box.step_overhead_s": 1e-3,
+            "network.measured.up": 800,
+        }
+    ).outcomes
+    assert outcomes["absent"] / sum(outcomes.values()) == pytest.approx(0.3, abs=0.02)
+
+
+def test_a_buffer_makes_a_version_when_it_is_full(three):
+    ledger = three({"federation": {"mode": {"name": "buffered", "size": 2}, "period_s": 0, "rounds": 3}})
+    used = sorted(
+        (round(a.end_s), round(a.aggregated_s), a.staleness) for a in ledger.attempts if a.outcome == "aggregated"
+    )
+    assert used == [(3, 5, 0), (5, 5, 0), (6, 9, 1), (9, 9, 0), (9, 10, 2), (10, 10, 1)]
+
+
+@pytest.mark.parametrize("makers", [1, 2, 3])
+def test_one_edge_round_equals_flat_fedavg_for_any_grouping(three, makers):
+    mode = {"name": "hierarchical", "tier": "makers", "makers": makers, "edge_rounds": 1, "backhaul_mbps": 8}
+    ledger = three({"federation": {"mode": mode, "rounds": 1}}, numbers := Numbers())
+    assert numbers.latest.value == pytest.approx(np.average([1, 2, 3], weights=[2, 6, 14]))
+    assert (ledger.checkpoints[-1].sim_time_s, ledger.backhaul_bytes) == pytest.approx((10, makers * 2e6), rel=1e-3)
+
+
+def test_edges_go_on_from_their_own_models(three):
+    mode = {"name": "hierarchical", "tier": "makers", "makers": 3, "edge_rounds": 4}
+    ledger = three({"federation": {"mode": mode, "rounds": 1, "period_s": 0}}, numbers := Numbers())
+    assert (ledger.updates, numbers.latest.value) == pytest.approx((12, 4 * np.average([1, 2, 3], weights=[2, 6, 14])))
+
+
+def test_metropolis_mixing():
+    rows = metropolis([(0, 1), (2, 1), (1, 0)])
+    assert [sum(3 * other * share for other, share in rows[peer].items()) for peer in range(3)] == pytest.approx(
+        [1, 3, 5]
+    )
+
+
+def test_makers_clouds_keep_the_mean(three):
+    three(
+        {"federation": {"mode": {"name": "gossip", "peers": "makers"}, "rounds": 2, "period_s": 0}},
+        numbers := Numbers(),
+    )
+    assert numbers.latest.value == pytest.approx(4)
+
+
+def test_vehicles_gossip_only_within_range_and_need_no_coverage(dataset):
+    network = CLEAR | {"cell": "off", "rsu": {"sites": [[0, 8000]]}, "v2v": INSTANT}
+    scenario = slow_box(dataset) | {"network": network}
+    engine = timeline(scenario, {"federation.mode": "gossip"}, [standing(0), standing(30), standing(3000)])
+    engine.lineage = numbers = Numbers()
+    first, second, far = engine.run().attempts
+    assert (first.peer, second.peer, far.outcome) == (1, 0, "no_peer")
+    assert (first.outcome, first.up_bytes, first.down_bytes, first.metered_bytes) == ("aggregated", 10**6, 10**6, 0)
+    assert numbers.latest.value == pytest.approx(2)  # the third keeps what it learned
+
+
+@pytest.mark.parametrize("relay", [True, False])
+def test_a_neighbour_with_coverage_carries_an_upload(dataset, relay):
+    network = CLEAR | {"cell": "off", "rsu": {"sites": [[0, 0]], "power_dbm": 5}}
+    scenario = slow_box(dataset) | {"network": network}
+    leaving = {time_s: (0 if time_s < 3 else 400, 0) for time_s in range(100)}
+    overrides = {"federation": {"relay": relay, "absences": [{"vehicles": [1]}]}, "train.epochs": 2}
+    (attempt,) = timeline(scenario, overrides, [leaving, standing(120)]).run().attempts
+    expected = ("aggregated", 1, 2 * 10**6) if relay else ("left_coverage", None, 0)
+    assert (attempt.outcome, attempt.peer, attempt.up_bytes) == expected
+
+
+def test_fda_ends_a_round_when_the_variance_passes_its_threshold(three):
+    assert Fda().next_threshold(2, 4) == 2.5
+    # Round 1 lasts one check and sets 5. Round 2 passes it at the third and sets 10. Round 3 is cut at four.
+    overrides = {
+        "federation": {
+            "mode": {"name": "fda", "estimator": "linear", "most_checks": 4},
+            "rounds": 3,
+            "period_s": 0,
+            "deadline_s": None,
+        }
+    }
+    ledger = three(overrides, numbers := Numbers([2.5, 1, 5, 15, 1, 1, 1, 1]))
+    assert [attempt.epochs for attempt in ledger.attempts if attempt.vehicle == 0] == [1, 3, 4]
+    assert numbers.latest.value == pytest.approx(8 * np.average([1, 2, 3], weights=[2, 6, 14]))
+    assert (ledger.attempts[-1].up_bytes, ledger.attempts[-1].down_bytes) == (10**6 + 4 * 8, 10**6 + 4)
+
+
+def test_a_barrier_gives_up_on_a_laggard(three):
+    ledger = three(
+        {"federation": {"mode": {"name": "fda", "patience_s": 1, "estimator": "linear"}, "rounds": 1}}, Numbers([1])
+    )
+    assert endings(ledger) == [("aggregated", 6), ("aggregated", 6), ("deadline", 5)]
+
+
+SHORT = {"duration_s": 400, "federation": {"clients_per_round": 20, "period_s": 5, "deadline_s": 5}}
+
+
+def test_the_ideal_control_stops_at_the_mobile_runs_count():
+    mobile, ideal = (timeline("urban_rush", SHORT | {"control": control}).run() for control in ("none", "ideal"))
+    assert ideal.updates == mobile.updates < len(mobile.attempts)
+    assert ideal.checkpoints[-1].sim_time_s < 400
+    assert ideal.outcomes.keys() <= {"aggregated", "run_ended"}
+
+
+def test_the_matched_control_keeps_outcomes_with_their_durations_but_not_with_their_vehicles():
+    mobile, matched = (timeline("urban_rush", SHORT | {"control": control}).run() for control in ("none", "matched"))
+
+    def pairs(ledger):
+        return {
+            (one.outcome, round(one.end_s - one.start_s, 6)) for one in ledger.attempts if one.outcome != "run_ended"
+        }
+
+    def spread(ledger):
+        tries, kept = (
+            Counter(one.vehicle for one in ledger.attempts),
+            Counter(one.vehicle for one in ledger.attempts if one.outcome == "aggregated"),
+        )
+        return np.std([kept[vehicle] / count for vehicle, count in tries.items()])
+
+    assert pairs(matched) <= pairs(mobile)
+    assert matched.updates / len(matched.attempts) == pytest.approx(mobile.updates / len(mobile.attempts), abs=0.04)
+    assert spread(matched) < 0.6 * spread(mobile)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "reason"),
+    [
+        ({"mode": "async", "algorithm": "scaffold"}, "is for sync aggregation"),
+        ({"mode": "hierarchical", "algorithm": "scaffold"}, "must hear from each client"),
+        ({"mode": "gossip", "algorithm": "fedadam"}, "no server"),
+        ({"mode": "gossip", "codec": "int8"}, "share no base"),
+        ({"mode": "fda", "algorithm": "fedprox"}, "start again at every check"),
+        ({"mode": "async", "selection": "power_of_choice"}, "needs mode sync"),
+        ({"algorithm": "krum"}, "needs 5 updates"),
+        ({"algorithm": "median", "codec": "secagg"}, "only a round's sum"),
+        ({"algorithm": "contact", "codec": "int8"}, "chooses each vehicle's codec"),
+        ({"algorithm": "aha"}, "data.server: is needed"),
+    ],
+)
+def test_senseless_combinations_are_refused_with_the_reason(overrides, reason):
+    with pytest.raises(InputError, match=reason):
+        load_scenario("urban_rush", {"federation": overrides})
+
+
+def test_a_rule_that_assumes_sgd_defaults_to_it():
+    train = load_scenario("urban_rush", ["federation.algorithm=fednova"]).train
+    assert (train.optimizer, train.lr0, train.momentum, train.max_images, train.min_images) == (
+        "sgd",
+        0.01,
+        0.937,
+        112,
+        32,
+    )
+    with pytest.raises(InputError, match=r"only for train\.optimizer: sgd"):
+        load_scenario("urban_rush", ["federation.algorithm=fednova", "train.optimizer=muon"])
