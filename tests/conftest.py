@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from support import write_dataset
 
+os.environ["OMP_NUM_THREADS"] = "1"  # as in a worker; spinning threads crawl on a busy machine
 os.environ.update(FLWR_TELEMETRY_ENABLED="0", FLWR_DISABLE_UPDATE_CHECK="1")
 settings.register_profile(
     "quick", max_examples=30, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)

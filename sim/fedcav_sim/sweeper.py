@@ -52,7 +52,7 @@ class Sweep:
 
     def __str__(self) -> str:
         failed, cells = len(self.failed), len(self.cells)
-        counts = f"{counted(cells, 'cell')}: {self.ran - failed} run, {cells - self.ran} reused, {failed} failed."
+        counts = f"{counted(cells, 'cell')}: {max(0, self.ran - failed)} run, {cells - max(self.ran, failed)} reused, {failed} failed."
         failures = [f"  {_label(cell.keys)}: {cell.error}" for cell in self.failed]
         if self.comparison is None:
             return "\n".join([counts, *failures, "When every shard has ended, run the command without --shard."])
@@ -103,6 +103,8 @@ def sweep(
     with closing(options.open_pool(max(typed.validate().train.threads for _, typed in plan.cells))) as pool:
         report(Status("checking every cell's inputs"))
         names = each_or_refuse([pool.submit(_name_cell, keys, typed, train).result for keys, typed in mine])
+        known = {path.name.rpartition("-")[2]: path.name for path in folder.glob("*-*") if path.is_dir()}
+        names = [known.setdefault(name.rpartition("-")[2], name) for name in names]  # the hash alone identifies it
         with reading(folder):
             (folder / _MARK).mkdir(parents=True, exist_ok=True)
         if isinstance(pool, Cluster):

@@ -116,7 +116,8 @@ def test_only_aggregated_updates_are_trained_and_only_on_frames_that_the_vehicle
         attempt = next(
             a
             for a in kept
-            if a.vehicle == contribution.order.client and a.start_s == pytest.approx(contribution.order.progress[0] * 400)
+            if a.vehicle == contribution.order.client
+            and a.start_s == pytest.approx(contribution.order.progress[0] * 400)
         )
         rows, _ = contribution.frames.args
         assert set(trace.rows["trip"][rows]) <= set(fleet.chains[attempt.vehicle])

@@ -9,7 +9,7 @@ import fedcav_sim
 from fedcav.data.yolo import read_yolo
 from fedcav.detectors.offline import import_ultralytics
 from fedcav.training.metrics import score
-from support import cli
+from support import cli, run_here
 
 SHORT_RUSH = {
     "duration_s": 400,
@@ -58,9 +58,7 @@ def test_ultralytics_loads_the_weights_and_detects_as_well_as_we_scored(learned,
 
 def test_one_client_on_an_ideal_network_equals_centralised_training(shapes):
     def weights(**overrides):
-        return fedcav_sim.run(shapes, {"fleet.size": 1, "federation.rounds": 2} | overrides, workers=1).summary[
-            "weights_sha256"
-        ]
+        return run_here(shapes, {"fleet.size": 1, "federation.rounds": 2} | overrides).summary["weights_sha256"]
 
     assert weights() == weights(**{"federation.mode": "centralized"}) != weights(seed=1)
 
@@ -68,7 +66,7 @@ def test_one_client_on_an_ideal_network_equals_centralised_training(shapes):
 @pytest.mark.parametrize("mode", ["sync", "async"])
 def test_a_run_repeats_with_any_workers_or_none_and_lost_updates_are_never_trained(mode):
     first = fedcav_sim.run("urban_rush", SHORT_RUSH | {"federation.mode": mode}, workers=2)
-    again = fedcav_sim.run(first.folder / "scenario.yaml", workers=1)
+    again = run_here(first.folder / "scenario.yaml")
     untrained = fedcav_sim.run(first.folder, train=False)
     assert first.summary["weights_sha256"] == again.summary["weights_sha256"]
     assert first.results.equals(again.results)
@@ -79,18 +77,10 @@ def test_a_run_repeats_with_any_workers_or_none_and_lost_updates_are_never_train
     assert (untrained.summary["images_trained"], untrained.summary["map50"]) == (0, None)
 
 
-def test_an_update_that_is_not_finite_is_rejected_and_alters_no_timing(shapes, tmp_path):
-    (tmp_path / "faulty.py").write_text(
-        "from fedcav.codecs import Fp32\n"
-        "calls = []\n"
-        "class Faulty(Fp32):\n"
-        "    def transmit(self, weights, base, card):\n"
-        "        calls.append(1)\n"
-        "        return weights * float('nan') if len(calls) <= 3 else weights\n"
-    )
-    overrides = {"fleet.size": 2, "federation.rounds": 2, "federation.codec": "faulty.py:Faulty"}
-    faulty, untrained = (fedcav_sim.run(shapes, overrides, train=train) for train in (True, False))
-    assert faulty.summary["outcomes"] == {"aggregated": 1, "rejected": 3}
+def test_an_update_that_is_not_finite_is_rejected_and_alters_no_timing(shapes):
+    overrides = {"fleet": {"size": 2, "faults": {"share": 0.5, "kind": "nan"}}, "federation.rounds": 2}
+    faulty, untrained = (run_here(shapes, overrides, train=train) for train in (True, False))
+    assert faulty.summary["outcomes"] == {"aggregated": 2, "rejected": 2}
     assert faulty.attempts.drop(columns="outcome").equals(untrained.attempts.drop(columns="outcome"))
     assert all(
         tensor.isfinite().all() for tensor in import_ultralytics().YOLO(faulty.folder / "weights/last.pt").parameters()

@@ -2,16 +2,18 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from fedcav.algorithms import ALGORITHMS, AnyAlgorithm
 from fedcav.codecs import AnyCodec, Fp32
 from fedcav.codecs.secagg import SecAgg
+from fedcav.components import one_of
 from fedcav.errors import suggest
 from fedcav.faults import Faults
 from fedcav.settings import Settings, section
 from fedcav_sim.engine.devices import DEVICES, Device
 from fedcav_sim.engine.protocols import PROTOCOLS, AnyProtocol
+from fedcav_sim.engine.protocols.base import Protocol
 from fedcav_sim.engine.selectors import SELECTORS, AnySelector, Selector
 from fedcav_sim.engine.work import Work
 from fedcav_sim.traffic.settings import MAX_DURATION_S
@@ -115,12 +117,15 @@ class FederationSettings(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _default_algorithm(cls, data: Any) -> Any:
+    def _default_algorithm(cls, data: Any, info: ValidationInfo) -> Any:
         if not isinstance(data := data or {}, dict):
             return data
         mode, given = data.get("mode"), data.get("algorithm") or {}
-        name = str(mode.get("name") if isinstance(mode, dict) else mode).strip().lower()
-        usual = PROTOCOLS.get(name, PROTOCOLS["sync"]).usual_algorithm
+        try:
+            usual = one_of(Protocol, PROTOCOLS).func(mode or "sync", info).usual_algorithm  # type: ignore[call-arg]
+        except ValueError:  # it is reported as the mode's own mistake
+            name = str(mode.get("name") if isinstance(mode, dict) else mode).strip().lower()
+            usual = PROTOCOLS.get(name, PROTOCOLS["sync"]).usual_algorithm
         return data | {"algorithm": {"name": usual, **given} if isinstance(given, dict) else given}
 
     def model_post_init(self, _: Any) -> None:
