@@ -98,7 +98,7 @@ def write_run(folder, scores=(0.1, 0.2, 0.3), attempts=None, name="run", scenari
         "model": "yolov8n",
         "imgsz": 192,
         "charged_imgsz": 640,
-        "notes": [],
+        "notes": [f"It is {name}."],
         "libraries": {"fedcav-sim": "0"},
     }
     (folder / "scenario.yaml").write_text(yaml.safe_dump(scenario or {"seed": 0}))

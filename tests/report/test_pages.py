@@ -153,6 +153,7 @@ def test_a_sweep_shows_its_statistics_and_links_to_its_cells(page):
     assert page.texts("[data-chart=curves-1] .role-legend-label text") == list(HOSTILE)
     assert len(page.texts("[data-chart=curves-1] .mark-area path")) == 2
     assert page.table("cell-table")[-1][-1] == f"Failed: {HOSTILE[0]}"
+    assert page.texts("details .note") == ["It is run. 7 runs"]
     assert page.table("variant-table")[1] == ["note", *HOSTILE]
     assert (
         page.value("document.querySelector('#cell-table a').href")

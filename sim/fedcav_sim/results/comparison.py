@@ -14,7 +14,7 @@ from fedcav_sim.results.digest import NOT_SET, as_text, setting_label
 from fedcav_sim.results.estimates import Row, groups
 from fedcav_sim.results.files import load_run
 from fedcav_sim.results.findings import Comparison
-from fedcav_sim.results.folder import write_table, write_text
+from fedcav_sim.results.folder import Results, write_table, write_text
 from fedcav_sim.results.measures import TO_TARGET, costs_to_reach, measure, progress
 from fedcav_sim.results.statistics import estimate
 from fedcav_sim.results.sweep_page import write_sweep_page
@@ -49,12 +49,16 @@ def compare(folder: Path, cells: list[Cell], target_map50: float | None = None) 
     runs = _swept_values(cells)
     keys = [key for key in runs[0] if key != "seed"]
     evaluations = {}
+    notes: dict[str, list[str]] = {}
     for run, cell in zip(runs, cells, strict=True):
         place = Path(os.path.relpath(cell.folder.resolve(), folder.resolve())).as_posix()
         run |= {"folder": place, "status": "done" if cell.error is None else "failed", "error": cell.error}
         if cell.error is None:
-            figures, evaluations[place] = _read(cell.folder)
-            run |= {name: value for name, value in figures.items() if name not in run}
+            results = load_run(cell.folder)
+            run |= {name: value for name, value in _figures(results).items() if name not in run}
+            evaluations[place] = progress(results)
+            for note in results.summary["notes"]:
+                notes.setdefault(note, []).append(place)
     outcomes = dict.fromkeys(name for run in runs for name in run if name.startswith("outcomes."))
     target = target_map50 or _default_target(runs, keys)
     for run in runs:
@@ -63,7 +67,7 @@ def compare(folder: Path, cells: list[Cell], target_map50: float | None = None) 
             run |= costs_to_reach(evaluations[run["folder"]], target) if target else {}
     rule = "as asked" if target_map50 else f"{_SHARE_OF_BEST:.0%} of the best mean final mAP50"
     tables = estimates.means(runs, keys), estimates.paired(runs, keys), estimates.curves(runs, keys, evaluations)
-    comparison = Comparison(folder, keys, target, rule, pd.DataFrame(runs), *tables)
+    comparison = Comparison(folder, keys, target, rule, pd.DataFrame(runs), *tables, notes)
     with reading(folder):
         folder.mkdir(parents=True, exist_ok=True)
     listed = [
@@ -106,11 +110,10 @@ def _swept_values(cells: list[Cell]) -> list[Row]:
     return rows
 
 
-def _read(folder: Path) -> tuple[Row, pd.DataFrame]:
-    results = load_run(folder)
+def _figures(results: Results) -> Row:
     scalars = {name: value for name, value in results.summary.items() if not isinstance(value, dict | list)}
     counts = {f"outcomes.{outcome}": count for outcome, count in results.summary["outcomes"].items()}
-    return scalars | measure(results) | counts, progress(results)
+    return scalars | measure(results) | counts
 
 
 def _default_target(runs: list[Row], keys: list[str]) -> float | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from pandas.api.types import is_numeric_dtype
 
 from fedcav.errors import InputError
+from fedcav.files import write_whole
 from fedcav_sim.results.folder import Results, load_results
 
 _NUMBERS = {
@@ -49,11 +50,7 @@ def load_run(folder: Path) -> Results:
 
 
 def write_bytes(path: Path, content: bytes) -> Path:
-    """The file appears whole or not at all."""
+    """Whole or not at all, in a folder that is made if need be."""
     path.parent.mkdir(exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        draft.write_bytes(content)
-        return draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_whole(path, content)
+    return path

@@ -27,6 +27,8 @@ class Comparison:
     means: pd.DataFrame = field(repr=False)
     paired: pd.DataFrame = field(repr=False)
     curves: pd.DataFrame = field(repr=False)
+    notes: dict[str, list[str]] = field(repr=False)
+    """What any run's summary says of it, with the folders of the runs that say so."""
 
     @property
     def is_trained(self) -> bool:

@@ -30,6 +30,7 @@ def write_sweep_page(comparison: Comparison) -> None:
         means=comparison.means_table(),
         paired=comparison.paired_table(),
         variants=_variants(comparison, runs),
+        notes=comparison.notes,
         curves=curves,
         metrics=[(MEASURES[metric].title, charts) for metric, charts in by_metric.items()],
         cells=[_cell(comparison, run, swept) for run in runs],
