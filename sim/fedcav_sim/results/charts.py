@@ -114,7 +114,7 @@ def against(rows: Rows, x_title: str, y_title: str, colours: Colours) -> Spec:
     else:
         is_wide = min(values) > 0 and max(values) >= 10 * min(values)
         scale: Spec = {"nice": False, "padding": 14} | ({"type": "log"} if is_wide else {"zero": False})
-        axis = {"values": sorted(values), "grid": False, "format": ",~g", "labelOverlap": "greedy"}
+        axis = {"values": sorted(values), "grid": False, "format": ",.6~r", "labelOverlap": "greedy"}
         place = {"x": _number("x", x_title) | {"scale": scale, "axis": axis}}
         line = {"type": "line", "strokeWidth": 1.5, "invalid": "break-paths-filter-domains"}
         layers.append({"mark": line, "encoding": place | {"y": y}})
@@ -132,6 +132,7 @@ def differences(rows: Rows, x_title: str, colours: Colours) -> Spec:
     """Rows of `series`, `label`, `x`, `low` and `high`, around a line at zero."""
     labels = list(dict.fromkeys(row["label"] for row in rows))
     place, x = {"y": _category("label", labels), "yOffset": _by_series(colours)}, _number("x", x_title)
+    x["scale"] = {"padding": 8}
     zero = {"x": {"datum": 0}, "color": {"value": INK}}
     layers = [
         {"data": {"values": [{}]}, "mark": {"type": "rule", "strokeDash": [3, 3]}, "encoding": zero},

@@ -68,6 +68,10 @@ class _Column:
         self._metric, self._sign = metric, "+" if signed else ""
         self._divisor, unit = scale_of(measure.unit, largest)
         self._decimals = measure.decimals or max(0, 2 - floor(log10(largest / self._divisor or 100)))
+        if not measure.decimals and (own.filter(["mean", "high", "at_least"]).fillna(0) / self._divisor % 1 == 0).all(
+            axis=None
+        ):
+            self._decimals = 0
         self.title = titled(measure.title, "points" if signed and unit == "%" else unit)
 
     def cell(self, rows: list[Row], seeds: int) -> str:

@@ -79,7 +79,12 @@ class _Painter:
             for vehicle in np.argsort(states != 0, kind="stable")
             if np.isfinite(places_px[vehicle][0]) and changes.states[states[vehicle]] != "parked"
         ]
-        for vehicle in shown:
+        flows = self._replay.flows
+        direct = (flows.peer >= 0) & (flows.time_s <= time_s) & (flows.time_s > time_s - flows.period_s)
+        for sender, peer in zip(flows.vehicle[direct], flows.peer[direct], strict=True):
+            draw.line(places_px[sender] + places_px[peer], state_colour("uploading"), self._radius_px // 2)
+        sites[flows.vehicle[direct]] = sites[flows.peer[direct]] = -1
+        for vehicle in shown if not len(flows.peer) or (flows.peer < 0).any() else ():
             if changes.states[states[vehicle]] in _BUSY and sites[vehicle] >= 0 and self._sites_px[sites[vehicle]]:
                 draw.line(
                     places_px[vehicle] + self._sites_px[sites[vehicle]],

@@ -43,10 +43,23 @@ function dot(context, [x, y], radius, colour, edge) {
 }
 
 /** The mark of a lost attempt. */
-function cross(context, [x, y], reach) {
-  const arms = [reach, -reach].map((rise) => [[x - reach, y - rise], [x + reach, y + rise]]);
-  stroke(context, arms, COLOURS.ink, reach * 0.85);
-  stroke(context, arms, COLOURS.lost, reach * 0.45);
+function cross(context, at, reach) {
+  stamp(context, at, `cross ${reach}`, (own, [x, y]) => {
+    const arms = [reach, -reach].map((rise) => [[x - reach, y - rise], [x + reach, y + rise]]);
+    stroke(own, arms, COLOURS.ink, reach * 0.85);
+    stroke(own, arms, COLOURS.lost, reach * 0.45);
+  });
+}
+
+const STAMPS = new Map(), STAMP_PX = 16;
+
+/** Draws a small mark, by copying it from where `draw(context, centre)` drew it once. That is much faster. */
+function stamp(context, [x, y], name, draw) {
+  if (!STAMPS.has(name)) {
+    STAMPS.set(name, document.createElement("canvas"));
+    draw(surface(STAMPS.get(name), STAMP_PX, STAMP_PX), [STAMP_PX / 2, STAMP_PX / 2]);
+  }
+  context.drawImage(STAMPS.get(name), x - STAMP_PX / 2, y - STAMP_PX / 2, STAMP_PX, STAMP_PX);
 }
 
 function pointerIn(canvas, event) {

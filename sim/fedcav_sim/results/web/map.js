@@ -1,6 +1,6 @@
 // The map: the ground, which is drawn once for each view, and over it the fleet or one attempt's route.
 
-const BUSY = ["downloading", "uploading"];
+const MOST_CROSSES = 200;
 
 class MapView {
   constructor(canvas, run) {
@@ -44,12 +44,15 @@ class MapView {
       if (at_m && name !== "parked") shown.push({ vehicle, name, at: this.toScreen(at_m), site: atlas.sites[changes.site[row]] });
     }
     const linked = shown.filter(({ site }) => site?.at_m), link = ({ at, site }) => [at, this.toScreen(site.at_m)];
+    const direct = run.flowsWithin(time_s - flows.period_s + 1e-6, time_s).filter((row) => flows.peer[row] >= 0)
+      .map((row) => [flows.vehicle[row], flows.peer[row]]);
+    const peers = new Set(direct.flat()), usesSite = ({ name, vehicle }) => BUSY.includes(name) && !run.isPeersOnly && !peers.has(vehicle);
     context.globalAlpha = run.vehicles > 150 ? 0.4 : 0.8;
-    for (const one of linked) if (!BUSY.includes(one.name)) stroke(context, [link(one)], COLOURS.link, 0.7);
+    for (const one of linked) if (!usesSite(one)) stroke(context, [link(one)], COLOURS.link, 0.7);
     context.globalAlpha = 1;
-    for (const one of linked) if (BUSY.includes(one.name)) stroke(context, [link(one)], COLOURS[one.name], radius / 2.6);
-    for (const row of run.flowsWithin(time_s - flows.period_s + 1e-6, time_s).filter((row) => flows.peer[row] >= 0)) {
-      const ends = [flows.vehicle[row], flows.peer[row]].map((vehicle) => run.position(vehicle, time_s));
+    for (const one of linked) if (usesSite(one)) stroke(context, [link(one)], COLOURS[one.name], radius > 3 ? 1.8 : 1);
+    for (const pair of direct) {
+      const ends = pair.map((vehicle) => run.position(vehicle, time_s));
       if (ends.every(Boolean)) stroke(context, [ends.map(this.toScreen)], COLOURS.uploading, radius / 2.6);
     }
     this.drawSites(context, time_s, time_s);
@@ -58,32 +61,37 @@ class MapView {
       const at_m = run.position(chosen.vehicle, Math.min(time_s, chosen.end_s));
       if (at_m) dot(context, this.toScreen(at_m), radius + 8, "#1D232922", COLOURS.ink);
     }
-    for (const { at, name } of shown) if (name === "waiting") dot(context, at, radius * 0.7, COLOURS.waiting, "#59636E");
-    for (const { at, name } of shown) if (name !== "waiting") dot(context, at, radius, COLOURS[name], COLOURS.ink);
+    for (const isIdle of [true, false]) {
+      const [size, edge] = isIdle ? [radius * 0.7, "#59636E"] : [radius, COLOURS.ink];
+      for (const { at, name } of shown) {
+        if ((name === "waiting") === isIdle) stamp(context, at, name + size, (own, centre) => dot(own, centre, size, COLOURS[name], edge));
+      }
+    }
     this.targets = shown;
-    for (let index = after(run.lost_s, time_s - markedFor_s); run.lost_s[index] <= time_s; index++) {
+    const losses = after(run.lost_s, time_s);
+    for (const index of range(Math.max(losses - MOST_CROSSES, after(run.lost_s, time_s - markedFor_s)), losses)) {
       const attempt = run.lost[index], at_m = run.position(run.attempts.vehicle[attempt], run.lost_s[index]);
       if (!at_m) continue;
       context.globalAlpha = Math.min(1, 3 - (3 * (time_s - run.lost_s[index])) / markedFor_s);
-      cross(context, this.toScreen(at_m), radius * 1.1);
+      cross(context, this.toScreen(at_m), radius);
       this.targets.push({ attempt, at: this.toScreen(at_m) });
     }
     context.globalAlpha = 1;
   }
 
   /** One attempt's route in the colours of its states, with the sites that served it. */
-  drawRoute({ vehicle, start_s, end_s }, isLost) {
-    const { run } = this, trips = run.route(vehicle, start_s, end_s), whole = trips.flat(), legs = [], served = new Map();
-    run.eachStretch(vehicle, start_s, end_s, (from_s, to_s, state, site) => {
+  drawRoute(row, isLost) {
+    const { run } = this, { vehicle, start_s, end_s } = row, trips = run.route(vehicle, start_s, end_s), whole = trips.flat(), legs = [];
+    run.eachStretch(vehicle, start_s, end_s, (from_s, to_s, state) => {
       legs.push({ lines: run.route(vehicle, from_s, to_s), colour: run.colours[state] });
-      const site_m = run.atlas.sites[site]?.at_m, at_m = run.position(vehicle, (from_s + to_s) / 2);
-      if (site_m && at_m && BUSY.includes(run.changes.states[state])) served.set(site, [at_m, site_m]);
     });
-    const within = [...whole, ...[...served.values()].flat()], [xs, ys] = [0, 1].map((axis) => within.map((point) => point[axis]));
+    const served = [...run.sitesUsed(row)].map(([site, time_s]) => [run.position(vehicle, time_s), site.at_m])
+      .filter((ends) => ends.every(Boolean));
+    const within = [...whole, ...served.flat()], [xs, ys] = [0, 1].map((axis) => within.map((point) => point[axis]));
     const [[west, east], [south, north]] = [xs, ys].map((own) => [Math.min(...own), Math.max(...own)]), room_m = 45 + 0.1 * (north - south);
     this.fit(within.length ? [west - room_m, south - room_m, east + room_m, north + room_m] : run.atlas.bounds_m);
     const context = this.begin(end_s);
-    stroke(context, this.project([...served.values()]), "#59636E", 0.8);
+    stroke(context, this.project(served), "#59636E", 0.8);
     stroke(context, this.project(trips), COLOURS.ink, 5.5);
     for (const { lines, colour } of legs) stroke(context, this.project(lines), colour, 4);
     this.drawSites(context, start_s, end_s);

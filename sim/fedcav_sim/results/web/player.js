@@ -1,6 +1,7 @@
 // A run's page: the time and the chosen attempt, and the controls that change them.
 
 const MARKED_FOR_PLAYING_S = 2;
+const WORDS_EVERY_MS = 150; // figures that change any faster cannot be read
 
 class Player {
   constructor(run, story) {
@@ -69,6 +70,8 @@ class Player {
     this.map?.drawFleet(time_s, MARKED_FOR_PLAYING_S * this.speed, this.chosenRow);
     this.timeline.draw(time_s, this.chosenRow);
     byId("time").value = time_s;
+    if (this.isPlaying && performance.now() - this.worded_ms < WORDS_EVERY_MS) return;
+    this.worded_ms = performance.now();
     if (run.tracks) version.textContent = ` · version ${number(run.tracks.version[run.frameAt(time_s)])}`;
     byId("clock").replaceChildren(`${number(time_s)} s`, version);
     for (let vehicle = 0; vehicle < run.vehicles; vehicle++) counts[run.changes.state[run.changeAt(vehicle, time_s)]]++;

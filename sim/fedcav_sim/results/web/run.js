@@ -1,5 +1,7 @@
 // Answers questions about the run: who was where, doing what, at a given time.
 
+const BUSY = ["downloading", "uploading"];
+
 /** The first index from `low` to `high` whose value is above `value`. */
 function after(values, value, low = 0, high = values.length) {
   while (low < high) {
@@ -23,6 +25,7 @@ class Run {
     ({ atlas: this.atlas, tracks: this.tracks, flows: this.flows } = replay);
     this.changes = replay.changes ?? tables.changes;
     this.aggregations_s = tables.aggregations_s;
+    this.isPeersOnly = this.flows?.peer.length > 0 && this.flows.peer.every((peer) => peer >= 0);
     this.vehicles = DATA.devices.length;
     this.colours = this.changes.states.map((name) => DATA.colours[name]);
     this.firstChange = Array.from({ length: this.vehicles + 1 }, (_, vehicle) => after(this.changes.vehicle, vehicle - 1));
@@ -100,6 +103,17 @@ class Run {
       if (!driving[vehicle * version.length + this.frameAt(time_s)]) trips.push([]);
     }
     return trips;
+  }
+
+  /** The sites that carried an attempt's transfers, each with a time at which it did. */
+  sitesUsed({ vehicle, start_s, end_s, peer, down_bytes, up_bytes }) {
+    const { flows } = this, used = new Map();
+    const isToSite = (row) => flows.vehicle[row] === vehicle && flows.peer[row] < 0;
+    this.eachStretch(vehicle, start_s, end_s, (from_s, to_s, state, site) => {
+      if (site < 0 || !BUSY.includes(this.changes.states[state]) || !(down_bytes + up_bytes)) return;
+      if (!(peer >= 0) || this.flowsWithin(from_s, to_s).some(isToSite)) used.set(this.atlas.sites[site], (from_s + to_s) / 2);
+    });
+    return used;
   }
 
   /** The rows of `flows` sampled within the span. */

@@ -35,17 +35,15 @@ class Story {
   }
 
   facts(row) {
-    const moved = (bytes, time_s) => `${quantity(bytes, "B")} in ${seconds(time_s)}`, sites = new Set();
-    this.run.eachStretch(row.vehicle, row.start_s, row.end_s, (from_s, to_s, state, site) => {
-      if (site >= 0 && BUSY.includes(this.run.changes.states[state])) sites.add(this.run.atlas.sites[site].name);
-    });
+    const moved = (bytes, time_s) => `${quantity(bytes, "B")} in ${seconds(time_s)}`;
+    const sites = [...this.run.sitesUsed(row).keys()].map(({ name }) => name);
     return [
-      ["Download", moved(row.down_bytes, row.download_s)],
+      row.download_s + row.down_bytes > 0 && ["Download", moved(row.down_bytes, row.download_s)],
       row.train_s > 0 && ["Training", `${seconds(row.train_s)}, for a job of ${number(row.images)} images`],
       row.upload_s + row.up_bytes > 0 && ["Upload", moved(row.up_bytes, row.upload_s)],
       row.uncovered_s > 0 && ["Of that, out of coverage", seconds(row.uncovered_s)],
       row.parked_s > 0 && ["Of that, parked", seconds(row.parked_s)],
-      sites.size > 0 && ["Through", [...sites].join(", ")],
+      sites.length > 0 && ["Through", sites.join(", ")],
       row.peer >= 0 && ["Peer", `vehicle ${row.peer}`],
       ["Energy", quantity(row.radio_j + row.compute_j, "J")],
     ].filter(Boolean);
