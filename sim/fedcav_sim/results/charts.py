@@ -46,7 +46,7 @@ def theme(font: str) -> Spec:
         "background": "white",
         "view": {"stroke": None},
         "axis": text | {"gridColor": RULE, "domainColor": "#9AA3AD", "tickColor": "#9AA3AD", "titlePadding": 7},
-        "axisBand": {"ticks": False, "domain": False, "labelPadding": 6, "labelLimit": 130},
+        "axisBand": {"ticks": False, "domain": False, "labelPadding": 6, "labelLimit": 160},
         "legend": text | {"orient": "top", "offset": 8, "labelLimit": 260, "columnPadding": 12, "symbolOpacity": 1},
     }
 

@@ -104,13 +104,13 @@ def _as_cells(folders: Sequence[Path]) -> list[Cell]:
     names = [load_run(folder).summary["name"] for folder in folders]
     keys = differing_settings(folders)
     seeds = {"seed": keys.pop("seed")} if "seed" in keys else {}
-    keys = _with_variant(keys, names)
+    keys = _with_variant(keys, names, places)
     if len(set(_pattern(list(zip(*keys.values(), *seeds.values(), strict=True))))) < len(folders):
         keys["run"] = list(map(str, folders))  # repeats of one seed are no replicates
     return [Cell({key: own[index] for key, own in (keys | seeds).items()}, one) for index, one in enumerate(folders)]
 
 
-def _with_variant(keys: dict[str, list[Any]], names: list[str]) -> dict[str, list[Any]]:
+def _with_variant(keys: dict[str, list[Any]], names: list[str], folders: list[Path]) -> dict[str, list[Any]]:
     """A key that never changes alone has no effect of its own to show, so those keys become one `variant`."""
 
     def changes_alone(key: str) -> bool:
@@ -121,7 +121,9 @@ def _with_variant(keys: dict[str, list[Any]], names: list[str]) -> dict[str, lis
     if len(tied) < 2:
         return keys
     pattern = _pattern(list(zip(*(keys[key] for key in tied), strict=True)))
-    labels = names if _pattern(names) == pattern else [f"variant {number + 1}" for number in pattern]
+    firsts = [folders[pattern.index(number)] for number in pattern]
+    choices = names, [first.name for first in firsts], list(map(str, firsts))
+    labels = next(labels for labels in choices if _pattern(labels) == pattern)
     return {"variant": labels} | {key: own for key, own in keys.items() if key not in tied}
 
 

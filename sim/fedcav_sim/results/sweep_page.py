@@ -63,15 +63,15 @@ def _lead(comparison: Comparison, runs: list[Row]) -> str:
 
 
 def _variants(comparison: Comparison, runs: list[Row]) -> Table | None:
-    """What sets the variants apart, read from their runs' scenarios, where the other keys are alike."""
+    """What sets the variants apart, from the scenarios of runs whose other keys are alike if possible."""
     if "variant" not in comparison.keys:
         return None
     done = [run for run in runs if run["status"] == "done"]
     others = [key for key in comparison.keys if key != "variant"]
-    alike = max((members for _, members in groups(done, others)), key=len, default=[])
-    firsts = [members[0] for _, members in groups(alike, ["variant"])]
+    fullest_first = sorted((members for _, members in groups(done, others)), key=len, reverse=True)
+    firsts = [members[0] for _, members in groups(list(chain(*fullest_first)), ["variant"])]
     differing = differing_settings([comparison.folder / run["folder"] for run in firsts])
-    rows = [[key, *map(digest.as_text, values)] for key, values in differing.items() if key != "seed"]
+    rows = [[key, *map(digest.as_text, values)] for key, values in differing.items() if key not in ("seed", *others)]
     return (
         Table(["Setting", *(digest.label(run["variant"]) for run in firsts)], rows, 1 + len(firsts)) if rows else None
     )

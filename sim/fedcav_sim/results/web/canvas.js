@@ -4,7 +4,8 @@ const COLOURS = DATA.colours;
 
 /** The canvas's context, cleared and in CSS pixels, at the screen's own resolution. */
 function surface(canvas, width = canvas.clientWidth, height = canvas.clientHeight) {
-  const ratio = Math.min(devicePixelRatio, 2), size = [width, height].map((side) => Math.max(1, Math.round(side * ratio)));
+  const ratio = Math.min(devicePixelRatio, 2),
+    size = [width, height].map((side) => Math.max(1, Math.round(side * ratio)));
   if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
   const context = canvas.getContext("2d");
   context.setTransform(ratio, 0, 0, ratio, 0, 0);
@@ -45,13 +46,17 @@ function dot(context, [x, y], radius, colour, edge) {
 /** The mark of a lost attempt. */
 function cross(context, at, reach) {
   stamp(context, at, `cross ${reach}`, (own, [x, y]) => {
-    const arms = [reach, -reach].map((rise) => [[x - reach, y - rise], [x + reach, y + rise]]);
+    const arms = [reach, -reach].map((rise) => [
+      [x - reach, y - rise],
+      [x + reach, y + rise],
+    ]);
     stroke(own, arms, COLOURS.ink, reach * 0.85);
     stroke(own, arms, COLOURS.lost, reach * 0.45);
   });
 }
 
-const STAMPS = new Map(), STAMP_PX = 16;
+const STAMPS = new Map(),
+  STAMP_PX = 16;
 
 /** Draws a small mark, by copying it from where `draw(context, centre)` drew it once. That is much faster. */
 function stamp(context, [x, y], name, draw) {

@@ -6,7 +6,13 @@ const byId = (id) => document.getElementById(id);
 function embed(element, spec) {
   const sized = { ...spec, width: "container", autosize: { type: "fit-x", contains: "padding", resize: true } };
   // `ast` interprets expressions, since the page's policy forbids eval.
-  return vegaEmbed(element, sized, { config: DATA.theme, renderer: "svg", actions: false, ast: true, defaultStyle: false });
+  return vegaEmbed(element, sized, {
+    config: DATA.theme,
+    renderer: "svg",
+    actions: false,
+    ast: true,
+    defaultStyle: false,
+  });
 }
 
 /** Each chart that is not hidden and not yet drawn, one at a time so that the page stays responsive. */

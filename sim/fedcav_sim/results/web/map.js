@@ -9,7 +9,11 @@ class MapView {
   }
 
   fit([west, south, east, north]) {
-    Object.assign(this, { centre_m: [(west + east) / 2, (south + north) / 2], size_m: [east - west, north - south], zoom: 1 });
+    Object.assign(this, {
+      centre_m: [(west + east) / 2, (south + north) / 2],
+      size_m: [east - west, north - south],
+      zoom: 1,
+    });
   }
 
   zoomBy(factor) {
@@ -37,16 +41,26 @@ class MapView {
   }
 
   drawFleet(time_s, markedFor_s, chosen) {
-    const { run } = this, { changes, atlas, flows } = run, context = this.begin(time_s);
-    const radius = Math.min(5.5, (run.vehicles > 150 ? 3 : 5) * Math.sqrt(this.zoom)), shown = [];
+    const { run } = this,
+      { changes, atlas, flows } = run,
+      context = this.begin(time_s);
+    const radius = Math.min(5.5, (run.vehicles > 150 ? 3 : 5) * Math.sqrt(this.zoom)),
+      shown = [];
     for (let vehicle = 0; vehicle < run.vehicles; vehicle++) {
-      const row = run.changeAt(vehicle, time_s), name = changes.states[changes.state[row]], at_m = run.position(vehicle, time_s);
-      if (at_m && name !== "parked") shown.push({ vehicle, name, at: this.toScreen(at_m), site: atlas.sites[changes.site[row]] });
+      const row = run.changeAt(vehicle, time_s),
+        name = changes.states[changes.state[row]],
+        at_m = run.position(vehicle, time_s);
+      if (at_m && name !== "parked")
+        shown.push({ vehicle, name, at: this.toScreen(at_m), site: atlas.sites[changes.site[row]] });
     }
-    const linked = shown.filter(({ site }) => site?.at_m), link = ({ at, site }) => [at, this.toScreen(site.at_m)];
-    const direct = run.flowsWithin(time_s - flows.period_s + 1e-6, time_s).filter((row) => flows.peer[row] >= 0)
+    const linked = shown.filter(({ site }) => site?.at_m),
+      link = ({ at, site }) => [at, this.toScreen(site.at_m)];
+    const direct = run
+      .flowsWithin(time_s - flows.period_s + 1e-6, time_s)
+      .filter((row) => flows.peer[row] >= 0)
       .map((row) => [flows.vehicle[row], flows.peer[row]]);
-    const peers = new Set(direct.flat()), usesSite = ({ name, vehicle }) => BUSY.includes(name) && !run.isPeersOnly && !peers.has(vehicle);
+    const peers = new Set(direct.flat()),
+      usesSite = ({ name, vehicle }) => BUSY.includes(name) && !run.isPeersOnly && !peers.has(vehicle);
     context.globalAlpha = run.vehicles > 150 ? 0.4 : 0.8;
     for (const one of linked) if (!usesSite(one)) stroke(context, [link(one)], COLOURS.link, 0.7);
     context.globalAlpha = 1;
@@ -64,13 +78,15 @@ class MapView {
     for (const isIdle of [true, false]) {
       const [size, edge] = isIdle ? [radius * 0.7, "#59636E"] : [radius, COLOURS.ink];
       for (const { at, name } of shown) {
-        if ((name === "waiting") === isIdle) stamp(context, at, name + size, (own, centre) => dot(own, centre, size, COLOURS[name], edge));
+        if ((name === "waiting") === isIdle)
+          stamp(context, at, name + size, (own, centre) => dot(own, centre, size, COLOURS[name], edge));
       }
     }
     this.targets = shown;
     const losses = after(run.lost_s, time_s);
     for (const index of range(Math.max(losses - MOST_CROSSES, after(run.lost_s, time_s - markedFor_s)), losses)) {
-      const attempt = run.lost[index], at_m = run.position(run.attempts.vehicle[attempt], run.lost_s[index]);
+      const attempt = run.lost[index],
+        at_m = run.position(run.attempts.vehicle[attempt], run.lost_s[index]);
       if (!at_m) continue;
       context.globalAlpha = Math.min(1, 3 - (3 * (time_s - run.lost_s[index])) / markedFor_s);
       cross(context, this.toScreen(at_m), radius);
@@ -81,14 +97,21 @@ class MapView {
 
   /** One attempt's route in the colours of its states, with the sites that served it. */
   drawRoute(row, isLost) {
-    const { run } = this, { vehicle, start_s, end_s } = row, trips = run.route(vehicle, start_s, end_s), whole = trips.flat(), legs = [];
+    const { run } = this,
+      { vehicle, start_s, end_s } = row,
+      trips = run.route(vehicle, start_s, end_s),
+      whole = trips.flat(),
+      legs = [];
     run.eachStretch(vehicle, start_s, end_s, (from_s, to_s, state) => {
       legs.push({ lines: run.route(vehicle, from_s, to_s), colour: run.colours[state] });
     });
-    const served = [...run.sitesUsed(row)].map(([site, time_s]) => [run.position(vehicle, time_s), site.at_m])
+    const served = [...run.sitesUsed(row)]
+      .map(([site, time_s]) => [run.position(vehicle, time_s), site.at_m])
       .filter((ends) => ends.every(Boolean));
-    const within = [...whole, ...served.flat()], [xs, ys] = [0, 1].map((axis) => within.map((point) => point[axis]));
-    const [[west, east], [south, north]] = [xs, ys].map((own) => [Math.min(...own), Math.max(...own)]), room_m = 45 + 0.1 * (north - south);
+    const within = [...whole, ...served.flat()],
+      [xs, ys] = [0, 1].map((axis) => within.map((point) => point[axis]));
+    const [[west, east], [south, north]] = [xs, ys].map((own) => [Math.min(...own), Math.max(...own)]),
+      room_m = 45 + 0.1 * (north - south);
     this.fit(within.length ? [west - room_m, south - room_m, east + room_m, north + room_m] : run.atlas.bounds_m);
     const context = this.begin(end_s);
     stroke(context, this.project(served), "#59636E", 0.8);
@@ -102,22 +125,32 @@ class MapView {
   }
 
   begin(time_s) {
-    const { clientWidth: width, clientHeight: height } = this.canvas, context = surface(this.canvas);
-    Object.assign(this, { width, height, scale: this.zoom * Math.min(width / this.size_m[0], height / this.size_m[1]) });
+    const { clientWidth: width, clientHeight: height } = this.canvas,
+      context = surface(this.canvas);
+    Object.assign(this, {
+      width,
+      height,
+      scale: this.zoom * Math.min(width / this.size_m[0], height / this.size_m[1]),
+    });
     const view = String([width, height, this.scale, this.centre_m]);
     if (view !== this.groundView) this.drawGround();
     this.groundView = view;
     context.drawImage(this.ground, 0, 0, width, height);
     for (const zone of this.run.atlas.dead_zones) {
-      if (overlaps(zone, time_s, time_s)) fill(context, zone.outline.map(this.toScreen), `${COLOURS.out_of_coverage}33`);
+      if (overlaps(zone, time_s, time_s))
+        fill(context, zone.outline.map(this.toScreen), `${COLOURS.out_of_coverage}33`);
     }
     return context;
   }
 
   drawGround() {
-    const { atlas } = this.run, { width, height, scale } = this, context = surface(this.ground, width, height);
-    const isVisible = (points) => ![([x]) => x < -9, ([x]) => x > width + 9, ([, y]) => y < -9, ([, y]) => y > height + 9]
-      .some((beyond) => points.every(beyond));
+    const { atlas } = this.run,
+      { width, height, scale } = this,
+      context = surface(this.ground, width, height);
+    const isVisible = (points) =>
+      ![([x]) => x < -9, ([x]) => x > width + 9, ([, y]) => y < -9, ([, y]) => y > height + 9].some((beyond) =>
+        points.every(beyond),
+      );
     const visible = (shapes) => this.project(shapes).filter(isVisible);
     Object.assign(context, { fillStyle: COLOURS.ground }).fillRect(0, 0, width, height);
     for (const outline of visible(atlas.buildings)) fill(context, outline, COLOURS.building);
@@ -129,20 +162,49 @@ class MapView {
       dot(context, this.toScreen(point), Math.min(radius, 7), shade);
     }
     const length_m = roundStep(width / scale / 14);
-    stroke(context, [[[10, height - 8], [10 + length_m * scale, height - 8]]], COLOURS.ink, 1.5);
+    stroke(
+      context,
+      [
+        [
+          [10, height - 8],
+          [10 + length_m * scale, height - 8],
+        ],
+      ],
+      COLOURS.ink,
+      1.5,
+    );
     Object.assign(context, { fillStyle: COLOURS.ink }).fillText(`${number(length_m)} m`, 10, height - 13);
   }
 
   drawSites(context, from_s, to_s) {
-    const { sites, outages } = this.run.atlas, isFew = sites.length <= 12 * this.zoom ** 2 || this.scale > 0.5;
+    const { sites, outages } = this.run.atlas,
+      isFew = sites.length <= 12 * this.zoom ** 2 || this.scale > 0.5;
     sites.forEach(({ name, link, at_m }, site) => {
       if (!at_m) return;
-      const [x, y] = this.toScreen(at_m), size = isFew ? 1 : 0.7;
-      const corners = link === "cell" ? [[0, -8], [7, 5], [-7, 5]] : [[-4, -4], [4, -4], [4, 4], [-4, 4]];
+      const [x, y] = this.toScreen(at_m),
+        size = isFew ? 1 : 0.7;
+      const corners =
+        link === "cell"
+          ? [
+              [0, -8],
+              [7, 5],
+              [-7, 5],
+            ]
+          : [
+              [-4, -4],
+              [4, -4],
+              [4, 4],
+              [-4, 4],
+            ];
       const isDown = outages.some((outage) => outage.site === site && overlaps(outage, from_s, to_s));
-      fill(context, corners.map(([dx, dy]) => [x + dx * size, y + dy * size]), isDown ? COLOURS.out_of_coverage : "white");
+      fill(
+        context,
+        corners.map(([dx, dy]) => [x + dx * size, y + dy * size]),
+        isDown ? COLOURS.out_of_coverage : "white",
+      );
       Object.assign(context, { strokeStyle: COLOURS.ink, lineWidth: 1.4 }).stroke();
-      if (isFew) Object.assign(context, { fillStyle: COLOURS.ink }).fillText(isDown ? `${name} (down)` : name, x + 8, y - 7);
+      if (isFew)
+        Object.assign(context, { fillStyle: COLOURS.ink }).fillText(isDown ? `${name} (down)` : name, x + 8, y - 7);
     });
   }
 }

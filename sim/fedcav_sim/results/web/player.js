@@ -48,8 +48,12 @@ class Player {
   list(choice) {
     const { run } = this;
     byId("cause").value = choice;
-    this.listed = choice === "all" ? run.all : choice === "lost" ? run.lost
-      : run.all.filter((attempt) => `is:${run.attempts.outcome[attempt]}` === choice);
+    this.listed =
+      choice === "all"
+        ? run.all
+        : choice === "lost"
+          ? run.lost
+          : run.all.filter((attempt) => `is:${run.attempts.outcome[attempt]}` === choice);
   }
 
   redraw() {
@@ -66,7 +70,9 @@ class Player {
   }
 
   draw() {
-    const { run, time_s } = this, counts = run.changes.states.map(() => 0), version = document.createElement("span");
+    const { run, time_s } = this,
+      counts = run.changes.states.map(() => 0),
+      version = document.createElement("span");
     this.map?.drawFleet(time_s, MARKED_FOR_PLAYING_S * this.speed, this.chosenRow);
     this.timeline.draw(time_s, this.chosenRow);
     byId("time").value = time_s;
@@ -81,7 +87,10 @@ class Player {
   }
 
   wireZoom(name, zoomBy) {
-    for (const [way, factor] of [["in", 2], ["out", 0.5]]) {
+    for (const [way, factor] of [
+      ["in", 2],
+      ["out", 0.5],
+    ]) {
       byId(`${name}-${way}`).onclick = () => {
         zoomBy(factor);
         this.redraw();
@@ -101,7 +110,8 @@ class Player {
   }
 
   wireMap() {
-    const { map } = this, { canvas } = map;
+    const { map } = this,
+      { canvas } = map;
     let dragged_px = 0;
     this.wireZoom("map", (factor) => {
       map.zoomBy(factor);
@@ -119,7 +129,9 @@ class Player {
     };
     canvas.onclick = (event) => {
       const target = dragged_px < 5 && map.targetAt(pointerIn(canvas, event));
-      const attempt = target ? target.attempt ?? this.run.attemptAt(target.vehicle, this.time_s, Infinity) : undefined;
+      const attempt = target
+        ? (target.attempt ?? this.run.attemptAt(target.vehicle, this.time_s, Infinity))
+        : undefined;
       if (attempt !== undefined) this.choose(attempt);
     };
   }
@@ -130,15 +142,21 @@ class Player {
       this.choose(this.listed[0], true);
     };
     byId("cause").onchange = (event) => showFirst(event.target.value);
-    for (const link of document.querySelectorAll("[data-outcome]")) link.onclick = () => showFirst(`is:${link.dataset.outcome}`);
-    for (const [id, step] of [["previous", -1], ["next", 1]]) {
-      byId(id).onclick = () => this.choose(this.listed.at((this.listed.indexOf(this.chosen) + step) % this.listed.length), true);
+    for (const link of document.querySelectorAll("[data-outcome]"))
+      link.onclick = () => showFirst(`is:${link.dataset.outcome}`);
+    for (const [id, step] of [
+      ["previous", -1],
+      ["next", 1],
+    ]) {
+      byId(id).onclick = () =>
+        this.choose(this.listed.at((this.listed.indexOf(this.chosen) + step) % this.listed.length), true);
     }
     showFirst(byId("cause").value);
   }
 }
 
-const charted = drawCharts(), loaded = await Run.load();
+const charted = drawCharts(),
+  loaded = await Run.load();
 const player = new Player(loaded, loaded.all.length ? new Story(loaded) : null);
 await Promise.all([charted, player.story?.charted]);
 document.body.dataset.ready = "true";

@@ -28,12 +28,16 @@ class Run {
     this.isPeersOnly = this.flows?.peer.length > 0 && this.flows.peer.every((peer) => peer >= 0);
     this.vehicles = DATA.devices.length;
     this.colours = this.changes.states.map((name) => DATA.colours[name]);
-    this.firstChange = Array.from({ length: this.vehicles + 1 }, (_, vehicle) => after(this.changes.vehicle, vehicle - 1));
+    this.firstChange = Array.from({ length: this.vehicles + 1 }, (_, vehicle) =>
+      after(this.changes.vehicle, vehicle - 1),
+    );
     this.columns = tables.columns.map(({ name }) => name);
-    this.attempts = Object.fromEntries(tables.columns.map(({ name, scale, labels }, index) => {
-      const values = tables.column[index];
-      return [name, labels ? Array.from(values, (code) => labels[code] ?? "") : values.map((value) => value / scale)];
-    }));
+    this.attempts = Object.fromEntries(
+      tables.columns.map(({ name, scale, labels }, index) => {
+        const values = tables.column[index];
+        return [name, labels ? Array.from(values, (code) => labels[code] ?? "") : values.map((value) => value / scale)];
+      }),
+    );
     const { vehicle, end_s } = this.attempts;
     this.all = Array.from(vehicle.keys());
     this.attemptsOf = DATA.devices.map(() => []);
@@ -68,9 +72,15 @@ class Run {
 
   /** Calls `visit(from_s, to_s, state, site)` for each stretch of the vehicle's time within the span. */
   eachStretch(vehicle, from_s, to_s, visit) {
-    const { time_s, state, site } = this.changes, end = this.firstChange[vehicle + 1];
+    const { time_s, state, site } = this.changes,
+      end = this.firstChange[vehicle + 1];
     for (let row = this.changeAt(vehicle, from_s); row < end && time_s[row] < to_s; row++) {
-      visit(Math.max(from_s, time_s[row]), row + 1 < end ? Math.min(to_s, time_s[row + 1]) : to_s, state[row], site[row]);
+      visit(
+        Math.max(from_s, time_s[row]),
+        row + 1 < end ? Math.min(to_s, time_s[row + 1]) : to_s,
+        state[row],
+        site[row],
+      );
     }
   }
 
@@ -80,8 +90,10 @@ class Run {
 
   /** [x, y] in metres, or null before the vehicle's first trip. It glides between frames, but not between trips. */
   position(vehicle, time_s) {
-    const { grid, driving, period_s, origin_m, unit_m, version } = this.tracks, frame = this.frameAt(time_s);
-    const before = vehicle * version.length + frame, next = before + (frame + 1 < version.length);
+    const { grid, driving, period_s, origin_m, unit_m, version } = this.tracks,
+      frame = this.frameAt(time_s);
+    const before = vehicle * version.length + frame,
+      next = before + (frame + 1 < version.length);
     let share = Math.min(1, Math.max(0, time_s / period_s - frame));
     if (!driving[before] || !driving[next]) {
       const isParked = this.changes.states[this.changes.state[this.changeAt(vehicle, time_s)]] === "parked";
@@ -96,7 +108,8 @@ class Run {
 
   /** The vehicle's way over the span: a list of points for each trip. */
   route(vehicle, from_s, to_s) {
-    const { period_s, driving, version } = this.tracks, trips = [[]];
+    const { period_s, driving, version } = this.tracks,
+      trips = [[]];
     for (const time_s of [from_s, ...range(Math.ceil(from_s / period_s) * period_s, to_s, period_s), to_s]) {
       const at_m = this.position(vehicle, time_s);
       if (at_m) trips.at(-1).push(at_m);
@@ -107,11 +120,13 @@ class Run {
 
   /** The sites that carried an attempt's transfers, each with a time at which it did. */
   sitesUsed({ vehicle, start_s, end_s, peer, down_bytes, up_bytes }) {
-    const { flows } = this, used = new Map();
+    const { flows } = this,
+      used = new Map();
     const isToSite = (row) => flows.vehicle[row] === vehicle && flows.peer[row] < 0;
     this.eachStretch(vehicle, start_s, end_s, (from_s, to_s, state, site) => {
       if (site < 0 || !BUSY.includes(this.changes.states[state]) || !(down_bytes + up_bytes)) return;
-      if (!(peer >= 0) || this.flowsWithin(from_s, to_s).some(isToSite)) used.set(this.atlas.sites[site], (from_s + to_s) / 2);
+      if (!(peer >= 0) || this.flowsWithin(from_s, to_s).some(isToSite))
+        used.set(this.atlas.sites[site], (from_s + to_s) / 2);
     });
     return used;
   }

@@ -4,7 +4,8 @@ const ARRAYS = { uint8: Uint8Array, uint16: Uint16Array, int32: Int32Array, floa
 
 /** The facts and arrays in one object, those named `part.name` under their part. */
 async function unpack(base64) {
-  const text = atob(base64), packed = new Uint8Array(text.length);
+  const text = atob(base64),
+    packed = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
   const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
   const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
@@ -12,7 +13,8 @@ async function unpack(base64) {
   const { facts, arrays } = JSON.parse(new TextDecoder().decode(bytes.subarray(0, at)));
   for (const [name, type, shape] of arrays) {
     const array = new ARRAYS[type](shape.reduce((product, size) => product * size, 1));
-    const raw = new Uint8Array(array.buffer), width = array.BYTES_PER_ELEMENT;
+    const raw = new Uint8Array(array.buffer),
+      width = array.BYTES_PER_ELEMENT;
     for (let plane = 0; plane < width; plane++) {
       for (let i = plane; i < raw.length; i += width) raw[i] = bytes[at++];
     }
