@@ -44,7 +44,7 @@ def test_a_copied_folder_rebuilds_the_same_page_with_no_cache(run, original, mon
 
 def test_each_chart_of_the_page_becomes_a_figure_one_column_wide(run):
     figures = report(run, figures=True).figures
-    names = {*re.findall(r'data-chart="([\w-]+)"', (run / "report.html").read_text()), "coverage"}
+    names = {*re.findall(r'data-chart="([\w-]+)"', (run / "report.html").read_text()), "coverage", "timeline"}
     assert {path.name for path in figures} == {f"{name}.{form}" for name in names for form in ("pdf", "png")}
     for name in names:
         assert Image.open(run / f"figures/{name}.png").width == pytest.approx(3.4 * 300, abs=2)

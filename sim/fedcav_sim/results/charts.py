@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedcav_sim.results.palette import INK, RULE
+from fedcav_sim.results.palette import INK, OUTCOMES, RULE
 
 Spec = dict[str, Any]
 Rows = Sequence[Mapping[str, Any]]
@@ -140,6 +140,28 @@ def differences(rows: Rows, x_title: str, colours: Colours) -> Spec:
         {"mark": _DOT, "encoding": place | {"x": x} | _shape(colours) | _tips(rows, label="of", x=x_title)},
     ]
     return _spec(rows, colours, layers, len(labels) * (16 + 12 * len(colours)))
+
+
+def lanes(stretches: Rows, losses: Rows, aggregations_s: Iterable[float], colours: Colours) -> Spec:
+    """A lane for each `label`: stretches of `series` from `x` to `until`, and losses at `x`."""
+    labels = list(dict.fromkeys(row["label"] for row in stretches))
+    x = _number("x", TIME, grid=False) | {"scale": {"nice": False}}
+    y = _category("label", labels) | {"title": "Vehicle"}
+    cross = {"type": "point", "shape": "cross", "angle": 45, "filled": True, "size": 45, "opacity": 1}
+    layers = [
+        {"mark": "rect", "encoding": {"x": x, "x2": {"field": "until"}, "y": y}},
+        {
+            "data": {"values": [{"x": float(time_s)} for time_s in aggregations_s]},
+            "mark": {"type": "rule", "y": -6, "y2": -1},
+            "encoding": {"x": x, "color": {"value": OUTCOMES["aggregated"]}},
+        },
+        {
+            "data": {"values": losses},
+            "mark": cross | {"stroke": INK, "strokeWidth": 0.6},
+            "encoding": {"x": x, "y": y, "color": {"value": OUTCOMES["lost"]}},
+        },
+    ]
+    return _spec(stretches, colours, layers, 13 * len(labels))
 
 
 def attempt_rates(colours: Colours) -> Spec:

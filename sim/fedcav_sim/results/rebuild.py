@@ -15,7 +15,7 @@ from fedcav_sim.results.figures import write_coverage, write_figures
 from fedcav_sim.results.files import load_run
 from fedcav_sim.results.gif import write_gif
 from fedcav_sim.results.report import write_report
-from fedcav_sim.results.run_charts import run_charts
+from fedcav_sim.results.run_charts import run_charts, timeline_chart
 from fedcav_sim.results.run_view import RunView
 from fedcav_sim.results.settings_diff import differing_settings
 from fedcav_sim.results.sweep_charts import curve_charts, metric_charts
@@ -86,7 +86,7 @@ def _of_run(folder: Path, figures: bool, gif_span_s: tuple[float, float | None] 
     if figures or gif_span_s:
         run = RunView(results)
         written += [write_gif(run, *gif_span_s)] if gif_span_s else []
-        written += write_figures(folder, chain.from_iterable(run_charts(run).values())) if figures else []
+        written += write_figures(folder, chain(*run_charts(run).values(), [timeline_chart(run)])) if figures else []
         written += (
             write_coverage(folder, run.replay.atlas) if figures and run.replay and run.replay.atlas.coverage else []
         )

@@ -45,10 +45,14 @@ class Changes:
         so_far = np.bincount(self.vehicle, self.time_s <= time_s).astype(int)
         return self.vehicle.searchsorted(np.arange(len(so_far))) + so_far - 1
 
+    def until_s(self, end_s: float) -> np.ndarray:
+        """When each row stops holding."""
+        is_last = np.append(self.vehicle[1:] != self.vehicle[:-1], True)
+        return np.where(is_last, end_s, np.roll(self.time_s, -1))
+
     def mean_counts(self, edges_s: np.ndarray) -> np.ndarray:
         """For each state, the mean number of vehicles in it between each edge and the next."""
-        is_last = np.append(self.vehicle[1:] != self.vehicle[:-1], True)
-        until_s = np.where(is_last, edges_s[-1], np.roll(self.time_s, -1))
+        until_s = self.until_s(edges_s[-1])
 
         def elapsed_s(moments_s: np.ndarray) -> np.ndarray:
             """Summed over the moments, the time from each to an edge after it."""

@@ -6,13 +6,14 @@ from math import floor, isnan, log10
 import numpy as np
 import pandas as pd
 
-from fedcav_sim.results.charts import TIME, Chart, Spec, bars, columns, lines
+from fedcav_sim.results.charts import TIME, Chart, Spec, bars, columns, lanes, lines
 from fedcav_sim.results.measures import scale_of, titled
 from fedcav_sim.results.palette import BLUE, GREY, INK, OUTCOMES, STATES, state_colour
 from fedcav_sim.results.run_view import RunView
 from fedcav_sim.results.words import quantity
 
 _MOST_BARS = 20
+_MOST_STRETCHES = 2000
 _SCORES = {"map50": "mAP50", "map50_95": "mAP50-95"}
 
 
@@ -20,6 +21,24 @@ def run_charts(run: RunView) -> dict[str, list[Chart]]:
     """By the section of the page."""
     sections = {"headline": _headline, "outcomes": _outcomes, "costs": _costs, "fleet": _fleet, "model": _model}
     return {name: list(charts(run)) for name, charts in sections.items()}
+
+
+def timeline_chart(run: RunView) -> Chart:
+    """The page's timeline as a still: its first vehicles, for as long as their stretches stay few enough to print."""
+    changes, end_s = run.changes, run.summary["sim_time_s"]
+    table = pd.DataFrame({"label": changes.vehicle, "x": changes.time_s, "until": changes.until_s(end_s)})
+    table = table.assign(series=np.array(changes.states)[changes.state])[changes.vehicle < _MOST_BARS]
+    if len(table) > _MOST_STRETCHES:
+        end_s = table["x"].sort_values().iloc[_MOST_STRETCHES]
+    table = table[table["x"] <= end_s].assign(until=table["until"].clip(upper=end_s))
+    colours = {name.replace("_", " "): state_colour(name) for name in changes.states if name in set(table["series"])}
+    attempts, kept = run.attempts, run.attempts["kept"].to_numpy(bool)
+    lost = attempts[~kept & (attempts["vehicle"] < _MOST_BARS) & (attempts["end_s"] <= end_s)]
+    losses = lost[["vehicle", "end_s"]].set_axis(["label", "x"], axis=1).to_dict("records")
+    step_s = end_s / _MOST_STRETCHES or 1  # marks any closer would print as one
+    aggregations_s = np.unique((run.settled_s[kept & (run.settled_s <= end_s)] / step_s).round()) * step_s
+    stretches = table.assign(series=table["series"].str.replace("_", " ")).to_dict("records")
+    return Chart("timeline", "Timeline", lanes(stretches, losses, aggregations_s, colours))
 
 
 def _headline(run: RunView) -> Iterator[Chart]:

@@ -26,7 +26,8 @@ def curve_charts(comparison: Comparison) -> list[Chart]:
     for held, own in groups(points, [key for key in keys if key not in inner]):
         rows = [{"series": _series(row, inner), "x": row["sim_time_s"]} | _estimate(row, "y") for row in own]
         spec = lines(rows, TIME, title, _colours(comparison, inner), top=float(top))
-        charts.append(Chart(f"curves-{len(charts) + 1}", setting_label(held) or f"{title} over time", spec))
+        name = _slug(f"curves-{len(charts) + 1} {setting_label(held)}"[:80]).strip("-")
+        charts.append(Chart(name, setting_label(held) or f"{title} over time", spec))
     return charts
 
 
