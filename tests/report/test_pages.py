@@ -161,6 +161,9 @@ def test_a_sweep_shows_its_statistics_and_links_to_its_cells(page):
     )
 
     page.size(360, 700)
+    page.driver.find_element("xpath", "//button[.='Attempts lost']").click()
+    page.until("document.body.dataset.ready")
+    assert {"0", "20"} <= set(page.texts("[data-chart=lost_share-by-variant] .role-axis-label text"))  # all are 25 %
     page.driver.find_element("xpath", "//button[.='Time to target']").click()
     page.until("document.body.dataset.ready")
     assert [point["at_least"] for point in plotted(page, "time_to_target_s-by-variant") if point["at_least"]] == [

@@ -107,7 +107,9 @@ def columns(
 def against(rows: Rows, x_title: str, y_title: str, colours: Colours) -> Spec:
     """Rows of `series`, `x`, `y`, `low`, `high` and `at_least`. Numbers along x are joined by a line."""
     values = list(dict.fromkeys(row["x"] for row in rows))
-    layers, y = [], _number("y", y_title) | {"scale": {"zero": False, "padding": 8}}
+    heights = {round(row[field], 9) for row in rows for field in ("y", "low", "at_least") if np.isfinite(row[field])}
+    is_flat = len(heights) < 2  # an axis that spans nothing would round its one label
+    layers, y = [], _number("y", y_title) | {"scale": {"zero": is_flat, "padding": 8}}
     if any(isinstance(value, str) for value in values):
         axis: Spec = {"labelAngle": -30 if sum(map(len, values)) > 40 else 0, "labelLimit": 150}
         place = {"x": _category("x", values) | {"title": x_title, "axis": axis}, "xOffset": _by_series(colours)}

@@ -1,6 +1,7 @@
 """A comparison's report.html."""
 
 from itertools import chain
+from math import isnan
 from urllib.parse import quote
 
 from fedcav_sim.results import digest, words
@@ -59,7 +60,9 @@ def _lead(comparison: Comparison, runs: list[Row]) -> str:
         )
         is_one = f"{rows[0]['mean']:{form}}" == f"{rows[-1]['mean']:{form}}"
         text += f" The {subject} " + (f"is {rows[0]['mean']:{form}}." if is_one else f"runs from {low} to {high}.")
-    return text + " Nothing was trained." * (not comparison.is_trained)
+    if not comparison.is_trained:
+        return f"{text} Nothing was trained."
+    return text + " Some runs were not trained." * any(run["status"] == "done" and isnan(run["map50"]) for run in runs)
 
 
 def _variants(comparison: Comparison, runs: list[Row]) -> Table | None:
@@ -81,7 +84,7 @@ def _cell(comparison: Comparison, run: Row, swept: list[str]) -> Row:
     has_page = (comparison.folder / run["folder"] / FILE).is_file()
     is_done = run["status"] == "done"
     figures = [
-        f"mAP50 {run['map50']:.3f}" if is_done and comparison.is_trained and run["map50"] == run["map50"] else "",
+        f"mAP50 {run['map50']:.3f}" if is_done and comparison.is_trained and not isnan(run["map50"]) else "",
         f"{run['updates']:,.0f} of {run['attempts']:,.0f} attempts aggregated"
         if is_done
         else f"Failed: {run['error']}",
