@@ -44,7 +44,7 @@ def test_a_copied_folder_rebuilds_the_same_page_with_no_cache(run, original, mon
 
 def test_each_chart_of_the_page_becomes_a_figure_one_column_wide(run):
     figures = report(run, figures=True).figures
-    names = {*re.findall(r'data-chart="([\w-]+)"', (run / "report.html").read_text()), "coverage"}
+    names = {*re.findall(r'data-chart="([\w-]+)"', (run / "report.html").read_text()), "coverage", "timeline"}
     assert {path.name for path in figures} == {f"{name}.{form}" for name in names for form in ("pdf", "png")}
     for name in names:
         assert Image.open(run / f"figures/{name}.png").width == pytest.approx(3.4 * 300, abs=2)
@@ -81,6 +81,8 @@ def test_keys_that_only_change_together_are_one_variant():
         ["variant", "plain", "eager"]
     ]
     assert "<td>deadline_s</td><td>60</td><td>null</td>" in Path("both/report.html").read_text()
+    third = write_run(Path("third"), scenario={"mode": "async", "deadline_s": 30}, name="plain").folder
+    assert report("r0", "r1", third).comparison.runs["variant"].tolist() == ["r0", "r1", "third"]
 
 
 def test_repeats_of_one_seed_are_not_taken_for_replicates():

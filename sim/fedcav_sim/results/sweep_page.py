@@ -1,6 +1,7 @@
 """A comparison's report.html."""
 
 from itertools import chain
+from math import isnan
 from urllib.parse import quote
 
 from fedcav_sim.results import digest, words
@@ -30,6 +31,7 @@ def write_sweep_page(comparison: Comparison) -> None:
         means=comparison.means_table(),
         paired=comparison.paired_table(),
         variants=_variants(comparison, runs),
+        notes=comparison.notes,
         curves=curves,
         metrics=[(MEASURES[metric].title, charts) for metric, charts in by_metric.items()],
         cells=[_cell(comparison, run, swept) for run in runs],
@@ -58,19 +60,21 @@ def _lead(comparison: Comparison, runs: list[Row]) -> str:
         )
         is_one = f"{rows[0]['mean']:{form}}" == f"{rows[-1]['mean']:{form}}"
         text += f" The {subject} " + (f"is {rows[0]['mean']:{form}}." if is_one else f"runs from {low} to {high}.")
-    return text + " Nothing was trained." * (not comparison.is_trained)
+    if not comparison.is_trained:
+        return f"{text} Nothing was trained."
+    return text + " Some runs were not trained." * any(run["status"] == "done" and isnan(run["map50"]) for run in runs)
 
 
 def _variants(comparison: Comparison, runs: list[Row]) -> Table | None:
-    """What sets the variants apart, read from their runs' scenarios, where the other keys are alike."""
+    """What sets the variants apart, from the scenarios of runs whose other keys are alike if possible."""
     if "variant" not in comparison.keys:
         return None
     done = [run for run in runs if run["status"] == "done"]
     others = [key for key in comparison.keys if key != "variant"]
-    alike = max((members for _, members in groups(done, others)), key=len, default=[])
-    firsts = [members[0] for _, members in groups(alike, ["variant"])]
+    fullest_first = sorted((members for _, members in groups(done, others)), key=len, reverse=True)
+    firsts = [members[0] for _, members in groups(list(chain(*fullest_first)), ["variant"])]
     differing = differing_settings([comparison.folder / run["folder"] for run in firsts])
-    rows = [[key, *map(digest.as_text, values)] for key, values in differing.items() if key != "seed"]
+    rows = [[key, *map(digest.as_text, values)] for key, values in differing.items() if key not in ("seed", *others)]
     return (
         Table(["Setting", *(digest.label(run["variant"]) for run in firsts)], rows, 1 + len(firsts)) if rows else None
     )
@@ -80,7 +84,7 @@ def _cell(comparison: Comparison, run: Row, swept: list[str]) -> Row:
     has_page = (comparison.folder / run["folder"] / FILE).is_file()
     is_done = run["status"] == "done"
     figures = [
-        f"mAP50 {run['map50']:.3f}" if is_done and comparison.is_trained and run["map50"] == run["map50"] else "",
+        f"mAP50 {run['map50']:.3f}" if is_done and comparison.is_trained and not isnan(run["map50"]) else "",
         f"{run['updates']:,.0f} of {run['attempts']:,.0f} attempts aggregated"
         if is_done
         else f"Failed: {run['error']}",
