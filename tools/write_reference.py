@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic.fields import FieldInfo
 
+from fedcav_sim.scenario.grid import SweepSettings
 from fedcav_sim.scenario.keys import all_keys
 from fedcav_sim.scenario.loader import load_scenario
 from fedcav_sim.scenario.schema import BUILT_IN, scenario_schema
@@ -66,11 +67,15 @@ def reference() -> Iterator[str]:
     yield HEADER
     for key, (_, kinds) in BUILT_IN.items():
         for kind in dict.fromkeys(kinds.values()):
+            names = [name for name, own in kinds.items() if own is kind]
+            label = names[0] if len(names) == 1 else kind.__name__.lower()
             for name, field in kind.model_fields.items():
                 if name != "name":
-                    yield row(f"{key}.{name}", field, own_default(field)).replace(
-                        "` |", f"` ({kind.__name__.lower()}) |", 1
-                    )
+                    yield row(f"{key}.{name}", field, own_default(field)).replace("` |", f"` ({label}) |", 1)
+    yield f"\n## sweep\n\nSee [Sweeps](sweeps.md).\n{HEADER}"
+    for key, field in all_keys(SweepSettings, "sweep."):
+        if not key.startswith("sweep.forms."):
+            yield row(key, field, None)
 
 
 def pages() -> dict[Path, str]:

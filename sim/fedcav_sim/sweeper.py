@@ -51,8 +51,8 @@ class Sweep:
         return [cell for cell in self.cells if cell.error]
 
     def __str__(self) -> str:
-        failed, cells = len(self.failed), len(self.cells)
-        counts = f"{counted(cells, 'cell')}: {max(0, self.ran - failed)} run, {cells - max(self.ran, failed)} reused, {failed} failed."
+        failed, reused = len(self.failed), len(self.cells) - max(self.ran, len(self.failed))
+        counts = f"{counted(len(self.cells), 'cell')}: {max(0, self.ran - failed)} run, {reused} reused, {failed} failed."
         failures = [f"  {_label(cell.keys)}: {cell.error}" for cell in self.failed]
         if self.comparison is None:
             return "\n".join([counts, *failures, "When every shard has ended, run the command without --shard."])

@@ -39,7 +39,7 @@ def test_a_stopped_run_ends_as_if_it_had_not_been(mode, how):
     overrides = [*SHORT, f"federation.mode={mode}"]
     run_here("urban_rush", overrides, "whole")
     stop_after_records([*overrides, "--workers", "1"], 9, how)
-    with pytest.raises(InputError, match="unfinished run. Add --resume"):
+    with pytest.raises(InputError, match="Add --resume"):
         fedcav_sim.run("urban_rush", overrides, out="runs/urban_rush")
     with pytest.raises(InputError, match=r"train\.epochs: was 1, is 2"):
         fedcav_sim.run("urban_rush", [*overrides, "train.epochs=2"], resume=True)

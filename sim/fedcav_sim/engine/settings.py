@@ -122,7 +122,7 @@ class FederationSettings(Settings):
             return data
         mode, given = data.get("mode"), data.get("algorithm") or {}
         try:
-            usual = one_of(Protocol, PROTOCOLS).func(mode or "sync", info).usual_algorithm  # type: ignore[call-arg]
+            usual = one_of(Protocol, PROTOCOLS).func(mode or "sync", info).usual_algorithm  # type: ignore[call-arg, type-abstract]
         except ValueError:  # it is reported as the mode's own mistake
             name = str(mode.get("name") if isinstance(mode, dict) else mode).strip().lower()
             usual = PROTOCOLS.get(name, PROTOCOLS["sync"]).usual_algorithm

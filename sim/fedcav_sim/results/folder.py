@@ -80,7 +80,11 @@ def read_table(path: Path) -> pd.DataFrame:
         types = dict.fromkeys(_TEXT_COLUMNS, str) | {"staleness": "Int64", "peer": "Int64"}
         table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""])
     texts = [name for name in table if isinstance(table[name].dtype, pd.StringDtype) or table[name].dtype == object]
-    return table.assign(**{name: table[name].map(lambda cell: cell.removeprefix("'"), "ignore") for name in texts})
+
+    def as_typed(cell: object) -> object:
+        return cell.removeprefix("'") if isinstance(cell, str) else cell
+
+    return table.assign(**{name: table[name].map(as_typed) for name in texts})
 
 
 def save(folder: Path, summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> Results:

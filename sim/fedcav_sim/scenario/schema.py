@@ -11,6 +11,7 @@ from fedcav.detectors import MODELS
 from fedcav_sim.engine.protocols import PROTOCOLS
 from fedcav_sim.engine.selectors import SELECTORS
 from fedcav_sim.radio.settings import CellSettings, RsuSettings
+from fedcav_sim.scenario.grid import SweepSettings
 from fedcav_sim.scenario.settings import Scenario
 
 BUILT_IN: dict[str, tuple[str, Mapping[str, type[Component]]]] = {
@@ -50,4 +51,9 @@ def scenario_schema() -> dict[str, Any]:
     for name, key in (("TrafficSettings", "shapes"), ("FleetSettings", "devices")):
         whole = sections[name]["properties"][key]
         sections[name]["properties"][key] = {"anyOf": [whole, _TEXT], "description": whole["description"]}
+    sections["SemiSettings"] = {"anyOf": [sections["SemiSettings"], sections["SemiSettings"]["properties"]["preset"]]}
+    sweep = SweepSettings.model_json_schema()
+    sections |= sweep.pop("$defs")
+    base_file = _TEXT | {"description": "A scenario file or a shipped name, whose settings this file changes."}
+    schema["properties"] |= {"base": base_file, "sweep": sweep}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "patternProperties": {r"^\w+\.": {}}}

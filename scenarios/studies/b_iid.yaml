@@ -1,0 +1,31 @@
+# Study B: FedSTO, its ablation and its baselines on BDD100K, with the weathers mixed.
+base: _b.yaml
+data: {partition: iid}
+fleet: {size: 3}
+sweep:
+  variants:
+    server_only: {semi.preset: server_only}
+    unbiased_teacher: {semi.preset: unbiased_teacher, federation.mode: centralized}
+    ema_teacher: {semi.preset: ema_teacher, federation.mode: centralized}
+    fedavg: {semi.preset: ema_teacher}
+    feddyn: {semi.preset: ema_teacher, federation.algorithm: feddyn}
+    fedopt: {semi.preset: ema_teacher, federation.algorithm: fedadam}
+    fedpac: {semi.preset: ema_teacher, federation.algorithm: fedpac}
+    fedbn: {semi.preset: ema_teacher, federation.algorithm: fedbn}
+    selective: {semi.preset: selective}
+    fedsto: {semi.preset: fedsto}
+    all_labels_centralized: {semi.preset: all_labels, federation.mode: centralized}
+    all_labels: {semi.preset: all_labels}
+  source: Kim, Lin, Lee, Lau and Mugunthan (NeurIPS 2023)
+  published:
+    - {where: {variant: server_only}, map50: 0.529}
+    - {where: {variant: unbiased_teacher}, map50: 0.544}
+    - {where: {variant: ema_teacher}, map50: 0.575}
+    - {where: {variant: fedavg}, map50: 0.591}
+    - {where: {variant: feddyn}, map50: 0.4}
+    - {where: {variant: fedopt}, map50: 0.586}
+    - {where: {variant: fedpac}, map50: 0.54}
+    - {where: {variant: selective}, map50: 0.587}
+    - {where: {variant: fedsto}, map50: 0.609}
+    - {where: {variant: all_labels_centralized}, map50: 0.605}
+    - {where: {variant: all_labels}, map50: 0.613}

@@ -1,0 +1,26 @@
+# A sweep: the server has labelled frames of a clear day, and the vehicles unlabelled ones of rain, snow and fog.
+base: urban_rush
+duration_s: 600
+zones:
+  - {weather: rain}
+  - {weather: snow, area: gardens}
+  - {weather: fog, area: harbour}
+data:
+  server: {frames: 256, where: {weather: clear, light: day}}
+  camera: {test_frames: 200}
+train:
+  max_images: 64
+semi:
+  warmup_epochs: 12
+  server_images: 64
+federation:
+  clients_per_round: 3
+evaluation:
+  every_s: 200
+sweep:
+  variants:
+    server_only: {semi.preset: server_only}
+    fedsto: {semi.preset: fedsto}
+    all_labels: {semi.preset: all_labels}
+  grid:
+    seed: [0, 1, 2]
