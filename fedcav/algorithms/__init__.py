@@ -18,6 +18,7 @@ from fedcav.algorithms.fednova import FedNova
 from fedcav.algorithms.fedopt import FedAdagrad, FedAdam, FedYogi
 from fedcav.algorithms.fedpac import FedPac
 from fedcav.algorithms.fedprox import FedProx
+from fedcav.algorithms.flower import Flower
 from fedcav.algorithms.moon import Moon
 from fedcav.algorithms.robust import Krum, Median, TrimmedMean
 from fedcav.algorithms.scaffold import Scaffold
@@ -46,5 +47,6 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
     "fedasync": FedAsync,
     "fedbuff": FedBuff,
     "contact": Contact,
+    "flower": Flower,
 }
 AnyAlgorithm = Annotated[SerializeAsAny[Algorithm], one_of(Algorithm, ALGORITHMS)]

@@ -1,0 +1,20 @@
+"""What hosts Flower's code. The modules below import `flwr`, so this one first switches off its network calls."""
+
+import os
+from importlib.metadata import PackageNotFoundError, version
+
+os.environ.update(FLWR_TELEMETRY_ENABLED="0", FLWR_DISABLE_UPDATE_CHECK="1")
+
+RELEASE = "1.42"
+
+
+def require_flower() -> None:
+    """For a validator: raises `ValueError` unless the release that `hooks` is written for is installed."""
+    try:
+        found = version("flwr")
+    except PackageNotFoundError:
+        found = ""
+    if not found.startswith(f"{RELEASE}."):
+        raise ValueError(
+            f"needs Flower {RELEASE}, but {found or 'none'} is installed. Run: pip install 'fedcav-sim[flower]'"
+        )

@@ -1,0 +1,100 @@
+"""Every use of Flower's private parts. A new release of Flower needs only this file checked."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+from flwr.app import Error, Message, MetricRecord, RecordDict
+from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
+from flwr.common.serde import message_to_proto
+from flwr.serverapp import Grid, ServerApp
+from flwr.serverapp.strategy import Result, strategy, strategy_utils
+from flwr.supercore.logger import console_handler
+from flwr.supercore.run import Run
+from flwr.supercore.task_identity import TaskIdentity
+
+RUN_ID = 1
+SERVER_NODE = SUPERLINK_NODE_ID
+FIRST_NODE = 1000
+"""The node id of client 0. Flower keeps the lowest ids for itself."""
+
+OnMetrics = Callable[[str, int, MetricRecord], None]
+"""Takes `train`, `evaluate` or `server`, the round, and its metrics."""
+
+
+class LocalGrid(Grid):
+    """The part of a grid that does not depend on how messages travel."""
+
+    _run = Run.create_empty(RUN_ID)
+
+    def set_run(self, run: Run) -> None:
+        self._run = run
+
+    @property
+    def run(self) -> Run:
+        return self._run
+
+    def create_message(
+        self, content: RecordDict, message_type: str, dst_node_id: int, group_id: str, ttl: float | None = None
+    ) -> Message:
+        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
+
+
+class _Reported(dict[int, MetricRecord]):
+    def __init__(self, source: str, report: OnMetrics) -> None:
+        self._source, self._report = source, report
+
+    def __setitem__(self, server_round: int, metrics: MetricRecord) -> None:
+        super().__setitem__(server_round, metrics)
+        self._report(self._source, server_round, metrics)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)  # apps pickle their results
+
+
+@contextmanager
+def hosting(sleep: Callable[[float], None], on_metrics: OnMetrics = lambda *_: None) -> Iterator[None]:
+    """Let messages be made, and keep all but Flower's warnings off the terminal. It holds for the whole process.
+
+    Args:
+        sleep: Called where a strategy would sleep until there are enough nodes.
+        on_metrics: Called whenever `Strategy.start` adds to its result.
+    """
+
+    def result() -> Result:
+        return Result(
+            train_metrics_clientapp=_Reported("train", on_metrics),
+            evaluate_metrics_clientapp=_Reported("evaluate", on_metrics),
+            evaluate_metrics_serverapp=_Reported("server", on_metrics),
+        )
+
+    with ExitStack() as stack:
+        stack.enter_context(patch.multiple(TaskIdentity, _run_id=RUN_ID, _task_id=1, _node_id=SERVER_NODE))
+        stack.enter_context(patch.object(strategy_utils, "sleep", sleep))
+        stack.enter_context(patch.object(strategy, "Result", result))
+        stack.enter_context(patch.object(console_handler, "level", logging.WARNING))
+        yield
+
+
+def set_id(message: Message, message_id: str) -> None:
+    vars(message.metadata)["_message_id"] = message_id
+
+
+def size_bytes(message: Message) -> int:
+    """In Flower's protobuf encoding."""
+    return int(message_to_proto(message).ByteSize())
+
+
+def has_main(app: ServerApp) -> bool:
+    """An app without one uses the legacy API."""
+    return app._main is not None
+
+
+def raised(reason: str) -> Error:
+    return Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, reason)
+
+
+def undelivered(reason: str) -> Error:
+    return Error(ErrorCode.NODE_UNAVAILABLE, reason)

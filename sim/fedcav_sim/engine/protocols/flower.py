@@ -1,0 +1,144 @@
+"""The settings of a whole Flower app. `fedcav_sim.flower` runs it."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from fedcav.errors import FedcavError, suggest
+from fedcav.flower import require_flower
+from fedcav.settings import InputPath, locate
+from fedcav_sim.engine.protocols.base import Process, Protocol
+
+if TYPE_CHECKING:
+    from fedcav_sim.engine.engine import Engine
+
+Config = dict[str, bool | int | float | str]
+_CATEGORIES = ("train", "evaluate", "query")
+
+
+class Entry(NamedTuple):
+    """Where an app is found."""
+
+    root: Path
+    """The folder that its imports start from."""
+    module: str
+    attribute: str
+
+    @classmethod
+    def in_file(cls, reference: str) -> Entry:
+        file, _, attribute = reference.rpartition(":")
+        root = Path(file).parent
+        while (root / "__init__.py").is_file() and root != root.parent:
+            root = root.parent
+        return cls(root, ".".join(Path(file).relative_to(root).with_suffix("").parts), attribute)
+
+    @property
+    def files(self) -> list[Path]:
+        """The modules in the root, and those of its packages."""
+        packages = {file.parent for file in self.root.glob("*/__init__.py")} | {self.root / self.module.split(".")[0]}
+        return sorted([*self.root.glob("*.py"), *(file for folder in packages for file in folder.rglob("*.py"))])
+
+
+class FlowerApp(Protocol):
+    """An unmodified Flower ServerApp and ClientApp, on the simulated network and clock."""
+
+    is_direct = False
+
+    server_app: str | None = None
+    """The ServerApp, as `my_file.py:name`."""
+    client_app: str | None = None
+    """The ClientApp, as `my_file.py:name`."""
+    project: InputPath | None = None
+    """Instead of those two: the folder of a Flower project, whose pyproject.toml names them."""
+    run_config: Config = {}
+    """Every context's `run_config`. It is laid over a project's."""
+    node_config: Config = {}
+    """Every client's `node_config`, which also holds `partition-id`, the vehicle's number, and `num-partitions`."""
+    forward_flops: float = Field(1e9, ge=0, le=1e18)
+    """Of the app's model, for one example. With the device, `train.epochs` and `train.batch` it sets the time taken."""
+    examples_key: str = "num-examples"
+    """The metric in which a reply says how many examples it took. Without it, one is charged."""
+    compute_s: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = {}
+    """A fixed time instead, on any device, by message type: `{train: 5, query.embed: 0.2}`."""
+    poll_s: float = Field(0.1, ge=0.001, le=3600)
+    """What passes between the polls of a ServerApp that does not sleep between them."""
+    _entries: tuple[Entry, Entry]
+    _project_config: Config = {}
+
+    @field_validator("server_app", "client_app")
+    @classmethod
+    def _absolute(cls, reference: str | None, info: ValidationInfo) -> str | None:
+        if reference is None:
+            return None
+        file, _, attribute = reference.rpartition(":")
+        if not (file.endswith(".py") and attribute.isidentifier()):
+            raise ValueError(f"should be a file and a name in it, such as app.py:app, not '{reference}'")
+        return f"{locate(Path(file), info)}:{attribute}"
+
+    @field_validator("run_config", "node_config", mode="before")
+    @classmethod
+    def _dotted(cls, config: Any) -> Any:
+        return dict(_flattened(config)) if isinstance(config, Mapping) else config
+
+    @field_validator("compute_s")
+    @classmethod
+    def _message_types(cls, times_s: dict[str, float]) -> dict[str, float]:
+        for name in times_s:
+            if (category := name.partition(".")[0]) not in _CATEGORIES:
+                raise ValueError(f"'{name}' is no type of message. {suggest(category, _CATEGORIES)}")
+        return times_s
+
+    def model_post_init(self, _: Any) -> None:
+        if self.project and not (self.server_app or self.client_app):
+            self._read_project(self.project if self.project.is_file() else self.project / "pyproject.toml")
+        elif self.server_app and self.client_app and not self.project:
+            self._entries = Entry.in_file(self.server_app), Entry.in_file(self.client_app)
+        else:
+            raise ValueError("give server_app and client_app, or else project")
+        require_flower()
+
+    @property
+    def entries(self) -> tuple[Entry, Entry]:
+        """Of the ServerApp and of the ClientApp."""
+        return self._entries
+
+    @property
+    def whole_run_config(self) -> Config:
+        return self._project_config | self.run_config
+
+    @property
+    def source_files(self) -> list[Path]:
+        project = [self.entries[0].root / "pyproject.toml"] if self.project else []
+        return [*project, *dict.fromkeys(file for entry in self.entries for file in entry.files)]
+
+    def run(self, engine: Engine) -> Process:
+        raise FedcavError("a ServerApp drives the clock itself, so it needs the engine of fedcav_sim.flower.study")
+
+    def _read_project(self, file: Path) -> None:
+        try:
+            app = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {}).get("flwr", {}).get("app", {})
+        except (OSError, ValueError) as error:
+            raise ValueError(f"project: {file}: {getattr(error, 'strerror', None) or error}") from None
+
+        def entry(component: str) -> Entry:
+            module, _, attribute = str(app.get("components", {}).get(component, "")).partition(":")
+            if not (module and attribute):
+                raise ValueError(f"project: {file}: [tool.flwr.app.components] should give {component} = 'module:name'")
+            return Entry(file.parent, module, attribute)
+
+        self._entries = entry("serverapp"), entry("clientapp")
+        self._project_config = known = dict(_flattened(app.get("config", {})))
+        for key in self.run_config:
+            if key not in known:
+                raise ValueError(f"run_config: '{key}' is not in {file}. {suggest(key, known)}")
+
+
+def _flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Flower joins the keys of nested tables with dots."""
+    for key, value in config.items():
+        yield from _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(f"{prefix}{key}", value)]
