@@ -86,6 +86,6 @@ def main(grid: Grid, context: Context) -> None:
     def score(_: int, arrays: ArrayRecord) -> MetricRecord:
         return MetricRecord({"accuracy": (loaded(arrays).eval()(inputs).argmax(1) == actions).float().mean().item()})
 
-    strategy = FedAvg(fraction_evaluate=0.0, min_train_nodes=1, min_available_nodes=1)
+    strategy = FedAvg(fraction_evaluate=0.0, min_train_nodes=1, min_available_nodes=context.run_config["min-nodes"])
     first = ArrayRecord(network().state_dict())
     strategy.start(grid, first, context.run_config["rounds"], context.run_config["timeout-s"], evaluate_fn=score)

@@ -9,7 +9,7 @@ federation:
     name: flower
     server_app: driver_actions.py:server
     client_app: driver_actions.py:client
-    run_config: {clips: 1280, rounds: 12, lr: 0.1, timeout-s: 30}
+    run_config: {clips: 1280, rounds: 12, lr: 0.1, min-nodes: 8, timeout-s: 30}
     forward_flops: 5.0e+9     # assumed, for such a network on 256 x 128 pictures
 sweep:
   variants:
@@ -19,3 +19,4 @@ sweep:
       network.preset: ideal
       fleet.size: 1
       fleet.devices: a100
+      federation.mode.run_config.min-nodes: 1

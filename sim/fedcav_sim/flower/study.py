@@ -40,7 +40,8 @@ class AppStudy(Study):
 
     @property
     def app(self) -> FlowerApp:
-        assert isinstance(mode := self.scenario.federation.mode, FlowerApp)
+        mode = self.scenario.federation.mode
+        assert isinstance(mode, FlowerApp)
         return mode
 
     @cached_property
@@ -67,7 +68,8 @@ class AppStudy(Study):
     def engine(self, calls_app: bool = True) -> AppEngine:
         from fedcav_sim.flower.host import Host
 
-        assert isinstance(engine := super().engine(), AppEngine)
+        engine = super().engine()
+        assert isinstance(engine, AppEngine)
         host = Host(self.app, engine)
         engine.app = host.run if calls_app else host.check
         return engine
