@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NoReturn
 from unittest.mock import patch
 
 from flwr.app import Error, Message, MetricRecord, RecordDict
 from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
 from flwr.common.serde import message_to_proto
+from flwr.server.workflow import default_workflows
 from flwr.serverapp import Grid, ServerApp
 from flwr.serverapp.strategy import Result, strategy, strategy_utils
 from flwr.supercore.logger import console_handler
@@ -19,6 +20,10 @@ RUN_ID = 1
 SERVER_NODE = SUPERLINK_NODE_ID
 FIRST_NODE = 1000
 """The node id of client 0. Flower keeps the lowest ids for itself."""
+LEGACY = (
+    "Flower's legacy API (server_fn, flwr.server.strategy, its workflows) waits on threads of the host's clock, so it "
+    "cannot be simulated."
+)
 
 OnMetrics = Callable[[str, int, MetricRecord], None]
 """Takes `train`, `evaluate` or `server`, the round, and its metrics."""
@@ -74,8 +79,13 @@ def hosting(sleep: Callable[[float], None], on_metrics: OnMetrics = lambda *_: N
         stack.enter_context(patch.multiple(TaskIdentity, _run_id=RUN_ID, _task_id=1, _node_id=SERVER_NODE))
         stack.enter_context(patch.object(strategy_utils, "sleep", sleep))
         stack.enter_context(patch.object(strategy, "Result", result))
+        stack.enter_context(patch.object(default_workflows, "start_update_client_manager_thread", _refuse_legacy))
         stack.enter_context(patch.object(console_handler, "level", logging.WARNING))
         yield
+
+
+def _refuse_legacy(*_: object) -> NoReturn:
+    raise NotImplementedError(LEGACY)
 
 
 def set_id(message: Message, message_id: str) -> None:

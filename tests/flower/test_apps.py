@@ -57,6 +57,7 @@ def main(grid, context):
 {server}
 """
 FEDAVG = "FedAvg().start(grid, MEGABYTE, 2)"
+LEGACY_WORKFLOW = "import flwr.server as old; old.workflow.DefaultWorkflow()(grid, old.LegacyContext(context))"
 EVERYWHERE = [[-9, -9], [9, -9], [9, 9], [-9, 9]]
 
 
@@ -252,8 +253,22 @@ def test_a_project_runs_without_torch_and_leaves_nothing_behind(tmp_path):
         (FEDAVG, "", {"federation.mode.client_app": "app.py"}, {}, "client_app: should be a file and a name"),
         (FEDAVG, "", {"federation.mode.client_app": None}, {}, "give server_app and client_app"),
         (FEDAVG, "", {"federation.mode.compute_s": {"fit": 1}}, {}, "'fit' is no type of message"),
-        (FEDAVG, "1 / 0", {}, {}, r"every call of the ClientApp failed: .*app\.py, line 15: ZeroDivisionError"),
+        (
+            "grid.send_and_receive([letter()])",
+            "1 / 0",
+            {},
+            {},
+            r"every call of the ClientApp failed: .*app\.py, line 15: ZeroDivisionError",
+        ),
         ("grid.push_messages([letter(7)])", "", {}, {}, r"app\.py, line 35: ValueError: there is no node 7"),
+        (
+            "import concurrent.futures as f; f.ThreadPoolExecutor().submit(grid.get_node_ids).exception()",
+            "",
+            {},
+            {},
+            "second thread",
+        ),
+        (LEGACY_WORKFLOW, "", {}, {}, "legacy API"),
         ("(", "", {}, {}, "app.py failed to load: SyntaxError"),
         ("pass\n\bserver = ServerApp(server_fn=print)", "", {}, {}, "legacy API"),
     ],
@@ -303,7 +318,7 @@ def test_the_split_networks_gradients_are_the_unsplit_networks(monkeypatch):
 
 
 def test_the_driver_action_classifier_learns_repeatably():
-    overrides = {"network.preset": "ideal", "fleet.size": 2}
+    overrides = {"network.preset": "ideal", "fleet.size": 2, "federation.mode.forward_flops": 0}
     overrides |= {f"federation.mode.run_config.{key}": value for key, value in (("min-nodes", 2), ("clips", 512))}
 
     def accuracies(rounds):

@@ -30,6 +30,12 @@ IMAGES = [3, 50, 8, 21, 13, 1, 34]
 DP = {"noise_multiplier": 0.0, "clipping_norm": 2.0, "num_sampled_clients": CLIENTS}
 
 
+@pytest.fixture(autouse=True)
+def _no_collections(monkeypatch):
+    """Some strategies collect garbage after each reply, which would be nearly all of these tests' time."""
+    monkeypatch.setattr("gc.collect", lambda: 0)
+
+
 def trained(weights, number, client):
     """Clients move by different lengths, and shrink the variances fast enough to upset a server optimiser."""
     rng = stream(number, client)

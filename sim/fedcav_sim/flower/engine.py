@@ -1,5 +1,6 @@
 """The timeline of an app. The ServerApp is plain blocking code, so it drives the clock from outside, by `advance`."""
 
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import simpy
 
+from fedcav.errors import InputError
 from fedcav.training.schedule import Slot
 from fedcav_sim.engine.clock import At, Turn, ticks
 from fedcav_sim.engine.engine import Engine
@@ -40,6 +42,7 @@ class AppEngine(Engine):
         super().__post_init__()
         self.findings = Findings()
         self._failure: Exception | None = None
+        self._thread = threading.current_thread()
 
     def run(self) -> Ledger:
         assert self.duration_s is not None
@@ -69,7 +72,16 @@ class AppEngine(Engine):
         if self._failure or not is_in_time:
             raise _Halt
 
+    def refuse_other_threads(self) -> None:
+        if threading.current_thread() is not self._thread:
+            self._failure = InputError(
+                "federation.mode: the ServerApp uses the grid or sleeps in a second thread, whose timing would be the "
+                "host's. Use push_messages and pull_messages from one thread."
+            )
+            raise self._failure
+
     def halt_if_over(self) -> None:
+        self.refuse_other_threads()
         if self._failure or self.is_over:
             raise _Halt
 

@@ -80,6 +80,7 @@ class SimulatedGrid(hooks.LocalGrid):
 
     def _poll(self, question: Hashable, most: int) -> None:
         """An app that keeps asking the same thing at one instant is waiting for the answer to change."""
+        self._engine.refuse_other_threads()
         if self._asked[question] >= most:
             self.sleep(self._poll_s)
         self._asked[question] += 1

@@ -75,8 +75,7 @@ class Host:
             if not hooks.has_main(server):
                 raise InputError(
                     f"federation.mode: the ServerApp '{server_entry.attribute}' of {server_entry.module} has no "
-                    "@app.main() function. Flower's legacy API (server_fn, flwr.server.strategy) waits on threads of "
-                    "the host's clock, so it cannot be simulated."
+                    f"@app.main() function. {hooks.LEGACY}"
                 )
             yield server, client
 
