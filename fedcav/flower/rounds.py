@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import cloudpickle
 import numpy as np
-from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, MetricRecordValues, RecordDict
 from flwr.serverapp.strategy import FedAvgM, Strategy
 
 from fedcav.algorithms.base import Server, Update, mean
@@ -141,7 +141,7 @@ def _as_record(weights: np.ndarray, layout: Layout) -> ArrayRecord:
 def _reply(message: Message, arrays: ArrayRecord, update: Update, strategy: Strategy) -> Message:
     """Its keys are the ones that the strategy was set to read."""
     keys = {key: value for one in strategies.layers(strategy) for key, value in vars(one).items()}
-    metrics = {
+    metrics: dict[str, MetricRecordValues] = {
         keys.get("weighted_by_key", "num-examples"): int(update.images),
         keys.get("train_loss_key", "train_loss"): float(update.loss),
     }

@@ -58,7 +58,7 @@ def main(grid, context):
 """
 FEDAVG = "FedAvg().start(grid, MEGABYTE, 2)"
 LEGACY_WORKFLOW = "import flwr.server as old; old.workflow.DefaultWorkflow()(grid, old.LegacyContext(context))"
-EVERYWHERE = [[-9, -9], [9, -9], [9, 9], [-9, 9]]
+DEAD_ZONE = {"network.dead_zones": [{"area": [[-9, -9], [9, -9], [0, 9]], "start_s": 2}], "network.give_up_s": 9}
 
 
 def scenario(server, client="", **mode):
@@ -115,7 +115,7 @@ def test_fedavg_with_federated_evaluation_keeps_the_simulated_clock():
 
 
 def test_a_strategy_waits_in_simulated_time_for_vehicles_to_come_on_the_road():
-    late = {time_s: (1, 0) for time_s in range(40, 100)}
+    late = dict.fromkeys(range(40, 100), (1, 0))
     engine = timeline(scenario(FEDAVG), tracks=[standing(0), late])
     assert [start_s for _, start_s, _, _ in rows(engine)[:2]] == [40, 40]
     engine = timeline(scenario("FedAvg(min_available_nodes=3).start(grid, MEGABYTE)"), tracks=[standing(0), late])
@@ -127,12 +127,12 @@ def test_a_strategy_waits_in_simulated_time_for_vehicles_to_come_on_the_road():
     [
         ("], timeout=3.5", {}, (), "deadline", 3.5, 0),
         ("], timeout=30", {}, range(2, 90), "trip_ended", 30, 0),
-        ("]", {"network.dead_zones": [{"area": EVERYWHERE, "start_s": 2}], "network.give_up_s": 9}, (), "left_coverage", 12, 1),
+        ("]", DEAD_ZONE, (), "left_coverage", 12, 1),
         ("]", {"federation.deadline_s": 2}, (), "deadline", 2, 1),
         (", letter(ttl=2)]", {}, (), "deadline", 2, 1),
         ("]", {"fleet.energy_budget_j": 11, "network.measured.receive_w": 1}, (), "battery", 2, 1),
     ],
-)  # fmt: skip
+)
 def test_a_lost_message_has_its_cause(options, overrides, absent, outcome, end_s, errors):
     server = f"""
     replies = grid.send_and_receive([letter(){options})

@@ -107,7 +107,7 @@ def test_our_rules_equal_flowers(settings, strategy, options):
 
 
 def test_our_clipping_equals_flowers_with_equal_weights():
-    """Ours never weights by images, since the noise is sized for a plain mean. Flower's wrapper leaves that to FedAvg."""
+    """Ours never weights by images, since the noise is sized for a plain mean. Flower's wrapper lets FedAvg do so."""
     versions = ours({"name": "dpfedavg", "clip": 2, "noise": 0})
     assert_same(versions, flowers(flwr.DifferentialPrivacyServerSideFixedClipping(flwr.FedAvg(), **DP), [1] * CLIENTS))
     assert not np.allclose(versions[0][0][:COUNT], flowers(flwr.FedAvg(), [1] * CLIENTS)[0], atol=1e-3)

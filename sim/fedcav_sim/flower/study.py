@@ -88,7 +88,7 @@ class AppStudy(Study):
 
 
 def _two_levels(scenario: Scenario) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in scenario.model_dump(mode="json").items():
         flat |= {f"{name}.{key}": inner for key, inner in value.items()} if isinstance(value, dict) else {name: value}
     return flat
