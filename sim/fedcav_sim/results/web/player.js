@@ -1,6 +1,7 @@
 // A run's page: the time and the chosen attempt, and the controls that change them.
 
 const MARKED_FOR_PLAYING_S = 2;
+const WORDS_EVERY_MS = 150; // figures that change any faster cannot be read
 
 class Player {
   constructor(run, story) {
@@ -47,8 +48,12 @@ class Player {
   list(choice) {
     const { run } = this;
     byId("cause").value = choice;
-    this.listed = choice === "all" ? run.all : choice === "lost" ? run.lost
-      : run.all.filter((attempt) => `is:${run.attempts.outcome[attempt]}` === choice);
+    this.listed =
+      choice === "all"
+        ? run.all
+        : choice === "lost"
+          ? run.lost
+          : run.all.filter((attempt) => `is:${run.attempts.outcome[attempt]}` === choice);
   }
 
   redraw() {
@@ -65,10 +70,14 @@ class Player {
   }
 
   draw() {
-    const { run, time_s } = this, counts = run.changes.states.map(() => 0), version = document.createElement("span");
+    const { run, time_s } = this,
+      counts = run.changes.states.map(() => 0),
+      version = document.createElement("span");
     this.map?.drawFleet(time_s, MARKED_FOR_PLAYING_S * this.speed, this.chosenRow);
     this.timeline.draw(time_s, this.chosenRow);
     byId("time").value = time_s;
+    if (this.isPlaying && performance.now() - this.worded_ms < WORDS_EVERY_MS) return;
+    this.worded_ms = performance.now();
     if (run.tracks) version.textContent = ` · version ${number(run.tracks.version[run.frameAt(time_s)])}`;
     byId("clock").replaceChildren(`${number(time_s)} s`, version);
     for (let vehicle = 0; vehicle < run.vehicles; vehicle++) counts[run.changes.state[run.changeAt(vehicle, time_s)]]++;
@@ -78,7 +87,10 @@ class Player {
   }
 
   wireZoom(name, zoomBy) {
-    for (const [way, factor] of [["in", 2], ["out", 0.5]]) {
+    for (const [way, factor] of [
+      ["in", 2],
+      ["out", 0.5],
+    ]) {
       byId(`${name}-${way}`).onclick = () => {
         zoomBy(factor);
         this.redraw();
@@ -98,7 +110,8 @@ class Player {
   }
 
   wireMap() {
-    const { map } = this, { canvas } = map;
+    const { map } = this,
+      { canvas } = map;
     let dragged_px = 0;
     this.wireZoom("map", (factor) => {
       map.zoomBy(factor);
@@ -116,7 +129,9 @@ class Player {
     };
     canvas.onclick = (event) => {
       const target = dragged_px < 5 && map.targetAt(pointerIn(canvas, event));
-      const attempt = target ? target.attempt ?? this.run.attemptAt(target.vehicle, this.time_s, Infinity) : undefined;
+      const attempt = target
+        ? (target.attempt ?? this.run.attemptAt(target.vehicle, this.time_s, Infinity))
+        : undefined;
       if (attempt !== undefined) this.choose(attempt);
     };
   }
@@ -127,15 +142,21 @@ class Player {
       this.choose(this.listed[0], true);
     };
     byId("cause").onchange = (event) => showFirst(event.target.value);
-    for (const link of document.querySelectorAll("[data-outcome]")) link.onclick = () => showFirst(`is:${link.dataset.outcome}`);
-    for (const [id, step] of [["previous", -1], ["next", 1]]) {
-      byId(id).onclick = () => this.choose(this.listed.at((this.listed.indexOf(this.chosen) + step) % this.listed.length), true);
+    for (const link of document.querySelectorAll("[data-outcome]"))
+      link.onclick = () => showFirst(`is:${link.dataset.outcome}`);
+    for (const [id, step] of [
+      ["previous", -1],
+      ["next", 1],
+    ]) {
+      byId(id).onclick = () =>
+        this.choose(this.listed.at((this.listed.indexOf(this.chosen) + step) % this.listed.length), true);
     }
     showFirst(byId("cause").value);
   }
 }
 
-const charted = drawCharts(), loaded = await Run.load();
+const charted = drawCharts(),
+  loaded = await Run.load();
 const player = new Player(loaded, loaded.all.length ? new Story(loaded) : null);
 await Promise.all([charted, player.story?.charted]);
 document.body.dataset.ready = "true";
