@@ -24,6 +24,7 @@ class Component(Settings):
 
 
 C = TypeVar("C", bound=Component)
+T = TypeVar("T")
 
 
 def one_of(base: type[C], built_in: Mapping[str, type[C]]) -> BeforeValidator:
@@ -39,7 +40,7 @@ def one_of(base: type[C], built_in: Mapping[str, type[C]]) -> BeforeValidator:
         if ".py:" in name:
             file, _, class_name = name.rpartition(":")
             path = locate(Path(file), info)
-            kind, name = _load_class(path, class_name, base), f"{path}:{class_name}"
+            kind, name = load_class(path, class_name, base), f"{path}:{class_name}"
         elif (name := name.strip().lower()) in built_in:
             kind = built_in[name]
         else:
@@ -51,7 +52,7 @@ def one_of(base: type[C], built_in: Mapping[str, type[C]]) -> BeforeValidator:
     return BeforeValidator(build)
 
 
-def _load_class(path: Path, class_name: str, base: type[C]) -> type[C]:
+def load_class(path: Path, class_name: str, base: type[T]) -> type[T]:
     import cloudpickle
 
     from fedcav.cache import file_sha256

@@ -1,5 +1,4 @@
-# A sweep: the simulated time that `contact` and its baselines need to reach 90 % of sync FedAvg's final mAP50.
-# Each method got two settings on seed 9 (`--form tuning`), and keeps the better. Seeds 0 to 2 were not tuned on.
+# A sweep: `contact` and its baselines on a short urban_rush, two settings each. tools/compare_contact.py runs the trial.
 base: urban_rush
 duration_s: 600
 zones: []                     # a clear day, so that a run which stops early is scored on what it could have seen
@@ -11,12 +10,27 @@ train:
 federation:
   period_s: 0                 # every method goes as fast as its links allow
 evaluation:
-  every_s: 30
+  every_s: 40
 sweep:
   variants:
     fedavg: {}
+    fedavg_long_jobs: {train.max_images: 128}
     fedasync: {federation.mode: async}
+    fedasync_long_jobs: {federation.mode: async, train.max_images: 128}
     fedbuff: {federation.mode: {name: buffered, size: 2}}
-    contact: {federation.algorithm: contact}
-  grid:
-    seed: [0, 1, 2]
+    fedbuff_long_jobs: {federation.mode: {name: buffered, size: 2}, train.max_images: 128}
+    contact: {federation.algorithm: contact, federation.selection: {name: contact, cycle_s: 5}}
+    contact_long_jobs: {federation.algorithm: contact, federation.mode: {name: buffered, size: 2}, train.max_images: 128}
+  forms:
+    highway:                  # the same on the motorway, which needs longer for as many updates
+      set:
+        duration_s: 1200
+        evaluation.every_s: 80
+        traffic.source: highway
+        traffic.demand: {vehicles_per_hour: 5400, mix: {car: 0.7, bus: 0.08, truck: 0.22}}
+        network:
+          preset: highway
+          cell: "off"
+          rsu: {sites: {place: along, spacing_m: 1200}, power_dbm: 13}
+          dead_zones: [{area: tunnel}]
+        federation.deadline_s: 90

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _BINS = 32
 _WINDOW = 7
+_CLIP_NORM = 10.0  # an early average does not suit its BatchNorm statistics, and its outputs are huge
 
 
 class Aha(Algorithm):
@@ -63,7 +64,10 @@ class Aha(Algorithm):
             ]
             gradients = torch.autograd.grad(torch.stack(losses).sum(), trainer.flat.leaves, materialize_grads=True)
             with torch.no_grad():
-                torch._foreach_add_(trainer.flat.leaves, gradients, alpha=-self.lr)
+                if np.isfinite(norm := torch.nn.utils.get_total_norm(gradients).item()):
+                    torch._foreach_add_(
+                        trainer.flat.leaves, gradients, alpha=-self.lr * _CLIP_NORM / max(norm, _CLIP_NORM)
+                    )
         return trainer.weights()
 
 

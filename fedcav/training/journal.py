@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fedcav.errors import InputError
+from fedcav.files import naming
 from fedcav.training.store import checksum
 
 Facts = dict[str, Any]
@@ -38,5 +39,5 @@ class Journal:
             (serial, facts, {path.name: checksum(path) for path in outputs if path.exists()})
             for serial, facts, outputs in finished
         ]
-        with self._path.open("a") as file:
+        with naming(self._path), self._path.open("a") as file:
             file.write(json.dumps(records) + "\n")

@@ -2,6 +2,8 @@
 # It names no rate, dataset or number of rounds, so those are ours. Its averaged model never detected anything.
 data:
   source: ???
+traffic:
+  source: _desks.csv          # three that stand still for a week; one is set aside
 network:
   measured: {up: 20, down: 40, shared: true}
 fleet:

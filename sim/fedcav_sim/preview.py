@@ -15,6 +15,7 @@ from fedcav_sim.engine.protocols.fda import Fda
 from fedcav_sim.engine.protocols.sync import Sync
 from fedcav_sim.engine.records import Outcome
 from fedcav_sim.engine.selectors.simple import Random
+from fedcav_sim.flower.study import AppStudy, study_of
 from fedcav_sim.progress import OnProgress, Status
 from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.results import folder as folders
@@ -92,10 +93,10 @@ def check(
     settings = typed.validate()
     folders.refuse_if_taken(out)
     with closing(Pool(1)) as pool:
-        study = Study(settings, pool)
+        study = study_of(settings, pool)
         report(Status("preparing traffic, data and radio"))
         study.load(typed, frames=True)
-        engine = study.engine()
+        engine = study.engine(calls_app=False) if isinstance(study, AppStudy) else study.engine()
     report(Status("simulating the timeline"))
     contacts, stand_in = _Contacts(engine), False
     engine.watchers += [contacts] if engine.network else []
@@ -124,12 +125,15 @@ def check(
         findings["Work"] = (
             f"{counted(images, 'image')} to train on, for {counted(engine.lineage.latest.number, 'version')}"
         )
-    frames, findings["Data"] = _data(study)
+    folder = folders.create(out, f"{typed.name}-check")
+    if settings.runs_app:
+        findings.pop("Upload", None)
+        findings["Apps"] = "both load; only a run tells which messages they send"
+    else:
+        frames, findings["Data"] = _data(study)
+        frame_sheet(frames, study.recipe.classes).save(folder / "frames.png")
     if said := [_STAND_IN] * stand_in + notes(study, engine):
         findings["Note"] = " ".join(said)
-
-    folder = folders.create(out, f"{typed.name}-check")
-    frame_sheet(frames, study.recipe.classes).save(folder / "frames.png")
     if engine.network:
         with rc_context(STYLE):  # type: ignore[arg-type]
             coverage_map(engine.network).savefig(folder / "coverage.png", dpi=140)

@@ -18,6 +18,8 @@ from fedcav.training.store import read_weights
 from fedcav_sim import resume as resuming
 from fedcav_sim import trackers
 from fedcav_sim.engine.engine import Engine
+from fedcav_sim.flower.study import study_of
+from fedcav_sim.flower.tables import add_app
 from fedcav_sim.progress import OnProgress, Status, status_of
 from fedcav_sim.results import folder as run_folder
 from fedcav_sim.results.folder import Results
@@ -96,6 +98,8 @@ def run(
         out = scenario
     typed, options = Typed(scenario, overrides), Options(train, workers, device, scheduler, track, gui)
     settings = typed.validate()
+    if resume and settings.runs_app:
+        raise InputError("--resume: a Flower app keeps its state in its own variables, so it cannot be taken up again")
     folder = Path(out) if out is not None else resuming.latest_unfinished(typed.name) if resume else None
     if folder and resume and (resuming.is_unfinished(folder) or resuming.is_finished(folder)):
         resuming.refuse_other_settings(folder, scenario_yaml(settings))
@@ -110,6 +114,10 @@ def run(
 def carry_out(typed: Typed, folder: Path | None, options: Options, pool: Pool, report: OnProgress) -> Results:
     """Start the run, or go on with it, or read it. With no folder, it gets a fresh one."""
     started_s, settings, train = time.monotonic(), typed.validate(), options.train
+    if settings.runs_app:
+        if not train:
+            raise InputError("--no-train: only running a Flower app tells which messages it sends, and their sizes")
+        train = False  # the app does that itself, as the timeline runs
     devices = (
         pool.submit(resolve_devices, options.device).result()
         if isinstance(pool, Cluster)
@@ -118,7 +126,7 @@ def carry_out(typed: Typed, folder: Path | None, options: Options, pool: Pool, r
         else ["cpu"]
     )
     on_lanes = devices[0].startswith("cuda") and not isinstance(pool, Cluster)
-    study = Study(settings, pool, devices[0], options.gui)
+    study = study_of(settings, pool, devices[0], options.gui)
     report(Status("preparing traffic, data and radio"))
     is_finished = folder is not None and resuming.is_finished(folder)
     for _ in range(pool.workers * (train and settings.uses_camera and not on_lanes and not is_finished)):
@@ -152,7 +160,8 @@ def carry_out(typed: Typed, folder: Path | None, options: Options, pool: Pool, r
         report(Status("writing the report"))
         summary = summarise(typed.name, study, engine) | trained
         summary["wall_time_s"] = round(earlier_s + time.monotonic() - started_s, 2)
-        results = run_folder.save(folder, summary, tabulate(study, engine))
+        add_app(engine, summary, tables := tabulate(study, engine), folder)
+        results = run_folder.save(folder, summary, tables)
         write_report(results)
     return results
 

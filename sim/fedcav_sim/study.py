@@ -31,6 +31,8 @@ from fedcav_sim.traffic.live import LiveSumo
 class Study(Imagery):
     """Each part is made when it is first needed."""
 
+    engine_type = Engine
+
     def __init__(self, scenario: Scenario, pool: Pool, device: str = "cpu", gui: bool = False) -> None:
         super().__init__(scenario)
         self.pool, self._device, self._gui = pool, device, gui
@@ -128,7 +130,7 @@ class Study(Imagery):
             scenario.model.stride_px,
             federation.algorithm.extra_passes + has_teacher,
         )
-        engine = Engine(
+        engine = self.engine_type(
             seed=scenario.seed,
             settings=federation,
             fleet=scenario.fleet,

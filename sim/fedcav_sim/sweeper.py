@@ -18,6 +18,7 @@ from fedcav.errors import FedcavError, InputError, each_or_refuse, reading
 from fedcav.training.cluster import Cluster
 from fedcav.training.lanes import resolve_devices
 from fedcav.training.pool import Inline, Job, Pool
+from fedcav_sim.flower.study import study_of
 from fedcav_sim.progress import OnProgress, Status
 from fedcav_sim.results.comparison import Cell, Comparison, check_target, compare
 from fedcav_sim.results.folder import refuse_if_taken, write_text
@@ -28,7 +29,6 @@ from fedcav_sim.resume import is_finished
 from fedcav_sim.runner import Options, carry_out
 from fedcav_sim.scenario.grid import Grid, plan_sweep
 from fedcav_sim.scenario.loader import ScenarioSource, Typed
-from fedcav_sim.study import Study
 
 _MARK = ".sweep"
 _POLL_S = 0.5
@@ -52,7 +52,9 @@ class Sweep:
 
     def __str__(self) -> str:
         failed, reused = len(self.failed), len(self.cells) - max(self.ran, len(self.failed))
-        counts = f"{counted(len(self.cells), 'cell')}: {max(0, self.ran - failed)} run, {reused} reused, {failed} failed."
+        counts = (
+            f"{counted(len(self.cells), 'cell')}: {max(0, self.ran - failed)} run, {reused} reused, {failed} failed."
+        )
         failures = [f"  {_label(cell.keys)}: {cell.error}" for cell in self.failed]
         if self.comparison is None:
             return "\n".join([counts, *failures, "When every shard has ended, run the command without --shard."])
@@ -129,7 +131,7 @@ def _label(keys: dict[str, Any]) -> str:
 
 def _name_cell(keys: dict[str, Any], typed: Typed, train: bool) -> str:
     """Its keys, then a hash of all that its result depends on."""
-    study = Study(typed.validate(), Inline())
+    study = study_of(typed.validate(), Inline())
     study.load(typed, radio=False)
     origins = [study.scenario.model_dump(mode="json"), study.input_hashes, libraries(), train]
     return f"{re.sub(r'[^A-Za-z0-9_.,=+-]+', '_', _label(keys))[:100]}-{fingerprint(origins)[:10]}"

@@ -21,13 +21,14 @@ PLUGINS = ROOT / "examples/plugins"
 SERVER = {"data.server.frames": 4}
 SEMI = SERVER | {"semi": {"warmup_epochs": 1, "sure_from": 0.012, "doubtful_from": 0.0115, "backbone_share": 0.3}}
 METHODS = {
-    **{name: {"federation.algorithm": name} for name in ALGORITHMS.keys() - {"flower"}},
+    **{name: {"federation.algorithm": name} for name in ALGORITHMS},
     "fedasync": {"federation.mode": "async"},
     "fedbuff": {"federation.mode": {"name": "buffered", "size": 2}},
     "aha": {"federation.algorithm": "aha"} | SERVER,
     "krum": {"federation.algorithm": {"name": "krum", "faulty": 0}, "fleet.size": 3, "federation.clients_per_round": 3},
     **{name: {"federation.codec": name} for name in CODECS.keys() - {"fp32"}},
     "hierarchical": {"federation.mode": {"name": "hierarchical", "tier": "makers", "edge_rounds": 1}},
+    "flower": {"federation.algorithm": {"name": "flower", "strategy": "FedYogi"}},
     "gossip": {"federation.mode": "gossip"},
     "fda": {"federation.mode": {"name": "fda", "most_checks": 2, "threshold": 1e9}, "federation.codec": "topk"},
     "oort": {"federation.selection": "oort", "fleet.size": 3},

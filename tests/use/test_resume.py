@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,8 @@ import fedcav_sim
 from fedcav.errors import InputError
 from support import cli, run_here
 
-SHORT = ["duration_s=400", "train={imgsz: 96, max_images: 8, min_images: 8}", "data.camera.test_frames=20"]
-SHORT += ["federation.period_s=50", "evaluation.every_s=200"]
+SHORT = ["duration_s=200", "train={imgsz: 96, max_images: 8, min_images: 8}", "data.camera.test_frames=20"]
+SHORT += ["federation.period_s=40", "evaluation.every_s=100"]
 
 
 def same_outputs(first, second):
@@ -25,7 +26,8 @@ def same_outputs(first, second):
 
 def stop_after_records(arguments, count, how):
     command = [sys.executable, "-m", "fedcav_sim", "run", "urban_rush", *arguments]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         journal = Path("runs/urban_rush/.resume/journal.jsonl")
         while process.poll() is None and not (journal.exists() and journal.read_text().count("\n") >= count):
             time.sleep(0.02)
@@ -38,14 +40,14 @@ def stop_after_records(arguments, count, how):
 def test_a_stopped_run_ends_as_if_it_had_not_been(mode, how):
     overrides = [*SHORT, f"federation.mode={mode}"]
     run_here("urban_rush", overrides, "whole")
-    stop_after_records([*overrides, "--workers", "1"], 9, how)
+    stop_after_records([*overrides, "--workers", "1"], 6, how)
     with pytest.raises(InputError, match="Add --resume"):
         fedcav_sim.run("urban_rush", overrides, out="runs/urban_rush")
     with pytest.raises(InputError, match=r"train\.epochs: was 1, is 2"):
         fedcav_sim.run("urban_rush", [*overrides, "train.epochs=2"], resume=True)
     with pytest.raises(InputError, match="--no-train: was False"):
         fedcav_sim.run("runs/urban_rush", resume=True, train=False)
-    cli("run", *(["urban_rush", *overrides] if mode == "sync" else ["runs/urban_rush"]), "--resume")
+    cli("run", *(["urban_rush", *overrides] if mode == "sync" else ["runs/urban_rush"]), "--resume", "--workers", "1")
     assert same_outputs("whole", "runs/urban_rush")
     assert not list(Path("runs/urban_rush").glob(".*"))
 
@@ -56,8 +58,8 @@ def test_a_full_disk_loses_nothing_and_a_damaged_checkpoint_is_named(monkeypatch
 
     def filling(path, content):
         written.append(len(content))
-        write(path, content[: None if sum(written) < 1.5e8 else 100])
-        if sum(written) >= 1.5e8:
+        write(path, content[: None if sum(written) < 1e8 else 100])
+        if sum(written) >= 1e8:
             raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space left on device: .*full"):

@@ -78,7 +78,7 @@ def test_a_file_gives_a_base_variants_and_forms(tmp_path):
 
     assert cells() == [("plain", 0, 0, 8), ("plain", 1, 1, 8), ("own", 0, 0, 4), ("own", 1, 1, 4)]
     assert cells(forms=["small"]) == [("plain", 5, 2), ("own", 5, 4)]
-    assert cells(["variant=own", "seed=3", "train.batch=6"]) == [("own", 3, 3, 6)]
+    assert cells(["variant=own", "seed=3", "train.batch=6"]) == [("own", 3, 6)]
     with pytest.raises(InputError, match="both swept and set"):
         cells(["train.batch=6,7"])
 

@@ -32,6 +32,7 @@ class Outcome(StrEnum):
     OUT_OF_MEMORY = "out_of_memory"
     BATTERY = "battery"
     REJECTED = "rejected"
+    APP_ERROR = "app_error"
     RUN_ENDED = "run_ended"
 
 

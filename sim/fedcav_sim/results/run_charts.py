@@ -43,7 +43,11 @@ def timeline_chart(run: RunView) -> Chart:
 
 def _headline(run: RunView) -> Iterator[Chart]:
     evaluations = run.results.results
-    if evaluations["map50"].notna().any():
+    if metrics := run.summary.get("app", {}).get("metrics"):
+        finite = evaluations.replace([np.inf, -np.inf], np.nan)
+        for index, name in enumerate(metrics[:_MOST_BARS]):
+            yield Chart(f"app-{index}", f"The app's {name}", _over_time(finite, {name: name}, name))
+    elif evaluations["map50"].notna().any():
         yield Chart("accuracy", "Accuracy of the global model", _over_time(evaluations, _SCORES, _map_title(run)))
     elif len(run.attempts):
         times_s = np.linspace(0, run.summary["sim_time_s"], 201)

@@ -100,7 +100,7 @@ def notes(study: Study, engine: Engine) -> list[str]:
         said.append(f"It aggregated {engine.ledger.updates:,} updates, and the mobile run {engine.most_updates:,}.")
     elif rounds and versions < rounds:
         said.append(f"The run ended at {engine.time_s:g} s, after {versions} of its {rounds} rounds.")
-    elif not rounds and scenario.duration_s and engine.time_s < scenario.duration_s:
+    elif not (rounds or scenario.runs_app) and scenario.duration_s and engine.time_s < scenario.duration_s:
         cause = "the traffic ends there" if engine.time_s == study.duration_s else "no vehicle could take part any more"
         said.append(f"The run ended at {engine.time_s:g} s, not {scenario.duration_s:g} s: {cause}.")
     if (
@@ -127,6 +127,8 @@ def notes(study: Study, engine: Engine) -> list[str]:
         if span.start_s >= engine.time_s
     ]:
         said.append(f"The run ended before the start of {', '.join(late)}. Times count from the run's start.")
+    if scenario.runs_app:
+        return said
     if not engine.ledger.attempts:
         said.append("No vehicle was asked: none had both a link and train.min_images images.")
     elif not versions:

@@ -12,6 +12,7 @@ _MEANINGS = {
     "out_of_memory": "did not fit the device's memory",
     "battery": "used up the vehicle's energy budget",
     "rejected": "held values that are not finite",
+    "app_error": "came back with an error that the ClientApp had raised",
     "run_ended": "was under way when the run ended",
     "surplus": "was cut off, since its round had enough updates",
     "no_quorum": "arrived in a round that had too few updates",
@@ -54,6 +55,9 @@ def headline(summary: dict[str, Any]) -> str:
         f"{counted(summary['model_versions'], 'version')} and lost {lost:,} of {counted(attempts, 'attempt')}"
         f"{f' ({lost / attempts:.0%})' if attempts else ''}."
     )
+    if app := summary.get("app"):
+        last = ", ".join(f"{name} {summary[name]:.4g}" for name in app["metrics"][:8] if summary[name] is not None)
+        return f"{text} The app's last metrics: {last or 'none'}."
     if summary["map50"] is None:
         return f"{text} Nothing was trained."
     frames = counted(summary["test_frames"], "synthetic frame" if summary["synthetic_data"] else "image")

@@ -10,6 +10,7 @@ from fedcav.semi.settings import SemiSettings
 from fedcav.settings import Settings, TrainSettings, section
 from fedcav_sim.camera.settings import Zone
 from fedcav_sim.engine.devices import DEVICES
+from fedcav_sim.engine.protocols.flower import FlowerApp
 from fedcav_sim.engine.selectors import Selector
 from fedcav_sim.engine.settings import EvaluationSettings, FederationSettings, FleetSettings
 from fedcav_sim.radio.settings import NetworkSettings
@@ -52,8 +53,13 @@ class Scenario(Settings):
     """Run a control of this scenario instead: its images pooled, its network ideal, or its losses dealt at random."""
 
     @property
+    def runs_app(self) -> bool:
+        """Whether a Flower app brings its own model and data."""
+        return isinstance(self.federation.mode, FlowerApp)
+
+    @property
     def uses_camera(self) -> bool:
-        return self.data.source == "camera"
+        return self.data.source == "camera" and not self.runs_app
 
     @property
     def uses_radio(self) -> bool:
@@ -65,9 +71,9 @@ class Scenario(Settings):
             self.train = TrainSettings.model_validate(usual | self.train.typed)
         if self.federation.rounds and "duration_s" not in self.model_fields_set:
             self.duration_s = None
-        if not self.uses_radio and "deadline_s" not in self.federation.model_fields_set:
+        if (self.runs_app or not self.uses_radio) and "deadline_s" not in self.federation.model_fields_set:
             self.federation.deadline_s = None
-        if self.traffic.source is None and (self.data.follows_traffic or self.uses_radio):
+        if self.traffic.source is None and ((self.data.follows_traffic and not self.runs_app) or self.uses_radio):
             self.traffic.source = shipped_maps()["downtown"]
         if self.fleet.size is None and self.fleet.trip_share is None:
             self.fleet.size = self.data.partition.clients
