@@ -8,7 +8,7 @@ run: .venv/.installed
 	$(BIN)/fedcav-sim run $(SCENARIO) $(ARGS)
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

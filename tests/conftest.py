@@ -16,7 +16,10 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    os.environ["FEDCAV_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    session = tmp_path_factory.getbasetemp()
+    cache = (session.parent if "PYTEST_XDIST_WORKER" in os.environ else session) / "cache"
+    cache.mkdir(exist_ok=True)
+    os.environ["FEDCAV_CACHE"] = str(cache)
     os.environ["FLWR_HOME"] = str(tmp_path_factory.mktemp("flower"))
 
 

@@ -152,3 +152,8 @@ def slow_box(dataset):
         },
         "federation": {"period_s": 1000},
     }
+
+
+def with_a_dataset(scenario, dataset):
+    """The override that a shipped scenario needs, if it names no dataset of its own."""
+    return {"data.source": dataset} if "studies/" in str(scenario) or "kitti" in str(scenario) else {}

@@ -2,10 +2,10 @@
 
     python tools/compare_contact.py FOLDER [WORKERS]
 
-Each method tries its two settings in scenarios/contact_trial.yaml on seed 9, downtown, and keeps the quicker. Seeds 0 to
-2 are then run on both maps, and the best baseline is run again with int8 uploads. FedAvg runs to the end, and each seed's
-target is 90 % of its score there. The others stop at the target. One that never reaches it is given the run's whole
-duration, which is a lower bound.
+Each method tries its two settings in scenarios/contact_trial.yaml on seed 9, downtown, and keeps the quicker. Seeds 0
+to 2 are then run on both maps, and the best baseline is run again with int8 uploads. FedAvg runs to the end, and each
+seed's target is 90 % of its score there. The others stop at the target. One that never reaches it is given the run's
+whole duration, which is a lower bound.
 """
 
 import sys
@@ -57,7 +57,7 @@ def trial(forms: list[str], chosen: list[str]) -> None:
         rows.append({sync: time_to(targets[-1], whole)} | until(targets[-1], forms, others, seed))
 
     def bounded_s(name: str) -> np.ndarray:
-        return np.minimum([row[name] for row in rows], whole.summary["sim_time_s"])  # type: ignore[no-any-return]
+        return np.minimum([row[name] for row in rows], whole.summary["sim_time_s"])
 
     best = min(chosen[:-1], key=lambda name: bounded_s(name).mean())
     for seed, target, row in zip(SEEDS, targets, rows, strict=True):

@@ -16,6 +16,9 @@ class Graphs:
     """One trainer's graphs. They never run at once and keep no output, so they share their working memory."""
 
     def __init__(self, device: torch.device) -> None:
+        """On a GPU it gives the calling thread a stream of its own, since the default one cannot be captured."""
+        if device.type == "cuda" and torch.cuda.current_stream(device) == torch.cuda.default_stream(device):
+            torch.cuda.set_stream(torch.cuda.Stream(device))
         self._device = device
         self._inputs: dict[tuple[int, tuple[int, ...]], torch.Tensor] = {}
         self._replays: dict[Hashable, Replay | None] = {}
@@ -42,7 +45,6 @@ class Graphs:
                 replay()
 
     def record(self, step: Callable[[], None]) -> Replay:
-        """On the calling thread's stream, which must not be the default one."""
         graph = torch.cuda.CUDAGraph()
         self._memory = self._memory or torch.cuda.graph_pool_handle()
         graph.capture_begin(self._memory, capture_error_mode="thread_local")  # type: ignore[arg-type]

@@ -72,20 +72,13 @@ class Lanes(Pool):
         unclaimed: SimpleQueue[str] = SimpleQueue()
         for gpu in gpus:
             unclaimed.put(gpu)
-        self._threads = ThreadPoolExecutor(len(gpus), initializer=lambda: self.enter(unclaimed.get()))
+        self._threads = ThreadPoolExecutor(len(gpus), initializer=lambda: setattr(lane, "device", unclaimed.get()))
 
     @classmethod
     def fitting(cls, gpus: list[str], card: ModelCard, batch: int, workers: int | None) -> "Lanes":
         import torch
 
         return cls(plan_lanes({gpu: torch.cuda.mem_get_info(gpu)[0] for gpu in gpus}, card, batch, workers))
-
-    def enter(self, gpu: str) -> None:
-        import torch
-
-        lane.device = gpu
-        torch.cuda.set_device(gpu)
-        torch.cuda.set_stream(torch.cuda.Stream(gpu))
 
     def start(self, job: Job[T]) -> Future[T]:
         return self._in_a_process(job.call, default_workers(1)) if job.apart else self._threads.submit(job.call)

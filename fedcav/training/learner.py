@@ -57,6 +57,10 @@ class Learner(Lineage):
     def precision(self) -> str:
         return str(self._schedule.complete(self._first)["precision"])
 
+    def watch(self, watcher: Callable[[], None]) -> None:
+        """Have it called after each piece of work."""
+        self._schedule.on_recorded = watcher
+
     def aggregate(self, contributions: list[Contribution]) -> None:
         number = self.latest.number + 1
         self.latest, self._server_state = self._merge(

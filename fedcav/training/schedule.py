@@ -70,6 +70,7 @@ class Schedule:
         self._spare: dict[Task, None] = {}
         self._for_here: dict[Task, None] = {}
         self._unwanted: list[Path] = []
+        self.on_recorded: Callable[[], None] = lambda: None
 
     def add(self, task: Task, outputs: int = 0, number: int = 0) -> list[Slot]:
         """Returns the task's outputs. It is not started yet, so its call may refer to them."""
@@ -181,6 +182,7 @@ class Schedule:
             self._let_go(one)
         while self._unwanted:
             self._unwanted.pop().unlink(missing_ok=True)
+        self.on_recorded()
 
     def _note_done(self, task: Task, facts: Facts) -> None:
         task.facts = facts

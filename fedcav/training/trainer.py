@@ -44,11 +44,11 @@ class Trainer:
         with _BUILDING, torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
             self.detector = model.build(classes)
+        self.graphs = Graphs(self.device) if self.device.type == "cuda" else None
         self.flat = FlatWeights(self.detector, self.device)
         self.layout = self.flat.layout
         self.is_new = True
         """Whether it still holds its first weights."""
-        self.graphs = Graphs(self.device) if self.device.type == "cuda" else None
         self._steps: dict[object, Step] = {}
         self._twins: dict[str, Trainer] = {}
 

@@ -118,13 +118,7 @@ def carry_out(typed: Typed, folder: Path | None, options: Options, pool: Pool, r
         if not train:
             raise InputError("--no-train: only running a Flower app tells which messages it sends, and their sizes")
         train = False  # the app does that itself, as the timeline runs
-    devices = (
-        pool.submit(resolve_devices, options.device).result()
-        if isinstance(pool, Cluster)
-        else resolve_devices(options.device)
-        if train
-        else ["cpu"]
-    )
+    devices = _devices(options.device, pool) if train else ["cpu"]
     on_lanes = devices[0].startswith("cuda") and not isinstance(pool, Cluster)
     study = study_of(settings, pool, devices[0], options.gui)
     report(Status("preparing traffic, data and radio"))
@@ -152,8 +146,12 @@ def carry_out(typed: Typed, folder: Path | None, options: Options, pool: Pool, r
             if on_lanes:
                 card = jobs.model_card(study.recipe, study.shape(settings.train.imgsz), pool)
                 pool = stack.enter_context(closing(Lanes.fitting(devices, card, settings.train.batch, options.workers)))
-            engine.watchers.append(_throttled(lambda: mirror([one for one in engine.ledger.checkpoints if one.score])))
-            trained = _train(study, engine, pool, folder.absolute(), recording) | {"device": ",".join(devices)}
+
+            def show() -> None:
+                report(status_of(engine))
+                mirror([checkpoint for checkpoint in engine.ledger.checkpoints if checkpoint.score])
+
+            trained = _train(study, engine, pool, folder.absolute(), recording, show) | {"device": ",".join(devices)}
         else:
             recording.save(folder)
         mirror(engine.ledger.checkpoints)
@@ -166,7 +164,13 @@ def carry_out(typed: Typed, folder: Path | None, options: Options, pool: Pool, r
     return results
 
 
-def _train(study: Study, engine: Engine, pool: Pool, folder: Path, recording: Recording) -> dict[str, Any]:
+def _devices(device: str, pool: Pool) -> list[str]:
+    return pool.submit(resolve_devices, device).result() if isinstance(pool, Cluster) else resolve_devices(device)
+
+
+def _train(
+    study: Study, engine: Engine, pool: Pool, folder: Path, recording: Recording, show: Callable[[], None]
+) -> dict[str, Any]:
     """Run the timeline with training, and export the final model."""
     recipe, working = study.recipe, folder / resuming.WORKING
     if isinstance(pool, Cluster):
@@ -176,6 +180,7 @@ def _train(study: Study, engine: Engine, pool: Pool, folder: Path, recording: Re
         pool.submit(jobs.warm_up, recipe)
     learner = Learner(recipe, study.card, study.vehicles, study.test_frames, pool, working, study.server_frames)
     engine.lineage = learner
+    learner.watch(_throttled(show))
     engine.run()
     final, shown = learner.final(), telling_frames(study.test_frames, _FRAMES_SHOWN)
     for parent in (working, folder):
@@ -188,10 +193,10 @@ def _train(study: Study, engine: Engine, pool: Pool, folder: Path, recording: Re
     return {"weights_sha256": hashlib.sha256(read_weights(final).data).hexdigest(), "precision": learner.precision}
 
 
-def _throttled(action: Callable[[], None]) -> Callable[[Engine], None]:
+def _throttled(action: Callable[[], None]) -> Callable[..., None]:
     next_s = 0.0
 
-    def watch(_: Engine) -> None:
+    def watch(*_: object) -> None:
         nonlocal next_s
         if time.monotonic() >= next_s:
             action()

@@ -15,7 +15,7 @@ from fedcav.detectors.yolo import Yolo
 from fedcav.errors import InputError
 from fedcav.settings import TrainSettings
 from fedcav.training.graphs import Graphs
-from fedcav.training.lanes import Lanes, lane, plan_lanes, resolve_devices
+from fedcav.training.lanes import Lanes, plan_lanes, resolve_devices
 from fedcav.training.step import Terms
 from fedcav.training.trainer import Trainer
 from fedcav_sim.runner import Options, carry_out
@@ -102,13 +102,9 @@ def test_devices_resolve_to_what_torch_finds(monkeypatch):
 
 
 def test_threads_with_frames_drawn_apart_give_the_weights_of_one_worker():
-    class CpuLanes(Lanes):
-        def enter(self, gpu):
-            lane.device = gpu
-
     short = {"duration_s": 130, "train": {"imgsz": 96, "max_images": 8, "min_images": 8}, "data.camera.test_frames": 20}
     short |= {"evaluation.every_s": 999}
-    with closing(CpuLanes(["cpu"] * 3)) as lanes:
+    with closing(Lanes(["cpu"] * 3)) as lanes:
         threaded = carry_out(Typed("urban_rush", short), None, Options(device="cpu"), lanes, lambda _: None)
     assert threaded.summary["weights_sha256"] == run_here("urban_rush", short).summary["weights_sha256"]
 

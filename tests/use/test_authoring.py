@@ -15,7 +15,7 @@ from fedcav_sim.scenario.loader import scenario_yaml
 from fedcav_sim.scenario.schema import scenario_schema
 from fedcav_sim.scenario.shipped import shipped_scenarios
 from fedcav_sim.traffic import sumo
-from support import ROOT, cli, standing, write_tracks
+from support import ROOT, cli, standing, with_a_dataset, write_tracks
 
 QUICK = ["train.imgsz=96", "train.max_images=8", "train.min_images=8", "data.camera.test_frames=40"]
 
@@ -160,12 +160,15 @@ def test_check_lists_the_mistakes_that_only_the_inputs_reveal_together(tmp_path)
         assert part in done.stderr
 
 
+SCHEMA = jsonschema.Draft202012Validator(scenario_schema())
+
+
 @pytest.mark.parametrize(
     "path", [*shipped_scenarios().values(), *ROOT.glob("examples/*.yaml")], ids=lambda path: path.stem
 )
-def test_the_schema_accepts_shipped_files_as_typed_and_as_resolved(path):
-    for text in (path.read_text(), scenario_yaml(fedcav_sim.load_scenario(path))):
-        jsonschema.validate(yaml.safe_load(text), scenario_schema())
+def test_the_schema_accepts_shipped_files_as_typed_and_as_resolved(path, dataset):
+    for text in (path.read_text(), scenario_yaml(fedcav_sim.load_scenario(path, with_a_dataset(path, dataset)))):
+        SCHEMA.validate(json.loads(json.dumps(yaml.safe_load(text))))
 
 
 @pytest.mark.parametrize("content", [{"fleet": {"sise": 1}}, {"fleet": {"size": 0}}, {"federation": {"mode": "asinc"}}])

@@ -13,8 +13,8 @@ def load(tmp_path, text, overrides=None):
 
 
 @pytest.mark.parametrize("name", shipped_scenarios())
-def test_a_resolved_scenario_loads_as_itself(tmp_path, name):
-    resolved = scenario_yaml(load_scenario(name))
+def test_a_resolved_scenario_loads_as_itself(tmp_path, name, dataset):
+    resolved = scenario_yaml(load_scenario(name, with_a_dataset(name, dataset)))
     assert scenario_yaml(load(tmp_path, resolved)) == resolved
 
 
