@@ -57,9 +57,8 @@ def check(mode: str, whole: Path, killed: Path) -> bool:
             unrecorded_s.append(time.time() - (killed / ".resume/journal.jsonl").stat().st_mtime)
     assert start(killed, mode).wait() == 0
     same = outputs(killed) == outputs(whole)
-    print(
-        f"{mode}: {'the same' if same else 'DIFFERENT'}; killed at records {reached}; at most {max(unrecorded_s):.1f} s unrecorded"
-    )
+    verdict = "the same" if same else "DIFFERENT"
+    print(f"{mode}: {verdict}; killed at records {reached}; at most {max(unrecorded_s):.1f} s unrecorded")
     return same
 
 

@@ -4,7 +4,7 @@ import yaml
 from fedcav_sim import InputError, load_scenario
 from fedcav_sim.scenario.loader import scenario_yaml
 from fedcav_sim.scenario.shipped import shipped_scenarios
-from support import ROOT, cli
+from support import ROOT, cli, with_a_dataset
 
 
 def load(tmp_path, text, overrides=None):
