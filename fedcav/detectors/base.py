@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, get_args
+
+from pydantic import ValidationInfo, field_validator
 
 from fedcav.components import Component
+from fedcav.detectors.sources import checkpoint_files, download
+from fedcav.errors import InputError, suggest
 from fedcav.layout import Layout, Part
+from fedcav.settings import TrainSettings, locate
 
 if TYPE_CHECKING:
     import numpy as np
@@ -28,6 +34,17 @@ class ModelCard(Layout):
     classes: int = 1
     feature_channels: int = 1
     """Of the finest feature map."""
+    backward_passes: float = 2.0
+    """What the backward pass costs, in forward ones. Freezing lowers it."""
+    frozen_values: int = 0
+    """Those that the model holds besides the layout's."""
+    notes: Sequence[str] = ()
+    """What the user should know of the first weights."""
+
+    @property
+    def training_flops(self) -> float:
+        """Per image."""
+        return self.forward_flops * (1 + self.backward_passes)
 
 
 class Output(NamedTuple):
@@ -52,6 +69,17 @@ class Detector(ABC):
     """One near the input, whose output is a feature map."""
     has_fixed_shapes: ClassVar[bool] = False
     """Whether `forward` and `loss` never read a value back to the host, so that a CUDA graph can replay them."""
+    notes: Sequence[str] = ()
+    """Set by `Model.assemble`."""
+
+    @property
+    def layers(self) -> list[torch.nn.Module]:
+        """From input to output, as `freeze` counts them."""
+        return list(self.module.children())
+
+    def own_name(self, name: str) -> str:
+        """The name here of a checkpoint's tensor, for a network that other libraries name otherwise."""
+        return name
 
     @abstractmethod
     def part_of(self, name: str) -> Part:
@@ -80,7 +108,60 @@ class Model(Component):
     """The detector that is trained."""
 
     train_defaults: ClassVar[dict[str, Any]] = {}
-    """Keys of `train` whose default this model changes."""
+    """Keys of `train` whose default this model changes. They go with its optimiser, and lapse with another."""
+    libraries: ClassVar[tuple[str, ...]] = ()
+    """The distributions that define the network. A new version of one retires what the cache holds of it."""
+
+    weights: str | None = None
+    """The first weights: a .pt or .safetensors file, a transformers folder, or a published name. Default: random."""
+    freeze: int | list[Part] = 0
+    """Neither trained nor sent: this many layers from the input, or parts, such as `backbone` or `[backbone, neck]`."""
+
+    @classmethod
+    def published(cls) -> dict[str, str]:
+        """The address of each checkpoint that `weights` can name."""
+        return {}
+
+    @field_validator("weights")
+    @classmethod
+    def _find_weights(cls, given: str | None, info: ValidationInfo) -> str | None:
+        """A file of the user's goes before a published one of the same name."""
+        if given is None:
+            return None
+        if not given.strip():
+            raise ValueError("is empty. Leave it out for random weights")
+        try:
+            path = locate(Path(given), info)
+        except ValueError as error:
+            if given in cls.published():
+                return given
+            hint = suggest(given, cls.published())
+            raise ValueError(f"{error} Nor is it a published name. {hint}" if cls.published() else str(error)) from None
+        try:
+            checkpoint_files(path)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        return str(path)
+
+    @field_validator("freeze", mode="before")
+    @classmethod
+    def _count_or_parts(cls, given: Any) -> Any:
+        given = [given] if isinstance(given, str) else given or 0
+        if not isinstance(given, list):
+            if type(given) is not int or given < 0:
+                raise ValueError(f"should be a number of layers, or some of {', '.join(get_args(Part))}")
+            return given
+        parts = [str(part).strip().lower() for part in given]
+        for part in parts:
+            if part not in get_args(Part):
+                raise ValueError(f"'{part}' is no part. {suggest(part, get_args(Part))}")
+        return parts
+
+    def train_settings(self, given: dict[str, Any]) -> TrainSettings:
+        """These keys of `train`, over the model's defaults."""
+        usual, chosen = self.train_defaults, given.get("optimizer")
+        has_lapsed = chosen is not None and usual.get("optimizer", chosen) != chosen
+        return TrainSettings.model_validate(given if has_lapsed else usual | given)
 
     @property
     def stride_px(self) -> int:
@@ -89,9 +170,27 @@ class Model(Component):
 
     @property
     def input_files(self) -> list[Path]:
-        """Those that `build` reads."""
-        return []
+        """Those that `assemble` reads. Published weights are downloaded if the cache lacks them."""
+        return self._checkpoint_files()
+
+    def _checkpoint_files(self) -> list[Path]:
+        if self.weights is None:
+            return []
+        address = self.published().get(self.weights)
+        return [download(self.weights, address)] if address else checkpoint_files(Path(self.weights))
+
+    def assemble(self, classes: list[str]) -> Detector:
+        """The detector that is trained: built, given `weights`, and frozen."""
+        from fedcav.detectors.checkpoints import read_checkpoint
+        from fedcav.detectors.transfer import freeze, transfer
+
+        detector, loaded, notes = self.build(classes), set[str](), list[str]()
+        if self.weights is not None:
+            label = self.weights if self.weights in self.published() else Path(self.weights).name
+            loaded, notes = transfer(read_checkpoint(self._checkpoint_files()), label, detector, self.name, classes)
+        detector.notes = [*notes, *freeze(detector, self.freeze, loaded)]
+        return detector
 
     @abstractmethod
     def build(self, classes: list[str]) -> Detector:
-        """A detector with its first weights. Whatever is random is drawn from torch's global generator."""
+        """A detector with random weights, drawn from torch's global generator."""

@@ -10,10 +10,13 @@ YOLO_CONFIGS = {
     **{family + scale: family + scale for family in ("yolov5", "yolov8", "yolo11", "yolo26") for scale in "nsmlx"},
     **{f"yolov5{scale}6u": f"yolov5{scale}-p6" for scale in "nsmlx"},
 }
+RELEASE = "https://github.com/ultralytics/assets/releases/download/v8.4.0"
 
 
 class Yolo(Model):
-    """One of Ultralytics' YOLO architectures, from random weights."""
+    """One of Ultralytics' YOLO architectures."""
+
+    libraries = ("ultralytics",)
 
     box_gain: float = Field(7.5, ge=0, le=1000)
     """Weight of the box loss."""
@@ -21,6 +24,15 @@ class Yolo(Model):
     """Weight of the class loss. Ultralytics uses 0.5, which suits longer runs."""
     dfl_gain: float = Field(1.5, ge=0, le=1000)
     """Weight of the distribution focal loss."""
+
+    @classmethod
+    def published(cls) -> dict[str, str]:
+        """Trained on COCO. Ultralytics marks its anchor-free v3 and v5 with a `u`."""
+        files = [
+            f"{name.removesuffix('u')}u.pt" if name.startswith(("yolov3", "yolov5")) else f"{name}.pt"
+            for name in YOLO_CONFIGS
+        ]
+        return {file: f"{RELEASE}/{file}" for file in files}
 
     @property
     def stride_px(self) -> int:

@@ -34,6 +34,10 @@ class YoloNetwork(Detector):
         self.early_layer = network.model[2]
         self._loss = YoloLoss(head.stride.tolist(), head.reg_max, *gains)
 
+    @property
+    def layers(self) -> list[torch.nn.Module]:
+        return list(self._network.model)
+
     def part_of(self, name: str) -> Part:
         _, layer, *inside = name.split(".")
         if int(layer) < len(self._network.model) - 1:

@@ -1,20 +1,24 @@
 """The computers on board, and what a training job costs on them. The host's own speed never enters."""
 
-from typing import Literal, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidationInfo, model_validator
 
 from fedcav.detectors.base import ModelCard
-from fedcav.settings import Settings, TrainSettings
+from fedcav.errors import InputError
+from fedcav.settings import Settings, TrainSettings, locate
+from fedcav.yamlfile import read_yaml
 
-_PASSES = 3  # a backward pass costs two forward ones
+PROFILE_FILE = "device.yaml"
 _WEIGHT_COPIES = 4  # weights, gradients and two optimiser moments
-_RUNTIME_BYTES = 1e9
-_ACTIVATION_FACTOR = 0.75  # mixed precision halves the kept tensors; the backward pass and workspaces add some back
+# Both are fitted to YOLOv8x's published use at three resolutions: see docs/vehicles.md.
+_RUNTIME_BYTES = 1.3e9
+_ACTIVATION_COPIES = 1.125  # the backward pass and the workspaces add to what the forward pass keeps
 
 
 class Device(Settings):
-    """A computer that trains."""
+    """A computer that trains. A file that `fedcav-sim profile` wrote stands for one: its path, or `file` among keys."""
 
     tflops: float = Field(ge=1e-6, le=1e6)
     """Sustained over a training step, not the peak."""
@@ -22,6 +26,8 @@ class Device(Settings):
     """Added to each step, whatever its size."""
     memory_gb: float = Field(8, gt=0, le=1e6)
     """A job that needs more is lost."""
+    mixed_precision: bool = True
+    """Whether it keeps activations in 16 bits, which halves their memory."""
     power_w: float = Field(15, ge=0, le=1e6)
     """Drawn while it trains."""
     throttle_after_s: float | None = Field(None, ge=0, le=1e9)
@@ -31,12 +37,40 @@ class Device(Settings):
     basis: Literal["measured", "estimated"] = "estimated"
     """Whether `tflops` comes from a timed training run on this device."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_file(cls, given: Any, info: ValidationInfo) -> Any:
+        keys = {"file": given} if isinstance(given, str | Path) else given
+        if not isinstance(keys, dict) or "file" not in keys:
+            return given
+        path = locate(Path(str(keys["file"])), info)
+        try:
+            figures, lines = read_yaml(path / PROFILE_FILE if path.is_dir() else path)
+            if "file" in figures:
+                raise InputError(f"{path}, line {lines['file',]}: a profile cannot name another")
+            cls.model_validate(figures)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        except ValidationError as failure:
+            mistake = failure.errors()[-1]
+            key = str(mistake["loc"][0])
+            line = f", line {lines[key,]}" if (key,) in lines else ""
+            raise ValueError(f"{path}{line}: {key}: {mistake['msg']}") from None
+        return figures | {key: value for key, value in keys.items() if key != "file"}
+
+    @property
+    def assumes_power(self) -> bool:
+        """Whether a measured profile lacks it, so that energy rests on the default."""
+        return self.basis == "measured" and "power_w" not in self.model_fields_set
+
 
 # docs/vehicles.md gives the source of each figure.
+_PI: dict[str, float | str] = {"mixed_precision": False, "throttle_after_s": 180, "throttled_speed": 0.65}
 DEVICES: dict[str, dict[str, float | str]] = {
-    "pi4": {"tflops": 0.015, "step_overhead_s": 0.1, "memory_gb": 4, "power_w": 7.2},
-    "pi5": {"tflops": 0.039, "step_overhead_s": 0.05, "memory_gb": 8, "power_w": 11},
+    "pi4": {"tflops": 0.015, "step_overhead_s": 0.1, "memory_gb": 4, "power_w": 7.2, **_PI},
+    "pi5": {"tflops": 0.039, "step_overhead_s": 0.05, "memory_gb": 8, "power_w": 11, **_PI},
     "orin_nano": {"tflops": 0.19, "step_overhead_s": 0.05, "memory_gb": 8, "power_w": 15},
+    "orin_nano_super": {"tflops": 0.32, "step_overhead_s": 0.05, "memory_gb": 8, "power_w": 25},
     "orin_nx": {"tflops": 0.28, "step_overhead_s": 0.05, "memory_gb": 16, "power_w": 25},
     "agx_orin": {"tflops": 0.8, "step_overhead_s": 0.05, "memory_gb": 64, "power_w": 30, "basis": "measured"},
     "drive_orin": {"tflops": 0.8, "step_overhead_s": 0.05, "memory_gb": 32, "power_w": 45},
@@ -51,8 +85,10 @@ class JobCost(NamedTuple):
     fits: bool
 
 
-def memory_bytes(card: ModelCard, batch: int) -> float:
-    return _RUNTIME_BYTES + 4 * _WEIGHT_COPIES * card.values + _ACTIVATION_FACTOR * card.activation_bytes * batch
+def memory_bytes(card: ModelCard, batch: int, mixed_precision: bool = True) -> float:
+    """The peak of a training step."""
+    activation_bytes = _ACTIVATION_COPIES * card.activation_bytes * batch / (2 if mixed_precision else 1)
+    return _RUNTIME_BYTES + 4 * (_WEIGHT_COPIES * card.values + card.frozen_values) + activation_bytes
 
 
 def job_cost(
@@ -69,8 +105,8 @@ def job_cost(
     `extra_passes` counts forward passes over one image, beyond those of training. `warm_s` is the device's heat, as
     seconds of training.
     """
-    fits = memory_bytes(card, min(images, train.batch)) <= device.memory_gb * 2**30
-    flops = card.forward_flops * (_PASSES * images * train.epochs + extra_passes)
+    fits = memory_bytes(card, min(images, train.batch), device.mixed_precision) <= device.memory_gb * 2**30
+    flops = card.forward_flops * ((1 + card.backward_passes) * images * train.epochs + extra_passes)
     busy_s = train.steps(images) * device.step_overhead_s + flops / (device.tflops * 1e12)
     duration_s = cool_s = (busy_s if fits else device.step_overhead_s) / compute_share
     if device.throttle_after_s is not None:

@@ -1,0 +1,53 @@
+"""What a detector costs, counted in one forward pass."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from fedcav.detectors.base import Detector, Model, ModelCard
+from fedcav.layout import Layout
+
+
+def count_card(model: Model, detector: Detector, layout: Layout, classes: int, image: Tensor) -> ModelCard:
+    """`image` is a batch of one. The detector is left in evaluation mode."""
+    module, counter = detector.module.eval(), FlopCounterMode(display=False)
+    kept: dict[int, int] = {}
+    spared_flops = flops_before = 0
+
+    def keep(tensor: Tensor) -> Tensor:
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    def enter_frozen(*_: Any) -> None:
+        nonlocal flops_before
+        flops_before = counter.get_total_flops()
+
+    def leave_frozen(_layer: nn.Module, _inputs: Any, output: Tensor) -> None:
+        """Its weights need no gradient; nor does its input, unless something before it is trained."""
+        nonlocal spared_flops
+        spared_flops += (counter.get_total_flops() - flops_before) * (1 if output.requires_grad else 2)
+
+    with ExitStack() as stack:
+        for layer in module.modules():
+            if model.freeze and isinstance(layer, nn.Conv2d | nn.Linear) and not layer.weight.requires_grad:
+                stack.enter_context(layer.register_forward_pre_hook(enter_frozen))
+                stack.enter_context(layer.register_forward_hook(leave_frozen))
+        with counter, torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+            output = detector.forward(image)
+    held = [*module.parameters(), *module.buffers()]
+    for tensor in held:
+        kept.pop(tensor.untyped_storage().data_ptr(), None)
+    flops = counter.get_total_flops()
+    return ModelCard(
+        layout.tensors,
+        forward_flops=float(flops),
+        activation_bytes=sum(kept.values()),
+        classes=classes,
+        feature_channels=output.maps[0].shape[1],
+        backward_passes=2 - spared_flops / max(flops, 1),
+        frozen_values=sum(tensor.numel() for tensor in held if tensor.is_floating_point()) - layout.values,
+        notes=list(detector.notes),
+    )

@@ -1,0 +1,48 @@
+"""Deformable DETR (Zhu et al., 2021), as a scenario names it."""
+
+import os
+from importlib.util import find_spec
+from typing import Any, Literal
+
+from pydantic import Field
+
+from fedcav.detectors.base import Detector, Model
+
+_PUBLISHED = ("SenseTime/deformable-detr", "microsoft/resnet-50", "timm/resnet50.a1_in1k", "timm/resnet18.a1_in1k")
+
+
+class DeformableDetr(Model):
+    """The one-stage form with shared heads. The defaults are the paper's."""
+
+    train_defaults = {"optimizer": "adamw", "lr0": 2e-4, "weight_decay": 1e-4, "clip_norm": 0.1}
+    libraries = ("transformers",)
+
+    backbone: Literal["resnet10", "resnet18", "resnet34", "resnet50", "resnet101"] = "resnet50"
+    """Its BatchNorm layers are always frozen."""
+    backbone_width: int = Field(64, ge=8, le=256, multiple_of=8)
+    """Channels of the backbone's first layer. Published weights have 64."""
+    width: Literal[64, 128, 256, 512] = 256
+    """Channels of the transformer. Its feed-forward layers have four times as many."""
+    encoder_layers: int = Field(6, ge=1, le=24)
+    """Layers that mix the feature maps."""
+    decoder_layers: int = Field(6, ge=1, le=24)
+    """Layers that refine the queries. Each has a loss of its own."""
+    queries: int = Field(300, ge=1, le=3000)
+    """The most objects that it can find in a frame."""
+    dropout: float = Field(0.1, ge=0, lt=1)
+    """In the transformer."""
+
+    def model_post_init(self, _: Any) -> None:
+        if find_spec("transformers") is None:
+            raise ValueError("deformable-detr needs transformers: pip install 'fedcav-sim[detr]'")
+
+    @classmethod
+    def published(cls) -> dict[str, str]:
+        """The whole detector trained on COCO, then backbones trained on ImageNet."""
+        hub = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+        return {name: f"{hub}/{name}/resolve/main/model.safetensors" for name in _PUBLISHED}
+
+    def build(self, classes: list[str]) -> Detector:
+        from fedcav.detectors.detr_network import DetrNetwork
+
+        return DetrNetwork(self, classes)

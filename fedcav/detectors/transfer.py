@@ -1,0 +1,137 @@
+"""A new detector takes a checkpoint's tensors by name and shape, and some of its layers are frozen."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+import torch
+from torch import Tensor
+
+from fedcav.detectors.base import Detector
+from fedcav.detectors.checkpoints import Checkpoint
+from fedcav.errors import InputError
+from fedcav.layout import Part
+
+_LEAST_SHARE_OF_BACKBONE = 0.25  # below this, what matches does so by chance
+_OTHER_SHAPE = "their shapes differ"
+
+
+@torch.no_grad()
+def transfer(
+    checkpoint: Checkpoint, label: str, detector: Detector, model: str, classes: list[str]
+) -> tuple[set[str], list[str]]:
+    """Returns the names of the tensors that transferred whole, and notes that name all the others."""
+    theirs = {
+        detector.own_name(name): tensor for name, tensor in checkpoint.tensors.items() if tensor.is_floating_point()
+    }
+    ours, rows = _tensors(detector), _shared_rows(checkpoint.classes, classes)
+    loaded: set[str] = set()
+    left: dict[str, list[str]] = defaultdict(list)
+    example = ""
+    for name, (tensor, aliases) in ours.items():
+        found = [theirs.pop(alias) for alias in aliases if alias in theirs]
+        if not all(one.isfinite().all() for one in found):
+            raise InputError(f"model.weights: in {label}, tensor '{name}' holds inf or NaN")
+        if not all(torch.equal(found[0], other) for other in found[1:]):
+            raise InputError(f"model.weights: {model} shares '{name}' between layers, but {label} has one for each")
+        if not found:
+            left["the checkpoint lacks them"].append(name)
+        elif rows is not None and detector.part_of(name) == "classifier" and _has_rows(found[0], tensor, checkpoint):
+            tensor[list(rows)] = found[0][list(rows.values())].to(tensor.dtype)
+            if missing := [own for row, own in enumerate(classes) if row not in rows]:
+                left[f"the checkpoint has no class {', '.join(missing)} (any others went by name)"].append(name)
+            else:
+                loaded.add(name)
+        elif found[0].shape != tensor.shape:
+            left[_OTHER_SHAPE].append(name)
+            example = example or f"'{name}' is {_shape(found[0])} there and {_shape(tensor)} here"
+        else:
+            tensor.copy_(found[0])
+            loaded.add(name)
+
+    sizes = {name: tensor.numel() for name, (tensor, _) in ours.items()}
+    backbone = [name for name in ours if detector.part_of(name) == "backbone"] or list(ours)
+    share = sum(sizes[name] for name in backbone if name in loaded) / sum(sizes[name] for name in backbone)
+    if share < _LEAST_SHARE_OF_BACKBONE:
+        example = example or f"it has '{next(iter(checkpoint.tensors))}' where '{backbone[0]}' is needed"
+        raise InputError(
+            f"model.weights: {label} is not of {model}: {share:.0%} of the backbone matches by name and shape. "
+            f"For one, {example}. Set model.name and its options to those of the checkpoint."
+        )
+    if _has_statistics(ours) and not _has_statistics(checkpoint.tensors):
+        raise InputError(
+            f"model.weights: {label} has no BatchNorm statistics, so it was fused for inference: its convolutions "
+            "have absorbed them, which cannot be undone. Use the checkpoint as training saved it."
+        )
+    notes = [
+        f"First weights: {len(loaded):,} of {len(ours):,} tensors "
+        f"({sum(sizes[name] for name in loaded) / sum(sizes.values()):.1%} of the values) come from {label}."
+    ]
+    for cause, names in left.items():
+        detail = f" ({example})" if cause == _OTHER_SHAPE else ""
+        notes.append(f"Not transferred, since {cause}{detail}: {_listed(names, ours)}.")
+    if theirs:
+        notes.append(f"In {label} but not in {model}: {_listed(theirs, [*ours, *theirs])}.")
+    return loaded, notes
+
+
+def freeze(detector: Detector, what: int | list[Part], loaded: Collection[str]) -> list[str]:
+    """Returns notes. `loaded` names the tensors that are not random."""
+    if not what:
+        return []
+    trained = {name: tensor for name, tensor in detector.module.named_parameters() if tensor.requires_grad}
+    if isinstance(what, int):
+        within = {id(tensor) for layer in detector.layers[:what] for tensor in layer.parameters()}
+        frozen = [name for name, tensor in trained.items() if id(tensor) in within]
+    else:
+        frozen = [name for name in trained if detector.part_of(name) in what]
+    if len(frozen) == len(trained):
+        raise InputError(f"model.freeze: leaves nothing to train. The model has {len(detector.layers)} layers.")
+    for name in frozen:
+        trained[name].requires_grad_(False)
+    values, all_values = (sum(trained[name].numel() for name in names) for names in (frozen, trained))
+    notes = [f"{values:,} of {all_values:,} parameters are frozen. Each vehicle is taken to hold them from the start."]
+    if random := [name for name in frozen if name not in loaded]:
+        notes.append(f"Frozen at random values: {_listed(random, trained)}.")
+    return notes
+
+
+def _tensors(detector: Detector) -> dict[str, tuple[Tensor, list[str]]]:
+    """Each one once, with every name that it goes by. Integer counters are left out."""
+    found: dict[int, tuple[Tensor, list[str]]] = {}
+    for name, tensor in detector.module.state_dict(keep_vars=True).items():
+        if tensor.is_floating_point():
+            found.setdefault(id(tensor), (tensor, []))[1].append(name)
+    return {names[0]: (tensor, names) for tensor, names in found.values()}
+
+
+def _shared_rows(theirs: list[str] | None, ours: list[str]) -> dict[int, int] | None:
+    """Their row for each of our classes that they have; None if there is nothing to reorder."""
+    if theirs is None or theirs == ours:
+        return None
+    row_of = {name.casefold(): row for row, name in enumerate(theirs)}
+    return {row: row_of[name.casefold()] for row, name in enumerate(ours) if name.casefold() in row_of}
+
+
+def _has_rows(theirs: Tensor, ours: Tensor, checkpoint: Checkpoint) -> bool:
+    return theirs.shape == (len(checkpoint.classes or ()), *ours.shape[1:])
+
+
+def _has_statistics(names: Iterable[str]) -> bool:
+    return any(name.endswith("running_var") for name in names)
+
+
+def _shape(tensor: Tensor) -> str:
+    return "×".join(map(str, tensor.shape)) or "a scalar"
+
+
+def _listed(names: Iterable[str], among: Iterable[str]) -> str:
+    """Where every tensor of a module is meant, `module.*` stands for them."""
+    names = list(names)
+    mixed = {prefix for name in set(among) - set(names) for prefix in _prefixes(name)}
+    short = (next((f"{prefix}.*" for prefix in _prefixes(name) if prefix not in mixed), name) for name in names)
+    return ", ".join(dict.fromkeys(short))
+
+
+def _prefixes(name: str) -> list[str]:
+    parts = name.split(".")
+    return [".".join(parts[:count]) for count in range(1, len(parts))]

@@ -1,0 +1,131 @@
+"""The timed work: the real training step and the real detector, on frames of noise. It runs in a worker."""
+
+import math
+import platform
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import psutil
+
+from fedcav.data.frames import Frame
+from fedcav.profiling.sensors import MIB
+from fedcav.training.jobs import resident
+from fedcav.training.orders import Recipe
+
+if TYPE_CHECKING:
+    from fedcav.training.trainer import Trainer
+
+LEAST_REPEATS = 3
+_OBJECTS = 8
+_DEPLOYED_SCORE = 0.25  # at evaluation's threshold, an untrained model would spend its time suppressing noise
+
+
+class Hardware(NamedTuple):
+    name: str
+    memory_gb: float
+    precision: str
+    gpu_uuid: str | None
+
+
+class Timing(NamedTuple):
+    """Of one repeat."""
+
+    repeats: int
+    wall_s: float
+    cpu_s: float
+
+
+def load(recipe: Recipe) -> Hardware:
+    import torch
+
+    from fedcav.training.step import resolve_precision
+
+    device = _trainer(recipe).device
+    precision = resolve_precision(recipe.train.precision, device)
+    if device.type != "cuda":
+        name = _cpu_name() if device.type == "cpu" else str(device)
+        return Hardware(name, psutil.virtual_memory().total / 2**30, precision, None)
+    card = torch.cuda.get_device_properties(device)
+    return Hardware(card.name, card.total_memory / 2**30, precision, f"GPU-{card.uuid}")
+
+
+def warm_up(recipe: Recipe, shape: tuple[int, int], seconds: float) -> int:
+    """Let the libraries plan, allocate and record. Returns the number of steps that take about `seconds`."""
+    train(recipe, shape, 2)
+    return max(LEAST_REPEATS, min(10_000, math.ceil(seconds / train(recipe, shape, 1).wall_s)))
+
+
+def train(recipe: Recipe, shape: tuple[int, int], steps: int) -> Timing:
+    """One job of full batches. It ends by reading its loss, so a GPU has finished too."""
+    trainer, frames = _trainer(recipe), _frames(shape, recipe.train.batch, len(recipe.classes))
+    settings = recipe.train.model_copy(update={"epochs": steps})
+    return _timed(lambda: trainer.train(frames, settings, (0, 0), recipe.seed).steps)
+
+
+def infer(recipe: Recipe, shape: tuple[int, int], seconds: float) -> Timing:
+    """Of a batch that is already on the device, up to its detections on the host, in float32."""
+    import torch
+
+    trainer = _trainer(recipe)
+    (batch,) = trainer.batches(_frames(shape, recipe.train.batch, len(recipe.classes)), recipe.train.batch)
+
+    def repeat(least: int, for_s: float) -> int:
+        done, end_s = 0, time.perf_counter() + for_s
+        while done < least or time.perf_counter() < end_s:
+            trainer.detector.detect(batch.images, _DEPLOYED_SCORE)
+            done += 1
+        return done
+
+    with torch.no_grad():
+        repeat(1, 0)
+        return _timed(lambda: repeat(LEAST_REPEATS, seconds))
+
+
+def reserved_mib(recipe: Recipe) -> float:
+    """The most GPU memory that torch has held in this process."""
+    import torch
+
+    return torch.cuda.max_memory_reserved(recipe.device) / MIB
+
+
+def _trainer(recipe: Recipe) -> "Trainer":
+    import torch
+
+    trainer = resident(recipe)
+    if trainer.device.type == "cuda":
+        torch.cuda.set_device(trainer.device)
+        if torch.cuda.current_stream() == torch.cuda.default_stream():  # on which no graph can be recorded
+            torch.cuda.synchronize()
+            torch.cuda.set_stream(torch.cuda.Stream())
+    return trainer
+
+
+def _timed(work: Callable[[], int]) -> Timing:
+    wall_s, cpu_s = time.perf_counter(), time.process_time()
+    repeats = work()
+    return Timing(repeats, (time.perf_counter() - wall_s) / repeats, (time.process_time() - cpu_s) / repeats)
+
+
+@lru_cache(1)
+def _frames(shape: tuple[int, int], count: int, classes: int) -> list[Frame]:
+    rng, size_px, frames = np.random.default_rng(0), np.array(shape[::-1]), []
+    for _ in range(count):
+        low_px = rng.uniform(0, 0.7, (_OBJECTS, 2)) * size_px
+        high_px = low_px + rng.uniform(0.05, 0.3, (_OBJECTS, 2)) * size_px
+        boxes = np.column_stack([rng.integers(classes, size=_OBJECTS), low_px, high_px, np.ones(_OBJECTS)])
+        frames.append(Frame(rng.integers(0, 256, (*shape, 3), dtype=np.uint8), boxes.astype(np.float32)))
+    return frames
+
+
+def _cpu_name() -> str:
+    with suppress(OSError):
+        for line in reversed(Path("/proc/cpuinfo").read_text().splitlines()):  # a Raspberry Pi's own name comes last
+            key, _, value = line.partition(":")
+            if key.strip() in ("model name", "Model"):
+                return value.strip()
+    return platform.processor() or platform.machine()

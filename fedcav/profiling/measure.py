@@ -1,0 +1,74 @@
+"""One setting, measured from outside the process that runs it: at rest, in training, at rest again, in inference."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from fedcav.errors import FedcavError, InputError
+from fedcav.profiling import bench
+from fedcav.profiling.monitor import Sample, sampling, summarise
+from fedcav.profiling.sensors import gpu_with
+from fedcav.training.jobs import model_card
+from fedcav.training.orders import Recipe
+from fedcav.training.pool import Pool
+
+_PERIOD_S = 0.25
+_SHORT_PHASE_SHARE = 0.25
+_NO_MEMORY = ("out of memory", "can't allocate memory")  # torch's words for a GPU and for the CPU
+
+
+@dataclass
+class Measurement:
+    status: str = "measured"
+    """Or `out_of_memory`, or `killed`, which is how a system ends a process when its own memory runs out."""
+    hardware: bench.Hardware | None = None
+    figures: dict[str, float] = field(default_factory=dict)
+    phases: dict[str, list[Sample]] = field(default_factory=dict)
+
+
+def measure(recipe: Recipe, shape: tuple[int, int], seconds: float, pool: Pool) -> Measurement:
+    """`pool` has one worker, which should be new: memory that an earlier setting left would count."""
+    found = Measurement()
+    try:
+        _measure(found, recipe, shape, seconds, pool)
+    except InputError:
+        raise
+    except FedcavError:
+        found.status = "killed"
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not any(words in str(error) for words in _NO_MEMORY):
+            raise
+        found.status = "out_of_memory"
+    return found
+
+
+def _measure(found: Measurement, recipe: Recipe, shape: tuple[int, int], seconds: float, pool: Pool) -> None:
+    hardware = found.hardware = pool.submit(bench.load, recipe).result()
+    gpus, origin_s = gpu_with(hardware.gpu_uuid) if hardware.gpu_uuid else [], time.monotonic()
+    batch, short_s = recipe.train.batch, _SHORT_PHASE_SHARE * seconds
+
+    @contextmanager
+    def phase(name: str) -> Iterator[None]:
+        with sampling(gpus, _PERIOD_S, origin_s) as samples:
+            yield
+        found.phases[name] = samples
+
+    with phase("before"):
+        time.sleep(short_s)
+    steps = pool.submit(bench.warm_up, recipe, shape, seconds).result()
+    with phase("training"):
+        step = pool.submit(bench.train, recipe, shape, steps).result()
+    with phase("after"):
+        time.sleep(short_s)
+    figures = {"steps": steps, "step_s": step.wall_s, "step_cpu_s": step.cpu_s, "images_per_s": batch / step.wall_s}
+    if hardware.gpu_uuid:
+        figures["torch_reserved_mib"] = pool.submit(bench.reserved_mib, recipe).result()
+    with phase("inference"):
+        inference = pool.submit(bench.infer, recipe, shape, short_s).result()
+    figures |= {"latency_ms": 1000 * inference.wall_s, "inference_ms_per_image": 1000 * inference.wall_s / batch}
+    figures["step_gflop"] = model_card(recipe, shape, pool).training_flops * batch / 1e9
+    figures |= summarise(found.phases["training"])
+    if "gpu_energy_j" in figures:
+        figures["gpu_energy_j_per_image"] = figures["gpu_energy_j"] / (steps * batch)
+    found.figures = figures
