@@ -122,6 +122,11 @@ class Model(Component):
         """The address of each checkpoint that `weights` can name."""
         return {}
 
+    @field_validator("weights", mode="before")
+    @classmethod
+    def _path_as_text(cls, given: Any) -> Any:
+        return str(given) if isinstance(given, Path) else given
+
     @field_validator("weights")
     @classmethod
     def _find_weights(cls, given: str | None, info: ValidationInfo) -> str | None:

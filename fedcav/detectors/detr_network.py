@@ -171,6 +171,7 @@ def _configuration(model: DeformableDetr, classes: list[str]) -> DeformableDetrC
         encoder_ffn_dim=4 * model.width,
         decoder_ffn_dim=4 * model.width,
         dropout=model.dropout,
+        tie_word_embeddings=model.decoder_layers > 1,  # the heads; transformers fails if there is only one to tie
         auxiliary_loss=True,
         disable_custom_kernels=True,
     )

@@ -11,7 +11,7 @@ from fedcav.detectors.checkpoints import Checkpoint
 from fedcav.errors import InputError
 from fedcav.layout import Part
 
-_LEAST_SHARE_OF_BACKBONE = 0.25  # below this, what matches does so by chance
+_LEAST_SHARE_OF_BACKBONE = 0.5  # of its tensors; between families, a third can match by chance
 _OTHER_SHAPE = "their shapes differ"
 
 
@@ -49,18 +49,18 @@ def transfer(
             loaded.add(name)
 
     sizes = {name: tensor.numel() for name, (tensor, _) in ours.items()}
-    backbone = [name for name in ours if detector.part_of(name) == "backbone"] or list(ours)
-    share = sum(sizes[name] for name in backbone if name in loaded) / sum(sizes[name] for name in backbone)
-    if share < _LEAST_SHARE_OF_BACKBONE:
-        example = example or f"it has '{next(iter(checkpoint.tensors))}' where '{backbone[0]}' is needed"
-        raise InputError(
-            f"model.weights: {label} is not of {model}: {share:.0%} of the backbone matches by name and shape. "
-            f"For one, {example}. Set model.name and its options to those of the checkpoint."
-        )
-    if _has_statistics(ours) and not _has_statistics(checkpoint.tensors):
+    if loaded and _has_statistics(ours) and not _has_statistics(checkpoint.tensors):
         raise InputError(
             f"model.weights: {label} has no BatchNorm statistics, so it was fused for inference: its convolutions "
             "have absorbed them, which cannot be undone. Use the checkpoint as training saved it."
+        )
+    backbone = [name for name in ours if detector.part_of(name) == "backbone"] or list(ours)
+    share = len(loaded.intersection(backbone)) / len(backbone)
+    if share < _LEAST_SHARE_OF_BACKBONE:
+        example = example or f"it has '{next(iter(checkpoint.tensors))}' where '{backbone[0]}' is needed"
+        raise InputError(
+            f"model.weights: {label} is not of {model}: {share:.0%} of the backbone's tensors match by name and shape. "
+            f"For one, {example}. Set model.name and its options to those of the checkpoint."
         )
     notes = [
         f"First weights: {len(loaded):,} of {len(ours):,} tensors "

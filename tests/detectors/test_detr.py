@@ -145,7 +145,7 @@ def test_a_torchvision_resnet_becomes_the_backbone():
     resnet = torchvision.models.ResNet(torchvision.models.resnet.BasicBlock, [1, 1, 1, 1])
     resnet(images := torch.rand(2, 3, 64, 64))  # so that its statistics differ from the first ones
     torch.save(resnet.eval().state_dict(), "resnet.pth")
-    trainer = trainer_of(weights="resnet.pth", backbone_width=64, freeze=2)
+    trainer = trainer_of(weights="resnet.pth", backbone_width=64, decoder_layers=1, freeze=2)
     ours = trainer.detector.module.model.backbone.model(images).feature_maps[-1]
     torch.testing.assert_close(ours, torch.nn.Sequential(*list(resnet.children())[:-2])(images), atol=1e-4, rtol=1e-4)
     _, lacking, unused, _ = trainer.detector.notes

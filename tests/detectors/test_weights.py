@@ -33,7 +33,6 @@ BRIEF = TrainSettings(imgsz=64, batch=2, optimizer="adamw", precision="fp32")
 
 
 def trainer_of(name="yolov8n", classes=CLASSES, seed=1, **options):
-    options = {key: str(value) if isinstance(value, Path) else value for key, value in options.items()}
     return Trainer(MODELS[name](name=name, **options), classes, seed, "cpu")
 
 
