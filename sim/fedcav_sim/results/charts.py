@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedcav_sim.results.palette import INK, RULE
+from fedcav_sim.results.palette import INK, OUTCOMES, RULE
 
 Spec = dict[str, Any]
 Rows = Sequence[Mapping[str, Any]]
@@ -46,7 +46,7 @@ def theme(font: str) -> Spec:
         "background": "white",
         "view": {"stroke": None},
         "axis": text | {"gridColor": RULE, "domainColor": "#9AA3AD", "tickColor": "#9AA3AD", "titlePadding": 7},
-        "axisBand": {"ticks": False, "domain": False, "labelPadding": 6, "labelLimit": 130},
+        "axisBand": {"ticks": False, "domain": False, "labelPadding": 6, "labelLimit": 160},
         "legend": text | {"orient": "top", "offset": 8, "labelLimit": 260, "columnPadding": 12, "symbolOpacity": 1},
     }
 
@@ -107,14 +107,16 @@ def columns(
 def against(rows: Rows, x_title: str, y_title: str, colours: Colours) -> Spec:
     """Rows of `series`, `x`, `y`, `low`, `high` and `at_least`. Numbers along x are joined by a line."""
     values = list(dict.fromkeys(row["x"] for row in rows))
-    layers, y = [], _number("y", y_title) | {"scale": {"zero": False, "padding": 8}}
+    heights = {round(row[field], 9) for row in rows for field in ("y", "low", "at_least") if np.isfinite(row[field])}
+    is_flat = len(heights) < 2  # an axis that spans nothing would round its one label
+    layers, y = [], _number("y", y_title) | {"scale": {"zero": is_flat, "padding": 8}}
     if any(isinstance(value, str) for value in values):
         axis: Spec = {"labelAngle": -30 if sum(map(len, values)) > 40 else 0, "labelLimit": 150}
         place = {"x": _category("x", values) | {"title": x_title, "axis": axis}, "xOffset": _by_series(colours)}
     else:
         is_wide = min(values) > 0 and max(values) >= 10 * min(values)
         scale: Spec = {"nice": False, "padding": 14} | ({"type": "log"} if is_wide else {"zero": False})
-        axis = {"values": sorted(values), "grid": False, "format": ",~g", "labelOverlap": "greedy"}
+        axis = {"values": sorted(values), "grid": False, "format": ",.6~r", "labelOverlap": "greedy"}
         place = {"x": _number("x", x_title) | {"scale": scale, "axis": axis}}
         line = {"type": "line", "strokeWidth": 1.5, "invalid": "break-paths-filter-domains"}
         layers.append({"mark": line, "encoding": place | {"y": y}})
@@ -132,6 +134,7 @@ def differences(rows: Rows, x_title: str, colours: Colours) -> Spec:
     """Rows of `series`, `label`, `x`, `low` and `high`, around a line at zero."""
     labels = list(dict.fromkeys(row["label"] for row in rows))
     place, x = {"y": _category("label", labels), "yOffset": _by_series(colours)}, _number("x", x_title)
+    x["scale"] = {"padding": 8}
     zero = {"x": {"datum": 0}, "color": {"value": INK}}
     layers = [
         {"data": {"values": [{}]}, "mark": {"type": "rule", "strokeDash": [3, 3]}, "encoding": zero},
@@ -139,6 +142,28 @@ def differences(rows: Rows, x_title: str, colours: Colours) -> Spec:
         {"mark": _DOT, "encoding": place | {"x": x} | _shape(colours) | _tips(rows, label="of", x=x_title)},
     ]
     return _spec(rows, colours, layers, len(labels) * (16 + 12 * len(colours)))
+
+
+def lanes(stretches: Rows, losses: Rows, aggregations_s: Iterable[float], colours: Colours) -> Spec:
+    """A lane for each `label`: stretches of `series` from `x` to `until`, and losses at `x`."""
+    labels = list(dict.fromkeys(row["label"] for row in stretches))
+    x = _number("x", TIME, grid=False) | {"scale": {"nice": False}}
+    y = _category("label", labels) | {"title": "Vehicle"}
+    cross = {"type": "point", "shape": "cross", "angle": 45, "filled": True, "size": 45, "opacity": 1}
+    layers = [
+        {"mark": "rect", "encoding": {"x": x, "x2": {"field": "until"}, "y": y}},
+        {
+            "data": {"values": [{"x": float(time_s)} for time_s in aggregations_s]},
+            "mark": {"type": "rule", "y": -6, "y2": -1},
+            "encoding": {"x": x, "color": {"value": OUTCOMES["aggregated"]}},
+        },
+        {
+            "data": {"values": losses},
+            "mark": cross | {"stroke": INK, "strokeWidth": 0.6},
+            "encoding": {"x": x, "y": y, "color": {"value": OUTCOMES["lost"]}},
+        },
+    ]
+    return _spec(stretches, colours, layers, 13 * len(labels))
 
 
 def attempt_rates(colours: Colours) -> Spec:
