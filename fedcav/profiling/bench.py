@@ -1,5 +1,6 @@
 """The timed work: the real training step and the real detector, on frames of noise. It runs in a worker."""
 
+import gc
 import math
 import platform
 import time
@@ -46,6 +47,7 @@ def load(recipe: Recipe) -> Hardware:
     from fedcav.training.step import resolve_precision
 
     device = _trainer(recipe).device
+    gc.freeze()  # a worker collects garbage between jobs, and a sweep of torch's objects would count as part of a phase
     precision = resolve_precision(recipe.train.precision, device)
     if device.type != "cuda":
         name = _cpu_name() if device.type == "cpu" else str(device)

@@ -35,7 +35,7 @@ from fedcav_sim.scenario.loader import mistakes_in
 
 _CLASSES = tuple(f"class {number}" for number in range(8))  # as many as KITTI has
 _TOLERANCE = 0.25
-_SHOWN = "status step_s images_per_s latency_ms peak_own_ram_mib peak_gpu_memory_mib gpu_power_w held_out_error"
+_SHOWN = "status step_s step_cpu_s latency_ms peak_own_ram_mib peak_gpu_memory_mib gpu_power_w held_out_error"
 
 
 @dataclass
@@ -143,7 +143,8 @@ def profile(
         write_whole(folder / "samples.png", plot_samples(done.samples))
     about = {"hardware": hardware and hardware.name, "device": device, "threads": threads, "seconds": seconds}
     about |= {"precision": hardware and hardware.precision, "clock": "cpu" if cpu_time else "wall"}
-    content = json.dumps({**about, "notes": done.notes, "libraries": libraries()}, indent=2)
+    versions = libraries(*(name for setting in planned for name in setting.recipe.model.libraries))
+    content = json.dumps({**about, "notes": done.notes, "libraries": versions}, indent=2)
     run_folder.write_text(folder / "profile.json", f"{content}\n")
     return done
 
@@ -191,8 +192,9 @@ def _calibrate(done: Profile, hardware: Hardware, cpu_time: bool, is_on_cpu: boo
         worst = abs(errors).max()
         advice = " Profile only the model and sizes that you will simulate, for longer." * bool(worst > _TOLERANCE)
         done.notes.append(f"A fit to the other settings predicts each one's time within {worst:.0%}.{advice}")
-    if is_on_cpu and not cpu_time and (rows["step_s"] > (1 + _TOLERANCE) * rows["step_cpu_s"]).any():
-        done.notes.append("Other programs held the training up. Stop them, or use --cpu-time.")
+    if is_on_cpu and (rows["step_s"] > (1 + _TOLERANCE) * rows["step_cpu_s"]).any():
+        remedy = "The profile rests on CPU time instead." if cpu_time else "Stop them, or use --cpu-time."
+        done.notes.append(f"Other programs lengthened the wall times. {remedy}")
     figures: dict[str, Any] = {"tflops": fit.tflops, "step_overhead_s": fit.overhead_s, "memory_gb": hardware.memory_gb}
     if "gpu_energy_j" in rows:
         powered = rows.dropna(subset="gpu_energy_j")
