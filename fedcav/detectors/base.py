@@ -113,7 +113,7 @@ class Model(Component):
     """The distributions that define the network. A new version of one retires what the cache holds of it."""
 
     weights: str | None = None
-    """The first weights: a .pt or .safetensors file, a transformers folder, or a published name. Default: random."""
+    """A checkpoint's file or folder, a published one's name, or `published` for this model's own. Default: random."""
     freeze: int | list[Part] = 0
     """Neither trained nor sent: this many layers from the input, or parts, such as `backbone` or `[backbone, neck]`."""
 
@@ -121,6 +121,11 @@ class Model(Component):
     def published(cls) -> dict[str, str]:
         """The address of each checkpoint that `weights` can name."""
         return {}
+
+    @classmethod
+    def own_published(cls, name: str) -> str | None:
+        """Which of those `weights: published` stands for, in the model of this name."""
+        return None
 
     @field_validator("weights", mode="before")
     @classmethod
@@ -135,6 +140,10 @@ class Model(Component):
             return None
         if not given.strip():
             raise ValueError("is empty. Leave it out for random weights")
+        if given == "published":
+            if own := cls.own_published(info.data.get("name", "")):
+                return own
+            raise ValueError("this model has no published weights. Give a checkpoint's path")
         try:
             path = locate(Path(given), info)
         except ValueError as error:

@@ -42,6 +42,10 @@ class DeformableDetr(Model):
         hub = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
         return {name: f"{hub}/{name}/resolve/main/model.safetensors" for name in _PUBLISHED}
 
+    @classmethod
+    def own_published(cls, name: str) -> str:
+        return _PUBLISHED[0]
+
     def build(self, classes: list[str]) -> Detector:
         from fedcav.detectors.detr_network import DetrNetwork
 

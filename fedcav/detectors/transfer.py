@@ -11,7 +11,7 @@ from fedcav.detectors.checkpoints import Checkpoint
 from fedcav.errors import InputError
 from fedcav.layout import Part
 
-_LEAST_SHARE_OF_BACKBONE = 0.5  # of its tensors; between families, a third can match by chance
+_LEAST_SHARE_OF_BACKBONE = 0.5  # of its kernels; between families, a third can match by chance
 _OTHER_SHAPE = "their shapes differ"
 
 
@@ -54,12 +54,13 @@ def transfer(
             f"model.weights: {label} has no BatchNorm statistics, so it was fused for inference: its convolutions "
             "have absorbed them, which cannot be undone. Use the checkpoint as training saved it."
         )
-    backbone = [name for name in ours if detector.part_of(name) == "backbone"] or list(ours)
+    kernels = [name for name, (tensor, _) in ours.items() if tensor.ndim > 1]
+    backbone = [name for name in kernels if detector.part_of(name) == "backbone"] or kernels
     share = len(loaded.intersection(backbone)) / len(backbone)
     if share < _LEAST_SHARE_OF_BACKBONE:
         example = example or f"it has '{next(iter(checkpoint.tensors))}' where '{backbone[0]}' is needed"
         raise InputError(
-            f"model.weights: {label} is not of {model}: {share:.0%} of the backbone's tensors match by name and shape. "
+            f"model.weights: {label} is not of {model}: {share:.0%} of the backbone's kernels match by name and shape. "
             f"For one, {example}. Set model.name and its options to those of the checkpoint."
         )
     notes = [

@@ -27,12 +27,13 @@ class Yolo(Model):
 
     @classmethod
     def published(cls) -> dict[str, str]:
-        """Trained on COCO. Ultralytics marks its anchor-free v3 and v5 with a `u`."""
-        files = [
-            f"{name.removesuffix('u')}u.pt" if name.startswith(("yolov3", "yolov5")) else f"{name}.pt"
-            for name in YOLO_CONFIGS
-        ]
-        return {file: f"{RELEASE}/{file}" for file in files}
+        """Trained on COCO."""
+        return {file: f"{RELEASE}/{file}" for file in map(cls.own_published, YOLO_CONFIGS)}
+
+    @classmethod
+    def own_published(cls, name: str) -> str:
+        """Ultralytics marks its anchor-free v3 and v5 with a `u`."""
+        return f"{name.removesuffix('u')}u.pt" if name.startswith(("yolov3", "yolov5")) else f"{name}.pt"
 
     @property
     def stride_px(self) -> int:

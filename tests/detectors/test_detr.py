@@ -13,6 +13,7 @@ from fedcav.detectors.detr_loss import set_loss
 from fedcav.errors import InputError
 from fedcav.training.trainer import Trainer
 from fedcav_sim import load_scenario
+from fedcav_sim.scenario.loader import scenario_yaml
 
 transformers = pytest.importorskip("transformers")
 
@@ -50,6 +51,8 @@ def test_its_defaults_yield_to_the_user_and_lapse_with_another_optimiser():
     assert settings() == ("adamw", 2e-4, 0.1)
     assert settings("train.lr0=0.001", "train.optimizer=adamw") == ("adamw", 0.001, 0.1)
     assert settings("federation.algorithm=fednova") == settings("train.optimizer=sgd") == ("sgd", 0.01, 10)
+    Path("resolved.yaml").write_text(scenario_yaml(load_scenario({"model": "deformable-detr"})))
+    assert load_scenario("resolved.yaml", ["train.optimizer=sgd"]).train.lr0 == 0.01
 
 
 def test_shared_heads_count_once_and_batchnorm_is_not_sent(trained):

@@ -23,6 +23,7 @@ from fedcav.training.trainer import Trainer
 from fedcav_sim import load_scenario
 from fedcav_sim.runner import Options, carry_out
 from fedcav_sim.scenario.loader import Typed
+from fedcav_sim.study import Study
 
 CLASSES = ["car", "bus", "cyclist"]
 FRAMES = [
@@ -210,6 +211,8 @@ def test_every_published_name_is_one_of_ultralytics():
 
     assert len(yolo.Yolo.published()) == len(yolo.YOLO_CONFIGS)
     assert yolo.Yolo.published().keys() <= GITHUB_ASSETS_NAMES
+    for name, file in {"yolov5x6u": "yolov5x6u.pt", "yolov3": "yolov3u.pt", "yolo11x": "yolo11x.pt"}.items():
+        assert load_scenario({"model": {"name": name, "weights": "published"}}).model.weights == file
 
 
 @pytest.mark.parametrize(("freeze", "layers"), [(10, range(10)), ("backbone", range(10)), (["neck"], range(10, 22))])
@@ -235,6 +238,19 @@ def test_frozen_layers_stay_are_not_sent_and_cost_less(trained, freeze, layers):
 def test_freezing_everything_is_refused():
     with pytest.raises(InputError, match=r"model\.freeze: leaves nothing to train. The model has 23 layers"):
         trainer_of(freeze=23)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        (["federation.algorithm=fedpac"], "'fedpac' must train the classifier"),
+        (["federation.codec={name: partial, parts: [classifier]}"], "only the classifier, which is frozen"),
+    ],
+)
+def test_a_method_that_needs_a_frozen_part_is_refused(dataset, overrides, cause):
+    scenario = {"data": {"source": dataset}, "model": {"freeze": "classifier"}, "train": {"imgsz": 64}}
+    with closing(Inline()) as pool, pytest.raises(InputError, match=f"model.freeze: .*{cause}"):
+        _ = Study(load_scenario(scenario, overrides), pool).card
 
 
 def test_a_run_tells_of_its_checkpoint_sends_no_frozen_layer_and_logs_the_host(dataset, trained, exported):
