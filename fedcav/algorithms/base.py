@@ -73,6 +73,8 @@ class Server:
 class Algorithm(Component):
     timings: ClassVar[tuple[str, ...]] = ("sync",)
     """Which it suits: `sync` rounds, whose updates share a base version; `async` updates; `buffered` stale batches."""
+    needs_parts: ClassVar[tuple[str, ...]] = ()
+    """Parts of the model that it trains on their own, which therefore cannot be frozen."""
     train_defaults: ClassVar[dict[str, Any]] = {}
     """Keys of `train` whose default it changes."""
     usual_selection: ClassVar[str] = "random"

@@ -1,5 +1,6 @@
 """The work that a worker does. A job's result depends on its arguments alone, so it can run anywhere, or twice."""
 
+import gc
 import json
 import threading
 from dataclasses import asdict, replace
@@ -43,7 +44,9 @@ def resident(recipe: Recipe, new: bool = False) -> "Trainer":
             torch.zeros(1, device=device).item()
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"device '{device}' cannot be used: {str(error).splitlines()[0]}") from None
-        _resident.kind = _resident.trainer = None
+        if vars(_resident).pop("kind", None):
+            del _resident.trainer
+            gc.collect()
         _resident.trainer, _resident.kind = Trainer(recipe.model, list(recipe.classes), recipe.seed, device), wanted
     torch.set_num_threads(recipe.train.threads)  # after the build, since importing Ultralytics sets it too
     return _resident.trainer
@@ -203,9 +206,10 @@ def model_card(recipe: Recipe, shape: tuple[int, int], pool: "Pool") -> ModelCar
         source_sha256(base.__file__),
         source_sha256(__file__),
         type(model).__module__,
-        metadata.version("ultralytics"),
+        *map(metadata.version, ("ultralytics", *model.libraries)),
     ]
-    inputs = [model.model_dump(), list(map(file_sha256, model.input_files)), len(recipe.classes), shape, code]
+    classes = recipe.classes if model.weights else len(recipe.classes)  # a checkpoint's are matched by name
+    inputs = [model.model_dump(), list(map(file_sha256, model.input_files)), classes, shape, code]
     fields = json.loads((cached("models", inputs, build) / "card.json").read_text())
     tensors = tuple(TensorInfo(name, tuple(shape), *rest) for name, shape, *rest in fields.pop("tensors"))
     return ModelCard(tensors, **fields)

@@ -1,5 +1,6 @@
 """Worker processes. They start on first use, and a job whose worker dies is run again."""
 
+import gc
 import os
 import signal
 import threading
@@ -136,5 +137,6 @@ def _enter_worker(parent: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     threading.Thread(target=leave_with_parent, daemon=True).start()
-    # loky replaces a worker that has grown by 300 MB since its first job, as importing torch does.
-    loky.process_executor._USE_PSUTIL = False
+    # After a job loky would replace a worker that has grown, as importing torch does, or else collect garbage.
+    loky.process_executor._USE_PSUTIL, loky.process_executor._MEMORY_LEAK_CHECK_DELAY = False, float("inf")
+    gc.set_threshold(50_000)  # each full collection walks all of torch

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from fedcav.data.augment import Batch, as_images, padded, plan
 from fedcav.data.frames import Frames
 from fedcav.detectors.base import Model, ModelCard
+from fedcav.detectors.card import count_card
 from fedcav.seeds import derive, stream
 from fedcav.settings import TrainSettings
 from fedcav.training.flat import FlatWeights
@@ -43,7 +43,7 @@ class Trainer:
         self._recipe, self.device = (model, classes, seed, device), torch.device(device)
         with _BUILDING, torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
-            self.detector = model.build(classes)
+            self.detector = model.assemble(classes)
         self.graphs = Graphs(self.device) if self.device.type == "cuda" else None
         self.flat = FlatWeights(self.detector, self.device)
         self.layout = self.flat.layout
@@ -145,20 +145,11 @@ class Trainer:
 
     def card(self, shape: tuple[int, int]) -> ModelCard:
         """Count one forward pass at this height and width."""
-        kept: dict[int, int] = {}
-
-        def keep(tensor: torch.Tensor) -> torch.Tensor:
-            kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-            return tensor
-
+        model, classes, *_ = self._recipe
         self.flat.train_only(None)
-        module = self.detector.module.eval()
-        with FlopCounterMode(display=False) as counter, torch.autograd.graph.saved_tensors_hooks(keep, lambda t: t):
-            output = self.detector.forward(torch.zeros(1, 3, *shape, device=self.device))
-        for tensor in (*module.parameters(), *module.buffers()):
-            kept.pop(tensor.untyped_storage().data_ptr(), None)
-        cost = float(counter.get_total_flops()), sum(kept.values())
-        return ModelCard(self.layout.tensors, *cost, len(self._recipe[1]), output.maps[0].shape[1])
+        return count_card(
+            model, self.detector, self.layout, len(classes), torch.zeros(1, 3, *shape, device=self.device)
+        )
 
 
 def _batches(count: int, settings: TrainSettings, rng: np.random.Generator) -> Iterator[np.ndarray]:

@@ -12,6 +12,7 @@ from fedcav.errors import FedcavError, InputError
 if TYPE_CHECKING:
     from fedcav.data.contents import describe_dataset
     from fedcav_sim.preview import Preview, check
+    from fedcav_sim.profiler import Profile, profile
     from fedcav_sim.results.folder import Results, load_results
     from fedcav_sim.results.rebuild import report
     from fedcav_sim.runner import run
@@ -23,6 +24,7 @@ __all__ = [
     "FedcavError",
     "InputError",
     "Preview",
+    "Profile",
     "Results",
     "Sweep",
     "__version__",
@@ -31,6 +33,7 @@ __all__ = [
     "load_results",
     "load_scenario",
     "new",
+    "profile",
     "report",
     "run",
     "sweep",
@@ -48,6 +51,8 @@ _HOMES = {
     "describe_dataset": "fedcav.data.contents",
     "report": "fedcav_sim.results.rebuild",
     "new": "fedcav_sim.scaffold",
+    "profile": "fedcav_sim.profiler",
+    "Profile": "fedcav_sim.profiler",
 }
 
 

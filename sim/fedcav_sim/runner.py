@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fedcav.errors import InputError
+from fedcav.profiling.monitor import host_log
 from fedcav.training import jobs
 from fedcav.training.cluster import Cluster
 from fedcav.training.lanes import Lanes, resolve_devices
@@ -126,7 +127,7 @@ def carry_out(typed: Typed, folder: Path | None, options: Options, pool: Pool, r
     for _ in range(pool.workers * (train and settings.uses_camera and not on_lanes and not is_finished)):
         pool.submit(jobs.warm_up, study.recipe)  # torch loads while SUMO runs
     study.load(typed, frames=train and not is_finished)
-    origins = resuming.origins_of(study.input_hashes, libraries(), train)
+    origins = resuming.origins_of(study.input_hashes, libraries(*settings.model.libraries), train)
     if folder:
         resuming.refuse_other_origins(folder, origins)
         if is_finished:
@@ -143,6 +144,7 @@ def carry_out(typed: Typed, folder: Path | None, options: Options, pool: Pool, r
         mirror = stack.enter_context(trackers.mirrors(options.track, folder, settings.model_dump(mode="json")))
         trained: dict[str, Any] = {"weights_sha256": None}
         if train:
+            stack.enter_context(host_log(folder, on_lanes, started_s - earlier_s))
             if on_lanes:
                 card = jobs.model_card(study.recipe, study.shape(settings.train.imgsz), pool)
                 pool = stack.enter_context(closing(Lanes.fitting(devices, card, settings.train.batch, options.workers)))

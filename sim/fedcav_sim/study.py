@@ -47,7 +47,14 @@ class Study(Imagery):
     def card(self) -> ModelCard:
         """At the resolution that the vehicles are charged for."""
         train = self.scenario.train
-        return model_card(self.recipe, self.shape(train.charged_imgsz or train.imgsz), self.pool)
+        card = model_card(self.recipe, self.shape(train.charged_imgsz or train.imgsz), self.pool)
+        semi, trained = self.scenario.semi, {tensor.part for tensor in card.tensors}
+        sent = ("backbone",) if semi and semi.backbone_share else self.scenario.federation.codec.sent_parts
+        if sent and trained.isdisjoint(sent):
+            raise InputError(f"model.freeze: vehicles are to send only the {' and '.join(sent)}, which is frozen")
+        if frozen := [part for part in self.recipe.algorithm.needs_parts if part not in trained]:
+            raise InputError(f"model.freeze: algorithm '{self.recipe.algorithm.name}' must train the {frozen[0]}")
+        return card
 
     @cached_property
     def terrain(self) -> Terrain:

@@ -1,5 +1,6 @@
 """A sweep: its cells are checked, those that are missing are run, and all are compared."""
 
+import gc
 import json
 import re
 import shutil
@@ -133,7 +134,8 @@ def _name_cell(keys: dict[str, Any], typed: Typed, train: bool) -> str:
     """Its keys, then a hash of all that its result depends on."""
     study = study_of(typed.validate(), Inline())
     study.load(typed, radio=False)
-    origins = [study.scenario.model_dump(mode="json"), study.input_hashes, libraries(), train]
+    versions = libraries(*study.scenario.model.libraries)
+    origins = [study.scenario.model_dump(mode="json"), study.input_hashes, versions, train]
     return f"{re.sub(r'[^A-Za-z0-9_.,=+-]+', '_', _label(keys))[:100]}-{fingerprint(origins)[:10]}"
 
 
@@ -198,6 +200,7 @@ def _in_a_worker(typed: Typed, folder: Path, options: Options, status_file: Path
                 write_text(status_file, json.dumps(done))
             next_s = time.monotonic() + 2 * _POLL_S
 
+    gc.collect()  # the last cell's timeline
     with closing(Inline()) as pool:
         return _attempt(typed, folder, replace(options, workers=None), pool, note)
 

@@ -12,6 +12,7 @@ import typer
 from fedcav import __version__
 from fedcav.errors import FedcavError, InputError
 from fedcav_sim.cli.data import data
+from fedcav_sim.cli.profile import profile
 from fedcav_sim.cli.report import report
 
 app = typer.Typer(
@@ -195,6 +196,7 @@ def new(
 
 app.command()(report)
 app.command()(data)
+app.command()(profile)
 
 
 @app.command("list")

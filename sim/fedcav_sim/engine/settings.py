@@ -121,6 +121,8 @@ class FederationSettings(Settings):
         if not isinstance(data := data or {}, dict):
             return data
         mode, given = data.get("mode"), data.get("algorithm") or {}
+        if isinstance(mode, dict):
+            data = data | {"mode": (mode := {"name": "sync"} | mode)}
         try:
             usual = one_of(Protocol, PROTOCOLS).func(mode or "sync", info).usual_algorithm  # type: ignore[call-arg, type-abstract]
         except ValueError:  # it is reported as the mode's own mistake

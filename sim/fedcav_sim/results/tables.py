@@ -78,21 +78,27 @@ def summarise(name: str, study: Study, engine: Engine) -> dict[str, Any]:
         "imgsz": scenario.train.imgsz,
         "charged_imgsz": scenario.train.charged_imgsz or scenario.train.imgsz,
         "notes": notes(study, engine),
-        "libraries": libraries(),
+        "libraries": libraries(*study.scenario.model.libraries),
         "input_sha256": study.input_hashes,
     }
 
 
 @cache
-def libraries() -> dict[str, str]:
+def libraries(*more: str) -> dict[str, str]:
     return {"fedcav-sim": __version__, "python": platform.python_version()} | {
-        name: version(name) for name in _LIBRARIES
+        name: version(name) for name in (*_LIBRARIES, *more)
     }
 
 
 def notes(study: Study, engine: Engine) -> list[str]:
     """Whatever made the run other than its settings suggest."""
     scenario, said = study.scenario, [*study.data_notes, *engine.holdings.notes(), *_labels(study)]
+    said += study.card.notes
+    said += [
+        f"Device '{name}' has no measured power, so its energy assumes {device.power_w:g} W."
+        for name in scenario.fleet.devices
+        if (device := scenario.fleet.device(name)).assumes_power
+    ]
     versions, rounds = engine.lineage.latest.number, scenario.federation.rounds
     if engine.reached_target:
         said.append(f"The run ended at {engine.time_s:g} s, when it reached evaluation.stop_map50.")
@@ -140,7 +146,9 @@ def _labels(study: Study) -> list[str]:
     """What a reader must be told before quoting the run."""
     scenario, federation = study.scenario, study.scenario.federation
     is_personal = not all(map(study.recipe.algorithm.shares, study.card.tensors))
+    keeps_nothing = federation.algorithm.name == "fedbn" and scenario.control != "centralized" and not is_personal
     labels = {
+        "The model trains no BatchNorm layer, so FedBN is FedAvg here.": keeps_nothing,
         _CONTROLS.get(scenario.control, ""): scenario.control != "none",
         "This is a control: some absences or dropouts are scripted.": federation.absences or federation.dropout,
         f"Selection '{federation.selection.name}' is an oracle: it reads the future.": federation.selection.is_oracle,

@@ -29,6 +29,7 @@ _RESOLVED = "# Every setting of a run, defaults included."
 _KEYS_THAT_SET_DEFAULTS = {
     *("network.preset", "network.cell.preset", "network.rsu.preset", "network.measured.up", "network.measured"),
     *("train.optimizer", "federation.algorithm", "semi.preset", "federation.mode", "federation.rounds", "data.source"),
+    *("model", "model.name"),
 }
 
 
@@ -163,10 +164,9 @@ class Typed:
         """A file that spells out its mode's usual algorithm still runs when an override changes only the mode."""
         federation = self._data.get("federation")
         if "federation.mode" in self._overrides and isinstance(federation, dict):
-            before, after = (
-                PROTOCOLS.get(str(mode).lower())
-                for mode in (federation.get("mode", "sync"), self._overrides["federation.mode"])
-            )
+            modes = (federation.get("mode"), self._overrides["federation.mode"])
+            names = (mode.get("name") if isinstance(mode, dict) else mode for mode in modes)
+            before, after = (PROTOCOLS.get(str(name or "sync").lower()) for name in names)
             algorithm = federation.get("algorithm")
             name = (
                 algorithm.get("name", before and before.usual_algorithm) if isinstance(algorithm, dict) else algorithm

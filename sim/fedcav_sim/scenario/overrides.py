@@ -78,6 +78,8 @@ def _spelled_out(key: str, value: Any, dotted: str) -> Any:
         return {} if value is None else value.copy()
     if key in ("cell", "rsu", "network"):
         return SitedSettings.spelled_out(value)
+    if dotted.startswith(f"fleet.profiles.{key}."):
+        return {"file": value}
     if key == "semi":
         return {"preset": value}
     if key == "sites":

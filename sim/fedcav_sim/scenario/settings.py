@@ -67,8 +67,8 @@ class Scenario(Settings):
 
     @model_validator(mode="after")
     def _fill_defaults(self) -> Self:
-        if usual := self.model.train_defaults | self.federation.algorithm.train_defaults:
-            self.train = TrainSettings.model_validate(usual | self.train.typed)
+        if (usual := self.federation.algorithm.train_defaults) or self.model.train_defaults:
+            self.train = self.model.train_settings(usual | self.train.typed)
         if self.federation.rounds and "duration_s" not in self.model_fields_set:
             self.duration_s = None
         if (self.runs_app or not self.uses_radio) and "deadline_s" not in self.federation.model_fields_set:
