@@ -85,6 +85,8 @@ class TrainSettings(Settings):
     """Long side of a frame, in pixels."""
     charged_imgsz: int | None = Field(None, ge=64, le=8192, multiple_of=32)
     """Long side at which the vehicles' training time, memory and energy are charged. Default: `imgsz`."""
+    charged_square: bool = False
+    """Charge for frames padded to a square, as Ultralytics' own trainer pads them."""
     max_images: int | None = Field(None, ge=1, le=10_000_000)
     """A client that has more images trains on this many. Default: 128 with the camera, else all."""
     min_images: int | None = Field(None, ge=1, le=10_000_000)

@@ -62,9 +62,11 @@ def trial(forms: list[str], chosen: list[str]) -> None:
     best = min(chosen[:-1], key=lambda name: bounded_s(name).mean())
     for seed, target, row in zip(SEEDS, targets, rows, strict=True):
         row[f"{best} int8"] = until(target, forms, [best], seed, **{"federation.codec": "int8"})[best]
+        both = {"federation.codec": "int8", "federation.download": "fp16"}  # as `contact` has; added to the trial later
+        row[f"{best} int8, fp16"] = until(target, forms, [best], seed, **both)[best]
     print(f"\n{forms[0] if forms else 'urban_rush'}: targets {targets}")
     for name in rows[0]:
-        line = f"  {name:<26}{[row[name] for row in rows]}"
+        line = f"  {name:<32}{[row[name] for row in rows]}"
         if name != chosen[-1]:
             logs = np.log(bounded_s(chosen[-1]) / bounded_s(name))
             half = stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs)

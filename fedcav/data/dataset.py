@@ -18,6 +18,7 @@ from fedcav.data.vocabulary import UNKNOWN
 from fedcav.errors import InputError, suggest
 
 PAD_GREY = 114
+NO_AREA = "boxes with no area inside their image"
 REPEATED = "images that a split lists again"
 _DECODED_AT_ONCE = 64
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fedcav.data.dataset import REPEATED, Dataset, LabelledImage
+from fedcav.data.dataset import NO_AREA, REPEATED, Dataset, LabelledImage
 from fedcav.data.index import indexed
 from fedcav.data.pictures import IMAGE_SUFFIXES
 from fedcav.errors import InputError, read_text, reading
@@ -38,6 +38,8 @@ def read_yolo(source: Path) -> Dataset:
         for split, (key, paths) in zip(splits, listed.items(), strict=False):
             for path in dict.fromkeys(paths):
                 rows = _rows(labels[path], len(classes)) if labels[path] in present else []
+                rows, typed_rows = [row for row in rows if row[3] > row[1] and row[4] > row[2]], len(rows)
+                skipped[NO_AREA] += typed_rows - len(rows)
                 split.append(LabelledImage(path, np.array(list(dict.fromkeys(rows)), np.float32).reshape(-1, 6)))
                 skipped[_REPEATED_LINES] += len(rows) - len(split[-1].boxes)
             skipped[REPEATED] += len(paths) - len(split)
@@ -161,6 +163,4 @@ def _box(fields: list[str], class_count: int) -> tuple[float, ...]:
     else:
         corners = (min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
     left, top, right, bottom = (min(1.0, max(0.0, value)) for value in corners)
-    if right <= left or bottom <= top:
-        raise ValueError("the box has no area")
     return kind, left, top, right, bottom, 1.0

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 import torch
 from torch import Tensor
 
+from fedcav.data.vocabulary import class_name
 from fedcav.detectors.base import Detector
 from fedcav.detectors.checkpoints import Checkpoint
 from fedcav.errors import InputError
@@ -109,8 +110,9 @@ def _shared_rows(theirs: list[str] | None, ours: list[str]) -> dict[int, int] | 
     """Their row for each of our classes that they have; None if there is nothing to reorder."""
     if theirs is None or theirs == ours:
         return None
-    row_of = {name.casefold(): row for row, name in enumerate(theirs)}
-    return {row: row_of[name.casefold()] for row, name in enumerate(ours) if name.casefold() in row_of}
+    row_of = {spelling(name): row for spelling in (class_name, str) for row, name in enumerate(theirs)}
+    found = {row: row_of.get(name, row_of.get(class_name(name))) for row, name in enumerate(ours)}
+    return {row: other for row, other in found.items() if other is not None}
 
 
 def _has_rows(theirs: Tensor, ours: Tensor, checkpoint: Checkpoint) -> bool:

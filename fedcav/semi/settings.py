@@ -11,7 +11,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "fedsto": {},
     "selective": {"orthogonality": 0},
     "ema_teacher": _PLAIN,
-    "unbiased_teacher": _PLAIN | {"sure_from": 0.7, "doubtful_from": 0.7, "box_weight": 0},
+    "unbiased_teacher": _PLAIN | {"sure_from": 0.7, "doubtful_from": 0.7, "box_weight": 0, "teacher_decay": 0.9996},
     "server_only": _PLAIN | {"client_labels": "none"},
     "all_labels": _PLAIN | {"client_labels": "own"},
 }

@@ -1,5 +1,6 @@
 """Workers on a Dask cluster, behind the same interface as the local ones."""
 
+import time
 from concurrent.futures import Future
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -11,6 +12,7 @@ from fedcav.training.pool import Job, Pool
 
 T = TypeVar("T")
 
+_RECOUNT_S = 10
 _CONNECT_TIMEOUT_S = 15
 _WORKERS_TIMEOUT_S = 3600  # a batch queue may be slow to grant them
 
@@ -29,9 +31,12 @@ class Cluster(Pool):
             raise InputError(f"--scheduler {address}: cannot connect. {error}") from None
         self._client.wait_for_workers(1, _WORKERS_TIMEOUT_S)
         super().__init__(sum(self._client.nthreads().values()))
+        self._counted_s = time.monotonic()
         self._executor = self._client.get_executor(pure=False)
 
     def start(self, job: Job[T]) -> Future[T]:
+        if time.monotonic() > self._counted_s + _RECOUNT_S:  # a batch queue grants workers a few at a time
+            self.workers, self._counted_s = max(1, sum(self._client.nthreads().values())), time.monotonic()
         return self._executor.submit(job.call)
 
     def require_shared(self, folder: Path) -> None:

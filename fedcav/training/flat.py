@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -34,21 +35,28 @@ class FlatWeights:
                     )
                 )
         self.layout = Layout(tuple(info for info, _ in found))
-        self.values = torch.empty(self.layout.values, device=device)
-        self.parameters, self.statistics = self.values.split([self.layout.parameters, self.layout.statistics])
-        for (_, tensor), view in zip(found, self.views(self.values), strict=True):
+        start = -(-self.layout.parameters // 16) * 16  # cuDNN reads the statistics in aligned blocks
+        self.values = torch.zeros(start + self.layout.statistics, device=device)
+        """The parameters, a little padding, and the statistics."""
+        self.parameters, self.statistics = self.values[: self.layout.parameters], self.values[start:]
+        sizes = self.layout.sizes[len(self.leaves) :].tolist()
+        for (_, tensor), view in zip(found, [*self.views(self.parameters), *self.statistics.split(sizes)], strict=True):
             tensor.data = view.copy_(tensor.data)
 
+    def read(self) -> np.ndarray:
+        return torch.cat([self.parameters, self.statistics]).cpu().numpy()
+
+    def write(self, weights: np.ndarray) -> None:
+        self.parameters.copy_(torch.from_numpy(weights[: self.layout.parameters]))
+        self.statistics.copy_(torch.from_numpy(weights[self.layout.parameters :]))
+
     def views(self, vector: Tensor) -> list[Tensor]:
-        """Of a vector as long as the values or as the parameters: one for each tensor, in that tensor's shape."""
-        views, start = [], 0
-        for info in self.layout.tensors:
-            if start < len(vector):
-                values, shape, start = vector[start : start + info.size], info.shape, start + info.size
-                views.append(
-                    values.view(shape[0], *shape[2:], -1).movedim(3, 1) if len(shape) == 4 else values.view(shape)
-                )
-        return views
+        """Of a vector as long as the parameters: one for each, in its shape."""
+        parts = vector.split([leaf.numel() for leaf in self.leaves])
+        return [
+            part.view(len(leaf), *leaf.shape[2:], -1).movedim(3, 1) if leaf.ndim == 4 else part.view(leaf.shape)
+            for part, leaf in zip(parts, self.leaves, strict=True)
+        ]
 
     def train_only(self, parts: Collection[str] | None) -> None:
         """Enter training mode. The other parts get no gradient, and their BatchNorm keeps its statistics."""

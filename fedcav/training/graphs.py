@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 _MOST_GRAPHS = 64
-_TURNS = threading.Lock()  # torch's generator allows no replay while any thread captures
+_TURNS = threading.Lock()  # so that no thread plans or replays while another captures
 
 Replay = Callable[[], None]
 

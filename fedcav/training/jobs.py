@@ -63,11 +63,8 @@ def warm_up(recipe: Recipe) -> None:
 
 
 def initialise(recipe: Recipe, out: Path) -> Facts:
-    from fedcav.training.step import resolve_precision
-
-    trainer = resident(recipe, new=True)
-    write_arrays(out, {"weights": trainer.weights()})
-    return {"precision": resolve_precision(recipe.train.precision, trainer.device)}
+    write_arrays(out, {"weights": resident(recipe, new=True).weights()})
+    return {}
 
 
 def is_worth_drawing_first(frames: Frames) -> bool:
@@ -87,6 +84,7 @@ def train(
     With no frames, `start` is only sent. An update that is not finite leaves both as they were.
     """
     from fedcav.training.local import LocalJob
+    from fedcav.training.step import resolve_precision
 
     trainer, algorithm, broadcast = resident(recipe), recipe.algorithm, read_arrays(version)
     layout, received, kept = trainer.layout, broadcast.pop("weights"), read_arrays(state)
@@ -105,6 +103,7 @@ def train(
         weights, extras, checkpoints = trainer.weights(), job.extras, job.checkpoints
         facts = {"images": order.images * order.train.epochs, "steps": sum(fit.steps for fit in job.fits)}
         facts |= {"loss": job.fits[-1].loss, "rms_loss": job.fits[-1].rms_loss} if job.fits else {}
+        facts["ran_on"] = [trainer.device.type, resolve_precision(order.train.precision, trainer.device)]
         facts |= job.teacher.hand_in(kept) if job.teacher else {}
     with np.errstate(all="ignore"):
         sent = weights if order.client == SERVER else _transmit(recipe, order, layout, weights, received, kept)
@@ -164,7 +163,9 @@ def personalise(recipe: Recipe, version: Path, client: int, state: Path, out: Pa
     return {}
 
 
-def measure_loss(recipe: Recipe, frames: Frames, weights: Path) -> Facts:
+def measure_loss(recipe: Recipe, job: tuple[Order, Frames], weights: Path) -> Facts:
+    order, frames = job
+    frames = order.faults.relabel(frames, len(recipe.classes), order.seed) if order.faults else frames
     return {"loss": float(_loaded(recipe, weights).losses(frames).mean())}
 
 

@@ -3,6 +3,7 @@
 Processes would not do: they take turns on a GPU.
 """
 
+import gc
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -78,6 +79,8 @@ class Lanes(Pool):
     def fitting(cls, gpus: list[str], card: ModelCard, batch: int, workers: int | None) -> "Lanes":
         import torch
 
+        gc.collect()
+        torch.cuda.empty_cache()  # an earlier run's lanes had other streams, whose blocks these could not use
         return cls(plan_lanes({gpu: torch.cuda.mem_get_info(gpu)[0] for gpu in gpus}, card, batch, workers))
 
     def start(self, job: Job[T]) -> Future[T]:

@@ -50,12 +50,10 @@ class Learner(Lineage):
         """The number of the newest version whose weights exist."""
         self.pseudo_labels: dict[int, Counter[str]] = {}
         """By the version that their job began from: how many were made and were right, and the true boxes."""
+        self.ran_on: set[tuple[str, ...]] = set()
+        """Each kind of device that jobs ran on, with its precision."""
         self._first = Task([], lambda: (jobs.initialise, recipe, self._first.outputs[0].path))
         (self.latest,) = self._schedule.add(self._first, 1)
-
-    @property
-    def precision(self) -> str:
-        return str(self._schedule.complete(self._first)["precision"])
 
     def watch(self, watcher: Callable[[], None]) -> None:
         """Have it called after each piece of work."""
@@ -156,6 +154,7 @@ class Learner(Lineage):
 
         def on_done(facts: Facts) -> None:
             self.images_trained += facts.get("images", 0)
+            self.ran_on |= {tuple(facts["ran_on"])} if "ran_on" in facts else set()
             if "pseudo_labels" in facts:
                 self.pseudo_labels.setdefault(sent.base.number, Counter()).update(facts["pseudo_labels"])
             if not facts["is_sound"] and sent.on_rejected:

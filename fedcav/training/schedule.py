@@ -64,13 +64,17 @@ class Task:
 class Schedule:
     def __init__(self, pool: Pool, folder: Path) -> None:
         self._pool, self.folder, self._journal = pool, folder, Journal(folder)
-        self._serials, self._ahead = count(), _AHEAD_PER_WORKER * pool.workers
+        self._serials = count()
         # Unfinished tasks, in order.
         self._for_workers: dict[Task, None] = {}
         self._spare: dict[Task, None] = {}
         self._for_here: dict[Task, None] = {}
         self._unwanted: list[Path] = []
         self.on_recorded: Callable[[], None] = lambda: None
+
+    @property
+    def _ahead(self) -> int:
+        return _AHEAD_PER_WORKER * self._pool.workers
 
     def add(self, task: Task, outputs: int = 0, number: int = 0) -> list[Slot]:
         """Returns the task's outputs. It is not started yet, so its call may refer to them."""
@@ -90,6 +94,8 @@ class Schedule:
     def keep_up(self) -> None:
         """Start what can start, and wait until the caller is only a bounded way ahead."""
         self._pump()
+        for task in [task for task in self._for_here if task.fleeting_sources]:  # or they would pile up unread
+            self.complete(task)
         for tasks in (self._for_here, self._for_workers):
             while tasks and self._lead_over(oldest := next(iter(tasks))) >= (1 if oldest.here else 64) * self._ahead:
                 self.complete(oldest)

@@ -53,10 +53,10 @@ class Trainer:
         self._twins: dict[str, Trainer] = {}
 
     def weights(self) -> np.ndarray:
-        return self.flat.values.to("cpu", copy=True).numpy()
+        return self.flat.read()
 
     def load(self, weights: np.ndarray) -> None:
-        self.flat.values.copy_(torch.from_numpy(weights))
+        self.flat.write(weights)
         self.is_new = False
 
     def twin(self, role: str, weights: np.ndarray) -> "Trainer":

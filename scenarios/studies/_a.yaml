@@ -8,7 +8,7 @@ fleet:
   devices: h100
   compute_share: 1
 model: {name: yolov8x, weights: published}
-train: {epochs: 3, batch: 32, imgsz: 640, optimizer: adamw, lr0: 0.0005}
+train: {epochs: 3, batch: 32, imgsz: 640, charged_square: true, optimizer: adamw, lr0: 0.0005}
 federation:
   rounds: 10
 sweep:
@@ -21,10 +21,11 @@ sweep:
         data.train.max_images: 384
         data.test.max_images: 100
         evaluation.every_s: 100000
-    mobile:                   # four hours downtown, in jobs that a vehicle can finish
+    mobile:                   # four hours under 5G, in jobs that a vehicle can finish
       set:
         duration_s: 14400
-        network.preset: urban
+        traffic: {source: metro, demand: {vehicles_per_hour: 3000}}
+        network: {preset: urban, cell: nr}
         fleet: {devices: agx_orin, compute_share: 0.5, fit: true}
         train: {epochs: 1, max_images: 256}
-        federation: {rounds: null, deadline_s: 300, period_s: 120}
+        federation: {rounds: null, deadline_s: 600, codec: int8, download: fp16, period_s: 120}

@@ -27,11 +27,12 @@ sweep:
         semi.warmup_epochs: 10
         federation.rounds: 5
         evaluation.every_s: 100000
-    mobile:                   # four hours downtown, in jobs that a vehicle can finish
+    mobile:                   # four hours under 5G, in jobs that a vehicle can finish
       set:
         duration_s: 14400
-        network.preset: urban
+        traffic: {source: metro, demand: {vehicles_per_hour: 3000}}
+        network: {preset: urban, cell: nr}
         fleet: {devices: agx_orin, compute_share: 0.5, fit: true}
         train.max_images: 256
         semi.server_images: 1024
-        federation: {rounds: null, deadline_s: 300, period_s: 60}
+        federation: {rounds: null, deadline_s: 600, codec: int8, download: fp16, period_s: 60}

@@ -5,7 +5,7 @@ sweep:
     centralized: {federation.mode: centralized, train.epochs: 1}
     fedavg: {}
     fedprox: {federation.algorithm: fedprox}
-    fedasync: {federation.mode: async}
+    fedasync: {federation: {mode: async, clients_per_round: 1, selection: round_robin}}   # in turn, as in the paper
   grid:
     model.name: [yolov5x6u, yolov8x, yolo11x]
   source: Cherukuri, Sha and Huang (arXiv 2509.01868)

@@ -11,7 +11,7 @@ sweep:
       set: {data.train.max_images: 192, federation.rounds: 5}
       variants: {disjoint: {fleet.size: 12}, overlapping: {fleet.size: 12}, crowd: {fleet.size: 24}}
     mobile:
-      set: {duration_s: 3600, traffic.source: metro, traffic.demand.vehicles_per_hour: 12000}
+      set: {duration_s: 3600, traffic: {demand: {vehicles_per_hour: 12000}}}
   source: Cherukuri, Sha and Huang (arXiv 2509.01868)
   published:
     - {where: {variant: disjoint}, map50: 0.697}

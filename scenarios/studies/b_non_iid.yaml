@@ -3,8 +3,8 @@ base: _b.yaml
 sweep:
   variants:
     server_only: {semi.preset: server_only}
-    unbiased_teacher: {semi.preset: unbiased_teacher, federation.mode: centralized}
-    ema_teacher: {semi.preset: ema_teacher, federation.mode: centralized}
+    unbiased_teacher: {semi.preset: unbiased_teacher, federation.mode: centralized, semi.reset_teacher: false}
+    ema_teacher: {semi.preset: ema_teacher, federation.mode: centralized, semi.reset_teacher: false}
     fedavg: {semi.preset: ema_teacher}
     feddyn: {semi.preset: ema_teacher, federation.algorithm: feddyn}
     fedopt: {semi.preset: ema_teacher, federation.algorithm: fedadam}

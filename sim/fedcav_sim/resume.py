@@ -80,7 +80,7 @@ def working_in(folder: Path, settings_yaml: str, origins: dict[str, Any]) -> Ite
     working = folder / WORKING
     working.mkdir(exist_ok=True)
     try:
-        lock = FileLock(working / "lock", timeout=0).acquire()
+        lock = FileLock(working / "lock", timeout=5).acquire()
     except Timeout:
         raise InputError(f"{folder}: another process is running it") from None
     with lock:

@@ -153,7 +153,7 @@ def carry_out(typed: Typed, folder: Path | None, options: Options, pool: Pool, r
                 report(status_of(engine))
                 mirror([checkpoint for checkpoint in engine.ledger.checkpoints if checkpoint.score])
 
-            trained = _train(study, engine, pool, folder.absolute(), recording, show) | {"device": ",".join(devices)}
+            trained = _train(study, engine, pool, folder.absolute(), recording, show)
         else:
             recording.save(folder)
         mirror(engine.ledger.checkpoints)
@@ -192,7 +192,10 @@ def _train(
     exported.result()
     for file in (working / "weights").iterdir():
         file.replace(folder / "weights" / file.name)
-    return {"weights_sha256": hashlib.sha256(read_weights(final).data).hexdigest(), "precision": learner.precision}
+    ran_on = {
+        key: ",".join(sorted({pair[n] for pair in learner.ran_on})) for n, key in enumerate(("device", "precision"))
+    }
+    return {"weights_sha256": hashlib.sha256(read_weights(final).data).hexdigest()} | ran_on
 
 
 def _throttled(action: Callable[[], None]) -> Callable[..., None]:

@@ -15,7 +15,7 @@ from fedcav.training.orders import Recipe
 from fedcav.training.pool import Pool
 from fedcav_sim.engine.attempt import usual_script
 from fedcav_sim.engine.computers import Computers
-from fedcav_sim.engine.controls import MatchedDropout
+from fedcav_sim.engine.controls import MatchedDropout, as_matched
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.ledger import Ledger
 from fedcav_sim.engine.live import LiveRoad, Steering
@@ -47,7 +47,7 @@ class Study(Imagery):
     def card(self) -> ModelCard:
         """At the resolution that the vehicles are charged for."""
         train = self.scenario.train
-        card = model_card(self.recipe, self.shape(train.charged_imgsz or train.imgsz), self.pool)
+        card = model_card(self.recipe, self._charged_shape(train.charged_imgsz or train.imgsz), self.pool)
         semi, trained = self.scenario.semi, {tensor.part for tensor in card.tensors}
         sent = ("backbone",) if semi and semi.backbone_share else self.scenario.federation.codec.sent_parts
         if sent and trained.isdisjoint(sent):
@@ -61,7 +61,7 @@ class Study(Imagery):
         assert self.traffic is not None
         return Terrain(self.scenario.network, self.traffic.trace, self.traffic.streets, self.scenario.seed)
 
-    @property
+    @cached_property
     def input_hashes(self) -> dict[str, str]:
         hashes = dict(self.traffic.input_hashes) if self.traffic else {}
         scenario, federation = self.scenario, self.scenario.federation
@@ -91,22 +91,23 @@ class Study(Imagery):
             )
         return LiveSumo(traffic, settings.events, self._gui)
 
-    def load(self, typed: Typed, frames: bool = False, radio: bool = True) -> None:
+    def load(self, typed: Typed, frames: bool = False, model: bool = True) -> None:
         """Read the inputs, and refuse all their mistakes together. `frames` includes the images."""
+        camera = self.scenario.data.follows_traffic and not self.scenario.runs_app
         stages = [
             ["traffic", "dataset"],
-            [
-                "fleet",
-                "_numbered_vehicles",
-                *["network", "live", *["camera"] * self.scenario.data.follows_traffic, "card"] * radio,
-            ],
-            ["test_frames", "train_frames", "server_frames"] * frames,
+            ["fleet", "_numbered_vehicles", "network", "live", *["camera"] * camera, *["card"] * model],
+            ["_dealt_images", "input_hashes", *["test_frames", "train_frames", "server_frames"] * frames],
         ]
         try:
             for parts in stages:  # each stage builds on the one before
                 each_or_refuse(partial(getattr, self, part) for part in parts)
         except InputError as error:
             raise typed.placed(error) from None
+
+    @property
+    def _dealt_images(self) -> None:
+        self.holdings(None)
 
     @property
     def _numbered_vehicles(self) -> None:
@@ -127,13 +128,12 @@ class Study(Imagery):
             world = LiveRoad(self.live, self.fleet, trace) if self.live else Road(trace, self.fleet)
         mobile = self._mobile_ledger() if scenario.control in ("ideal", "matched") else None
         if mobile:
-            federation = federation.model_copy(
-                update={"deadline_s": None} | ({"dropout": 0} if scenario.control == "matched" else {})
-            )
+            federation = federation.model_copy(update={"deadline_s": None})
+            federation = as_matched(federation, mobile) if scenario.control == "matched" else federation
         has_teacher = scenario.semi is not None and scenario.semi.client_labels != "own"
         costs = (
             self.card,
-            lambda side_px: math.prod(self.shape(side_px)),
+            lambda side_px: math.prod(self._charged_shape(side_px)),
             scenario.model.stride_px,
             federation.algorithm.extra_passes + has_teacher,
         )
@@ -155,13 +155,20 @@ class Study(Imagery):
             semi=scenario.semi,
             server_images=self._server_images(),
             server_frames=lambda: self.server_frames,
-            script=MatchedDropout(mobile.attempts) if mobile and scenario.control == "matched" else usual_script,
+            script=MatchedDropout(mobile, scenario.federation.deadline_s)
+            if mobile and scenario.control == "matched"
+            else usual_script,
             is_pooled=scenario.control == "centralized" or not federation.mode.uses_radio,
+            mobile=mobile,
+            is_paced=scenario.control == "ideal" and scenario.data.follows_traffic,
             most_updates=mobile.updates if mobile and scenario.control == "ideal" else None,
         )
         if isinstance(world, LiveRoad):
             engine.watchers.append(Steering(world, scenario.traffic.hook, self._gui))
         return engine
+
+    def _charged_shape(self, side_px: int) -> tuple[int, int]:
+        return (side_px, side_px) if self.scenario.train.charged_square else self.shape(side_px)
 
     def _server_images(self) -> int:
         server = self.scenario.data.server

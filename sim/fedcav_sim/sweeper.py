@@ -30,6 +30,7 @@ from fedcav_sim.resume import is_finished
 from fedcav_sim.runner import Options, carry_out
 from fedcav_sim.scenario.grid import Grid, plan_sweep
 from fedcav_sim.scenario.loader import ScenarioSource, Typed
+from fedcav_sim.study import Study
 
 _MARK = ".sweep"
 _POLL_S = 0.5
@@ -133,10 +134,13 @@ def _label(keys: dict[str, Any]) -> str:
 def _name_cell(keys: dict[str, Any], typed: Typed, train: bool) -> str:
     """Its keys, then a hash of all that its result depends on."""
     study = study_of(typed.validate(), Inline())
-    study.load(typed, radio=False)
+    study.load(typed, model=False)
+    return f"{re.sub(r'[^A-Za-z0-9_.,=+-]+', '_', _label(keys))[:100]}-{_hash_of(study, train)}"
+
+
+def _hash_of(study: Study, train: bool) -> str:
     versions = libraries(*study.scenario.model.libraries)
-    origins = [study.scenario.model_dump(mode="json"), study.input_hashes, versions, train]
-    return f"{re.sub(r'[^A-Za-z0-9_.,=+-]+', '_', _label(keys))[:100]}-{fingerprint(origins)[:10]}"
+    return fingerprint([study.scenario.model_dump(mode="json"), study.input_hashes, versions, train])[:10]
 
 
 class _Progress:
@@ -196,6 +200,8 @@ def _in_a_worker(typed: Typed, folder: Path, options: Options, status_file: Path
     def note(done: float) -> None:
         nonlocal next_s
         if time.monotonic() >= next_s:
+            if not status_file.parent.exists():
+                raise FedcavError("the sweep was stopped")  # Dask cannot stop a task that has begun
             with suppress(OSError):
                 write_text(status_file, json.dumps(done))
             next_s = time.monotonic() + 2 * _POLL_S
@@ -208,6 +214,8 @@ def _in_a_worker(typed: Typed, folder: Path, options: Options, status_file: Path
 def _attempt(typed: Typed, folder: Path, options: Options, pool: Pool, note: Callable[[float], None]) -> str | None:
     """Returns why it failed, if it did."""
     try:
+        if _hash_of(study_of(typed.validate(), pool), options.train) != folder.name.rpartition("-")[2]:
+            return "one of its input files has changed since the sweep began. Run the command again."
         carry_out(typed, folder, options, pool, lambda status: None if status.done is None else note(status.done))
     except Exception as error:  # a user's plug-in may raise anything
         return _cause(error)

@@ -169,7 +169,14 @@ def test_fda_ends_a_round_when_the_variance_passes_its_threshold(three):
 
 def test_a_barrier_gives_up_on_a_laggard(three):
     ledger = three(
-        {"federation": {"mode": {"name": "fda", "patience_s": 1, "estimator": "linear"}, "rounds": 1}}, Numbers([1])
+        {
+            "federation": {
+                "mode": {"name": "fda", "patience": 0.01, "estimator": "linear"},
+                "deadline_s": 100,
+                "rounds": 1,
+            }
+        },
+        Numbers([1]),
     )
     assert endings(ledger) == [("aggregated", 6), ("aggregated", 6), ("deadline", 5)]
 
@@ -180,8 +187,31 @@ SHORT = {"duration_s": 400, "federation": {"clients_per_round": 20, "period_s": 
 def test_the_ideal_control_stops_at_the_mobile_runs_count():
     mobile, ideal = (timeline("urban_rush", SHORT | {"control": control}).run() for control in ("none", "ideal"))
     assert ideal.updates == mobile.updates < len(mobile.attempts)
-    assert ideal.checkpoints[-1].sim_time_s < 400
+    assert ideal.images_aggregated == pytest.approx(mobile.images_aggregated, rel=0.15)
     assert ideal.outcomes.keys() <= {"aggregated", "run_ended"}
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_the_matched_control_asks_as_many_as_the_mobile_run_did(mode):
+    overrides = {
+        "duration_s": 400,
+        "federation": {"mode": mode, "clients_per_round": None, "period_s": 20, "deadline_s": 20},
+    }
+    mobile, matched = (
+        timeline("urban_rush", overrides | {"control": control}).run() for control in ("none", "matched")
+    )
+    assert len(matched.attempts) == pytest.approx(len(mobile.attempts), rel=0.15)
+
+
+def test_the_servers_own_training_delays_a_round_and_costs_no_vehicle_its_deadline(dataset):
+    overrides = {"data.server.frames": 24, "semi": {"server_device": "box"}, "train.max_images": 1}
+    overrides |= {"federation": {"rounds": 2, "period_s": 0, "deadline_s": 3}}
+    ledger = timeline(slow_box(dataset), overrides, [standing(0)]).run()
+    (first, second), server_s = ledger.attempts, 3 * 0.5 + 24 * 3 / 144
+    assert (ledger.updates, second.start_s) == (2, pytest.approx(first.end_s + server_s))
+    assert [one.sim_time_s for one in ledger.checkpoints] == pytest.approx(
+        [first.end_s + server_s, second.end_s + server_s]
+    )
 
 
 def test_the_matched_control_keeps_outcomes_with_their_durations_but_not_with_their_vehicles():

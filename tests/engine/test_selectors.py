@@ -113,8 +113,8 @@ def test_a_selector_that_reads_a_loss_refuses_to_run_untrained(dataset, selectio
 
 def test_power_of_choice_keeps_the_highest_losses_and_charges_the_rest(dataset):
     class Losses(Lineage):
-        def ask(self, function, frames, base):
-            return lambda: {"loss": len(frames.args[0])}
+        def ask(self, function, job, base):
+            return lambda: {"loss": job.args[0].images}
 
     overrides = {
         "data.partition.shares": [1, 4, 2, 3],

@@ -119,7 +119,7 @@ def test_a_scenario_names_a_profile_beside_it_and_its_run_keeps_the_figures():
     Path("study/a.yaml").write_text("fleet: {devices: mine, profiles: {mine: board/device.yaml, same: board}}")
     fleet = load_scenario("study/a.yaml").fleet
     assert fleet.device("mine") == fleet.device("same") == Device(tflops=0.5, basis="measured")
-    assert fleet.device("mine").assumes_power and not fleet.device("h100").assumes_power
+    assert (fleet.device("mine").power_w, fleet.device("mine").drawn_w) == (None, 15)
     Path("resolved.yaml").write_text(scenario_yaml(load_scenario("study/a.yaml", ["fleet.profiles.mine.power_w=9"])))
     Path("study/board/device.yaml").unlink()
     assert load_scenario("resolved.yaml").fleet.device("mine") == Device(tflops=0.5, basis="measured", power_w=9)

@@ -109,7 +109,7 @@ def test_the_command_writes_tables_plots_and_a_profile_with_no_gpu_figure(in_thi
     device = load_scenario({"fleet": {"profiles": {"mine": "here/device.yaml"}}}).fleet.device("mine")
     predicted_s = device.step_overhead_s + settings["step_gflop"] / device.tflops / 1000
     assert predicted_s.tolist() == pytest.approx(settings["fitted_step_s"].tolist(), rel=2e-3)
-    assert device.basis == "measured" and device.assumes_power
+    assert device.basis == "measured" and device.power_w is None
 
 
 def test_a_gpus_figures_reach_the_profile_and_a_setting_too_large_has_none(in_this_process, nvml, monkeypatch):

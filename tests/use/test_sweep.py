@@ -79,8 +79,14 @@ def test_a_file_gives_a_base_variants_and_forms(tmp_path):
     assert cells() == [("plain", 0, 0, 8), ("plain", 1, 1, 8), ("own", 0, 0, 4), ("own", 1, 1, 4)]
     assert cells(forms=["small"]) == [("plain", 5, 2), ("own", 5, 4)]
     assert cells(["variant=own", "seed=3", "train.batch=6"]) == [("own", 3, 6)]
-    with pytest.raises(InputError, match="both swept and set"):
-        cells(["train.batch=6,7"])
+    for clash in ("train.batch=6,7", "train.batch=6"):
+        with pytest.raises(InputError, match="both swept and set"):
+            cells([clash])
+
+
+def test_a_swept_option_survives_the_naming_of_its_component():
+    plan = plan_sweep("urban_rush", ["federation.algorithm.mu=0.1,1"], {"prox": {"federation.algorithm": "fedprox"}})
+    assert [typed.validate().federation.algorithm.mu for _, typed in plan.cells] == [0.1, 1]
 
 
 def _fill(name, folder):

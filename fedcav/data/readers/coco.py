@@ -71,7 +71,13 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
             if (path := tree.image(image.file_name, file)) is None:
                 collector.skipped[NO_IMAGE] += 1
             else:
-                size = (image.width, image.height) if image.width and image.height else size_px(path)
+                upright = size_px(path)
+                size = (image.width, image.height) if image.width and image.height else upright
+                if (size[0] - size[1]) * (upright[0] - upright[1]) < 0:
+                    raise InputError(
+                        f"{file}: '{image.file_name}' is labelled as {size[0]}×{size[1]} px, but is shown as "
+                        f"{upright[0]}×{upright[1]}. If an EXIF tag turns it, remove the tag or turn the boxes."
+                    )
                 collector.add(split, path, rows[key], size, {}, file)
     return collector.dataset(files[0], tree.images)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedcav.data.dataset import REPEATED, Dataset, LabelledImage
+from fedcav.data.dataset import NO_AREA, REPEATED, Dataset, LabelledImage
 from fedcav.data.frames import IGNORED
 from fedcav.errors import InputError
 
@@ -14,7 +14,6 @@ NO_IMAGE = "labelled images whose file is missing"
 NO_LABELS = "images without labels"
 UNLISTED = "labelled images that neither train.txt nor val.txt lists"
 UNKNOWN_LINES = "lines of train.txt or val.txt that name nothing"
-NO_AREA = "boxes with no area inside their image"
 _MOST_BAD_BOXES, _MOST_BAD_SHARE = 10, 0.2
 
 

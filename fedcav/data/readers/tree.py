@@ -59,10 +59,11 @@ class Tree:
         typed, split = PureWindowsPath(name), self._split_of_file(labels)
         stem = typed.stem if typed.suffix.lower() in IMAGE_SUFFIXES else typed.name
         found = self._by_stem.get(stem, [])
-        if split in self._splits_with_folders:
-            found = [path for path in found if self._split_of[path.parent] in (split, None)]
-        if not typed.anchor and (folders := [part for part in typed.parts[:-1] if part != ".."]):
+        folders = [] if typed.anchor else [part for part in typed.parts[:-1] if part != ".."]
+        if folders:
             found = [path for path in found if list(path.parts[-1 - len(folders) : -1]) == folders]
+        if split in self._splits_with_folders and not (folders and len(found) == 1):
+            found = [path for path in found if self._split_of[path.parent] in (split, None)]
         for is_better in (
             lambda path: preferred_folder in path.parts,
             lambda path: path.name == typed.name,

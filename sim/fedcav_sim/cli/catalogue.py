@@ -32,7 +32,7 @@ def print_catalogue() -> None:
     devices = {name: Device.model_validate(figures) for name, figures in DEVICES.items()}
     _print(
         "fleet.devices",
-        {name: f"{d.tflops:g} TFLOP/s ({d.basis}), {d.memory_gb:g} GB, {d.power_w:g} W" for name, d in devices.items()},
+        {name: f"{d.tflops:g} TFLOP/s ({d.basis}), {d.memory_gb:g} GB, {d.drawn_w:g} W" for name, d in devices.items()},
     )
 
 

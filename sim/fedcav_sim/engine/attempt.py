@@ -120,7 +120,8 @@ class Attempt:
                 self.engine.world.district(self.vehicle),
             )
             self.job = self._job_now(len(self._held))
-            self.record.images = self.job.images
+            record, train = self.record, self.job.train
+            record.images, record.batch, record.imgsz = self.job.images, train.batch, train.imgsz
         return self.job
 
     def train(self) -> Process:
@@ -206,7 +207,7 @@ class Attempt:
             yield from script(self)
         except _LostError:
             return
-        if self.engine.fleet.energy_budget_j:
+        if self.engine.computers.has_budgets:
             self.check_battery()
         if not self.ended.triggered:
             self.arrived = True

@@ -12,9 +12,10 @@ if TYPE_CHECKING:
 
 
 class Barrier:
-    def __init__(self, engine: Engine, patience_s: float) -> None:
-        """Once half of the vehicles have reported, the rest have `patience_s`, and are then lost."""
-        self._engine, self._patience_s = engine, patience_s
+    def __init__(self, engine: Engine, patience: float) -> None:
+        """Once half of the vehicles have reported, the rest have this share of the deadline, and are then lost."""
+        deadline_s = engine.settings.deadline_s
+        self._engine, self._patience_s = engine, None if deadline_s is None else patience * deadline_s
         self._reported: list[Attempt] = []
         self._pending: dict[Attempt, None] = {}
         self._news, self._lifted = engine.env.event(), engine.env.event()
@@ -34,7 +35,7 @@ class Barrier:
             attempt.ended.callbacks.append(lambda _, attempt=attempt: self._note(attempt))  # type: ignore[misc]
         limit = None
         while self._pending and not (limit and limit.processed):
-            if limit is None and len(self._reported) >= len(self._pending):
+            if limit is None and self._patience_s is not None and len(self._reported) >= len(self._pending):
                 limit = self._engine.wait(self._patience_s)
             self._news = self._engine.env.event()
             yield self._news | limit if limit else self._news

@@ -45,7 +45,10 @@ class Computers:
         draws = [uniform(self.seed, "device", vehicle) * bounds[-1] for vehicle in range(self.vehicles)]
         self.names = [names[index] for index in bounds.searchsorted(draws, "right")]
         self._devices = {name: fleet.device(name) for name in names}
-        self.energy_left_j = np.full(self.vehicles, fleet.energy_budget_j or np.inf)
+        self.energy_left_j = np.array(
+            [self._devices[name].energy_budget_j or fleet.energy_budget_j or np.inf for name in self.names], float
+        )
+        self.has_budgets = bool(np.isfinite(self.energy_left_j).any())
         self._cool_at_s = [0.0] * self.vehicles
         self._card_at = cache(self._scaled_card)
 

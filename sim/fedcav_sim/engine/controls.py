@@ -1,15 +1,27 @@
 """Runs that differ from a mobile one in one respect, to show what that respect is worth."""
 
-from collections.abc import Sequence
-
-from fedcav.errors import InputError
 from fedcav.seeds import uniform
 from fedcav_sim.engine.attempt import Attempt
 from fedcav_sim.engine.clock import ticks
+from fedcav_sim.engine.ledger import Ledger
 from fedcav_sim.engine.protocols.base import Process
-from fedcav_sim.engine.records import Activity, AttemptRecord, Outcome
+from fedcav_sim.engine.records import Activity, Outcome
+from fedcav_sim.engine.settings import FederationSettings
 
 _ARRIVED = (Outcome.AGGREGATED, Outcome.TOO_STALE, Outcome.NO_QUORUM)  # the server decides these again
+
+
+def as_matched(federation: FederationSettings, mobile: Ledger) -> FederationSettings:
+    """Settings that ask as many vehicles as the mobile run did, and leave all losses to the draw."""
+    mode, attempts, asked = federation.mode, mobile.attempts, federation.clients_per_round
+    if mode.timing == "sync" and (asked is None or getattr(mode, "over_selection", 1) > 1):
+        asked = round(len(attempts) / len({record.start_s for record in attempts}))
+        mode = mode.model_copy(update={"over_selection": 1})
+    elif asked is None:
+        end_s = mobile.checkpoints[-1].sim_time_s
+        taken_s = sum(min(end_s, max(one.end_s, one.start_s + federation.period_s)) - one.start_s for one in attempts)
+        asked = max(1, round(taken_s / end_s))
+    return federation.model_copy(update={"mode": mode, "clients_per_round": asked, "dropout": 0})
 
 
 class MatchedDropout:
@@ -18,12 +30,11 @@ class MatchedDropout:
     So losses and delays are as common as they were, and no longer depend on who a vehicle is or where it drives.
     """
 
-    def __init__(self, mobile: Sequence[AttemptRecord]) -> None:
-        self._records = [record for record in mobile if record.outcome != Outcome.RUN_ENDED]
-        if not self._records:
-            raise InputError(
-                "control: no attempt of the mobile run ended before the run did, so there is none to match"
-            )
+    def __init__(self, mobile: Ledger, deadline_s: float | None) -> None:
+        """Only the quick ones of the last attempts ended before the run did, so none of those is drawn."""
+        ended = [record for record in mobile.attempts if record.outcome != Outcome.RUN_ENDED]
+        last_s = mobile.checkpoints[-1].sim_time_s - (deadline_s or max(one.end_s - one.start_s for one in ended))
+        self._records = [record for record in ended if record.start_s <= last_s] or ended
 
     def __call__(self, attempt: Attempt) -> Process:
         model, record = self._records[int(uniform(attempt.seed, "matched") * len(self._records))], attempt.record

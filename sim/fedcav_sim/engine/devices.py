@@ -15,6 +15,7 @@ _WEIGHT_COPIES = 4  # weights, gradients and two optimiser moments
 # Both are fitted to YOLOv8x's published use at three resolutions: see docs/vehicles.md.
 _RUNTIME_BYTES = 1.3e9
 _ACTIVATION_COPIES = 1.125  # the backward pass and the workspaces add to what the forward pass keeps
+_USUAL_POWER_W = 15.0
 
 
 class Device(Settings):
@@ -28,8 +29,12 @@ class Device(Settings):
     """A job that needs more is lost."""
     mixed_precision: bool = True
     """Whether it keeps activations in 16 bits, which halves their memory."""
-    power_w: float = Field(15, ge=0, le=1e6)
-    """Drawn while it trains."""
+    power_w: float | None = Field(None, ge=0, le=1e6)
+    """Drawn while it trains. Default: 15, and the run says so."""
+    compute_share: float | None = Field(None, ge=0.001, le=1)
+    """Instead of `fleet.compute_share`."""
+    energy_budget_j: float | None = Field(None, gt=0, le=1e15)
+    """Instead of `fleet.energy_budget_j`."""
     throttle_after_s: float | None = Field(None, ge=0, le=1e9)
     """It slows down once it has trained this long. A second of rest takes a second off. Default: never."""
     throttled_speed: float = Field(0.7, gt=0, le=1)
@@ -59,9 +64,8 @@ class Device(Settings):
         return figures | {key: value for key, value in keys.items() if key != "file"}
 
     @property
-    def assumes_power(self) -> bool:
-        """Whether a measured profile lacks it, so that energy rests on the default."""
-        return self.basis == "measured" and "power_w" not in self.model_fields_set
+    def drawn_w(self) -> float:
+        return _USUAL_POWER_W if self.power_w is None else self.power_w
 
 
 # docs/vehicles.md gives the source of each figure.
@@ -105,10 +109,11 @@ def job_cost(
     `extra_passes` counts forward passes over one image, beyond those of training. `warm_s` is the device's heat, as
     seconds of training.
     """
+    compute_share = device.compute_share or compute_share
     fits = memory_bytes(card, min(images, train.batch), device.mixed_precision) <= device.memory_gb * 2**30
     flops = card.forward_flops * ((1 + card.backward_passes) * images * train.epochs + extra_passes)
     busy_s = train.steps(images) * device.step_overhead_s + flops / (device.tflops * 1e12)
     duration_s = cool_s = (busy_s if fits else device.step_overhead_s) / compute_share
     if device.throttle_after_s is not None:
         duration_s += max(0, cool_s - max(0, device.throttle_after_s - warm_s)) * (1 / device.throttled_speed - 1)
-    return JobCost(duration_s, device.power_w * compute_share * (cool_s / duration_s if duration_s else 1), fits)
+    return JobCost(duration_s, device.drawn_w * compute_share * (cool_s / duration_s if duration_s else 1), fits)

@@ -1,5 +1,6 @@
 """The timeline. A protocol drives it with `select`, `dispatch`, `aggregate` and `wait`."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -63,6 +64,10 @@ class Engine:
     script: Script = usual_script
     is_pooled: bool = False
     """One model trains on the images of all the updates that would have made a version."""
+    mobile: Ledger | None = None
+    """Of the run that this one is a control of."""
+    is_paced: bool = False
+    """Never begin more updates than the mobile run had by now, so that vehicles have seen as much when they train."""
     most_updates: int | None = None
     """The run ends when this many have been aggregated."""
     watchers: list[Callable[["Engine"], None]] = field(default_factory=list)
@@ -149,6 +154,10 @@ class Engine:
         """It ends after all else in that tick has arrived, timed out or moved, so `wait(0)` lets the dust settle."""
         return At(self.env, self.now + ticks(seconds), Turn.DISPATCH)
 
+    def when_ready(self) -> simpy.Event:
+        """As `wait(0)`, but not before the server has finished training the latest version."""
+        return At(self.env, max(self.now, self.server.ready_at), Turn.DISPATCH)
+
     def next_step(self) -> simpy.Event:
         """The traffic's next step."""
         return self._stepped
@@ -163,7 +172,7 @@ class Engine:
 
     def payload_bytes(self, is_half: bool, codec: Codec, parts: tuple[str, ...] | None) -> tuple[int, int]:
         """Of one attempt, down and up."""
-        if (key := (is_half, repr(codec.__dict__), parts)) not in self._payloads:
+        if (key := (is_half, type(codec), repr(codec.__dict__), parts)) not in self._payloads:
             shared, (down, up) = self.card.only(self.algorithm.shares), self.algorithm.extra_bytes(self.card)
             down += 4 * shared.values - 2 * shared.parameters * is_half
             up += codec.size_bytes(self.card.only(partial(is_sent, self.algorithm, parts)))
@@ -181,7 +190,7 @@ class Engine:
 
     def select(self, count: int | None, exclude: Collection[int] = ()) -> dict[int, Work | None]:
         """Up to `count` vehicles that are free, have images and can be called, each with any work set for it."""
-        if self.is_over or count == 0:
+        if self.is_over or count == 0 or (self.is_paced and self._is_ahead_of_the_mobile_run()):
             return {}
         able, round_ = (self._free & self._callable).nonzero()[0].tolist(), self.lineage.latest.number + 1
         if absent := {
@@ -264,6 +273,15 @@ class Engine:
         self.lineage.latest = self.lineage.mix(shares, self.lineage.latest.number + 1)
         self._after_new_version()
 
+    @cached_property
+    def _mobile_starts_s(self) -> list[float]:
+        assert self.mobile is not None
+        return [record.start_s for record in self.mobile.attempts if record.outcome == Outcome.AGGREGATED]
+
+    def _is_ahead_of_the_mobile_run(self) -> bool:
+        begun = bisect_right(self._mobile_starts_s, self.time_s)
+        return self.ledger.updates + len(self.at_work) >= begun and begun < len(self._mobile_starts_s)
+
     def _contribution(self, attempt: Attempt) -> Contribution:
         assert attempt.base is not None
         on_rejected = partial(setattr, attempt.record, "outcome", Outcome.REJECTED)
@@ -286,16 +304,19 @@ class Engine:
         number, rounds, self._losses_in_a_row = self.lineage.latest.number, self.settings.rounds, 0
         self.server.refine(min(1.0, self.progress[0]))
         if number == rounds or self.ledger.updates == self.most_updates:
-            self._stop()
+            self._stop(self.server.ready_at)
         elif rounds and self.evaluation.every_s is None and number * _EVALUATIONS % rounds < _EVALUATIONS:
-            self._evaluate_and_stop_at_the_target()
+            if self.server.ready_at > self.now:
+                At(self.env, self.server.ready_at, Turn.CUTOFF).callbacks.append(self._evaluate_and_stop_at_the_target)
+            else:
+                self._evaluate_and_stop_at_the_target()
         if self.world.trace is None:
             self._tell_watchers()
 
     def _after_step(self) -> None:
         self.holdings.collect(self.world)
         self._callable = self._who_can_be_called()
-        for attempt in list(self.at_work.values()) if self.fleet.energy_budget_j else ():
+        for attempt in list(self.at_work.values()) if self.computers.has_budgets else ():
             attempt.check_battery()
         stepped, self._stepped = self._stepped, self.env.event()
         stepped.succeed()
@@ -320,7 +341,7 @@ class Engine:
             yield At(self.env, tick, Turn.RECORD)
             self._evaluate_and_stop_at_the_target()
 
-    def _evaluate_and_stop_at_the_target(self) -> None:
+    def _evaluate_and_stop_at_the_target(self, _: object = None) -> None:
         self._evaluate()
         if self.evaluation.stop_map50 is not None:
             self.lineage.wait_for_scores()
@@ -333,11 +354,11 @@ class Engine:
         checkpoint = self.ledger.checkpoint(self.lineage.latest.number, self.time_s, under_way)
         self.lineage.evaluate(partial(setattr, checkpoint, "score"))
 
-    def _stop(self) -> None:
+    def _stop(self, tick: int = 0) -> None:
         """What is under way is lost. The protocol has the rest of this tick to aggregate what has arrived."""
         if not self.is_over:
             self.is_over = True
-            At(self.env, self.now, Turn.CUTOFF).callbacks.append(self._cut_off)
+            At(self.env, max(tick, self.now), Turn.CUTOFF).callbacks.append(self._cut_off)
 
     def _cut_off(self, _: simpy.Event) -> None:
         for attempt in list(self.at_work.values()):

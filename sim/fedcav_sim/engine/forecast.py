@@ -61,6 +61,7 @@ class Forecaster:
         self._step_s = max(min(1.0, horizon_s), horizon_s / _MOST_STEPS)
         self._times_s = np.arange(int(np.ceil(horizon_s / self._step_s))) * self._step_s
         self._rates_bps: dict[complex, list[float]] = {}
+        self._down: list[bool] = []  # the outages under which the map was surveyed
         self._trip = lru_cache(maxsize=2 * world.vehicles)(self._read_trip)
 
     def route_m(self, vehicle: int) -> np.ndarray:
@@ -75,6 +76,9 @@ class Forecaster:
         if (network := self._network) is None:
             rates_bps = np.full((len(vehicles), len(self._times_s)), _IDEAL_BPS)
             return Outlook(rates_bps, rates_bps, self._step_s)
+        spans = (*network.settings.outages, *network.settings.dead_zones)
+        if (down := [span.holds_at(network.scene.time_s) for span in spans]) != self._down:
+            self._down, self._rates_bps = down, {}
         places = np.array([self._places(vehicle, true_future) for vehicle in vehicles.tolist()])
         on_air = ~np.isnan(places)
         squares, index = np.unique(np.round(places[on_air] / _SQUARE_M), return_inverse=True)

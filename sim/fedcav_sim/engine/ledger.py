@@ -19,6 +19,11 @@ class Ledger:
         counts = Counter(record.outcome for record in self.attempts)
         return {str(outcome): counts[outcome] for outcome in Outcome if counts[outcome]}
 
+    @property
+    def images_aggregated(self) -> int:
+        """Each counts once for each epoch."""
+        return sum(record.images * record.epochs for record in self.attempts if record.outcome == Outcome.AGGREGATED)
+
     def book(self, ended: AttemptRecord) -> None:
         self._ended = _plus(self._ended, ended)
 

@@ -57,6 +57,8 @@ class AttemptRecord:
     compute_j: float = 0.0
     images: int = 0
     epochs: int = 0
+    batch: int = 0
+    imgsz: int = 0
     base_version: int = 0
     aggregated_s: float | None = None
     peer: int | None = None

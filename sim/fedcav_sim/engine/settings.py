@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from fedcav.algorithms import ALGORITHMS, AnyAlgorithm
+from fedcav.algorithms import ALGORITHMS, Algorithm, AnyAlgorithm
 from fedcav.codecs import AnyCodec, Fp32
 from fedcav.codecs.secagg import SecAgg
 from fedcav.components import one_of
@@ -154,6 +154,8 @@ class FederationSettings(Settings):
             )
         if type(selection).invite is not Selector.invite and (mode.timing != "sync" or not mode.is_direct):
             return f"selection '{selection.name}' tries vehicles out at the start of a round, so it needs mode sync"
+        if type(selection).invite is not Selector.invite and type(algorithm).personalise is not Algorithm.personalise:
+            return f"selection '{selection.name}' tries out the global model, and each client has its own"
         if selection.sets_codecs and type(codec) is not Fp32:
             return f"selection '{selection.name}' chooses each vehicle's codec. Leave codec out"
         if codec.hides_updates and (algorithm.needs_each_update or mode.timing != "sync" or not mode.is_direct):

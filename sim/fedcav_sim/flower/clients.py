@@ -81,6 +81,7 @@ class Clients:
         job = computers.plan(vehicle, examples, None, time_s)
         cost = job.cost if is_training(message_type) else computers.forward_cost(vehicle, job, time_s)
         if (duration_s := fixed_s.get(message_type, fixed_s.get(message_type.partition(".")[0]))) is not None:
-            power_w = computers.fleet.device(computers.names[vehicle]).power_w * computers.fleet.compute_share
+            device = computers.fleet.device(computers.names[vehicle])
+            power_w = device.drawn_w * (device.compute_share or computers.fleet.compute_share)
             cost = cost._replace(duration_s=duration_s, power_w=power_w)
         return job._replace(cost=cost)

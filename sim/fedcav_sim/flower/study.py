@@ -1,12 +1,11 @@
 """The parts of a scenario whose mode is an app: traffic, fleet and network, with no detector and no images."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fedcav.detectors.base import ModelCard
-from fedcav.errors import InputError, each_or_refuse
 from fedcav.training.pool import Pool
 from fedcav_sim.engine.holdings import Holdings, Shards
 from fedcav_sim.engine.protocols.flower import FlowerApp
@@ -56,14 +55,10 @@ class AppStudy(Study):
         """One token each, which stands for the app's own data."""
         return Shards([np.zeros(1, int)] * self.vehicles, self._decoded, 1)
 
-    def load(self, typed: Typed, frames: bool = False, radio: bool = True) -> None:
+    def load(self, typed: Typed, frames: bool = False, model: bool = True) -> None:
         if idle := self._idle_settings():
             raise typed.refusal(idle)
-        super().load(typed, radio=False)
-        try:
-            each_or_refuse(partial(getattr, self, part) for part in ["network", "live"] * radio)
-        except InputError as error:
-            raise typed.placed(error) from None
+        super().load(typed)
 
     def engine(self, calls_app: bool = True) -> AppEngine:
         from fedcav_sim.flower.host import Host

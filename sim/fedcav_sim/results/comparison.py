@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +125,12 @@ def _default_target(runs: list[Row], keys: list[str]) -> float | None:
 
 def _write(comparison: Comparison) -> None:
     folder = comparison.folder
+    for outdated in (*folder.glob("published.csv"), *folder.glob("target.md"), *folder.glob("target.tex")):
+        outdated.unlink()
+    if (folder / "figures").is_dir():  # drawn from earlier tables
+        (folder / "figures").rename(
+            next(path for n in count(1) if not (path := folder / f"figures-outdated-{n}").exists())
+        )
     for name in ("runs", "means", "paired", "curves"):
         write_table(folder / f"{name}.csv", getattr(comparison, name))
     tables = {

@@ -1,5 +1,6 @@
 """A study's results beside the figures that its paper gives."""
 
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,15 @@ def beside_published(folder: Path, cells: list[Cell], figures: list[Published], 
     """Write published.csv, and return it as text. It is empty if no figure belongs to any of these cells."""
     rows = []
     for figure in figures:
-        alike = [cell for cell in cells if all(cell.keys.get(key) == value for key, value in figure.where.items())]
-        if scores := [_map50(cell.folder, figure.on) for cell in alike if cell.error is None]:
-            setting = ", ".join(f"{key}={value}" for key, value in figure.where.items())
-            rows.append((setting, figure.on or "all", len(scores), round(float(np.mean(scores)), 3), figure.map50))
+        scores = defaultdict(list)
+        for cell in cells:
+            if cell.error is None and figure.where.items() <= cell.keys.items():
+                setting = ", ".join(f"{key}={value}" for key, value in cell.keys.items() if key != "seed")
+                scores[setting].append(_map50(cell.folder, figure.on))
+        rows += [
+            (setting, figure.on or "all", len(own), round(float(np.mean(own)), 3), figure.map50)
+            for setting, own in scores.items()
+        ]
     if not rows:
         return ""
     table = pd.DataFrame(rows, columns=["setting", "test images", "runs", "map50", "published"])

@@ -103,6 +103,13 @@ def _as_cells(folders: Sequence[Path]) -> list[Cell]:
             raise InputError(f"{folder}: is named twice")
     names = [load_run(folder).summary["name"] for folder in folders]
     keys = differing_settings(folders)
+    origins = [load_run(folder).summary for folder in folders]
+    for key, own in (
+        ("release", [one["libraries"]["fedcav-sim"] for one in origins]),
+        ("dataset", [one["input_sha256"].get("dataset", "camera")[:8] for one in origins]),
+    ):  # runs that differ in these are no replicates, whatever their settings say
+        if len(set(own)) > 1 and not (key == "dataset" and any(name.startswith("data.") for name in keys)):
+            keys[key] = own
     seeds = {"seed": keys.pop("seed")} if "seed" in keys else {}
     keys = _with_variant(keys, names, places)
     if len(set(_pattern(list(zip(*keys.values(), *seeds.values(), strict=True))))) < len(folders):

@@ -48,15 +48,12 @@ def tabulate(study: Study, engine: Engine) -> dict[str, pd.DataFrame]:
 
 def summarise(name: str, study: Study, engine: Engine) -> dict[str, Any]:
     scenario, final = study.scenario, engine.ledger.checkpoints[-1]
-    used = sum(
-        record.images * record.epochs for record in engine.ledger.attempts if record.outcome == Outcome.AGGREGATED
-    )
     return {
         "name": name,
         "sim_time_s": engine.time_s,
         "model_versions": final.version,
         "images_trained": engine.lineage.images_trained,
-        "images_aggregated": used,
+        "images_aggregated": engine.ledger.images_aggregated,
         "map50": final.score and round(final.score.map50, _DECIMALS),
         "map50_95": final.score and round(final.score.map50_95, _DECIMALS),
         "weights_sha256": None,
@@ -94,16 +91,24 @@ def notes(study: Study, engine: Engine) -> list[str]:
     """Whatever made the run other than its settings suggest."""
     scenario, said = study.scenario, [*study.data_notes, *engine.holdings.notes(), *_labels(study)]
     said += study.card.notes
+    if resized := sum(record.imgsz not in (0, scenario.train.imgsz) for record in engine.ledger.attempts):
+        said.append(f"{resized:,} jobs had another resolution than train.imgsz; attempts.csv gives each one's.")
     said += [
-        f"Device '{name}' has no measured power, so its energy assumes {device.power_w:g} W."
+        f"Device '{name}' has no measured power, so its energy assumes {device.drawn_w:g} W."
         for name in scenario.fleet.devices
-        if (device := scenario.fleet.device(name)).assumes_power
+        if (device := scenario.fleet.device(name)).power_w is None
     ]
     versions, rounds = engine.lineage.latest.number, scenario.federation.rounds
+    if engine.mobile:
+        ours, theirs = (
+            f"{ledger.updates:,} updates of {ledger.images_aggregated:,} images"
+            for ledger in (engine.ledger, engine.mobile)
+        )
+        said.append(f"It aggregated {ours}, and the mobile run {theirs}.")
     if engine.reached_target:
         said.append(f"The run ended at {engine.time_s:g} s, when it reached evaluation.stop_map50.")
     elif engine.most_updates:
-        said.append(f"It aggregated {engine.ledger.updates:,} updates, and the mobile run {engine.most_updates:,}.")
+        said.append(f"The run ended at {engine.time_s:g} s.")
     elif rounds and versions < rounds:
         said.append(f"The run ended at {engine.time_s:g} s, after {versions} of its {rounds} rounds.")
     elif not (rounds or scenario.runs_app) and scenario.duration_s and engine.time_s < scenario.duration_s:

@@ -103,7 +103,7 @@ def plan_sweep(
         }
         changes = as_mapping(named.get(name := str(chosen.pop("variant", None))))
         from_python = changes if name in (variants or {}) else {}
-        if both := [key for key in changes if key in chosen and len(axes[key]) > 1]:
+        if both := [key for key in changes if key in chosen and (key in keys or len(axes["variant"]) > 1)]:
             raise InputError(f"{both[0]}: is both swept and set by variant '{name}'")
         own = Typed(
             scenario, from_python | {key: chosen[key] for key in outside if key in chosen}, fixed | chosen | changes

@@ -74,8 +74,8 @@ class Typed:
         for key, rival in (("fleet.size", "fleet.trip_share"), ("fleet.trip_share", "fleet.size")):
             if self._overrides.get(key) is not None:
                 remove(self._data, rival)
-        for key, value in self._overrides.items():
-            assign(self._data, key, value)
+        for key in sorted(self._overrides, key=lambda key: key.count(".")):  # a component, then its options
+            assign(self._data, key, self._overrides[key])
 
     def _read_base(self, name: object, depth: int) -> "Typed | None":
         if name is None:

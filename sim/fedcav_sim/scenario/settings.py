@@ -128,6 +128,8 @@ class Scenario(Settings):
             found.append(("semi.server_device", f"is unknown. {suggest(semi.server_device, devices)}"))
         if semi and semi.backbone_share and federation.codec.sent_parts:
             found.append(("federation.codec", "semi.backbone_share already says which part is sent"))
+        if semi and semi.client_labels != "own" and self.fleet.faults.share and self.fleet.faults.kind == "labels":
+            found.append(("fleet.faults.kind", "the vehicles' labels are not used, so wrong ones would change nothing"))
         measures_loss = self.train.pick == "hardest" or type(federation.selection).invite is not Selector.invite
         if semi and semi.client_labels == "pseudo" and measures_loss:
             found.append(("semi", "the vehicles have no labels to measure a loss with, before they train"))

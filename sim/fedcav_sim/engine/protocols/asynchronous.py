@@ -58,7 +58,7 @@ class _Places:
     def fill_soon(self) -> simpy.Event:
         """Once, at the end of this tick, however many places fall free in it."""
         if self._filling is None:
-            self._filling = self._engine.wait(0)
+            self._filling = self._engine.when_ready()
             self._filling.callbacks.append(self._fill)
         return self._filling
 

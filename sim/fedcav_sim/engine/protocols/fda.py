@@ -37,8 +37,8 @@ class Fda(Protocol):
     """In a round. It also ends when another stretch would pass the deadline."""
     estimator: Literal["sketch", "linear"] = "sketch"
     """A report is a 6 kB sketch, or two numbers that never underestimate."""
-    patience_s: float = Field(10, ge=0, le=86_400)
-    """Once half have reported, the rest have this long."""
+    patience: float = Field(0.25, ge=0, le=1)
+    """Once half have reported, the rest have this share of the deadline. With no deadline, all are waited for."""
 
     def objection(self, federation: FederationSettings) -> str | None:
         if type(federation.algorithm).train is not Algorithm.train:
@@ -57,7 +57,7 @@ class Fda(Protocol):
             yield period
 
     def _round(self, engine: Engine, threshold: float | None, before: Slot) -> Generator[Any, Any, float | None]:
-        barrier, lineage, goes_on = Barrier(engine, self.patience_s), engine.lineage, True
+        barrier, lineage, goes_on = Barrier(engine, self.patience), engine.lineage, True
         base, held = lineage.latest, dict[int, Any]()
 
         def script(attempt: Attempt) -> Process:

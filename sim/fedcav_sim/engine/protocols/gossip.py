@@ -49,8 +49,9 @@ class Gossip(Tiered):
             if self.has_server:
                 yield from self.group_round(engine, lambda vehicle: vehicle % count, models, first)
                 links = [(peer, (peer + 1) % count) for peer in range(count if count > 2 else count - 1)]
+                engine.ledger.backhaul_bytes += 2 * len(links) * 4 * engine.card.values
                 if not engine.is_over:
-                    yield self.carry(engine, 2 * len(links))
+                    yield self.crossing(engine)
             else:
                 links = yield from _swap(engine, models)
             number = engine.lineage.latest.number

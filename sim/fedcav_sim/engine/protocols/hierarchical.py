@@ -56,10 +56,9 @@ class Tiered(Protocol):
             models[group] = engine.lineage.average(models.get(group, first), contributions)
         return images
 
-    def carry(self, engine: Engine, models: int) -> Any:
-        """Wait for this many models to cross wired links, each on its own."""
-        engine.ledger.backhaul_bytes += models * 4 * engine.card.values
-        return engine.wait(bool(models) * 32 * engine.card.values / (self.backhaul_mbps * 1e6))
+    def crossing(self, engine: Engine) -> Any:
+        """Wait for a model to cross a wired link. Each group has its own."""
+        return engine.wait(32 * engine.card.values / (self.backhaul_mbps * 1e6))
 
 
 class Hierarchical(Tiered):
@@ -80,15 +79,22 @@ class Hierarchical(Tiered):
         while True:
             models: dict[int, Slot] = {}
             images, latest = Counter[int](), engine.lineage.latest
+            sent: set[int] = set()
+
+            def served_by(vehicle: int, sent: set[int] = sent) -> int:
+                sent.add(group := group_of(vehicle))
+                return group
+
             for _ in range(self.edge_rounds):
                 yield period
                 period = engine.wait(engine.settings.period_s)
-                images += yield from self.group_round(engine, group_of, models, latest)
+                images += yield from self.group_round(engine, served_by, models, latest)
                 if engine.is_over:
                     break
+            engine.ledger.backhaul_bytes += (len(sent) + len(models)) * 4 * engine.card.values
             if not engine.is_over:
-                yield self.carry(engine, len(models))
+                yield self.crossing(engine)
             if models:
                 orders = {group: Order(group, images[group], engine.train, (0, 0), 0) for group in sorted(models)}
                 engine.merge([Contribution(order, latest, None, models[group]) for group, order in orders.items()])
-            yield self.carry(engine, len(models))
+            yield self.crossing(engine)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 def begin_round(engine: Engine, invite: Callable[[], list[Attempt]]) -> Generator[Any, Any, list[Attempt]]:
     """Wait until `invite` starts an attempt."""
     while True:
-        yield engine.wait(0)
+        yield engine.when_ready()
         if attempts := invite():
             return attempts
         engine.note_idle()

@@ -27,7 +27,7 @@ class Oort(Selector):
     def select(self, candidates: Candidates, count: int) -> np.ndarray:
         round_, images = candidates.version + 1, np.array([job.images for job in candidates.jobs])
         utility = images * candidates.last_rms_loss
-        tried, keys = np.isfinite(utility), np.log(candidates.luck)
+        tried, keys = np.isfinite(utility) & (candidates.last_heard_version > 0), np.log(candidates.luck)
         share = max(self.least_exploration, self.exploration * 0.98**candidates.version)
         explored = min(int((~tried).sum()), max(count - int(tried.sum()), int(share * count + candidates.luck[-1])))
         chosen = candidates.best(np.where(tried, -np.inf, keys / candidates.images), explored)

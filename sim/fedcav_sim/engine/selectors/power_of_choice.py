@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +15,8 @@ from fedcav_sim.engine.records import Outcome
 from fedcav_sim.engine.selectors.base import Candidates, Selector
 
 if TYPE_CHECKING:
+    from fedcav.data.frames import Frames
+    from fedcav.training.orders import Order
     from fedcav_sim.engine.attempt import Attempt
     from fedcav_sim.engine.engine import Engine
 
@@ -25,8 +29,8 @@ class PowerOfChoice(Selector):
 
     factor: float = Field(2, ge=1, le=1000)
     """It tries this many for each place, drawn in proportion to their images."""
-    patience_s: float = Field(5, ge=0, le=86_400)
-    """Once half have reported, the rest have this long."""
+    patience: float = Field(0.25, ge=0, le=1)
+    """Once half have reported, the rest have this share of the deadline. With no deadline, all are waited for."""
 
     def select(self, candidates: Candidates, count: int) -> np.ndarray:
         return candidates.best(np.log(candidates.luck) / candidates.images, count)
@@ -35,7 +39,7 @@ class PowerOfChoice(Selector):
         tried = engine.select(count and round(self.factor * count))
         if count is None or len(tried) <= count:
             return [engine.dispatch(vehicle) for vehicle in tried]
-        barrier = Barrier(engine, self.patience_s)
+        barrier = Barrier(engine, self.patience)
 
         def script(attempt: Attempt) -> Process:
             yield from attempt.download(attempt.down_bytes)
@@ -48,7 +52,7 @@ class PowerOfChoice(Selector):
             from fedcav.training.jobs import measure_loss
 
             reported = yield from barrier.gather(attempts)
-            answers = [engine.lineage.ask(measure_loss, one.frames, base) for one in reported]
+            answers = [engine.lineage.ask(measure_loss, partial(_job, one.order, one.frames), base) for one in reported]
             for index in np.argsort([-answer()["loss"] for answer in answers], kind="stable")[count:].tolist():
                 reported[index].abort(Outcome.NOT_CHOSEN)
             barrier.lift()
@@ -56,3 +60,7 @@ class PowerOfChoice(Selector):
         base, attempts = engine.lineage.latest, [engine.dispatch(vehicle, script=script) for vehicle in tried]
         engine.env.process(judge())
         return attempts
+
+
+def _job(order: Order, frames: Callable[[], Frames]) -> tuple[Order, Frames]:
+    return order, frames()
