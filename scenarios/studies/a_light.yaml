@@ -5,7 +5,7 @@ sweep:
     data.train.where.light: [day, night]
   source: Cherukuri, Sha and Huang (arXiv 2509.01868)
   published:
-    - {where: {data.train.where.light: day}, map50: 0.625, on: light=day}
-    - {where: {data.train.where.light: day}, map50: 0.513, on: light=night}
-    - {where: {data.train.where.light: night}, map50: 0.486, on: light=day}
-    - {where: {data.train.where.light: night}, map50: 0.542, on: light=night}
+    - {where: {data.train.where.light: day}, map50: 0.625, tested_on: light=day}
+    - {where: {data.train.where.light: day}, map50: 0.513, tested_on: light=night}
+    - {where: {data.train.where.light: night}, map50: 0.486, tested_on: light=day}
+    - {where: {data.train.where.light: night}, map50: 0.542, tested_on: light=night}

@@ -13,5 +13,5 @@ sweep:
     snow: {data.train.where.weather: snow}
   source: Cherukuri, Sha and Huang (arXiv 2509.01868)
   published:
-    - {where: {variant: snow}, map50: 0.636, on: weather=snow}
-    - {where: {variant: all}, map50: 0.579, on: weather=snow}
+    - {where: {variant: snow}, map50: 0.636, tested_on: weather=snow}
+    - {where: {variant: all}, map50: 0.579, tested_on: weather=snow}

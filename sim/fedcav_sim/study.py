@@ -15,7 +15,7 @@ from fedcav.training.orders import Recipe
 from fedcav.training.pool import Pool
 from fedcav_sim.engine.attempt import usual_script
 from fedcav_sim.engine.computers import Computers
-from fedcav_sim.engine.controls import MatchedDropout, as_matched
+from fedcav_sim.engine.controls import MatchedDropout, Pace, as_matched
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.ledger import Ledger
 from fedcav_sim.engine.live import LiveRoad, Steering
@@ -129,7 +129,9 @@ class Study(Imagery):
         mobile = self._mobile_ledger() if scenario.control in ("ideal", "matched") else None
         if mobile:
             federation = federation.model_copy(update={"deadline_s": None})
-            federation = as_matched(federation, mobile) if scenario.control == "matched" else federation
+            federation = as_matched(federation) if scenario.control == "matched" else federation
+        is_ideal = scenario.control == "ideal"
+        is_paced = scenario.data.follows_traffic if is_ideal else federation.clients_per_round is None
         has_teacher = scenario.semi is not None and scenario.semi.client_labels != "own"
         costs = (
             self.card,
@@ -160,8 +162,8 @@ class Study(Imagery):
             else usual_script,
             is_pooled=scenario.control == "centralized" or not federation.mode.uses_radio,
             mobile=mobile,
-            is_paced=scenario.control == "ideal" and scenario.data.follows_traffic,
-            most_updates=mobile.updates if mobile and scenario.control == "ideal" else None,
+            pace=Pace(mobile, is_ideal) if mobile and is_paced else None,
+            most_updates=mobile.updates if mobile and is_ideal else None,
         )
         if isinstance(world, LiveRoad):
             engine.watchers.append(Steering(world, scenario.traffic.hook, self._gui))

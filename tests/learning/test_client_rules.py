@@ -133,7 +133,7 @@ def test_the_teacher_is_a_moving_average(decay, after):
     teacher = Teacher(Trainer(BowlModel(), ["a"], 0, "cpu"), SemiSettings(teacher_decay=decay), np.zeros(1, np.float32))
     for _ in range(5):
         teacher.follow(torch.ones(1))
-    assert teacher.state["teacher"].item() == pytest.approx(after)
+    assert teacher.state["teacher"][0].item() == pytest.approx(after)
 
 
 def test_pseudo_labels_are_tallied_once_for_each_true_box():

@@ -1,8 +1,11 @@
 """Runs that differ from a mobile one in one respect, to show what that respect is worth."""
 
+from bisect import bisect_right
+
 from fedcav.seeds import uniform
 from fedcav_sim.engine.attempt import Attempt
 from fedcav_sim.engine.clock import ticks
+from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.ledger import Ledger
 from fedcav_sim.engine.protocols.base import Process
 from fedcav_sim.engine.records import Activity, Outcome
@@ -11,17 +14,28 @@ from fedcav_sim.engine.settings import FederationSettings
 _ARRIVED = (Outcome.AGGREGATED, Outcome.TOO_STALE, Outcome.NO_QUORUM)  # the server decides these again
 
 
-def as_matched(federation: FederationSettings, mobile: Ledger) -> FederationSettings:
-    """Settings that ask as many vehicles as the mobile run did, and leave all losses to the draw."""
-    mode, attempts, asked = federation.mode, mobile.attempts, federation.clients_per_round
-    if mode.timing == "sync" and (asked is None or getattr(mode, "over_selection", 1) > 1):
-        asked = round(len(attempts) / len({record.start_s for record in attempts}))
-        mode = mode.model_copy(update={"over_selection": 1})
-    elif asked is None:
-        end_s = mobile.checkpoints[-1].sim_time_s
-        taken_s = sum(min(end_s, max(one.end_s, one.start_s + federation.period_s)) - one.start_s for one in attempts)
-        asked = max(1, round(taken_s / end_s))
-    return federation.model_copy(update={"mode": mode, "clients_per_round": asked, "dropout": 0})
+def as_matched(federation: FederationSettings) -> FederationSettings:
+    """Settings that leave all losses to the draw."""
+    if getattr(federation.mode, "over_selection", 1) > 1:
+        mode = federation.mode.model_copy(update={"over_selection": 1})
+        federation = federation.model_copy(update={"mode": mode, "clients_per_round": None})
+    return federation.model_copy(update={"dropout": 0})
+
+
+class Pace:
+    """Keeps a control from beginning more than the mobile run had begun by the same time."""
+
+    def __init__(self, mobile: Ledger, of_updates: bool) -> None:
+        """It counts attempts, or with `of_updates` only those that were aggregated."""
+        counted = [record for record in mobile.attempts if not of_updates or record.outcome == Outcome.AGGREGATED]
+        self._starts_s, self._of_updates = [record.start_s for record in counted], of_updates
+
+    def __call__(self, engine: Engine, count: int | None) -> int | None:
+        """How many vehicles may be asked now, of the `count` that the protocol wants."""
+        begun = bisect_right(self._starts_s, engine.time_s)
+        if not self._of_updates:
+            return max(0, begun - len(engine.ledger.attempts))
+        return 0 if engine.ledger.updates + len(engine.at_work) >= begun and begun < len(self._starts_s) else count
 
 
 class MatchedDropout:

@@ -1,6 +1,5 @@
 """The timeline. A protocol drives it with `select`, `dispatch`, `aggregate` and `wait`."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -66,8 +65,8 @@ class Engine:
     """One model trains on the images of all the updates that would have made a version."""
     mobile: Ledger | None = None
     """Of the run that this one is a control of."""
-    is_paced: bool = False
-    """Never begin more updates than the mobile run had by now, so that vehicles have seen as much when they train."""
+    pace: Callable[["Engine", int | None], int | None] | None = None
+    """Lowers the number of vehicles that a control asks."""
     most_updates: int | None = None
     """The run ends when this many have been aggregated."""
     watchers: list[Callable[["Engine"], None]] = field(default_factory=list)
@@ -190,7 +189,8 @@ class Engine:
 
     def select(self, count: int | None, exclude: Collection[int] = ()) -> dict[int, Work | None]:
         """Up to `count` vehicles that are free, have images and can be called, each with any work set for it."""
-        if self.is_over or count == 0 or (self.is_paced and self._is_ahead_of_the_mobile_run()):
+        count = self.pace(self, count) if self.pace else count
+        if self.is_over or count == 0:
             return {}
         able, round_ = (self._free & self._callable).nonzero()[0].tolist(), self.lineage.latest.number + 1
         if absent := {
@@ -272,15 +272,6 @@ class Engine:
         """Make the weighted mean of these models the next version."""
         self.lineage.latest = self.lineage.mix(shares, self.lineage.latest.number + 1)
         self._after_new_version()
-
-    @cached_property
-    def _mobile_starts_s(self) -> list[float]:
-        assert self.mobile is not None
-        return [record.start_s for record in self.mobile.attempts if record.outcome == Outcome.AGGREGATED]
-
-    def _is_ahead_of_the_mobile_run(self) -> bool:
-        begun = bisect_right(self._mobile_starts_s, self.time_s)
-        return self.ledger.updates + len(self.at_work) >= begun and begun < len(self._mobile_starts_s)
 
     def _contribution(self, attempt: Attempt) -> Contribution:
         assert attempt.base is not None

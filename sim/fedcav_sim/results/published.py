@@ -19,9 +19,9 @@ def beside_published(folder: Path, cells: list[Cell], figures: list[Published], 
         for cell in cells:
             if cell.error is None and figure.where.items() <= cell.keys.items():
                 setting = ", ".join(f"{key}={value}" for key, value in cell.keys.items() if key != "seed")
-                scores[setting].append(_map50(cell.folder, figure.on))
+                scores[setting].append(_map50(cell.folder, figure.tested_on))
         rows += [
-            (setting, figure.on or "all", len(own), round(float(np.mean(own)), 3), figure.map50)
+            (setting, figure.tested_on or "all", len(own), round(float(np.mean(own)), 3), figure.map50)
             for setting, own in scores.items()
         ]
     if not rows:

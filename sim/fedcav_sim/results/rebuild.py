@@ -106,7 +106,7 @@ def _as_cells(folders: Sequence[Path]) -> list[Cell]:
     origins = [load_run(folder).summary for folder in folders]
     for key, own in (
         ("release", [one["libraries"]["fedcav-sim"] for one in origins]),
-        ("dataset", [one["input_sha256"].get("dataset", "camera")[:8] for one in origins]),
+        ("dataset", [one.get("input_sha256", {}).get("dataset", "camera")[:8] for one in origins]),
     ):  # runs that differ in these are no replicates, whatever their settings say
         if len(set(own)) > 1 and not (key == "dataset" and any(name.startswith("data.") for name in keys)):
             keys[key] = own

@@ -40,7 +40,7 @@ class Published(Settings):
     """The swept keys of the cell that it belongs beside."""
     map50: float = Field(ge=0, le=1)
     """As published, from 0 to 1."""
-    on: str | None = None
+    tested_on: str | None = None
     """The part of the test set that it is for, such as `light=night`."""
 
 
