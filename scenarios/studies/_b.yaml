@@ -23,7 +23,7 @@ sweep:
         model.name: yolov5n
         train: {batch: 8, imgsz: 192, optimizer: muon, lr0: 0.008}
         data.train.max_images: 256
-        data.test.max_images: 100
+        data.test: {max_images: 100, where: {}}
         semi.warmup_epochs: 10
         federation.rounds: 5
         evaluation.every_s: 100000
