@@ -71,10 +71,11 @@ def stock_job(checkpoint: Path, data: Path, options: dict[str, Any], threads: in
     import torch
     from ultralytics.engine import trainer
 
-    # Its dataset check would fetch this font, and its AMP check a model.
+    # Its dataset check would fetch this font and its AMP check a model, and it would log to any tracker installed.
     font = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")
     shutil.copy(font, ultralytics.utils.USER_CONFIG_DIR / "Arial.ttf")
-    ultralytics.settings.update(sync=False)
+    trackers = ("clearml", "comet", "dvc", "hub", "mlflow", "neptune", "raytune", "tensorboard", "wandb")
+    ultralytics.settings.update({key: False for key in ("sync", *trackers) if key in ultralytics.settings})
     model = ultralytics.YOLO(checkpoint)
     trainer.check_amp = lambda _: options["device"] != "cpu"
     if options["device"] == "cpu":  # MuSGD works in bfloat16, which takes seconds a step where the CPU emulates it
