@@ -52,8 +52,8 @@ class Learner(Lineage):
         """By the version that their job began from: how many were made and were right, and the true boxes."""
         self.ran_on: set[tuple[str, ...]] = set()
         """Each kind of device that jobs ran on, with its precision."""
-        self._first = Task([], lambda: (jobs.initialise, recipe, self._first.outputs[0].path))
-        (self.latest,) = self._schedule.add(self._first, 1)
+        first: Task = Task([], lambda: (jobs.initialise, recipe, first.outputs[0].path))
+        (self.latest,) = self._schedule.add(first, 1)
 
     def watch(self, watcher: Callable[[], None]) -> None:
         """Have it called after each piece of work."""

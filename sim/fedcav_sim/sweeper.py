@@ -190,7 +190,7 @@ def _run_cells(
             del running[cell]
         progress.show(sum(map(progress.read, running)))
     for cell in alone:
-        yield cell, _attempt(cells[cell], cell, options, pool, lambda done: progress.show(done))
+        yield cell, _attempt(cells[cell], cell, options, pool, progress.show)
         progress.ended += 1
 
 

@@ -81,12 +81,7 @@ def _add_radio(atlas: Atlas, network: Network) -> None:
             outline = shapely.get_coordinates(part).tolist()
             atlas.dead_zones.append({"outline": outline, "start_s": zone.start_s, "end_s": zone.end_s})
     points_m, atlas.coverage_spacing_m = _spread_out(network.terrain.visited_m)
-    probe = network.for_fleet_of(len(points_m))
-    for time_s in (0.0, 1e-3):  # the second finds every association made
-        probe.update(time_s, np.empty((0, 2)), points_m, np.ones(len(points_m), bool))
-        for link in probe.links:
-            link.usable_from_s.fill(0)
-    mbps = probe.lone_rates_bps(np.arange(len(points_m)), upward=True) / 1e6
+    mbps = network.surveyed(points_m).lone_rates_bps(np.arange(len(points_m)), upward=True) / 1e6
     atlas.coverage = np.column_stack([points_m, mbps.round(3)]).tolist()
     if mbps.any():
         low, high = np.percentile(mbps[mbps > 0], [2, 98])

@@ -101,17 +101,16 @@ def _as_cells(folders: Sequence[Path]) -> list[Cell]:
             raise InputError(f"{folder}: is a sweep. Name it alone, or name the folders of its runs.")
         if places.count(place) > 1:
             raise InputError(f"{folder}: is named twice")
-    names = [load_run(folder).summary["name"] for folder in folders]
+    summaries = [load_run(folder).summary for folder in folders]
     keys = differing_settings(folders)
-    origins = [load_run(folder).summary for folder in folders]
     for key, own in (
-        ("release", [one["libraries"]["fedcav-sim"] for one in origins]),
-        ("dataset", [one.get("input_sha256", {}).get("dataset", "camera")[:8] for one in origins]),
+        ("release", [one["libraries"]["fedcav-sim"] for one in summaries]),
+        ("dataset", [one.get("input_sha256", {}).get("dataset", "camera")[:8] for one in summaries]),
     ):  # runs that differ in these are no replicates, whatever their settings say
         if len(set(own)) > 1 and not (key == "dataset" and any(name.startswith("data.") for name in keys)):
             keys[key] = own
     seeds = {"seed": keys.pop("seed")} if "seed" in keys else {}
-    keys = _with_variant(keys, names, places)
+    keys = _with_variant(keys, [one["name"] for one in summaries], places)
     if len(set(_pattern(list(zip(*keys.values(), *seeds.values(), strict=True))))) < len(folders):
         keys["run"] = list(map(str, folders))  # repeats of one seed are no replicates
     return [Cell({key: own[index] for key, own in (keys | seeds).items()}, one) for index, one in enumerate(folders)]
