@@ -37,6 +37,10 @@ class Aha(Algorithm):
     lr: float = Field(0.0001, ge=0, le=10)
     """Of the distillation."""
 
+    def server_work(self, updates: int, images: int) -> tuple[int, int]:
+        used = min(self.images, images)
+        return used, used * (1 + updates)
+
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
         import torch
         from torch.nn.functional import smooth_l1_loss

@@ -106,6 +106,10 @@ class Algorithm(Component):
         """What each attempt downloads and uploads besides the model."""
         return 0, 0
 
+    def server_work(self, updates: int, images: int) -> tuple[int, int]:
+        """Training steps and further forward passes, each on one of the server's `images`, that a version waits for."""
+        return 0, 0
+
     def personalise(
         self, weights: np.ndarray, client: int, state: Arrays, broadcast: Arrays, layout: Layout
     ) -> np.ndarray:

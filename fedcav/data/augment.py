@@ -21,6 +21,8 @@ class Batch(NamedTuple):
     """Batch × boxes × (class, left, top, right, bottom), in pixels. Padding is an empty box of class `IGNORED`."""
     box_weight: float = 1.0
     """Of the losses that place a box, as against the one that names it."""
+    focal_exponent: float = 0.0
+    """γ: a YOLO's class loss is weighted by |target − score|^γ. DETR's is always focal."""
 
 
 class Plan(NamedTuple):

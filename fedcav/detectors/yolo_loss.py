@@ -40,9 +40,14 @@ class YoloLoss:
             points_px, stride_px = points_px[:, chosen].transpose(0, 1), stride_px[chosen][:, None]
             offsets = torch.cat([points_px - true_px[:, :2], true_px[:, 2:] - points_px], 1) / stride_px
 
-        # Cross entropy with a target t is softplus(x) - t x, and t is zero but at the chosen anchors.
-        class_loss = (functional.softplus(logits).sum(1) * ~unlabelled).sum()
-        class_loss = class_loss - (logits.flatten(1).gather(1, cells) * weight).sum()
+        if batch.focal_exponent:
+            wanted = torch.zeros_like(logits).flatten(1).scatter_(1, cells, weight).view_as(logits)
+            entropy = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+            focus = (logits.sigmoid() - wanted).abs().clamp(min=_TINY) ** batch.focal_exponent
+            class_loss = ((entropy * focus).sum(1) * ~unlabelled).sum()
+        else:  # cross entropy with a target t is softplus(x) - t x, and t is zero but at the chosen anchors
+            class_loss = (functional.softplus(logits).sum(1) * ~unlabelled).sum()
+            class_loss = class_loss - (logits.flatten(1).gather(1, cells) * weight).sum()
         sides = sides.gather(3, chosen[:, None, None].expand(-1, 4, self.bins, -1)).float()
         distances = self._distances(sides)
         box_loss = 1 - _complete_iou(_corners(points_px / stride_px, distances), true_px / stride_px)

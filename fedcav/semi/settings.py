@@ -11,7 +11,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "fedsto": {},
     "selective": {"orthogonality": 0},
     "ema_teacher": _PLAIN,
-    "unbiased_teacher": _PLAIN | {"sure_from": 0.7, "doubtful_from": 0.7, "box_weight": 0, "teacher_decay": 0.9996},
+    "unbiased_teacher": _PLAIN
+    | {"sure_from": 0.7, "doubtful_from": 0.7, "box_weight": 0, "focal_exponent": 1.5, "teacher_decay": 0.9996},
     "server_only": _PLAIN | {"client_labels": "none"},
     "all_labels": _PLAIN | {"client_labels": "own"},
 }
@@ -28,8 +29,6 @@ class SemiSettings(Settings):
     """Over the server's images, before the clock starts."""
     server_images: int | None = Field(None, ge=0, le=10_000_000)
     """The server trains on this many of its images after each aggregation. Default: all."""
-    server_device: str = "a100"
-    """No vehicle can download a version until this device has trained it."""
     backbone_share: float = Field(0.4, ge=0, le=1)
     """For this first share of the run, clients train and upload only the backbone."""
     orthogonality: float = Field(0.001, ge=0, le=1000)
@@ -44,6 +43,8 @@ class SemiSettings(Settings):
     """One that scores less, but this much, is neither an object nor background."""
     box_weight: float = Field(1, ge=0, le=1000)
     """Of the losses that place a pseudo-label's box."""
+    focal_exponent: float = Field(0, ge=0, le=10)
+    """Above 0, the class loss on pseudo-labels is focal."""
     strong_view: bool = True
     """The student sees the teacher's view recoloured, and at random in grey, blurred or with patches erased."""
 

@@ -34,7 +34,8 @@ class Teacher:
             )
             for rows in self._twin.detector.detect(batch.images, settings.doubtful_from, _OVERLAP)
         ]
-        return Batch(batch.images, torch.from_numpy(padded(boxes)).to(batch.images.device), settings.box_weight)
+        targets = torch.from_numpy(padded(boxes)).to(batch.images.device)
+        return Batch(batch.images, targets, settings.box_weight, settings.focal_exponent)
 
     def label(self, batch: Batch) -> Batch:
         pseudo = self.labelled(batch)

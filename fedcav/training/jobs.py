@@ -4,7 +4,7 @@ import gc
 import json
 import threading
 from dataclasses import asdict, replace
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,8 @@ import numpy as np
 from fedcav.cache import cached, file_sha256, source_sha256
 from fedcav.data.frames import Frame, Frames, StoredFrames
 from fedcav.detectors import base
-from fedcav.detectors.base import ModelCard
+from fedcav.detectors.base import Model, ModelCard
+from fedcav.detectors.offline import import_ultralytics
 from fedcav.errors import InputError
 from fedcav.layout import Arrays, Layout, TensorInfo
 from fedcav.seeds import stream
@@ -58,8 +59,11 @@ def _loaded(recipe: Recipe, weights: Path) -> "Trainer":
     return trainer
 
 
-def warm_up(recipe: Recipe) -> None:
-    resident(recipe)
+def import_libraries(model: Model) -> None:
+    import_module("fedcav.training.trainer")
+    if "ultralytics" in model.libraries:
+        import_ultralytics()
+        import_module("fedcav.detectors.yolo_network")
 
 
 def initialise(recipe: Recipe, out: Path) -> Facts:

@@ -112,8 +112,15 @@ def run(
         return carry_out(typed, folder, options, pool, on_progress or (lambda _: None))
 
 
-def carry_out(typed: Typed, folder: Path | None, options: Options, pool: Pool, report: OnProgress) -> Results:
-    """Start the run, or go on with it, or read it. With no folder, it gets a fresh one."""
+def carry_out(
+    typed: Typed,
+    folder: Path | None,
+    options: Options,
+    pool: Pool,
+    report: OnProgress,
+    vet: Callable[[Study], None] = lambda _: None,
+) -> Results:
+    """Start the run, or go on with it, or read it. With no folder, it gets a fresh one. `vet` may refuse its inputs."""
     started_s, settings, train = time.monotonic(), typed.validate(), options.train
     if settings.runs_app:
         if not train:
@@ -124,9 +131,10 @@ def carry_out(typed: Typed, folder: Path | None, options: Options, pool: Pool, r
     study = study_of(settings, pool, devices[0], options.gui)
     report(Status("preparing traffic, data and radio"))
     is_finished = folder is not None and resuming.is_finished(folder)
-    for _ in range(pool.workers * (train and settings.uses_camera and not on_lanes and not is_finished)):
-        pool.submit(jobs.warm_up, study.recipe)  # torch loads while SUMO runs
+    for _ in range(pool.workers * (train and not on_lanes and not is_finished)):
+        pool.submit(jobs.import_libraries, settings.model)  # while SUMO runs and the images are read
     study.load(typed, frames=train and not is_finished)
+    vet(study)
     origins = resuming.origins_of(study.input_hashes, libraries(*settings.model.libraries), train)
     if folder:
         resuming.refuse_other_origins(folder, origins)
@@ -178,8 +186,6 @@ def _train(
     if isinstance(pool, Cluster):
         pool.require_shared(working)
         pool.require_shared(study.test_frames.folder.parent)
-    for _ in range(pool.workers - 1):
-        pool.submit(jobs.warm_up, recipe)
     learner = Learner(recipe, study.card, study.vehicles, study.test_frames, pool, working, study.server_frames)
     engine.lineage = learner
     learner.watch(_throttled(show))

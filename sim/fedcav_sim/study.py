@@ -1,8 +1,10 @@
 """A scenario's parts, loaded and joined: traffic, fleet, data, model and network."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from fedcav.algorithms.fedavg import FedAvg
 from fedcav.cache import file_sha256
@@ -13,9 +15,8 @@ from fedcav.training.jobs import model_card
 from fedcav.training.lineage import Lineage, NeedsTrainingError
 from fedcav.training.orders import Recipe
 from fedcav.training.pool import Pool
-from fedcav_sim.engine.attempt import usual_script
+from fedcav_sim.engine import controls
 from fedcav_sim.engine.computers import Computers
-from fedcav_sim.engine.controls import MatchedDropout, Pace, as_matched
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.ledger import Ledger
 from fedcav_sim.engine.live import LiveRoad, Steering
@@ -94,23 +95,25 @@ class Study(Imagery):
     def load(self, typed: Typed, frames: bool = False, model: bool = True) -> None:
         """Read the inputs, and refuse all their mistakes together. `frames` includes the images."""
         camera = self.scenario.data.follows_traffic and not self.scenario.runs_app
-        stages = [
-            ["traffic", "dataset"],
-            ["fleet", "_numbered_vehicles", "network", "live", *["camera"] * camera, *["card"] * model],
-            ["_dealt_images", "input_hashes", *["test_frames", "train_frames", "server_frames"] * frames],
+
+        def made(*parts: str) -> list[Callable[[], object]]:
+            return [partial(getattr, self, part) for part in parts]
+
+        stages: list[list[Callable[[], object]]] = [
+            made("traffic", "dataset"),
+            [*made("fleet", "network", "live", *["camera"] * camera, *["card"] * model), self._check_vehicle_numbers],
+            [
+                partial(self.holdings, None),
+                *made("input_hashes", *["test_frames", "train_frames", "server_frames"] * frames),
+            ],
         ]
         try:
-            for parts in stages:  # each stage builds on the one before
-                each_or_refuse(partial(getattr, self, part) for part in parts)
+            for stage in stages:  # each builds on the one before
+                each_or_refuse(stage)
         except InputError as error:
             raise typed.placed(error) from None
 
-    @property
-    def _dealt_images(self) -> None:
-        self.holdings(None)
-
-    @property
-    def _numbered_vehicles(self) -> None:
+    def _check_vehicle_numbers(self) -> None:
         scenario = self.scenario
         numbers = {
             "fleet.work": [int(name) for name in scenario.fleet.work if name.isdecimal()],
@@ -126,48 +129,47 @@ class Study(Imagery):
         if self.traffic and self.fleet:
             trace = self.traffic.trace
             world = LiveRoad(self.live, self.fleet, trace) if self.live else Road(trace, self.fleet)
-        mobile = self._mobile_ledger() if scenario.control in ("ideal", "matched") else None
-        if mobile:
-            federation = federation.model_copy(update={"deadline_s": None})
-            federation = as_matched(federation) if scenario.control == "matched" else federation
-        is_ideal = scenario.control == "ideal"
-        is_paced = scenario.data.follows_traffic if is_ideal else federation.clients_per_round is None
-        has_teacher = scenario.semi is not None and scenario.semi.client_labels != "own"
-        costs = (
-            self.card,
-            lambda side_px: math.prod(self._charged_shape(side_px)),
-            scenario.model.stride_px,
-            federation.algorithm.extra_passes + has_teacher,
-        )
+        parts: dict[str, Any] = {
+            "settings": federation,
+            "network": self.network and self.network.for_fleet_of(self.vehicles),
+        }
+        if scenario.control in ("ideal", "matched"):
+            parts |= controls.beside(self._mobile_ledger(), scenario.control, federation, scenario.data.follows_traffic)
         engine = self.engine_type(
             seed=scenario.seed,
-            settings=federation,
             fleet=scenario.fleet,
             train=scenario.train,
             world=world,
             holdings=self.holdings(self.live.trace if self.live else None),
-            network=self.network.for_fleet_of(self.vehicles) if self.network and not mobile else None,
             card=self.card,
             lineage=Lineage(),
             duration_s=self.duration_s,
             evaluation=scenario.evaluation,
-            computers=Computers(
-                scenario.seed, self.vehicles, scenario.fleet, scenario.train, *costs, scenario.federation.deadline_s
-            ),
+            computers=self._computers(),
             semi=scenario.semi,
             server_images=self._server_images(),
             server_frames=lambda: self.server_frames,
-            script=MatchedDropout(mobile, scenario.federation.deadline_s)
-            if mobile and scenario.control == "matched"
-            else usual_script,
             is_pooled=scenario.control == "centralized" or not federation.mode.uses_radio,
-            mobile=mobile,
-            pace=Pace(mobile, is_ideal) if mobile and is_paced else None,
-            most_updates=mobile.updates if mobile and is_ideal else None,
+            **parts,
         )
         if isinstance(world, LiveRoad):
             engine.watchers.append(Steering(world, scenario.traffic.hook, self._gui))
         return engine
+
+    def _computers(self) -> Computers:
+        scenario = self.scenario
+        has_teacher = scenario.semi is not None and scenario.semi.client_labels != "own"
+        return Computers(
+            seed=scenario.seed,
+            vehicles=self.vehicles,
+            fleet=scenario.fleet,
+            train=scenario.train,
+            card=self.card,
+            area_px=lambda side_px: math.prod(self._charged_shape(side_px)),
+            stride_px=scenario.model.stride_px,
+            extra_passes=scenario.federation.algorithm.extra_passes + has_teacher,
+            deadline_s=scenario.federation.deadline_s,
+        )
 
     def _charged_shape(self, side_px: int) -> tuple[int, int]:
         return (side_px, side_px) if self.scenario.train.charged_square else self.shape(side_px)

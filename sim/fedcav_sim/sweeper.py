@@ -213,10 +213,13 @@ def _in_a_worker(typed: Typed, folder: Path, options: Options, status_file: Path
 
 def _attempt(typed: Typed, folder: Path, options: Options, pool: Pool, note: Callable[[float], None]) -> str | None:
     """Returns why it failed, if it did."""
+
+    def vet(study: Study) -> None:
+        if _hash_of(study, options.train) != folder.name.rpartition("-")[2]:
+            raise InputError("one of its input files has changed since the sweep began. Run the command again.")
+
     try:
-        if _hash_of(study_of(typed.validate(), pool), options.train) != folder.name.rpartition("-")[2]:
-            return "one of its input files has changed since the sweep began. Run the command again."
-        carry_out(typed, folder, options, pool, lambda status: None if status.done is None else note(status.done))
+        carry_out(typed, folder, options, pool, lambda status: None if status.done is None else note(status.done), vet)
     except Exception as error:  # a user's plug-in may raise anything
         return _cause(error)
     return None

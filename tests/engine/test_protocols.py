@@ -135,7 +135,9 @@ def test_vehicles_gossip_only_within_range_and_need_no_coverage(dataset):
     engine.lineage = numbers = Numbers()
     first, second, far = engine.run().attempts
     assert (first.peer, second.peer, far.outcome) == (1, 0, "no_peer")
-    assert (first.outcome, first.up_bytes, first.down_bytes, first.metered_bytes) == ("aggregated", 10**6, 10**6, 0)
+    assert (first.outcome, second.outcome, first.end_s) == ("aggregated", "aggregated", second.end_s)
+    moved = sorted((one.up_bytes, one.down_bytes, one.metered_bytes) for one in (first, second))
+    assert moved == [(0, 0, 0), (10**6, 10**6, 0)]  # one swap serves both
     assert numbers.latest.value == pytest.approx(2)  # the third keeps what it learned
 
 
@@ -165,6 +167,13 @@ def test_fda_ends_a_round_when_the_variance_passes_its_threshold(three):
     assert [attempt.epochs for attempt in ledger.attempts if attempt.vehicle == 0] == [1, 3, 4]
     assert numbers.latest.value == pytest.approx(8 * np.average([1, 2, 3], weights=[2, 6, 14]))
     assert (ledger.attempts[-1].up_bytes, ledger.attempts[-1].down_bytes) == (10**6 + 4 * 8, 10**6 + 4)
+
+
+def test_a_vehicle_that_missed_a_version_downloads_the_direction_of_the_linear_estimator(three):
+    federation = {"mode": {"name": "fda", "estimator": "linear", "most_checks": 1}, "rounds": 2, "period_s": 0}
+    federation |= {"deadline_s": None, "absences": [{"vehicles": [0], "last_round": 1}]}
+    newcomer, regular, _ = three({"federation": federation}, Numbers([1, 1])).attempts[-3:]
+    assert (newcomer.down_bytes, regular.down_bytes) == (2 * 10**6 + 1, 10**6 + 1)
 
 
 def test_a_barrier_gives_up_on_a_laggard(three):
@@ -204,14 +213,21 @@ def test_the_matched_control_asks_as_many_as_the_mobile_run_did(mode):
 
 
 def test_the_servers_own_training_delays_a_round_and_costs_no_vehicle_its_deadline(dataset):
-    overrides = {"data.server.frames": 24, "semi": {"server_device": "box"}, "train.max_images": 1}
-    overrides |= {"federation": {"rounds": 2, "period_s": 0, "deadline_s": 3}}
+    overrides = {"data.server.frames": 24, "semi": "fedsto", "train.max_images": 1}
+    overrides |= {"federation": {"server_device": "box", "rounds": 2, "period_s": 0, "deadline_s": 3}}
     ledger = timeline(slow_box(dataset), overrides, [standing(0)]).run()
     (first, second), server_s = ledger.attempts, 3 * 0.5 + 24 * 3 / 144
     assert (ledger.updates, second.start_s) == (2, pytest.approx(first.end_s + server_s))
     assert [one.sim_time_s for one in ledger.checkpoints] == pytest.approx(
         [first.end_s + server_s, second.end_s + server_s]
     )
+
+
+def test_aha_keeps_the_next_round_waiting_for_its_passes_and_its_distillation(dataset):
+    federation = {"algorithm": {"name": "aha", "images": 6}, "server_device": "box", "rounds": 2, "period_s": 0}
+    overrides = {"data.server.frames": 24, "train.max_images": 1, "federation": federation}
+    first, second = timeline(slow_box(dataset), overrides, [standing(0)]).run().attempts
+    assert second.start_s - first.end_s == pytest.approx(6 * 0.5 + 6 * (3 + 2) / 144, abs=1e-5)
 
 
 def test_the_matched_control_keeps_outcomes_with_their_durations_but_not_with_their_vehicles():

@@ -62,6 +62,20 @@ def test_padding_changes_nothing_and_an_ignored_region_is_not_background(detecto
     assert 0 < ours(detector, output, images, [np.vstack([everywhere, boxes])]).item() < plain
 
 
+def test_the_focal_loss_tends_to_the_plain_one_and_on_background_is_its_closed_form():
+    torch.manual_seed(0)
+    detector, images = Yolo(name="yolov8n").build(list("abc")), torch.rand(1, 3, 128, 192)
+    output, boxes = detector.forward(images), random_boxes(np.random.default_rng(0), 5)
+
+    def focal(rows, exponent):
+        batch = Batch(images, torch.from_numpy(padded([rows])), focal_exponent=exponent)
+        return detector.loss(output, batch, torch.tensor(0.0)).item()
+
+    assert focal(boxes, 1e-7) == pytest.approx(focal(boxes, 0), rel=1e-4)
+    scores = output.own["scores"].detach().double().sigmoid()
+    assert focal(boxes[:0], 1.5) == pytest.approx(-1.5 * (scores**1.5 * (1 - scores).log()).sum().item(), rel=1e-3)
+
+
 @pytest.mark.parametrize("count", [0, 4, 5, 300])
 def test_no_box_is_dropped_to_fit(count):
     boxes = random_boxes(np.random.default_rng(0), count)

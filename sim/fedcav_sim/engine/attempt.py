@@ -53,10 +53,8 @@ class Attempt:
         self.engine, self.vehicle, self._number, self._work = engine, vehicle, number, work
         self.base: Slot | None = base
         self._progress = engine.progress
-        self._codec = (work and work.codec) or engine.settings.codec
-        self._is_half = ((work and work.download) or engine.settings.download) == "fp16"
-        self._parts = engine.server.parts(self._progress[0], self._codec)
-        self.down_bytes, self.up_bytes = engine.payload_bytes(self._is_half, self._codec, self._parts)
+        self._payload = engine.payload(work)
+        *_, self.down_bytes, self.up_bytes = self._payload
         self.job: LocalWork | None = None
         self._held, self._district = _NOTHING, 0
         self.record = AttemptRecord(vehicle, engine.time_s, base_version=base.number)
@@ -89,7 +87,7 @@ class Attempt:
         assert self.job is not None
         engine, (train, images, *_) = self.engine, self.job
         penalty, faults = engine.server.orthogonality(self._progress[0]), engine.faults_of(self.vehicle)
-        how = self._codec, self._parts, self._is_half, penalty, faults, self._district
+        how = *self._payload[:3], penalty, faults, self._district
         return Order(self.vehicle, images, train, self._progress, self.seed, *how)
 
     @property

@@ -1,6 +1,7 @@
 """Runs that differ from a mobile one in one respect, to show what that respect is worth."""
 
 from bisect import bisect_right
+from typing import Any
 
 from fedcav.seeds import uniform
 from fedcav_sim.engine.attempt import Attempt
@@ -14,7 +15,17 @@ from fedcav_sim.engine.settings import FederationSettings
 _ARRIVED = (Outcome.AGGREGATED, Outcome.TOO_STALE, Outcome.NO_QUORUM)  # the server decides these again
 
 
-def as_matched(federation: FederationSettings) -> FederationSettings:
+def beside(mobile: Ledger, control: str, federation: FederationSettings, data_grows: bool) -> dict[str, Any]:
+    """The arguments of `Engine` that make it the `ideal` or the `matched` control of a mobile run."""
+    shared = {"network": None, "mobile": mobile, "settings": federation.model_copy(update={"deadline_s": None})}
+    if control == "ideal":
+        return shared | {"most_updates": mobile.updates, "pace": Pace(mobile, True) if data_grows else None}
+    settings = _as_matched(federation).model_copy(update={"deadline_s": None})
+    pace = Pace(mobile, False) if settings.clients_per_round is None else None
+    return shared | {"settings": settings, "pace": pace, "script": MatchedDropout(mobile, federation.deadline_s)}
+
+
+def _as_matched(federation: FederationSettings) -> FederationSettings:
     """Settings that leave all losses to the draw."""
     if getattr(federation.mode, "over_selection", 1) > 1:
         mode = federation.mode.model_copy(update={"over_selection": 1})

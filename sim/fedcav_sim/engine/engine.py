@@ -9,7 +9,7 @@ import numpy as np
 import simpy
 
 from fedcav.algorithms import Algorithm
-from fedcav.codecs import Codec, Fp32
+from fedcav.codecs import Fp32
 from fedcav.data.frames import StoredFrames
 from fedcav.detectors.base import ModelCard
 from fedcav.errors import InputError
@@ -18,7 +18,6 @@ from fedcav.seeds import stream
 from fedcav.semi.settings import SemiSettings
 from fedcav.settings import TrainSettings
 from fedcav.training.lineage import Contribution, Lineage
-from fedcav.training.orders import is_sent
 from fedcav.training.schedule import Slot
 from fedcav_sim.engine.air import Air
 from fedcav_sim.engine.attempt import Attempt, Script, usual_script
@@ -27,6 +26,7 @@ from fedcav_sim.engine.computers import Computers
 from fedcav_sim.engine.forecast import Forecaster
 from fedcav_sim.engine.holdings import Holdings
 from fedcav_sim.engine.ledger import Ledger
+from fedcav_sim.engine.payload import Payload
 from fedcav_sim.engine.protocols.base import Process
 from fedcav_sim.engine.records import Activity, Outcome
 from fedcav_sim.engine.selectors.base import Candidates
@@ -79,9 +79,9 @@ class Engine:
         self.server = ServerTraining(self)
         self.selector = self.settings.selection.model_copy(deep=True)  # it may keep notes
         self.at_work: dict[int, Attempt] = {}
-        self._payloads: dict[object, tuple[int, int]] = {}
-        codec, vehicles = self.settings.codec, self.world.vehicles
-        self.down_bytes, self.up_bytes = self.payload_bytes(self.settings.download == "fp16", codec, codec.sent_parts)
+        self._payloads: dict[object, Payload] = {}
+        *_, self.down_bytes, self.up_bytes = self.payload(progress=1)
+        vehicles = self.world.vehicles
         self.device_names = self.computers.names
         self.last_heard_s, self.last_asked_s = np.full((2, vehicles), -np.inf)
         self.last_heard_version = np.zeros(vehicles, int)
@@ -169,13 +169,14 @@ class Engine:
     def faults_of(self, vehicle: int) -> Faults | None:
         return self.fleet.faults if vehicle in self.faulty else None
 
-    def payload_bytes(self, is_half: bool, codec: Codec, parts: tuple[str, ...] | None) -> tuple[int, int]:
-        """Of one attempt, down and up."""
+    def payload(self, work: Work | None = None, progress: float | None = None) -> Payload:
+        """Of an attempt that is given this work, by default now."""
+        codec = (work and work.codec) or self.settings.codec
+        is_half = ((work and work.download) or self.settings.download) == "fp16"
+        parts = self.server.parts(self.progress[0] if progress is None else progress, codec)
         if (key := (is_half, type(codec), repr(codec.__dict__), parts)) not in self._payloads:
-            shared, (down, up) = self.card.only(self.algorithm.shares), self.algorithm.extra_bytes(self.card)
-            down += 4 * shared.values - 2 * shared.parameters * is_half
-            up += codec.size_bytes(self.card.only(partial(is_sent, self.algorithm, parts)))
-            self._payloads[key] = (down, up) if self.settings.mode.uses_radio else (0, 0)
+            plain = Payload(codec, parts, is_half)
+            self._payloads[key] = plain.sized(self.card, self.algorithm) if self.settings.mode.uses_radio else plain
         return self._payloads[key]
 
     def neighbours(self, vehicle: int) -> list[int]:
@@ -266,6 +267,7 @@ class Engine:
             self.publish([(lineage.latest, 1)])
             return
         lineage.aggregate(contributions)
+        self.server.charge_rule(len(contributions))
         self._after_new_version()
 
     def publish(self, shares: list[tuple[Slot, float]]) -> None:

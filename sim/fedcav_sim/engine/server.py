@@ -1,4 +1,4 @@
-"""The server's own training, in a run whose labels are all on the server. In any other run it does nothing."""
+"""The server's own work with the detector: semi-supervised training, and rules such as AHA's. Most runs have none."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from fedcav.codecs import Codec
 from fedcav.data.frames import StoredFrames
 from fedcav.seeds import derive, stream
+from fedcav.settings import TrainSettings
 from fedcav.training.lineage import Contribution
 from fedcav.training.orders import SERVER, Order
 from fedcav_sim.engine.clock import ticks
@@ -43,8 +44,19 @@ class ServerTraining:
         if semi and semi.server_images != 0:
             images = min(semi.server_images or engine.server_images, engine.server_images)
             order = self._train(images, 1, (progress, progress), self.orthogonality(progress))
-            cost = job_cost(engine.fleet.device(semi.server_device), 1, engine.card, order.train, images)
-            self.ready_at = max(self.ready_at, engine.now) + ticks(cost.duration_s)
+            self._work(order.train, images)
+
+    def charge_rule(self, updates: int) -> None:
+        """For whatever the algorithm ran the detector on, to aggregate this many updates."""
+        engine = self._engine
+        steps, passes = engine.algorithm.server_work(updates, engine.server_images)
+        if steps or passes:
+            self._work(engine.train.model_copy(update={"epochs": 1, "batch": 1}), steps, passes)
+
+    def _work(self, train: TrainSettings, images: int, passes: int = 0) -> None:
+        engine = self._engine
+        cost = job_cost(engine.fleet.device(engine.settings.server_device), 1, engine.card, train, images, passes)
+        self.ready_at = max(self.ready_at, engine.now) + ticks(cost.duration_s)
 
     def _train(self, images: int, epochs: int, progress: tuple[float, float], penalty: float) -> Order:
         engine, lineage = self._engine, self._engine.lineage

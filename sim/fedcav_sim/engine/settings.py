@@ -110,6 +110,8 @@ class FederationSettings(Settings):
     """An update that is more versions behind than this is lost. Default: no limit."""
     candidates: Literal["reachable", "driving"] = "reachable"
     """`driving` models a server that does not know who has coverage."""
+    server_device: str = "a100"
+    """Where `semi` and `aha` run the detector. No vehicle can download a version until it has finished."""
     absences: list[Absence] = []
     """A control: scripted absences."""
     dropout: float = Field(0, ge=0, lt=1)

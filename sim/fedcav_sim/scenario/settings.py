@@ -124,8 +124,8 @@ class Scenario(Settings):
             found.append(("federation.mode", "an ideal network has no sites. Set tier: makers"))
         if semi and not mode.is_direct:
             found.append(("semi", f"works in modes sync, async, buffered and centralized, not {mode.name}"))
-        if semi and semi.server_device not in (devices := [*DEVICES, *self.fleet.profiles]):
-            found.append(("semi.server_device", f"is unknown. {suggest(semi.server_device, devices)}"))
+        if federation.server_device not in (devices := [*DEVICES, *self.fleet.profiles]):
+            found.append(("federation.server_device", f"is unknown. {suggest(federation.server_device, devices)}"))
         if semi and semi.backbone_share and federation.codec.sent_parts:
             found.append(("federation.codec", "semi.backbone_share already says which part is sent"))
         if semi and semi.client_labels != "own" and self.fleet.faults.share and self.fleet.faults.kind == "labels":

@@ -49,19 +49,26 @@ class Fda(Protocol):
         return self.most_checks / 2 / checks * variance if self.threshold is None else self.threshold
 
     def run(self, engine: Engine) -> Process:
-        threshold, before = self.threshold, engine.lineage.latest
+        threshold, before, downloaded = self.threshold, engine.lineage.latest, dict[int, int]()
         while True:
             latest, period = engine.lineage.latest, engine.wait(engine.settings.period_s)
-            threshold = yield from self._round(engine, threshold, before)
+            threshold = yield from self._round(engine, threshold, before, downloaded)
             before = latest if engine.lineage.latest is not latest else before
             yield period
 
-    def _round(self, engine: Engine, threshold: float | None, before: Slot) -> Generator[Any, Any, float | None]:
+    def _round(
+        self, engine: Engine, threshold: float | None, before: Slot, downloaded: dict[int, int]
+    ) -> Generator[Any, Any, float | None]:
+        """`downloaded` has the version that each vehicle last got. The linear estimator needs `before` as well."""
         barrier, lineage, goes_on = Barrier(engine, self.patience), engine.lineage, True
         base, held = lineage.latest, dict[int, Any]()
 
         def script(attempt: Attempt) -> Process:
-            yield from attempt.download(attempt.down_bytes)
+            lacks_direction = (
+                self.estimator == "linear" and before is not base and downloaded.get(attempt.vehicle) != before.number
+            )
+            yield from attempt.download(attempt.down_bytes + lacks_direction * 4 * engine.card.parameters)
+            downloaded[attempt.vehicle] = base.number
             while goes_on:
                 yield from attempt.train()
                 yield from barrier.report(attempt, REPORT_BYTES[self.estimator])

@@ -80,6 +80,7 @@ def metropolis(links: Iterable[tuple[int, int]]) -> dict[int, dict[int, float]]:
 def _swap(engine: Engine, models: dict[int, Slot]) -> Generator[Any, Any, list[tuple[int, int]]]:
     """A round among vehicles. One that finds no peer keeps what it has learned. Returns the completed swaps."""
     training: set[int] = set()
+    swapping: dict[tuple[int, int], Attempt] = {}
 
     def script(attempt: Attempt) -> Process:
         vehicle, record = attempt.vehicle, attempt.record
@@ -94,6 +95,11 @@ def _swap(engine: Engine, models: dict[int, Slot]) -> Generator[Any, Any, list[t
                 attempt.lose(Outcome.NO_PEER)
             yield from attempt.wait(engine.next_step() if engine.world.trace else engine.wait(1))
         record.outcome, record.peer = Outcome.RUN_ENDED, peers[0]
+        if (theirs := swapping.get((peers[0], vehicle))) is not None:  # one swap serves both
+            yield from attempt.wait(theirs.ended)
+            if theirs.arrived:
+                return
+        swapping[vehicle, peers[0]] = attempt
         yield from attempt.upload(attempt.up_bytes, peers[0])
         yield from attempt.download(attempt.down_bytes, peers[0])
 

@@ -16,7 +16,6 @@ from fedcav.seeds import stream
 from fedcav_sim.engine.work import Work
 
 if TYPE_CHECKING:
-    from fedcav.codecs import Codec
     from fedcav_sim.engine.attempt import Attempt
     from fedcav_sim.engine.computers import LocalWork
     from fedcav_sim.engine.engine import Engine
@@ -132,10 +131,8 @@ class Candidates:
 
     def payload_bytes(self, work: Work | None = None) -> tuple[int, int]:
         """Down and up."""
-        engine = self._engine
-        codec: Codec = (work and work.codec) or engine.settings.codec
-        is_half = ((work and work.download) or engine.settings.download) == "fp16"
-        return engine.payload_bytes(is_half, codec, engine.server.parts(engine.progress[0], codec))
+        payload = self._engine.payload(work)
+        return payload.down_bytes, payload.up_bytes
 
     def best(self, scores: np.ndarray, count: int) -> np.ndarray:
         """The vehicles with the highest scores. Luck breaks ties, and minus infinity is never chosen."""
