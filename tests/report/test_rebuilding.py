@@ -81,6 +81,7 @@ def test_keys_that_only_change_together_are_one_variant():
         ["variant", "plain", "eager"]
     ]
     assert "<td>deadline_s</td><td>60</td><td>null</td>" in Path("both/report.html").read_text()
+    assert "<td>mode</td><td>sync</td><td>buffered (size: 4)</td>" in Path("both/report.html").read_text()
     third = write_run(Path("third"), scenario={"mode": "async", "deadline_s": 30}, name="plain").folder
     assert report("r0", "r1", third).comparison.runs["variant"].tolist() == ["r0", "r1", "third"]
 

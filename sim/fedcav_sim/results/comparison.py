@@ -11,7 +11,7 @@ import pandas as pd
 
 from fedcav.errors import InputError, read_text, reading
 from fedcav_sim.results import estimates
-from fedcav_sim.results.digest import NOT_SET, as_text, setting_label
+from fedcav_sim.results.digest import NOT_SET, label, setting_label
 from fedcav_sim.results.estimates import Row, groups
 from fedcav_sim.results.files import load_run
 from fedcav_sim.results.findings import Comparison
@@ -103,7 +103,7 @@ def _swept_values(cells: list[Cell]) -> list[Row]:
     for key in dict.fromkeys(key for cell in cells for key in cell.keys):
         numeric = all(type(cell.keys.get(key)) in (int, float) for cell in cells)
         for row, cell in zip(rows, cells, strict=True):
-            row[key] = cell.keys[key] if numeric else as_text(cell.keys.get(key, NOT_SET))
+            row[key] = cell.keys[key] if numeric else label(cell.keys.get(key, NOT_SET))
     for setting, same in groups(rows, list(rows[0])):
         if len(same) > 1:
             folders = ", ".join(str(cell.folder) for cell, row in zip(cells, rows, strict=True) if row == setting)

@@ -1,9 +1,8 @@
 """The tidy statistics as tables to read: a row per setting and a column per metric."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import floor, isnan, log10
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -17,13 +16,17 @@ _SPREAD = "± is half the 95 % Student-t interval; one seed gives none."
 
 
 def label(value: Any) -> str:
-    """A swept value as it would be typed."""
+    """A setting's value as it would be typed, but with a component's name before its options."""
+    if isinstance(value, Mapping):
+        options = ", ".join(f"{key}: {label(own)}" for key, own in value.items() if key != "name")
+        if "name" not in value:
+            return f"{{{options}}}"
+        return f"{label(value['name'])} ({options})" if options else label(value["name"])
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(label, value))}]"
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def as_text(value: Any) -> str:
-    """Any setting's value."""
-    return label(value) if isinstance(value, str | Path | float) else json.dumps(value, default=str, ensure_ascii=False)
 
 
 def setting_label(setting: Row) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fedcav_sim.results.comparison import Cell
+from fedcav_sim.results.digest import setting_label
 from fedcav_sim.results.folder import load_results, write_table
 from fedcav_sim.scenario.grid import Published
 
@@ -18,7 +19,7 @@ def beside_published(folder: Path, cells: list[Cell], figures: list[Published], 
         scores = defaultdict(list)
         for cell in cells:
             if cell.error is None and figure.where.items() <= cell.keys.items():
-                setting = ", ".join(f"{key}={value}" for key, value in cell.keys.items() if key != "seed")
+                setting = setting_label({key: value for key, value in cell.keys.items() if key != "seed"})
                 scores[setting].append(_map50(cell.folder, figure.tested_on))
         rows += [
             (setting, figure.tested_on or "all", len(own), round(float(np.mean(own)), 3), figure.map50)

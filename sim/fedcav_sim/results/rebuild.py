@@ -10,7 +10,7 @@ from fedcav.errors import InputError
 from fedcav_sim.results import folder as run_folder
 from fedcav_sim.results import page, words
 from fedcav_sim.results.comparison import MANIFEST, Cell, Comparison, check_target, compare, load_cells
-from fedcav_sim.results.digest import as_text
+from fedcav_sim.results.digest import label
 from fedcav_sim.results.figures import write_coverage, write_figures
 from fedcav_sim.results.files import load_run
 from fedcav_sim.results.gif import write_gif
@@ -136,4 +136,4 @@ def _with_variant(keys: dict[str, list[Any]], names: list[str], folders: list[Pa
 def _pattern(values: list[Any]) -> list[int]:
     """Equal values get the same number, counting from 0."""
     numbers: dict[str, int] = {}
-    return [numbers.setdefault(as_text(value), len(numbers)) for value in values]
+    return [numbers.setdefault(label(value), len(numbers)) for value in values]

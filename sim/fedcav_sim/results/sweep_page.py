@@ -74,7 +74,7 @@ def _variants(comparison: Comparison, runs: list[Row]) -> Table | None:
     fullest_first = sorted((members for _, members in groups(done, others)), key=len, reverse=True)
     firsts = [members[0] for _, members in groups(list(chain(*fullest_first)), ["variant"])]
     differing = differing_settings([comparison.folder / run["folder"] for run in firsts])
-    rows = [[key, *map(digest.as_text, values)] for key, values in differing.items() if key not in ("seed", *others)]
+    rows = [[key, *map(digest.label, values)] for key, values in differing.items() if key not in ("seed", *others)]
     return (
         Table(["Setting", *(digest.label(run["variant"]) for run in firsts)], rows, 1 + len(firsts)) if rows else None
     )
