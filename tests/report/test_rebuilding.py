@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from fedcav.errors import InputError
 from fedcav_sim.cli.report import report as command
+from fedcav_sim.results.comparison import compare, load_cells
 from fedcav_sim.results.rebuild import report
 from report_support import drive, write_run
 
@@ -95,6 +96,18 @@ def test_a_comparisons_charts_become_figures():
     figures = report(*runs({"size": 1}, {"size": 20}), figures=True).figures
     assert {"curves-1.pdf", "map50-by-size.png", "map50-paired-size.pdf"} <= {path.name for path in figures}
     assert all(path.stat().st_size > 1000 for path in figures)
+
+
+def test_a_rebuild_keeps_what_is_still_true():
+    folder = report(*runs({"size": 1}, {"size": 20})).comparison.folder
+    (published := folder / "published.csv").touch()
+    (figures := folder / "figures").mkdir()
+    report(folder)
+    assert published.exists() and figures.exists()
+    report(folder, target_map50=0.1)
+    assert published.exists() and not figures.exists() and (folder / "figures-outdated-1").exists()
+    compare(folder, load_cells(folder)[0][:1])
+    assert not published.exists()
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -74,8 +75,9 @@ def compare(folder: Path, cells: list[Cell], target_map50: float | None = None) 
     listed = [
         {"keys": cell.keys, "folder": run["folder"], "error": cell.error} for cell, run in zip(cells, runs, strict=True)
     ]
-    manifest = json.dumps({"target_map50": target_map50, "cells": listed}, indent=1, default=str)
-    write_text(folder / MANIFEST, manifest + "\n")
+    manifest = json.dumps({"target_map50": target_map50, "cells": listed}, indent=1, default=str) + "\n"
+    _clear_outdated(folder, json.loads(manifest))
+    write_text(folder / MANIFEST, manifest)
     _write(comparison)
     return comparison
 
@@ -123,14 +125,20 @@ def _default_target(runs: list[Row], keys: list[str]) -> float | None:
     return float(f"{_SHARE_OF_BEST * best:.3g}") or None
 
 
+def _clear_outdated(folder: Path, manifest: dict[str, Any]) -> None:
+    """What `compare` does not write again stays for as long as it is true: the figures follow the target too."""
+    earlier = {}
+    with suppress(OSError, ValueError, TypeError):
+        earlier = dict(json.loads((folder / MANIFEST).read_bytes()))
+    if earlier.get("cells") != manifest["cells"]:
+        for name in ("published.csv", "target.md", "target.tex"):
+            (folder / name).unlink(missing_ok=True)
+    if earlier != manifest and (figures := folder / "figures").is_dir():
+        figures.rename(next(path for n in count(1) if not (path := folder / f"figures-outdated-{n}").exists()))
+
+
 def _write(comparison: Comparison) -> None:
     folder = comparison.folder
-    for outdated in (*folder.glob("published.csv"), *folder.glob("target.md"), *folder.glob("target.tex")):
-        outdated.unlink()
-    if (folder / "figures").is_dir():  # drawn from earlier tables
-        (folder / "figures").rename(
-            next(path for n in count(1) if not (path := folder / f"figures-outdated-{n}").exists())
-        )
     for name in ("runs", "means", "paired", "curves"):
         write_table(folder / f"{name}.csv", getattr(comparison, name))
     tables = {
