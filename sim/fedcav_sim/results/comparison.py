@@ -20,6 +20,7 @@ from fedcav_sim.results.folder import Results, write_table, write_text
 from fedcav_sim.results.measures import TO_TARGET, costs_to_reach, measure, progress
 from fedcav_sim.results.statistics import estimate
 from fedcav_sim.results.sweep_page import write_sweep_page
+from fedcav_sim.results.words import caveats
 
 __all__ = ["MANIFEST", "Cell", "Comparison", "check_target", "compare", "load_cells"]
 
@@ -59,7 +60,7 @@ def compare(folder: Path, cells: list[Cell], target_map50: float | None = None) 
             results = load_run(cell.folder)
             run |= {name: value for name, value in _figures(results).items() if name not in run}
             evaluations[place] = progress(results)
-            for note in results.summary["notes"]:
+            for note in caveats(results.summary):
                 notes.setdefault(note, []).append(place)
     outcomes = dict.fromkeys(name for run in runs for name in run if name.startswith("outcomes."))
     target = target_map50 or _default_target(runs, keys)

@@ -2,7 +2,6 @@
 
 import platform
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import fields
 from functools import cache
 from importlib.metadata import version
@@ -18,16 +17,10 @@ from fedcav.training.learner import Learner
 from fedcav.training.metrics import Slice
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.records import AttemptRecord, Checkpoint, Outcome
+from fedcav_sim.results.notes import estimated_devices, notes
 from fedcav_sim.study import Study
-from fedcav_sim.traffic.settings import Span
-from fedcav_sim.traffic.trace import GRIDLOCK_STANDING_SHARE
 
 _LIBRARIES = ("eclipse-sumo", "simpy", "numpy", "torch", "ultralytics", "faster-coco-eval")
-_CONTROLS = {
-    "centralized": "This is a control: one model trains on the mobile run's images, and keeps its times and costs.",
-    "ideal": "This is a control: the network is ideal, and the run stops at the mobile run's count of updates.",
-    "matched": "This is a control: each attempt's outcome, durations and costs are drawn from the mobile run's.",
-}
 _DECIMALS = 6  # the clock's resolution
 
 
@@ -71,9 +64,10 @@ def summarise(name: str, study: Study, engine: Engine) -> dict[str, Any]:
         "selection": scenario.federation.selection.name,
         "control": scenario.control,
         "model": scenario.model.name,
-        "model_bytes": engine.down_bytes,
+        "model_bytes": 4 * study.card.values,
         "imgsz": scenario.train.imgsz,
         "charged_imgsz": scenario.train.charged_imgsz or scenario.train.imgsz,
+        "estimated_devices": estimated_devices(scenario),
         "notes": notes(study, engine),
         "libraries": libraries(*study.scenario.model.libraries),
         "input_sha256": study.input_hashes,
@@ -87,83 +81,6 @@ def libraries(*more: str) -> dict[str, str]:
     }
 
 
-def notes(study: Study, engine: Engine) -> list[str]:
-    """Whatever made the run other than its settings suggest."""
-    scenario, said = study.scenario, [*study.data_notes, *engine.holdings.notes(), *_labels(study)]
-    said += study.card.notes
-    if resized := sum(record.imgsz not in (0, scenario.train.imgsz) for record in engine.ledger.attempts):
-        said.append(f"{resized:,} jobs had another resolution than train.imgsz; attempts.csv gives each one's.")
-    said += [
-        f"Device '{name}' has no measured power, so its energy assumes {device.drawn_w:g} W."
-        for name in scenario.fleet.devices
-        if (device := scenario.fleet.device(name)).power_w is None
-    ]
-    versions, rounds = engine.lineage.latest.number, scenario.federation.rounds
-    if engine.mobile:
-        ours, theirs = (
-            f"{ledger.updates:,} updates of {ledger.images_aggregated:,} images"
-            for ledger in (engine.ledger, engine.mobile)
-        )
-        said.append(f"It aggregated {ours}, and the mobile run {theirs}.")
-    if engine.reached_target:
-        said.append(f"The run ended at {engine.time_s:g} s, when it reached evaluation.stop_map50.")
-    elif engine.most_updates:
-        said.append(f"The run ended at {engine.time_s:g} s.")
-    elif rounds and versions < rounds:
-        said.append(f"The run ended at {engine.time_s:g} s, after {versions} of its {rounds} rounds.")
-    elif not (rounds or scenario.runs_app) and scenario.duration_s and engine.time_s < scenario.duration_s:
-        cause = "the traffic ends there" if engine.time_s == study.duration_s else "no vehicle could take part any more"
-        said.append(f"The run ended at {engine.time_s:g} s, not {scenario.duration_s:g} s: {cause}.")
-    if (
-        study.traffic
-        and study.traffic.simulation
-        and (standing := study.traffic.trace.standing_share()) > GRIDLOCK_STANDING_SHARE
-    ):
-        said.append(f"The traffic is jammed: in its last quarter, vehicles stand still {standing:.0%} of the time.")
-    if scenario.uses_camera and study.duration_s and engine.time_s < 0.9 * study.duration_s:
-        said.append(
-            f"The evaluation frames span {study.duration_s:g} s of traffic and the run only {engine.time_s:.0f} s, "
-            "so they may show light and weather that it never met. A shorter duration_s brings them together."
-        )
-    spans: dict[str, Sequence[Span]] = {
-        "zones": scenario.zones or [],
-        "network.dead_zones": scenario.network.dead_zones,
-        "network.outages": scenario.network.outages,
-        "traffic.events": scenario.traffic.events,
-    }
-    if late := [
-        f"{key}.{index}"
-        for key, listed in spans.items()
-        for index, span in enumerate(listed)
-        if span.start_s >= engine.time_s
-    ]:
-        said.append(f"The run ended before the start of {', '.join(late)}. Times count from the run's start.")
-    if scenario.runs_app:
-        return said
-    if not engine.ledger.attempts:
-        said.append("No vehicle was asked: none had both a link and train.min_images images.")
-    elif not versions:
-        said.append("No update was aggregated, so the model is as it began.")
-    return said
-
-
-def _labels(study: Study) -> list[str]:
-    """What a reader must be told before quoting the run."""
-    scenario, federation = study.scenario, study.scenario.federation
-    is_personal = not all(map(study.recipe.algorithm.shares, study.card.tensors))
-    keeps_nothing = federation.algorithm.name == "fedbn" and scenario.control != "centralized" and not is_personal
-    labels = {
-        "The model trains no BatchNorm layer, so FedBN is FedAvg here.": keeps_nothing,
-        _CONTROLS.get(scenario.control, ""): scenario.control != "none",
-        "This is a control: some absences or dropouts are scripted.": federation.absences or federation.dropout,
-        f"Selection '{federation.selection.name}' is an oracle: it reads the future.": federation.selection.is_oracle,
-        "Clients keep part of the model, so each score is the mean over the four heard last.": is_personal,
-        "The model that is scored is the mean of all the peers', which none of them holds.": federation.mode.name
-        == "gossip",
-    }
-    return [text for text, applies in labels.items() if applies]
-
-
 def _table(records: list[Any], kind: type) -> pd.DataFrame:
     columns = [field.name for field in fields(kind)]
     return pd.DataFrame(list(map(attrgetter(*columns), records)), columns=columns)
@@ -175,13 +92,9 @@ def _results(engine: Engine) -> pd.DataFrame:
     for position, name in enumerate(("map50", "map50_95"), 2):
         table.insert(position, name, [getattr(score, name, np.nan) for score in scores])
     if isinstance(learner := engine.lineage, Learner) and learner.pseudo_labels:
-        since = [
-            -1,
-            *(version - 1 for version in table["version"]),
-        ]  # the jobs that made the versions since the last row
-        tallies = [
-            sum((learner.pseudo_labels.get(n, Counter()) for n in range(a + 1, b + 1)), Counter[str]())
-            for a, b in pairwise(since)
+        tallies = [  # of the jobs that began from the last row's version, or a later one before this row's
+            sum((learner.pseudo_labels.get(base, Counter()) for base in range(*between)), Counter[str]())
+            for between in pairwise([0, *table["version"]])
         ]
         for name, whole in (("pseudo_precision", "made"), ("pseudo_recall", "true")):
             table[name] = [tally["right"] / tally[whole] if tally[whole] else np.nan for tally in tallies]

@@ -19,7 +19,6 @@ _MEANINGS = {
     "not_chosen": "was not chosen once its loss was known",
     "no_peer": "found no vehicle to send its model to",
     "absent": "was dropped by a scripted or random control",
-    "superseded": "was replaced by a newer one",
 }
 
 
@@ -45,6 +44,14 @@ def quantity(value: float, unit: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def caveats(summary: dict[str, Any]) -> list[str]:
+    """A run's notes as its page and a sweep's give them."""
+    if not (names := summary.get("estimated_devices")):
+        return list(summary["notes"])
+    estimate = f"Training times rest on an estimated throughput for {', '.join(names)}; fedcav-sim profile measures it."
+    return [*summary["notes"], estimate]
 
 
 def headline(summary: dict[str, Any]) -> str:
