@@ -22,6 +22,7 @@ from fedcav.algorithms.base import Server, Update, mean
 from fedcav.errors import InputError
 from fedcav.flower import hooks, strategies
 from fedcav.flower.guest import described, seeded
+from fedcav.flower.sealing import sealed, unsealed
 from fedcav.layout import Arrays, Layout
 
 if TYPE_CHECKING:
@@ -67,8 +68,9 @@ def aggregate(settings: Flower, current: np.ndarray, updates: Iterator[Update], 
         heard.append(replace(update, weights=update.weights[count:].copy(), extras={}))
     nodes = [hooks.FIRST_NODE + update.client for update in heard]
     number, seed = state["round"].item() + 1 if state else 1, int(server.rng.integers(2**63))
+    earlier = unsealed(state) if state else None
     with _hosted(settings, seed):
-        strategy = pickle.loads(state["strategy"].data) if state else strategies.build(settings, seed)
+        strategy = pickle.loads(earlier) if earlier else strategies.build(settings, seed)
         messages, mu = _configure(strategy, number, current, card, nodes)
         if mu != told_mu:
             raise _UnsuitableError(f"its {_MU} depends on chance or on who is asked")
@@ -83,7 +85,7 @@ def aggregate(settings: Flower, current: np.ndarray, updates: Iterator[Update], 
             weights = np.concatenate([parameters, _statistics(settings, strategy, heard)], dtype=np.float32)
         kept = cloudpickle.dumps(strategy)
         next_mu = _configure(pickle.loads(kept), number + 1, weights, card, nodes)[1]
-    state.update(strategy=np.frombuffer(kept, np.uint8), round=np.array([number]))
+    state.update(sealed(kept), round=np.array([number]))
     server.broadcast[_MU] = np.array([next_mu])
     return weights
 

@@ -166,6 +166,15 @@ def test_noise_follows_the_seed_and_leaves_the_global_generators_alone():
     assert np.std((first - plain)[:COUNT]) == pytest.approx(3.5 * 2 / CLIENTS, rel=0.3)
 
 
+def test_a_strategy_that_another_user_saved_is_never_unpickled(monkeypatch):
+    ours(settings := {"name": "flower", "strategy": "FedAdam"}, rounds=1)
+    monkeypatch.setattr("fedcav.flower.sealing._key", lambda: b"of another user")
+    monkeypatch.setattr("pickle.loads", pytest.fail)
+    server = Server(CARD, CLIENTS, 2, stream(0, "server"), read_arrays(Path("state")))
+    with pytest.raises(InputError, match="saved by another user"):
+        ALGORITHMS["flower"].model_validate(settings).aggregate(FIRST, iter([Update(0, FIRST, FIRST, 1, 0, 1)]), server)
+
+
 def own_strategy(body, **options):
     header = "import random\nfrom flwr.serverapp.strategy import FedProx\nclass Mine(FedProx):\n"
     Path("mine.py").write_text(
