@@ -46,7 +46,7 @@ def overflows(page):
 
 def test_the_replay_plays_and_an_attempt_tells_its_story(page, dataset):
     results = drive(Path("run"), dataset)
-    page.open(results.folder / "report.html", height=1400)
+    page.open(results.folder / "report.html", height=1600)
     assert page.find("#story-title").text == f"Vehicle 1 ({HOSTILE[0]}): trip_ended"
     assert "parked" in page.find("#story-text").text
 

@@ -99,7 +99,7 @@ def test_failed_untrained_and_odd_cells(tmp_path):
     found = compare(tmp_path, cells)
     runs = pd.read_csv(tmp_path / "runs.csv", keep_default_na=False)
     assert runs["status"].tolist() == ["done", "failed", "done"]
-    assert (runs["error"][1], runs["deadline_s"].tolist()) == ("'=out of memory", ["null", "null", '{"a": [1]}'])
+    assert (runs["error"][1], runs["deadline_s"].tolist()) == ("'=out of memory", ["null", "null", "{a: [1]}"])
     assert "1 (1 failed)" in str(found)
     assert "mAP" not in str(found)
     assert found.paired["n"].sum() == 0
