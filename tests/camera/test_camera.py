@@ -3,7 +3,7 @@ import pytest
 
 from fedcav.training.pool import Pool
 from fedcav_sim import load_scenario
-from fedcav_sim.camera.conditions import Conditions
+from fedcav_sim.camera.conditions import CONDITIONS, Conditions
 from fedcav_sim.camera.render import CameraFrames, Shot
 from fedcav_sim.camera.scenery import THING
 from fedcav_sim.study import Study
@@ -95,7 +95,8 @@ def study(**overrides):
 def test_zones_decide_the_conditions():
     zones = [{"light": "dusk"}, {"area": "harbour", "weather": "fog", "start_s": 10, "end_s": 20}]
     climate = study(duration_s=60, zones=zones).camera.climate
-    assert [climate.at(*where) for where in ((700, 50, 15), (700, 50, 20), (50, 50, 15))] == [
+    found = climate.along(np.array([(700, 50), (700, 50), (50, 50)]), np.array([15.0, 20.0, 15.0]))
+    assert [CONDITIONS[index] for index in found] == [
         ("fog", "dusk"),
         ("clear", "dusk"),
         ("clear", "dusk"),

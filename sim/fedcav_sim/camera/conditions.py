@@ -10,12 +10,13 @@ import shapely
 from fedcav.errors import each_or_refuse
 from fedcav.seeds import stream
 from fedcav_sim.camera.settings import LIGHTS, WEATHERS, Light, Weather, Zone
-from fedcav_sim.traffic.streets import Streets
+from fedcav_sim.traffic.streets import Points, Streets
 from fedcav_sim.traffic.trace import Trace
 
 _SPELL_S = 600.0
 _LIGHT_FROM_SHARE_OF_RUN: dict[Light, float] = {"dusk": 0.45, "night": 0.75}
 _WEATHER_ODDS = (0.4, 0.2, 0.2, 0.1, 0.1)
+_QUARTERS = {"north-west": (-1, 1), "north-east": (1, 1), "south-west": (-1, -1), "south-east": (1, -1)}
 
 
 class Conditions(NamedTuple):
@@ -39,9 +40,6 @@ class Climate:
         regions = each_or_refuse(partial(streets.region, area, f"zones.{index}.area") for index, area in placed.items())
         self._regions = list(map(dict(zip(placed, regions, strict=True)).get, range(len(self.zones))))
 
-    def at(self, x_m: float, y_m: float, time_s: float) -> Conditions:
-        return CONDITIONS[self.along(np.array([[x_m, y_m]]), np.array([time_s], float))[0]]
-
     def along(self, positions_m: np.ndarray, times_s: np.ndarray) -> np.ndarray:
         """For each place and time, the index of its conditions in `CONDITIONS`."""
         weather, light = np.zeros((2, len(times_s)), int)
@@ -60,13 +58,17 @@ class Climate:
         return weather * len(LIGHTS) + light
 
 
+def quarters(trace: Trace) -> dict[str, Points]:
+    """Around the middle of the traffic. They are the districts of a map that has none."""
+    x_m, y_m = np.median(trace.trips["from_m"], axis=0).tolist()
+    corners = {name: (x_m + east * 1e6, y_m + north * 1e6) for name, (east, north) in _QUARTERS.items()}
+    return {name: [[x_m, y_m], [x, y_m], [x, y], [x_m, y]] for name, (x, y) in corners.items()}
+
+
 def _evening(streets: Streets, trace: Trace, seed: int) -> list[Zone]:
     zones = [Zone(light=light, start_s=share * trace.duration_s) for light, share in _LIGHT_FROM_SHARE_OF_RUN.items()]
     districts = [shape.points for shape in streets.polygons if shape.type == "district"]
-    if not districts:  # the four quarters around the middle of the traffic
-        x_m, y_m = np.median(trace.trips["from_m"], axis=0)
-        corners = [(x_m + dx, y_m + dy) for dx in (-1e6, 1e6) for dy in (-1e6, 1e6)]
-        districts = [[[x_m, y_m], [x, y_m], [x, y], [x_m, y]] for x, y in corners]
+    districts = districts or sorted(quarters(trace).values())  # in the order of their draws
     spell_s = max(_SPELL_S, trace.duration_s / 48)
     for spell in range(int(np.ceil(trace.duration_s / spell_s))):
         weathers = stream(seed, "weather", spell).choice(WEATHERS, len(districts), p=_WEATHER_ODDS)

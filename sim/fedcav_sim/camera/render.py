@@ -120,9 +120,8 @@ def _depth_by_column(centres_m: np.ndarray, yaw_rad: np.ndarray, sizes_m: np.nda
             half = np.maximum(size_m / 2, margin_m) * np.abs(slant)
             enters, leaves = np.maximum(enters, middle - half), np.minimum(leaves, middle + half)
     depth_m = np.where((enters < leaves) & (leaves > NEAR_M), enters, np.inf)
-    depth_m[(depth_m < 0).any(axis=1)] = (
-        np.inf
-    )  # SUMO lets road users overlap at junctions; the lens is inside this one
+    # SUMO lets road users overlap at junctions, so the lens can be inside one.
+    depth_m[(depth_m < 0).any(axis=1)] = np.inf
     return depth_m
 
 

@@ -1,7 +1,7 @@
 """The parts of a scenario whose mode is an app: traffic, fleet and network, with no detector and no images."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class AppStudy(Study):
 
     def holdings(self, live_trace: Trace | None) -> Holdings:
         """One token each, which stands for the app's own data."""
-        return Shards([np.zeros(1, int)] * self.vehicles, self._decoded, 1)
+        return Shards([np.zeros(1, int)] * self.vehicles, _no_frames, 1)
 
     def load(self, typed: Typed, frames: bool = False, model: bool = True) -> None:
         if idle := self._idle_settings():
@@ -80,6 +80,10 @@ class AppStudy(Study):
             if key not in _READ and (key in idle or key.partition(".")[0] in idle)
         }
         return list(found.items())
+
+
+def _no_frames(imgsz: int) -> NoReturn:
+    raise AssertionError("an app's vehicles hold no images")
 
 
 def _two_levels(scenario: Scenario) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import shapely
 
+from fedcav_sim.camera.conditions import quarters
 from fedcav_sim.traffic.trace import positions_m
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
 _MOST_PROBES = 5000
 _MOST_CANDIDATES = 50_000
-_QUARTERS = {"north-west": (-1, 1), "north-east": (1, 1), "south-west": (-1, -1), "south-east": (1, -1)}
 
 
 @dataclass
@@ -51,17 +51,11 @@ def survey(trace: Trace, streets: Streets, network: Network | None) -> Atlas:
         junctions=[junction.shape for junction in streets.junctions if len(junction.shape) > 2],
         buildings=[building.points for building in streets.buildings],
         districts=[(shape.id, shape.points) for shape in streets.polygons if shape.type == "district"]
-        or _quarters(trace),
+        or list(quarters(trace).items()),
     )
     if network:
         _add_radio(atlas, network)
     return atlas
-
-
-def _quarters(trace: Trace) -> list[tuple[str, Points]]:
-    x_m, y_m = np.median(trace.trips["from_m"], axis=0).tolist()
-    corners = {name: (x_m + east * 1e6, y_m + north * 1e6) for name, (east, north) in _QUARTERS.items()}
-    return [(name, [[x_m, y_m], [x, y_m], [x, y], [x_m, y]]) for name, (x, y) in corners.items()]
 
 
 def _add_radio(atlas: Atlas, network: Network) -> None:
