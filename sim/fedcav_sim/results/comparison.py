@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -11,7 +12,7 @@ import pandas as pd
 
 from fedcav.errors import InputError, read_text, reading
 from fedcav_sim.results import estimates
-from fedcav_sim.results.digest import NOT_SET, as_text, setting_label
+from fedcav_sim.results.digest import NOT_SET, label, setting_label
 from fedcav_sim.results.estimates import Row, groups
 from fedcav_sim.results.files import load_run
 from fedcav_sim.results.findings import Comparison
@@ -19,6 +20,7 @@ from fedcav_sim.results.folder import Results, write_table, write_text
 from fedcav_sim.results.measures import TO_TARGET, costs_to_reach, measure, progress
 from fedcav_sim.results.statistics import estimate
 from fedcav_sim.results.sweep_page import write_sweep_page
+from fedcav_sim.results.words import caveats
 
 __all__ = ["MANIFEST", "Cell", "Comparison", "check_target", "compare", "load_cells"]
 
@@ -58,7 +60,7 @@ def compare(folder: Path, cells: list[Cell], target_map50: float | None = None) 
             results = load_run(cell.folder)
             run |= {name: value for name, value in _figures(results).items() if name not in run}
             evaluations[place] = progress(results)
-            for note in results.summary["notes"]:
+            for note in caveats(results.summary):
                 notes.setdefault(note, []).append(place)
     outcomes = dict.fromkeys(name for run in runs for name in run if name.startswith("outcomes."))
     target = target_map50 or _default_target(runs, keys)
@@ -74,8 +76,9 @@ def compare(folder: Path, cells: list[Cell], target_map50: float | None = None) 
     listed = [
         {"keys": cell.keys, "folder": run["folder"], "error": cell.error} for cell, run in zip(cells, runs, strict=True)
     ]
-    manifest = json.dumps({"target_map50": target_map50, "cells": listed}, indent=1, default=str)
-    write_text(folder / MANIFEST, manifest + "\n")
+    manifest = json.dumps({"target_map50": target_map50, "cells": listed}, indent=1, default=str) + "\n"
+    _clear_outdated(folder, json.loads(manifest))
+    write_text(folder / MANIFEST, manifest)
     _write(comparison)
     return comparison
 
@@ -103,7 +106,7 @@ def _swept_values(cells: list[Cell]) -> list[Row]:
     for key in dict.fromkeys(key for cell in cells for key in cell.keys):
         numeric = all(type(cell.keys.get(key)) in (int, float) for cell in cells)
         for row, cell in zip(rows, cells, strict=True):
-            row[key] = cell.keys[key] if numeric else as_text(cell.keys.get(key, NOT_SET))
+            row[key] = cell.keys[key] if numeric else label(cell.keys.get(key, NOT_SET))
     for setting, same in groups(rows, list(rows[0])):
         if len(same) > 1:
             folders = ", ".join(str(cell.folder) for cell, row in zip(cells, rows, strict=True) if row == setting)
@@ -123,14 +126,20 @@ def _default_target(runs: list[Row], keys: list[str]) -> float | None:
     return float(f"{_SHARE_OF_BEST * best:.3g}") or None
 
 
+def _clear_outdated(folder: Path, manifest: dict[str, Any]) -> None:
+    """What `compare` does not write again stays for as long as it is true: the figures follow the target too."""
+    earlier = {}
+    with suppress(OSError, ValueError, TypeError):
+        earlier = dict(json.loads((folder / MANIFEST).read_bytes()))
+    if earlier.get("cells") != manifest["cells"]:
+        for name in ("published.csv", "target.md", "target.tex"):
+            (folder / name).unlink(missing_ok=True)
+    if earlier != manifest and (figures := folder / "figures").is_dir():
+        figures.rename(next(path for n in count(1) if not (path := folder / f"figures-outdated-{n}").exists()))
+
+
 def _write(comparison: Comparison) -> None:
     folder = comparison.folder
-    for outdated in (*folder.glob("published.csv"), *folder.glob("target.md"), *folder.glob("target.tex")):
-        outdated.unlink()
-    if (folder / "figures").is_dir():  # drawn from earlier tables
-        (folder / "figures").rename(
-            next(path for n in count(1) if not (path := folder / f"figures-outdated-{n}").exists())
-        )
     for name in ("runs", "means", "paired", "curves"):
         write_table(folder / f"{name}.csv", getattr(comparison, name))
     tables = {
