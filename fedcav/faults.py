@@ -1,5 +1,6 @@
 """Clients that misbehave, to try the robust rules on."""
 
+import zlib
 from typing import Literal
 
 import numpy as np
@@ -37,7 +38,8 @@ class _Mislabelled:
         return len(self._frames)
 
     def __getitem__(self, index: int) -> Frame:
-        (image, boxes), rng = self._frames[index], stream(self._seed, "labels", index)
+        image, boxes = self._frames[index]
+        rng = stream(self._seed, "labels", zlib.crc32(boxes.tobytes()))  # so an image is wrong the same way in each job
         boxes, wrong = boxes.copy(), (rng.random(len(boxes)) < self._chance) & (boxes[:, 0] != IGNORED)
         boxes[wrong, 0] = (boxes[wrong, 0] + rng.integers(1, max(2, self._classes), wrong.sum())) % self._classes
         return Frame(image, boxes)

@@ -40,6 +40,8 @@ class Update:
     """The square of the map in which the client began to train."""
     extras: Arrays = field(default_factory=dict)
     """What the client rule sent besides."""
+    parts: tuple[str, ...] | None = None
+    """Of the model, that it trained and sent. None is all."""
 
 
 @dataclass
@@ -87,7 +89,9 @@ class Algorithm(Component):
     needs_server_model: ClassVar[bool] = False
     """Whether the server rule runs the detector on the server's images."""
     extra_passes: ClassVar[float] = 0
-    """Forward passes per image that the client rule adds. The vehicle is charged for them."""
+    """Forward passes per image that the client rule adds in each epoch. The vehicle is charged for them."""
+    extra_passes_once: ClassVar[float] = 0
+    """And those that it adds once in a job."""
 
     @property
     def least_updates(self) -> int:

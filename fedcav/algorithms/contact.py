@@ -21,7 +21,7 @@ _PRIOR_IMAGES = 100
 class Contact(Algorithm):
     """Weights each change by its images, its freshness, and how seldom its district is heard."""
 
-    timings = ("sync", "buffered", "async")
+    timings = ("sync", "buffered")  # with one update to a version, its weight would cancel
     usual_selection = "contact"
     needs_each_update = True
     needs_clients_directly = True

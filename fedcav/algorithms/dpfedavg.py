@@ -31,10 +31,11 @@ class DpFedAvg(FedBn):
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
         count = server.card.parameters
-        total, reporters = np.zeros(count), 0
+        total, sent = np.zeros(count), []
         for update in updates:
             change = np.subtract(update.weights[:count], current[:count], dtype=np.float64)
             total += change * (self.clip / max(self.clip, np.sqrt(np.square(change).sum())))
-            reporters += 1
-        total += self.noise * self.clip * server.rng.standard_normal(count)
-        return stepped(current, total / reporters, current, server.card)
+            sent.append(update.parts)
+        is_sent = server.card.mask(lambda tensor: any(parts is None or tensor.part in parts for parts in sent))
+        total += self.noise * self.clip * server.rng.standard_normal(count) * is_sent[:count]
+        return stepped(current, total / len(sent), current, server.card)

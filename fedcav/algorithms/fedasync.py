@@ -1,12 +1,15 @@
 """FedAsync (Xie, Koyejo and Gupta, 2019): on each arrival, x ← (1 − α s) x + α s w, where s falls with staleness."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field
 
 from fedcav.algorithms.base import Algorithm, Server, Update
+
+if TYPE_CHECKING:
+    from fedcav.training.local import LocalJob
 
 
 class FedAsync(Algorithm):
@@ -24,6 +27,11 @@ class FedAsync(Algorithm):
     """Of the hinge discount."""
     grace: int = Field(4, ge=0, le=1_000_000)
     """Staleness up to which the hinge discount is 1."""
+    mu: float = Field(0, ge=0, le=1000)
+    """Strength of the client's pull towards the model that it downloaded, as in FedProx."""
+
+    def train(self, job: "LocalJob") -> None:
+        job.fit(pull=self.mu)
 
     def weight(self, staleness: int) -> float:
         if self.discount == "polynomial":

@@ -35,7 +35,12 @@ class FedDyn(Algorithm):
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
         reporters = []
-        average = mean(updates, lambda update: reporters.append(update.client) or 1)  # type: ignore[func-returns-value]
+
+        def weigh(update: Update) -> float:
+            reporters.append(update.client)
+            return 1
+
+        average = mean(updates, weigh)
         change = average - current
         drift = server.state["drift"] = (
             server.state.get("drift", 0) + len(reporters) / server.clients * change

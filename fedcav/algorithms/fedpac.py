@@ -32,7 +32,7 @@ class FedPac(Algorithm):
     needs_each_update = True
     needs_clients_directly = True
     needs_parts = ("classifier",)
-    extra_passes = 3
+    extra_passes_once = 3
 
     alignment: float = Field(1, ge=0, le=1000)
     """λ."""

@@ -60,7 +60,12 @@ class Krum(Algorithm):
         from scipy.spatial.distance import pdist, squareform
 
         images = []
-        rows = server.stack(images.append(update.images) or update.weights for update in updates)  # type: ignore[func-returns-value]
+
+        def read(update: Update) -> np.ndarray:
+            images.append(update.images)
+            return update.weights
+
+        rows = server.stack(map(read, updates))
         if len(rows) < self.least_updates:  # some failed the server's check
             return current
         squared = squareform(sum(pdist(part, "sqeuclidean") for part in _columns(rows[:, : server.card.parameters])))

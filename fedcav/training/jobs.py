@@ -124,11 +124,11 @@ def train(
 def _chosen(trainer: "Trainer", recipe: Recipe, order: Order, frames: Frames) -> Frames:
     """Given more frames than the order is for, the hardest."""
     if (
-        order.train.epochs > 1 or recipe.algorithm.extra_passes or len(frames) > order.images
+        order.train.epochs > 1 or recipe.algorithm.extra_passes_once or len(frames) > order.images
     ) and is_worth_drawing_first(frames):
         frames = draw(frames)
     if order.faults:
-        frames = order.faults.relabel(frames, len(recipe.classes), order.seed)
+        frames = order.faults.relabel(frames, len(recipe.classes), recipe.seed)
     if len(frames) > order.images:
         frames = [
             frames[index] for index in np.argsort(-trainer.losses(frames), kind="stable")[: order.images].tolist()
@@ -169,7 +169,7 @@ def personalise(recipe: Recipe, version: Path, client: int, state: Path, out: Pa
 
 def measure_loss(recipe: Recipe, job: tuple[Order, Frames], weights: Path) -> Facts:
     order, frames = job
-    frames = order.faults.relabel(frames, len(recipe.classes), order.seed) if order.faults else frames
+    frames = order.faults.relabel(frames, len(recipe.classes), recipe.seed) if order.faults else frames
     return {"loss": float(_loaded(recipe, weights).losses(frames).mean())}
 
 

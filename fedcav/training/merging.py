@@ -71,7 +71,9 @@ class Merge:
                 sent = self.card.mask(lambda tensor: is_sent(self.algorithm, order.parts, tensor))  # noqa: B023
                 weights, base = np.where(sent, weights, current), np.where(sent, base, current)
             loss, steps = facts.get("loss", np.nan), facts.get("steps", 0)
-            yield Update(order.client, weights, base, order.images, staleness, loss, steps, order.district, extras)
+            yield Update(
+                order.client, weights, base, order.images, staleness, loss, steps, order.district, extras, order.parts
+            )
 
     def _check(self, weights: np.ndarray) -> None:
         if weights.shape != (self.card.values,) or not np.isfinite(weights).all():

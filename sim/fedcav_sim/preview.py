@@ -20,8 +20,8 @@ from fedcav_sim.progress import OnProgress, Status
 from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.results import folder as folders
 from fedcav_sim.results.charts import STYLE
+from fedcav_sim.results.notes import notes
 from fedcav_sim.results.pictures import coverage_map, frame_sheet, telling_frames
-from fedcav_sim.results.tables import notes
 from fedcav_sim.results.words import clock, counted, quantity
 from fedcav_sim.scenario.loader import ScenarioSource, Typed
 from fedcav_sim.scenario.overrides import Overrides

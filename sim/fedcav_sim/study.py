@@ -149,7 +149,7 @@ class Study(Imagery):
             semi=scenario.semi,
             server_images=self._server_images(),
             server_frames=lambda: self.server_frames,
-            is_pooled=scenario.control == "centralized" or not federation.mode.uses_radio,
+            is_pooled=scenario.control == "centralized" or federation.mode.pools_images,
             **parts,
         )
         if isinstance(world, LiveRoad):
@@ -168,6 +168,7 @@ class Study(Imagery):
             area_px=lambda side_px: math.prod(self._charged_shape(side_px)),
             stride_px=scenario.model.stride_px,
             extra_passes=scenario.federation.algorithm.extra_passes + has_teacher,
+            extra_passes_once=scenario.federation.algorithm.extra_passes_once,
             deadline_s=scenario.federation.deadline_s,
         )
 

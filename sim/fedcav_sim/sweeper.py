@@ -22,6 +22,7 @@ from fedcav.training.pool import Inline, Job, Pool
 from fedcav_sim.flower.study import study_of
 from fedcav_sim.progress import OnProgress, Status
 from fedcav_sim.results.comparison import Cell, Comparison, check_target, compare
+from fedcav_sim.results.digest import label
 from fedcav_sim.results.folder import refuse_if_taken, write_text
 from fedcav_sim.results.published import beside_published
 from fedcav_sim.results.tables import libraries
@@ -128,7 +129,7 @@ def sweep(
 
 
 def _label(keys: dict[str, Any]) -> str:
-    return ",".join(f"{key.rpartition('.')[2]}={value}" for key, value in keys.items()) or "run"
+    return ",".join(f"{key.rpartition('.')[2]}={label(value)}" for key, value in keys.items()) or "run"
 
 
 def _name_cell(keys: dict[str, Any], typed: Typed, train: bool) -> str:

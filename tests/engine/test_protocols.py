@@ -7,6 +7,7 @@ import pytest
 
 from fedcav.errors import InputError
 from fedcav.training.lineage import Lineage
+from fedcav.training.metrics import Score
 from fedcav.training.schedule import Slot
 from fedcav_sim import load_scenario
 from fedcav_sim.engine.protocols.fda import Fda
@@ -281,3 +282,47 @@ def test_a_rule_that_assumes_sgd_defaults_to_it():
     )
     with pytest.raises(InputError, match=r"only for train\.optimizer: sgd"):
         load_scenario("urban_rush", ["federation.algorithm=fednova", "train.optimizer=muon"])
+
+
+@pytest.mark.parametrize("mode", ["sync", "gossip", "hierarchical", {"name": "gossip", "peers": "makers"}])
+def test_the_period_counts_from_when_a_round_began_even_if_it_had_to_wait_for_vehicles(mode):
+    ledger = timeline("urban_rush", {"duration_s": 400, "federation.mode": mode}).run()
+    starts_s = sorted({attempt.start_s for attempt in ledger.attempts})
+    assert starts_s[0] > 0 and np.diff(starts_s).min() >= 40
+
+
+def test_a_middle_tier_hands_in_what_it_holds_when_the_run_ends_between_its_rounds(three):
+    federation = {"mode": {"name": "hierarchical", "tier": "makers", "edge_rounds": 5}, "period_s": 60}
+    ledger = three({"federation": federation}, numbers := Numbers())
+    assert (ledger.updates, ledger.checkpoints[-1].version) == (6, 1)
+    assert numbers.latest.value == pytest.approx(2 * np.average([1, 2, 3], weights=[2, 6, 14]))
+
+
+def test_a_stale_update_takes_no_room_in_the_buffer(three):
+    federation = {"mode": {"name": "buffered", "size": 2}, "max_staleness": 0, "period_s": 0}
+    ledger = three({"federation": federation})
+    assert ledger.outcomes["too_stale"] > 0
+    assert ledger.updates == 2 * ledger.checkpoints[-1].version
+
+
+def test_the_score_that_reached_the_target_is_the_last_one(three):
+    class Lucky(Numbers):
+        def wait_for_scores(self):
+            pass
+
+        def evaluate(self, on_scored):
+            on_scored(Score([0.5 if self.latest.number == 1 else 0.1], [0.0], ()))
+
+    overrides = {"evaluation": {"every_s": 15, "stop_map50": 0.4}, "federation.period_s": 0}
+    (last,) = three(overrides, Lucky()).checkpoints
+    assert (last.version, last.sim_time_s, last.score.map50) == (1, 15, 0.5)
+
+
+def test_fedpac_pays_for_its_three_passes_once_however_many_epochs(three):
+    plain, pac = (
+        three({"train.epochs": 3, "fleet.profiles.box.tflops": 0.001, "federation.deadline_s": None, **more}).attempts[
+            0
+        ]
+        for more in ({}, {"federation.algorithm": "fedpac"})
+    )
+    assert pac.train_s - plain.train_s == pytest.approx(2 * 3)

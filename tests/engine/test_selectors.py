@@ -70,7 +70,7 @@ def test_selectors_that_rank_by_one_thing(dataset):
     engine = timeline("urban_rush", {"duration_s": 300, "federation.selection": "best_channel"})
     rates = []
     engine.dispatch = lambda vehicle, work, dispatch=engine.dispatch: (
-        rates.append(engine.network.lone_rates_bps(np.array([vehicle, *np.flatnonzero(engine._callable)]), True))
+        rates.append(engine.network.lone_rates_bps(np.array([vehicle, *np.flatnonzero(engine.can_be_called)]), True))
         or dispatch(vehicle, work)
     )
     engine.run()

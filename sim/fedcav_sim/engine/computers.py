@@ -37,6 +37,7 @@ class Computers:
     """Of a frame with this long side."""
     stride_px: int
     extra_passes: float
+    extra_passes_once: float
     deadline_s: float | None
 
     def __post_init__(self) -> None:
@@ -80,7 +81,7 @@ class Computers:
 
     def _costed(self, vehicle: int, train: TrainSettings, images: int, held: int, time_s: float) -> LocalWork:
         looked_at = min(held, HARDEST_OUT_OF * images) if train.pick == "hardest" else images
-        passes = self.extra_passes * images * train.epochs + looked_at * (looked_at > images)
+        passes = images * (self.extra_passes * train.epochs + self.extra_passes_once) + looked_at * (looked_at > images)
         return LocalWork(train, images, looked_at, self._cost(vehicle, train, images, passes, time_s))
 
     def _cost(self, vehicle: int, train: TrainSettings, images: int, passes: float, time_s: float) -> JobCost:

@@ -88,12 +88,15 @@ class Engine:
         self.last_duration_s = np.full(vehicles, np.nan)
         self.activity = np.full(vehicles, Activity.WAITING, np.uint8)
         """What each vehicle is doing, or would be if it had a link."""
-        self._free = np.ones(vehicles, bool)
-        self._callable = self._who_can_be_called()
+        self.is_free = np.ones(vehicles, bool)
+        self.can_be_called = self._who_can_be_called()
         self._attempts_made = [0] * vehicles
         self._losses_in_a_row = 0
-        self._stepped, self._stopped = self.env.event(), self.env.event()
+        self._stepped, self.stopped = self.env.event(), self.env.event()
         self.is_over = self.reached_target = False
+        self.round_due_at = 0
+        self.at_the_end: list[Callable[[], None]] = []
+        """A protocol's last chance to make a version of the updates that it has accepted."""
 
     @cached_property
     def forecaster(self) -> Forecaster:
@@ -137,25 +140,31 @@ class Engine:
 
     def run(self) -> Ledger:
         self.server.warm_up()
-        self.env.process(self.air.drive(self._after_step))
+        self.start()
         self.env.process(self.settings.mode.run(self))
         self.env.process(self._evaluate_on_the_grid())
-        if self.duration_s is not None:
-            At(self.env, ticks(self.duration_s), Turn.CUTOFF).callbacks.append(lambda _: self._stop())
         with closing(self.world):
-            self.env.run(self._stopped)
+            self.env.run(self.stopped)
+        for wind_up in () if self.reached_target else self.at_the_end:
+            wind_up()
         self.ledger.checkpoints = [one for one in self.ledger.checkpoints if one.sim_time_s < self.time_s]
-        self._evaluate()
+        self.evaluate()
         self.lineage.finish()
         return self.ledger
+
+    def start(self) -> None:
+        """Set the traffic going, and the clock that ends the run."""
+        self.env.process(self.air.drive(self._after_step))
+        if self.duration_s is not None:
+            At(self.env, ticks(self.duration_s), Turn.CUTOFF).callbacks.append(lambda _: self.stop())
 
     def wait(self, seconds: float) -> simpy.Event:
         """It ends after all else in that tick has arrived, timed out or moved, so `wait(0)` lets the dust settle."""
         return At(self.env, self.now + ticks(seconds), Turn.DISPATCH)
 
     def when_ready(self) -> simpy.Event:
-        """As `wait(0)`, but not before the server has finished training the latest version."""
-        return At(self.env, max(self.now, self.server.ready_at), Turn.DISPATCH)
+        """As `wait(0)`, but not before the next round is due and the server has finished the latest version."""
+        return At(self.env, max(self.now, self.server.ready_at, self.round_due_at), Turn.DISPATCH)
 
     def next_step(self) -> simpy.Event:
         """The traffic's next step."""
@@ -164,7 +173,7 @@ class Engine:
     def note_idle(self) -> None:
         """Nobody is at work and nobody can be asked. With no traffic that can never change, so the run ends."""
         if self.world.trace is None:
-            self._stop()
+            self.stop()
 
     def faults_of(self, vehicle: int) -> Faults | None:
         return self.fleet.faults if vehicle in self.faulty else None
@@ -193,7 +202,7 @@ class Engine:
         count = self.pace(self, count) if self.pace else count
         if self.is_over or count == 0:
             return {}
-        able, round_ = (self._free & self._callable).nonzero()[0].tolist(), self.lineage.latest.number + 1
+        able, round_ = (self.is_free & self.can_be_called).nonzero()[0].tolist(), self.lineage.latest.number + 1
         if absent := {
             one for absence in self.settings.absences if absence.holds_in(round_) for one in absence.vehicles
         }:
@@ -217,17 +226,19 @@ class Engine:
         arguments = base or self.lineage.latest, self.computers.work_of(vehicle, work), script or self.script
         attempt = self.at_work[vehicle] = Attempt(self, vehicle, self._attempts_made[vehicle], *arguments)
         self._attempts_made[vehicle] += 1
-        self._free[vehicle], self.last_asked_s[vehicle] = False, self.time_s
+        self.is_free[vehicle], self.last_asked_s[vehicle] = False, self.time_s
         self.ledger.attempts.append(attempt.record)
         return attempt
 
     def note_ended(self, attempt: Attempt) -> None:
         vehicle, record, energy_left_j = attempt.vehicle, attempt.record, self.computers.energy_left_j
         del self.at_work[vehicle]
-        self.activity[vehicle], self.last_duration_s[vehicle] = Activity.WAITING, record.end_s - record.start_s
+        self.activity[vehicle], lasted_s = Activity.WAITING, record.end_s - record.start_s
+        if attempt.arrived or not lasted_s < self.last_duration_s[vehicle]:
+            self.last_duration_s[vehicle] = lasted_s
         self.ledger.book(record)
         energy_left_j[vehicle] -= record.radio_j + record.compute_j
-        self._free[vehicle] = energy_left_j[vehicle] > 0 and record.outcome != Outcome.BATTERY
+        self.is_free[vehicle] = energy_left_j[vehicle] > 0 and record.outcome != Outcome.BATTERY
         self._losses_in_a_row += 1
         if self.duration_s is None and self._losses_in_a_row > _HOPELESS_AFTER_LOSSES + self.world.vehicles:
             raise InputError(
@@ -244,11 +255,11 @@ class Engine:
         """Count these attempts as aggregated, but for the stale ones, and give their jobs in order of arrival."""
         latest, fresh = self.lineage.latest.number, []
         for attempt in sorted(arrived, key=lambda attempt: (attempt.record.end_s, attempt.vehicle)):
-            if latest == self.settings.rounds or self.ledger.updates == self.most_updates:
+            if self.reached_target or latest == self.settings.rounds or self.ledger.updates == self.most_updates:
                 break
             record = attempt.record
             record.staleness = latest - record.base_version
-            if self.settings.max_staleness is not None and record.staleness > self.settings.max_staleness:
+            if self.is_too_stale(attempt):
                 record.outcome = Outcome.TOO_STALE
             else:
                 record.outcome, record.aggregated_s = Outcome.AGGREGATED, self.time_s
@@ -259,6 +270,10 @@ class Engine:
         for attempt in arrived:
             attempt.release()
         return jobs
+
+    def is_too_stale(self, attempt: Attempt) -> bool:
+        most = self.settings.max_staleness
+        return most is not None and self.lineage.latest.number - attempt.record.base_version > most
 
     def merge(self, contributions: list[Contribution]) -> None:
         """Make the next version by the scenario's algorithm."""
@@ -297,23 +312,23 @@ class Engine:
         number, rounds, self._losses_in_a_row = self.lineage.latest.number, self.settings.rounds, 0
         self.server.refine(min(1.0, self.progress[0]))
         if number == rounds or self.ledger.updates == self.most_updates:
-            self._stop(self.server.ready_at)
+            self.stop(self.server.ready_at)
         elif rounds and self.evaluation.every_s is None and number * _EVALUATIONS % rounds < _EVALUATIONS:
             if self.server.ready_at > self.now:
                 At(self.env, self.server.ready_at, Turn.CUTOFF).callbacks.append(self._evaluate_and_stop_at_the_target)
             else:
                 self._evaluate_and_stop_at_the_target()
         if self.world.trace is None:
-            self._tell_watchers()
+            self.tell_watchers()
 
     def _after_step(self) -> None:
         self.holdings.collect(self.world)
-        self._callable = self._who_can_be_called()
+        self.can_be_called = self._who_can_be_called()
         for attempt in list(self.at_work.values()) if self.computers.has_budgets else ():
             attempt.check_battery()
         stepped, self._stepped = self._stepped, self.env.event()
         stepped.succeed()
-        At(self.env, self.now, Turn.RECORD).callbacks.append(lambda _: self._tell_watchers())
+        At(self.env, self.now, Turn.RECORD).callbacks.append(lambda _: self.tell_watchers())
 
     def _who_can_be_called(self) -> np.ndarray:
         has_images = self.holdings.counts >= (self.train.min_images or 1)
@@ -321,7 +336,7 @@ class Engine:
             return has_images & self.world.driving
         return has_images & (self.network.site != NO_SITE) if self.network else has_images
 
-    def _tell_watchers(self) -> None:
+    def tell_watchers(self) -> None:
         for watcher in self.watchers:
             watcher(self)
 
@@ -335,19 +350,19 @@ class Engine:
             self._evaluate_and_stop_at_the_target()
 
     def _evaluate_and_stop_at_the_target(self, _: object = None) -> None:
-        self._evaluate()
+        self.evaluate()
         if self.evaluation.stop_map50 is not None:
             self.lineage.wait_for_scores()
             if (score := self.ledger.checkpoints[-1].score) and score.map50 >= self.evaluation.stop_map50:
                 self.reached_target = True
-                self._stop()
+                self.stop()
 
-    def _evaluate(self) -> None:
+    def evaluate(self) -> None:
         under_way = [attempt.so_far() for attempt in self.at_work.values()]
         checkpoint = self.ledger.checkpoint(self.lineage.latest.number, self.time_s, under_way)
         self.lineage.evaluate(partial(setattr, checkpoint, "score"))
 
-    def _stop(self, tick: int = 0) -> None:
+    def stop(self, tick: int = 0) -> None:
         """What is under way is lost. The protocol has the rest of this tick to aggregate what has arrived."""
         if not self.is_over:
             self.is_over = True
@@ -356,4 +371,4 @@ class Engine:
     def _cut_off(self, _: simpy.Event) -> None:
         for attempt in list(self.at_work.values()):
             attempt.abort(Outcome.RUN_ENDED)
-        At(self.env, self.now, Turn.CUTOFF).callbacks.append(lambda _: self._stopped.succeed())  # type: ignore[arg-type]
+        At(self.env, self.now, Turn.CUTOFF).callbacks.append(lambda _: self.stopped.succeed())  # type: ignore[arg-type]

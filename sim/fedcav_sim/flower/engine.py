@@ -10,7 +10,6 @@ import simpy
 
 from fedcav.errors import InputError
 from fedcav.training.schedule import Slot
-from fedcav_sim.engine.clock import At, Turn, ticks
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.ledger import Ledger
 from fedcav_sim.engine.records import AttemptRecord, Outcome
@@ -46,8 +45,7 @@ class AppEngine(Engine):
 
     def run(self) -> Ledger:
         assert self.duration_s is not None
-        self.env.process(self.air.drive(self._after_step))
-        At(self.env, ticks(self.duration_s), Turn.CUTOFF).callbacks.append(lambda _: self._stop())
+        self.start()
         with closing(self.world):
             with suppress(_Halt):
                 self.advance(self.wait(0))
@@ -55,8 +53,8 @@ class AppEngine(Engine):
                 self.findings.has_returned = True
             if self._failure:
                 raise self._failure
-            self._stop()
-            self.env.run(self._stopped)
+            self.stop()
+            self.env.run(self.stopped)
         self.note_metrics({})
         return self.ledger
 
@@ -88,11 +86,11 @@ class AppEngine(Engine):
     @property
     def connected(self) -> list[int]:
         """The vehicles that can be called now, busy ones included."""
-        return [vehicle for vehicle in np.flatnonzero(self._callable).tolist() if not self.is_spent(vehicle)]
+        return [vehicle for vehicle in np.flatnonzero(self.can_be_called).tolist() if not self.is_spent(vehicle)]
 
     def is_spent(self, vehicle: int) -> bool:
         """Whether it has used up its energy."""
-        return not self._free[vehicle] and vehicle not in self.at_work
+        return not self.is_free[vehicle] and vehicle not in self.at_work
 
     def hand_over(self, records: list[AttemptRecord], updates: list[AttemptRecord]) -> None:
         """The app has been given these replies. Those that are `updates` count as making one version."""
@@ -105,7 +103,7 @@ class AppEngine(Engine):
             self.lineage.latest = Slot(self.lineage.latest.number + 1)
             self.note_metrics({})
         if self.world.trace is None:
-            self._tell_watchers()
+            self.tell_watchers()
 
     def note_metrics(self, metrics: Mapping[str, float]) -> None:
         """Metrics of one instant and version share a checkpoint, unless one of them comes twice."""
@@ -117,9 +115,9 @@ class AppEngine(Engine):
         if is_same and not rows[-1].keys() & metrics.keys():
             checkpoints.pop()
             merged = rows.pop()
-        self._evaluate()
+        self.evaluate()
         rows.append(merged | dict(metrics))
 
     def _step_to(self, event: simpy.Event) -> None:
-        while not (event.processed or self._stopped.processed or self._failure):
+        while not (event.processed or self.stopped.processed or self._failure):
             self.env.step()

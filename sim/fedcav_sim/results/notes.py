@@ -30,8 +30,8 @@ def notes(study: Study, engine: Engine) -> list[str]:
 
 def estimated_devices(scenario: Scenario) -> list[str]:
     """Those in use whose throughput was never timed."""
-    names = [name for name, chance in scenario.fleet.devices.items() if chance]
-    names += [scenario.semi.server_device] if scenario.semi else []
+    federation, names = scenario.federation, [name for name, chance in scenario.fleet.devices.items() if chance]
+    names += [federation.server_device] if scenario.semi or federation.algorithm.needs_server_model else []
     return sorted({name for name in names if scenario.fleet.device(name).basis == "estimated"})
 
 

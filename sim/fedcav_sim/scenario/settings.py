@@ -118,7 +118,7 @@ class Scenario(Settings):
             )
         if self.control != "none" and not (self.uses_radio and mode.is_direct):
             found.append(("control", "needs a mobile run to compare with: a radio, and mode sync, async or buffered"))
-        if self.control == "matched" and type(federation.selection).invite is not Selector.invite:
+        if self.control in ("matched", "centralized") and type(federation.selection).invite is not Selector.invite:
             found.append(("control", f"cannot match the trials of selection '{federation.selection.name}'"))
         if getattr(mode, "tier", None) == "sites" and not self.uses_radio:
             found.append(("federation.mode", "an ideal network has no sites. Set tier: makers"))

@@ -74,7 +74,10 @@ class _Places:
 
     def _on_ended(self, attempt: Attempt, event: simpy.Event) -> None:
         engine = self._engine
-        self._buffer += [attempt] * attempt.arrived
+        if attempt.arrived and engine.is_too_stale(attempt):
+            engine.aggregate([attempt])  # which records it as lost
+        elif attempt.arrived:
+            self._buffer.append(attempt)
         if len(self._buffer) == self._buffer_size:
             engine.aggregate(self._buffer)
             self._buffer = []

@@ -21,6 +21,8 @@ class Protocol(Component):
     """`sync` if it aggregates updates that share a base version; `async` if each as it comes; or `buffered`."""
     usual_algorithm: ClassVar[str] = "fedavg"
     uses_radio: ClassVar[bool] = True
+    pools_images: ClassVar[bool] = False
+    """Whether one model trains on the images of all the updates that would have made a version."""
     is_direct: ClassVar[bool] = True
     """Whether each client's job runs the usual script, and its update goes to the server rule as it is."""
 

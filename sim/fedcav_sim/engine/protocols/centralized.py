@@ -17,6 +17,7 @@ class Centralized(Sync):
     """
 
     uses_radio = False
+    pools_images = True
 
     def objection(self, federation: FederationSettings) -> str | None:
         if federation.algorithm.name != "fedavg":

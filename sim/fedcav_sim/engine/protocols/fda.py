@@ -51,10 +51,9 @@ class Fda(Protocol):
     def run(self, engine: Engine) -> Process:
         threshold, before, downloaded = self.threshold, engine.lineage.latest, dict[int, int]()
         while True:
-            latest, period = engine.lineage.latest, engine.wait(engine.settings.period_s)
+            latest = engine.lineage.latest
             threshold = yield from self._round(engine, threshold, before, downloaded)
             before = latest if engine.lineage.latest is not latest else before
-            yield period
 
     def _round(
         self, engine: Engine, threshold: float | None, before: Slot, downloaded: dict[int, int]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from fedcav.codecs import Fp32
@@ -44,14 +45,21 @@ class Gossip(Tiered):
     def run(self, engine: Engine) -> Process:
         count, first = self.makers if self.has_server else engine.world.vehicles, engine.lineage.latest
         models = dict.fromkeys(range(count), first)
+        published = 0
+
+        def publish() -> None:
+            nonlocal published
+            if engine.ledger.updates > published:
+                published = engine.ledger.updates
+                engine.publish(list(Counter(models.values()).items()))
+
+        engine.at_the_end.append(publish)
         while True:
-            period, updates = engine.wait(engine.settings.period_s), engine.ledger.updates
             if self.has_server:
                 yield from self.group_round(engine, lambda vehicle: vehicle % count, models, first)
                 links = [(peer, (peer + 1) % count) for peer in range(count if count > 2 else count - 1)]
                 engine.ledger.backhaul_bytes += 2 * len(links) * 4 * engine.card.values
-                if not engine.is_over:
-                    yield self.crossing(engine)
+                yield self.crossing(engine)
             else:
                 links = yield from _swap(engine, models)
             number = engine.lineage.latest.number
@@ -59,9 +67,7 @@ class Gossip(Tiered):
                 peer: engine.lineage.mix([(models[other], share) for other, share in row.items()], number)
                 for peer, row in metropolis(links).items()
             }
-            if engine.ledger.updates > updates:
-                engine.publish(list(Counter(models.values()).items()))
-            yield period
+            publish()
 
 
 def metropolis(links: Iterable[tuple[int, int]]) -> dict[int, dict[int, float]]:
@@ -82,11 +88,20 @@ def _swap(engine: Engine, models: dict[int, Slot]) -> Generator[Any, Any, list[t
     training: set[int] = set()
     swapping: dict[tuple[int, int], Attempt] = {}
 
+    unsound: set[Attempt] = set()
+
+    def reject(attempt: Attempt) -> None:
+        """The job may end before or after the round does."""
+        unsound.add(attempt)
+        if attempt.record.outcome == Outcome.AGGREGATED:
+            attempt.record.outcome = Outcome.REJECTED
+
     def script(attempt: Attempt) -> Process:
         vehicle, record = attempt.vehicle, attempt.record
         record.base_version = engine.lineage.latest.number
         yield from attempt.train()
-        models[vehicle] = engine.lineage.train(Contribution(attempt.order, models[vehicle], attempt.frames))
+        job = Contribution(attempt.order, models[vehicle], attempt.frames, on_rejected=partial(reject, attempt))
+        models[vehicle] = engine.lineage.train(job)
         training.discard(vehicle)
         attempt.enter(Activity.UPLOADING)
         record.outcome = Outcome.NO_PEER  # should the deadline pass now
@@ -112,4 +127,7 @@ def _swap(engine: Engine, models: dict[int, Slot]) -> Generator[Any, Any, list[t
         return attempts
 
     arrived = yield from arrivals(engine, (yield from begin_round(engine, invite)))
-    return [(one.vehicle, one.record.peer) for one in engine.accept(arrived) if one.record.peer is not None]
+    accepted = engine.accept(arrived)
+    for attempt in unsound.intersection(accepted):
+        reject(attempt)
+    return [(one.vehicle, one.record.peer) for one in accepted if one.record.peer is not None]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fedcav.training.schedule import Slot
     from fedcav_sim.engine.attempt import Attempt
     from fedcav_sim.engine.engine import Engine
+    from fedcav_sim.engine.settings import FederationSettings
 
 
 class Tiered(Protocol):
@@ -69,32 +70,34 @@ class Hierarchical(Tiered):
     edge_rounds: int = Field(2, ge=1, le=10_000)
     """Rounds in the middle tier for each version."""
 
+    def objection(self, federation: FederationSettings) -> str | None:
+        if self.tier == "sites" and federation.candidates == "driving":
+            return "a vehicle with no coverage belongs to no site. Leave candidates out, or set tier: makers"
+        return None
+
     def run(self, engine: Engine) -> Process:
+        models: dict[int, Slot] = {}
+        images, served = Counter[int](), set[int]()
+
         def group_of(vehicle: int) -> int:
-            if self.tier == "makers":
-                return vehicle % self.makers
-            return max(0, int(engine.network.site[vehicle])) if engine.network else 0
+            sites = engine.network.site if engine.network and self.tier == "sites" else None
+            served.add(group := vehicle % self.makers if sites is None else int(sites[vehicle]))
+            return group
 
-        period = engine.wait(0)
+        def merge() -> None:
+            latest = engine.lineage.latest
+            engine.ledger.backhaul_bytes += (len(served) + len(models)) * 4 * engine.card.values
+            orders = [Order(group, images[group], engine.train, (0, 0), 0) for group in sorted(models)]
+            jobs = [Contribution(order, latest, None, models[order.client]) for order in orders]
+            for held in (models, images, served):
+                held.clear()
+            if jobs:
+                engine.merge(jobs)
+
+        engine.at_the_end.append(merge)
         while True:
-            models: dict[int, Slot] = {}
-            images, latest = Counter[int](), engine.lineage.latest
-            sent: set[int] = set()
-
-            def served_by(vehicle: int, sent: set[int] = sent) -> int:
-                sent.add(group := group_of(vehicle))
-                return group
-
             for _ in range(self.edge_rounds):
-                yield period
-                period = engine.wait(engine.settings.period_s)
-                images += yield from self.group_round(engine, served_by, models, latest)
-                if engine.is_over:
-                    break
-            engine.ledger.backhaul_bytes += (len(sent) + len(models)) * 4 * engine.card.values
-            if not engine.is_over:
-                yield self.crossing(engine)
-            if models:
-                orders = {group: Order(group, images[group], engine.train, (0, 0), 0) for group in sorted(models)}
-                engine.merge([Contribution(order, latest, None, models[group]) for group, order in orders.items()])
+                images.update((yield from self.group_round(engine, group_of, models, engine.lineage.latest)))
+            yield self.crossing(engine)
+            merge()
             yield self.crossing(engine)

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any
 
+from fedcav_sim.engine.clock import ticks
+
 if TYPE_CHECKING:
     from fedcav_sim.engine.attempt import Attempt
     from fedcav_sim.engine.engine import Engine
 
 
 def begin_round(engine: Engine, invite: Callable[[], list[Attempt]]) -> Generator[Any, Any, list[Attempt]]:
-    """Wait until `invite` starts an attempt."""
+    """Wait out `period_s` since the last round began, then until `invite` starts an attempt."""
     while True:
         yield engine.when_ready()
         if attempts := invite():
+            engine.round_due_at = engine.now + ticks(engine.settings.period_s)
             return attempts
         engine.note_idle()
         yield engine.next_step()

@@ -38,7 +38,6 @@ class Sync(Protocol):
         asked = wanted and math.ceil(round(self.over_selection * wanted, 9))
         while True:
             attempts = yield from begin_round(engine, lambda: engine.selector.invite(engine, asked))
-            period = engine.wait(engine.settings.period_s)
             if wanted and asked != wanted:
                 _cut_off_after(wanted, attempts)
             arrived = sorted((yield from arrivals(engine, attempts)), key=lambda attempt: attempt.record.end_s)
@@ -48,7 +47,6 @@ class Sync(Protocol):
                 attempt.record.outcome = Outcome.SURPLUS if enough else Outcome.NO_QUORUM
                 attempt.release()
             engine.aggregate(kept)
-            yield period
 
 
 def _cut_off_after(wanted: int, attempts: list[Attempt]) -> None:

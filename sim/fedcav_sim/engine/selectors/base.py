@@ -117,7 +117,7 @@ class Candidates:
 
     @property
     def last_duration_s(self) -> np.ndarray:
-        """Of each one's latest attempt, lost or not; NaN if it has made none."""
+        """Of each one's latest attempt, or NaN. A lost one counts only if it took longer than the one before."""
         return self._engine.last_duration_s[self.vehicles]
 
     @property
@@ -149,6 +149,8 @@ class Candidates:
         return network.lone_rates_bps(self.vehicles, upward) if network else np.full(len(self.vehicles), np.inf)
 
     def _last(self, name: str) -> np.ndarray:
+        if self._engine.is_pooled:
+            raise InputError("federation.selection: it reads each vehicle's loss, but a centralised run pools them")
         facts = (self._engine.lineage.last_facts(vehicle) or {} for vehicle in self.vehicles.tolist())
         return np.array([one.get(name, np.nan) if one.get("is_sound") else np.nan for one in facts])
 
