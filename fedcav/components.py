@@ -1,14 +1,13 @@
 """Interchangeable parts that a scenario names: a built-in one, or the user's own as `my_file.py:MyClass`."""
 
-import sys
 from collections.abc import Mapping
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BeforeValidator, ValidationInfo
 
 from fedcav.errors import suggest
+from fedcav.plugins import MODULE_PREFIX, files_of, load_class
 from fedcav.settings import Settings, locate
 
 
@@ -20,19 +19,25 @@ class Component(Settings):
     @property
     def source_files(self) -> list[Path]:
         """The user's code that it runs. A result is never reused once one of these has changed."""
-        return [Path(self.name.rpartition(":")[0])] if ".py:" in self.name else []
+        return files_of(Path(self.name.rpartition(":")[0])) if ".py:" in self.name else []
 
 
 C = TypeVar("C", bound=Component)
-T = TypeVar("T")
 
 
 def one_of(base: type[C], built_in: Mapping[str, type[C]]) -> BeforeValidator:
     """A validator that builds the `base` component that a value names."""
 
     def build(value: Any, info: ValidationInfo) -> C:
-        if isinstance(value, base):
+        if isinstance(value, base) and (
+            built_in.get(value.name) is type(value) or type(value).__module__.startswith(MODULE_PREFIX)
+        ):
             return value
+        if isinstance(value, type | Component):  # a run could neither record it nor tell when it has changed
+            raise ValueError(
+                "should be a name, not a Python object. Name a class of your own as my_file.py:MyClass; in a "
+                "notebook, begin its cell with %%writefile my_file.py"
+            )
         options = dict(value) if isinstance(value, Mapping) else {"name": value}
         name = options.get("name")
         if not isinstance(name, str):
@@ -50,28 +55,3 @@ def one_of(base: type[C], built_in: Mapping[str, type[C]]) -> BeforeValidator:
         return kind.model_validate(options | {"name": name}, context=info.context)
 
     return BeforeValidator(build)
-
-
-def load_class(path: Path, class_name: str, base: type[T]) -> type[T]:
-    import cloudpickle
-
-    from fedcav.cache import file_sha256
-
-    module_name = f"fedcav_plugin_{file_sha256(path)[:16]}"
-    if module_name not in sys.modules:
-        spec = spec_from_file_location(module_name, path)
-        assert spec is not None and spec.loader is not None
-        module = sys.modules[module_name] = module_from_spec(spec)
-        try:
-            # Compiled here, not by the loader, which would write a __pycache__ beside the user's file.
-            exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
-        except Exception as error:
-            del sys.modules[module_name]
-            raise ValueError(f"{path} failed to load: {type(error).__name__}: {error}") from error
-        cloudpickle.register_pickle_by_value(module)  # the workers cannot import it
-    kind = getattr(sys.modules[module_name], class_name, None)
-    if not (isinstance(kind, type) and issubclass(kind, base)):
-        raise ValueError(f"{path} has no class '{class_name}' derived from {base.__module__}.{base.__name__}")
-    if missing := sorted(getattr(kind, "__abstractmethods__", ())):
-        raise ValueError(f"{class_name} in {path} does not define {', '.join(missing)}")
-    return kind

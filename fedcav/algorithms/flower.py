@@ -11,6 +11,7 @@ from pydantic import ValidationInfo, field_validator
 
 from fedcav.algorithms.base import Algorithm, Server, Update
 from fedcav.flower import require_flower
+from fedcav.plugins import files_of
 from fedcav.settings import Settings, locate
 
 if TYPE_CHECKING:
@@ -61,7 +62,9 @@ class Flower(StrategySettings, Algorithm):
 
     @property
     def source_files(self) -> list[Path]:
-        return super().source_files + [one.file for one in (self, self.wraps) if one and one.file]
+        return super().source_files + [
+            file for one in (self, self.wraps) if one and one.file for file in files_of(one.file)
+        ]
 
     @property
     def least_updates(self) -> int:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from flwr.serverapp import strategy as shipped
 from flwr.serverapp.strategy import Strategy
 
-from fedcav.components import load_class
 from fedcav.errors import suggest
 from fedcav.flower.guest import described, seeded
+from fedcav.plugins import load_class
 
 if TYPE_CHECKING:
     from fedcav.algorithms.flower import Flower, StrategySettings

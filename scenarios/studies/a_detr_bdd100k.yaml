@@ -17,9 +17,11 @@ sweep:
         model.encoder_layers: 1
         model.decoder_layers: 2
         model.queries: 30
-        train: {optimizer: adamw, lr0: 0.001}
-        federation.rounds: 5
+        train: {optimizer: adamw, lr0: 0.001, epochs: 3}
+        federation.rounds: 3
       variants: {centralized: {federation.rounds: 5}}
+    mobile:
+      variants: {centralized: {federation.rounds: null}}
   source: Cherukuri, Sha and Huang (arXiv 2509.01868)
   published:
     - {where: {variant: centralized}, map50: 0.5356}

@@ -8,6 +8,8 @@ sweep:
     fedasync: {federation: {mode: async, clients_per_round: 1, selection: round_robin}}   # in turn, as in the paper
   grid:
     model.name: [yolov5x6u, yolov8x, yolo11x]
+  forms:
+    small: {set: {train.epochs: 3, federation.rounds: 5}}   # as in the paper, federated clients make three times the passes
   source: Cherukuri, Sha and Huang (arXiv 2509.01868)
   published:
     - {where: {variant: centralized, model.name: yolov5x6u}, map50: 0.784}

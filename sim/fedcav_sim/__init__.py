@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fedcav.data.contents import describe_dataset
     from fedcav_sim.preview import Preview, check
     from fedcav_sim.profiler import Profile, profile
+    from fedcav_sim.progress import ProgressLog
     from fedcav_sim.results.folder import Results, load_results
     from fedcav_sim.results.rebuild import report
     from fedcav_sim.runner import run
@@ -25,6 +26,7 @@ __all__ = [
     "InputError",
     "Preview",
     "Profile",
+    "ProgressLog",
     "Results",
     "Sweep",
     "__version__",
@@ -43,6 +45,7 @@ _HOMES = {
     "Results": "fedcav_sim.results.folder",
     "load_results": "fedcav_sim.results.folder",
     "load_scenario": "fedcav_sim.scenario.loader",
+    "ProgressLog": "fedcav_sim.progress",
     "run": "fedcav_sim.runner",
     "check": "fedcav_sim.preview",
     "Preview": "fedcav_sim.preview",

@@ -1,7 +1,9 @@
 """`fedcav-sim check`: every mistake at once, or a look at coverage, fleet and data before any training."""
 
+from base64 import b64encode
 from contextlib import closing
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +38,7 @@ _RATE_SAMPLES = 200
 
 @dataclass(frozen=True)
 class Preview:
-    """Printing it gives what the command prints."""
+    """Printing it gives what the command prints. A notebook shows the pictures too."""
 
     findings: dict[str, str]
     driving_share: float
@@ -49,6 +51,12 @@ class Preview:
         lines = [f"  {topic:<10}{text}" for topic, text in self.findings.items()]
         return "\n".join(
             ["The scenario is valid.", "", *lines, "", _SPREADS, *(f"Picture: {path}" for path in self.pictures)]
+        )
+
+    def _repr_html_(self) -> str:
+        pictures = (b64encode(path.read_bytes()).decode() for path in self.pictures)
+        return f"<pre>{escape(str(self))}</pre>" + "".join(
+            f'<img src="data:image/png;base64,{png}">' for png in pictures
         )
 
 

@@ -1,13 +1,18 @@
 """How far a run has come, for whoever wants to show it."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import IO
 
 import numpy as np
 
 from fedcav.training.learner import Learner
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.records import Activity
+from fedcav_sim.results.words import clock
+
+_LOG_PERIOD_S = 15.0
 
 
 @dataclass(frozen=True)
@@ -34,3 +39,42 @@ def status_of(engine: Engine) -> Status:
     vehicles = {activity.name.lower().replace("_", " "): int(counts[activity]) for activity in Activity}
     scores = [checkpoint.score for checkpoint in engine.ledger.checkpoints if checkpoint.score]
     return Status("running", done, engine.time_s, version, vehicles, scores[-1].map50 if scores else None)
+
+
+class Lines:
+    """Words for a status. The time left is extrapolated from the pace so far."""
+
+    def __init__(self) -> None:
+        self._started_s: float | None = None
+
+    def __call__(self, status: Status) -> list[str]:
+        if status.done is None:
+            return [f"{status.stage.capitalize()} ..."]
+        self._started_s = self._started_s or time.monotonic()
+        parts = [
+            f"{status.done:4.0%}",
+            *(
+                [f"simulated {clock(status.sim_time_s)}", f"version {status.version}"]
+                if status.vehicles
+                else [status.stage]
+            ),
+        ]
+        if status.map50 is not None:
+            parts.append(f"mAP50 {status.map50:.3f}")
+        if status.done > 0.05 and (elapsed_s := time.monotonic() - self._started_s) > 2:
+            parts.append(f"about {clock(elapsed_s * (1 - status.done) / status.done)} left")
+        states = ", ".join(f"{count} {state}" for state, count in status.vehicles.items() if count)
+        return ["  ".join(parts), *([f"vehicles: {states}"] if states else [])]
+
+
+class ProgressLog:
+    """For `on_progress`: prints each stage, and then a line every 15 s."""
+
+    def __init__(self, file: IO[str] | None = None) -> None:
+        self._file, self._lines, self._next_s = file, Lines(), 0.0
+
+    def __call__(self, status: Status) -> None:
+        words = self._lines(status)
+        if status.done is None or time.monotonic() >= self._next_s:
+            print("  ".join(words), file=self._file, flush=True)
+            self._next_s = time.monotonic() + _LOG_PERIOD_S

@@ -41,14 +41,14 @@ network:
   preset: {preset:<17} # urban, highway, rural or ideal; it places cells and roadside units
   # rsu: {{sites: {{place: greedy, count: 6}}}}
 data:
-  source: camera            # synthetic frames drawn from the traffic, or the path of a YOLO dataset
+  source: camera            # synthetic frames drawn from the traffic, or the path of a dataset
 model:
   name: yolov8n
 train:
   imgsz: 192                # long side of a frame
   charged_imgsz: 640        # the vehicles pay for training at this size
 federation:
-  mode: sync                # or async, centralized
+  mode: sync                # `fedcav-sim list` shows the modes, algorithms, selectors and codecs
   clients_per_round: 4
   deadline_s: 60            # an attempt that takes longer is lost
   period_s: 60              # a round starts at most this often

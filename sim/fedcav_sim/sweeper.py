@@ -10,12 +10,14 @@ from concurrent.futures import wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from html import escape
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
 from fedcav.cache import fingerprint
 from fedcav.errors import FedcavError, InputError, each_or_refuse, reading
+from fedcav.plugins import place_in_a_plugin
 from fedcav.training.cluster import Cluster
 from fedcav.training.lanes import resolve_devices
 from fedcav.training.pool import Inline, Job, Pool
@@ -37,9 +39,9 @@ _MARK = ".sweep"
 _POLL_S = 0.5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Sweep:
-    """Printing it gives what the command prints."""
+    """Printing it gives what the command prints. A notebook shows its main table."""
 
     folder: Path
     cells: list[Cell]
@@ -54,15 +56,20 @@ class Sweep:
         return [cell for cell in self.cells if cell.error]
 
     def __str__(self) -> str:
-        failed, reused = len(self.failed), len(self.cells) - max(self.ran, len(self.failed))
-        counts = (
-            f"{counted(len(self.cells), 'cell')}: {max(0, self.ran - failed)} run, {reused} reused, {failed} failed."
-        )
-        failures = [f"  {_label(cell.keys)}: {cell.error}" for cell in self.failed]
         if self.comparison is None:
-            return "\n".join([counts, *failures, "When every shard has ended, run the command without --shard."])
+            return f"{self!r}\nWhen every shard has ended, run the command without --shard."
         tables = [str(self.comparison), "", *([self.published, ""] if self.published else [])]
-        return "\n".join([*tables, counts, *failures, f"Report: {self.folder / 'report.html'}"])
+        return "\n".join([*tables, repr(self), f"Report: {self.folder / 'report.html'}"])
+
+    def __repr__(self) -> str:
+        failed, reused = len(self.failed), len(self.cells) - max(self.ran, len(self.failed))
+        counts = f"{max(0, self.ran - failed)} run, {reused} reused, {failed} failed."
+        failures = [f"  {_label(cell.keys)}: {cell.error}" for cell in self.failed]
+        return "\n".join([f"{counted(len(self.cells), 'cell')}: {counts}", *failures])
+
+    def _repr_html_(self) -> str:
+        table = self.comparison._repr_html_() if self.comparison else ""
+        return f"{table}<pre>{escape(self.published)}\n{escape(repr(self))}</pre>"
 
 
 def sweep(
@@ -117,7 +124,7 @@ def sweep(
         missing = {
             folder / name: typed for name, (_, typed) in zip(names, mine, strict=True) if not is_finished(folder / name)
         }
-        with closing(_Progress(folder, len(missing), report)) as progress:
+        with closing(_Progress(folder, len(mine), len(mine) - len(missing), report)) as progress:
             errors = dict(_run_cells(missing, options, pool, progress))
     cells = [Cell(keys, folder / name, errors.get(folder / name)) for name, (keys, _) in zip(names, mine, strict=True)]
     if shards > 1:
@@ -147,12 +154,13 @@ def _hash_of(study: Study, train: bool) -> str:
 class _Progress:
     """Cells run in other processes, perhaps on other machines, so each says how far it is in a file."""
 
-    def __init__(self, folder: Path, cells: int, report: OnProgress) -> None:
+    def __init__(self, folder: Path, cells: int, reused: int, report: OnProgress) -> None:
         self.folder, self._cells, self._report = Path(mkdtemp(dir=folder / _MARK)).absolute(), cells, report
-        self.ended = 0
+        self.ended = self._reused = reused
 
     def show(self, under_way: float) -> None:
-        self._report(Status(f"{self.ended} of {self._cells} cells", (self.ended + under_way) / self._cells))
+        done = (self.ended - self._reused + under_way) / (self._cells - self._reused)
+        self._report(Status(f"{self.ended} of {self._cells} cells", done))
 
     def read(self, cell: Path) -> float:
         with suppress(OSError, ValueError):
@@ -227,4 +235,6 @@ def _attempt(typed: Typed, folder: Path, options: Options, pool: Pool, note: Cal
 
 
 def _cause(error: BaseException) -> str:
-    return str(error) if isinstance(error, FedcavError | OSError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, FedcavError | OSError):
+        return str(error)
+    return f"{place_in_a_plugin(error)}{type(error).__name__}: {error}"

@@ -94,8 +94,8 @@ def test_robust_rules_outvote_an_outlier():
 
 def test_clipping_and_noise():
     assert merge("dpfedavg", [update([3, 4])], clip=1, noise=0) == pytest.approx([0.6, 0.8])
-    only_head = replace(update([0, 0]), parts=("head",))
-    assert merge("dpfedavg", [only_head], noise=3) == pytest.approx([0, 0])  # no noise on what was not sent
+    elsewhere = replace(update([0, 0]), parts=("backbone",))
+    assert merge("dpfedavg", [elsewhere], noise=3) == pytest.approx([0, 0])  # no noise on what was not sent
     assert merge("dpfedavg", [update(1, 1), update(3, 3)], clip=99, noise=0) == [2]
     assert np.std(merge("dpfedavg", [update(np.zeros(40_000))] * 5, clip=2, noise=3)) == pytest.approx(1.2, rel=0.02)
 

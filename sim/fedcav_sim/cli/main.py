@@ -75,7 +75,7 @@ def run(
     fedcav_sim.load_scenario(scenario, overrides)  # a mistake is reported before the slow imports
     from fedcav_sim.cli.display import print_summary, progress_display
 
-    with progress_display() as show:
+    with progress_display("Add --resume to the same command to go on.") as show:
         results = fedcav_sim.run(
             scenario,
             overrides,
@@ -114,7 +114,7 @@ def sweep(
     ] = None,
     track: Track = None,
 ) -> None:
-    """Run every combination of some settings, and compare them."""
+    """Run every combination of some settings, and compare them. Run it again to resume."""
     import fedcav_sim
     from fedcav_sim.scenario.grid import plan_sweep
 
@@ -124,7 +124,7 @@ def sweep(
     plan_sweep(scenario, grid, forms=form or ())
     from fedcav_sim.cli.display import progress_display
 
-    with progress_display() as show:
+    with progress_display("The same command goes on from here.") as show:
         done = fedcav_sim.sweep(
             scenario,
             grid,
@@ -219,5 +219,12 @@ def main() -> None:
         hint = " Free some space, then go on with --resume." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
         print(f"Error: {error}.{hint}", file=sys.stderr)
         sys.exit(1)
+    except Exception as error:
+        from fedcav.plugins import place_in_a_plugin
+
+        if not (place := place_in_a_plugin(error)):
+            raise
+        print(f"Error: {place}{type(error).__name__}: {error}", file=sys.stderr)
+        sys.exit(2)
     finally:
         gc.freeze()  # spares a last sweep of everything at exit

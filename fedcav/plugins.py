@@ -1,0 +1,92 @@
+"""A user's `my_file.py:MyClass`, and the modules beside it that it imports."""
+
+import ast
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import invalidate_caches
+from pathlib import Path
+from types import ModuleType
+from typing import TypeVar
+
+T = TypeVar("T")
+
+MODULE_PREFIX = "fedcav_plugin_"
+_NEVER_LOCAL = {"fedcav", "fedcav_sim", *sys.stdlib_module_names}
+_loaded_files: set[str] = set()
+
+
+def files_of(path: Path) -> list[Path]:
+    """The file, then each module and package in its folder that it imports, directly or not."""
+    files = [path]
+    for file in files:  # it grows as it goes
+        for name in _imported_names(file):
+            package = path.parent / name
+            own = sorted(package.rglob("*.py")) if (package / "__init__.py").is_file() else [package.with_suffix(".py")]
+            files += [one for one in own if one.is_file() and one not in files]
+    return files
+
+
+def load_class(path: Path, class_name: str, base: type[T]) -> type[T]:
+    import cloudpickle
+
+    from fedcav.cache import fingerprint
+
+    files = files_of(path)
+    module_name = MODULE_PREFIX + fingerprint([file.read_bytes().hex() for file in files])[:16]
+    _loaded_files.update(map(str, files))
+    if module_name not in sys.modules:
+        module = sys.modules[module_name] = ModuleType(module_name)
+        module.__file__ = str(path)
+        try:
+            with _importing_beside(path, files[1:]):
+                exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+        except Exception as error:
+            del sys.modules[module_name]
+            raise ValueError(f"{path} failed to load: {type(error).__name__}: {error}") from error
+        cloudpickle.register_pickle_by_value(module)  # the workers cannot import it
+    kind = getattr(sys.modules[module_name], class_name, None)
+    if not (isinstance(kind, type) and issubclass(kind, base)):
+        raise ValueError(f"{path} has no class '{class_name}' derived from {base.__module__}.{base.__name__}")
+    if missing := sorted(getattr(kind, "__abstractmethods__", ())):
+        raise ValueError(f"{class_name} in {path} does not define {', '.join(missing)}")
+    return kind
+
+
+def place_in_a_plugin(error: BaseException) -> str:
+    """`FILE, line N: ` for the last line of a plug-in that the error passed through, here or in a worker; or ``."""
+    places = re.findall(r'File "(.+)", line (\d+)', "".join(traceback.format_exception(error)))
+    return next((f"{file}, line {line}: " for file, line in reversed(places) if file in _loaded_files), "")
+
+
+def _imported_names(file: Path) -> list[str]:
+    names: list[str] = []
+    with suppress(SyntaxError, ValueError):  # loading it says where
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names.append(node.module)
+    return [top for name in names if (top := name.partition(".")[0]) not in _NEVER_LOCAL]
+
+
+@contextmanager
+def _importing_beside(path: Path, files: list[Path]) -> Iterator[None]:
+    """These modules are read afresh, and then forgotten, which makes cloudpickle send them to the workers whole."""
+    tops = {file.relative_to(path.parent).parts[0].removesuffix(".py") for file in files}
+
+    def forget() -> dict[str, ModuleType]:
+        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in tops}
+
+    earlier, usual = forget(), (sys.path, sys.dont_write_bytecode, sys.pycache_prefix)
+    if tops:  # no bytecode is written beside the user's files, nor is any read, since it may be stale
+        sys.path, sys.dont_write_bytecode, sys.pycache_prefix = [*sys.path, str(path.parent)], True, str(path)
+        invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path, sys.dont_write_bytecode, sys.pycache_prefix = usual
+        forget()
+        sys.modules.update(earlier)
