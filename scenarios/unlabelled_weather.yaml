@@ -20,7 +20,7 @@ evaluation:
 sweep:
   variants:
     server_only: {semi.preset: server_only}
-    fedsto: {semi.preset: fedsto}
+    fedsto: {semi.preset: fedsto, semi.sure_from: 0.3}   # tuned on seed 9; at 0.6 it labels a tenth of the objects
     all_labels: {semi.preset: all_labels}
   grid:
     seed: [0, 1, 2]

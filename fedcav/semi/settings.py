@@ -26,7 +26,7 @@ class SemiSettings(Settings):
     client_labels: Literal["pseudo", "own", "none"] = "pseudo"
     """`own` are the true ones. With `none` the timeline is the same, and the updates are not used."""
     warmup_epochs: int = Field(10, ge=0, le=10_000)
-    """Over the server's images, before the clock starts."""
+    """Over the server's images, before the clock starts, through a whole learning-rate schedule of its own."""
     server_images: int | None = Field(None, ge=0, le=10_000_000)
     """The server trains on this many of its images after each aggregation. Default: all."""
     backbone_share: float = Field(0.4, ge=0, le=1)

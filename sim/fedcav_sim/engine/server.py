@@ -36,7 +36,7 @@ class ServerTraining:
 
     def warm_up(self) -> None:
         if self._semi and self._semi.warmup_epochs:
-            self._train(self._engine.server_images, self._semi.warmup_epochs, (0, 0), 0)
+            self._train(self._engine.server_images, self._semi.warmup_epochs, (0, 1), 0)
 
     def refine(self, progress: float) -> None:
         """Train the version that has just been made."""
