@@ -16,7 +16,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from fedcav import __version__
-from fedcav.errors import InputError, reading
+from fedcav.errors import FedcavError, InputError, reading
 
 _MANIFEST = "manifest.json"
 _LIMIT_GB = 50
@@ -55,21 +55,29 @@ def cached(kind: str, inputs: object, build: Callable[[Path], None]) -> Path:
         _lease(entry)
     if _is_whole(entry):
         return entry
-    with FileLock(entry.with_suffix(".lock")):
-        if _is_whole(entry):
-            return entry
-        draft = entry.with_suffix(".draft")
-        for leftover in (entry, draft):
-            shutil.rmtree(leftover, ignore_errors=True)
-        draft.mkdir()
-        try:
-            build(draft)
-            (draft / _MANIFEST).write_text(json.dumps(_stamps(draft)))
-            draft.rename(entry)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+    try:
+        with FileLock(entry.with_suffix(".lock")):
+            if not _is_whole(entry):
+                _build_whole(entry, build)
+    except OSError as error:
+        raise FedcavError(
+            f"{entry.parent}: cannot add to the cache ({error}). If its disk is full or read-only, set FEDCAV_CACHE."
+        ) from error
     trim()
     return entry
+
+
+def _build_whole(entry: Path, build: Callable[[Path], None]) -> None:
+    draft = entry.with_suffix(".draft")
+    for leftover in (entry, draft):
+        shutil.rmtree(leftover, ignore_errors=True)
+    draft.mkdir()
+    try:
+        build(draft)
+        (draft / _MANIFEST).write_text(json.dumps(_stamps(draft)))
+        draft.rename(entry)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def trim() -> None:

@@ -1,5 +1,6 @@
 """The errors that are shown as a message, without a traceback."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -7,6 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
+
+MAX_TEXT_BYTES = 250_000_000
 
 
 class FedcavError(Exception):
@@ -49,7 +52,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 @contextmanager
 def reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
     """Turn a failure to open or decode `path`, or one of `faults`, into an error that names the file."""
-    expected: tuple[type[Exception], ...] = (OSError, EOFError, *faults)
+    expected: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, *faults)
     try:
         yield
     except UnicodeError as error:
@@ -58,7 +61,9 @@ def reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     """The text of a user's file, without a byte-order mark and with any line ends as newlines."""
     with reading(path):
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"{path}: larger than the limit of {max_bytes:,} bytes for such a file")
         return path.read_text(encoding="utf-8-sig")

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from fedcav.errors import InputError, read_text, reading
+from fedcav.errors import InputError, read_text
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000
@@ -44,6 +44,13 @@ class _Loader(yaml.SafeLoader):
         self.deepest = max(self.deepest, deepest_before)
         self.depth -= 1
         return node
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError):
+            problem = f"the value is no valid {node.tag.rpartition(':')[2]}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
 
 
 # YAML 1.1 reads 010 as eight, 1:30 as ninety, 1e-3 as text and `no` as false. Nobody who types them means that.
@@ -83,10 +90,7 @@ def parse_yaml(text: str, origin: str) -> tuple[Any, dict[KeyPath, int]]:
 
 def read_yaml(path: Path) -> tuple[dict[Any, Any], dict[KeyPath, int]]:
     """A file that holds one map of keys to values."""
-    with reading(path):
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: larger than the limit of {MAX_BYTES:,} bytes for a YAML file")
-    content, lines = parse_yaml(read_text(path), str(path))
+    content, lines = parse_yaml(read_text(path, MAX_BYTES), str(path))
     if content is not None and not isinstance(content, dict):
         raise InputError(f"{path}, line 1: expected lines of the form 'key: value'")
     return content or {}, lines

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from fedcav.data.dataset import Dataset, LabelledImage
+from fedcav.data.dataset import SPLITS, Dataset, LabelledImage
 from fedcav.data.frames import IGNORED
 from fedcav.data.settings import ClassSettings
 from fedcav.data.vocabulary import class_name
@@ -34,8 +34,8 @@ def with_classes(dataset: Dataset, settings: ClassSettings) -> Dataset:
         boxes[:, 5] *= boxes[:, 0] >= 0
         return LabelledImage(image.path, boxes[boxes[:, 0] != _DROPPED], image.attributes)
 
-    train, val, server = (list(map(relabelled, split)) for split in (dataset.train, dataset.val, dataset.server))
-    return replace(dataset, classes=kept, train=train, val=val, server=server)
+    train, val, test, server = (list(map(relabelled, getattr(dataset, split))) for split in (*SPLITS, "server"))
+    return replace(dataset, classes=kept, train=train, val=val, test=test, server=server)
 
 
 def _merged(classes: list[str], merge: dict[str, list[str]]) -> list[str]:

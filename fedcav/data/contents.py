@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedcav.data.dataset import LabelledImage, attribute_columns
+from fedcav.data.dataset import SPLITS, LabelledImage, attribute_columns
 from fedcav.data.frames import IGNORED, count_boxes
 from fedcav.data.readers import read_dataset
 from fedcav.data.subsets import with_validation_split
@@ -63,14 +63,15 @@ def describe_dataset(source: str | Path) -> Contents:
         ignored = sum(image.boxes[:, 0].tolist().count(IGNORED) for image in images)
         return SplitContents(len(images), dict(zip(dataset.classes, counts, strict=True)), ignored)
 
-    images = list({image.path: image for image in (*dataset.train, *dataset.val)}.values())
+    splits = {name: split for name in SPLITS if (split := getattr(dataset, name))}
+    images = list({image.path: image for split in splits.values() for image in split}.values())
     whole = counted(images)
     return Contents(
         dataset.layout,
         whole.images,
         whole.boxes,
         whole.ignored_regions,
-        {name: counted(split) for name, split in (("train", dataset.train), ("val", dataset.val)) if split},
+        {name: counted(split) for name, split in splits.items()},
         {name: dict(Counter(values).most_common()) for name, values in attribute_columns(images).items()},
         dataset.skipped,
         with_validation_split(dataset).notes if len(images) > 1 else dataset.notes,

@@ -19,7 +19,10 @@ from fedcav.errors import InputError, suggest
 
 PAD_GREY = 114
 NO_AREA = "boxes with no area inside their image"
+NO_IMAGE = "labelled images whose file is missing"
+NO_LABELS = "images without labels"
 REPEATED = "images that a split lists again"
+SPLITS = ("train", "val", "test")
 _DECODED_AT_ONCE = 64
 
 
@@ -60,6 +63,8 @@ class Dataset:
     classes: list[str]
     train: list[LabelledImage]
     val: list[LabelledImage]
+    test: list[LabelledImage] = field(default_factory=list)
+    """As the files give it. A run that is scored on these has them as its `val`."""
     server: list[LabelledImage] = field(default_factory=list)
     layout: str = ""
     """Such as `KITTI`."""

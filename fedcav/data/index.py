@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -21,22 +20,20 @@ def indexed(files: list[Path], inputs: object, read: Callable[[], Dataset]) -> D
 
 
 def _save(dataset: Dataset, folder: Path) -> None:
-    images = [*dataset.train, *dataset.val]
+    images = [*dataset.train, *dataset.val, *dataset.test]
     if len(images) > MAX_IMAGES:
         raise InputError(f"data.source: {len(images):,} images are more than the limit of {MAX_IMAGES:,}")
-    if shared := {image.path for image in dataset.train} & {image.path for image in dataset.val}:
-        note = f"{len(shared):,} of the validation images are training images too, which inflates mAP."
-        dataset = replace(dataset, notes=[*dataset.notes, note])
     facts = {key: getattr(dataset, key) for key in ("classes", "layout", "skipped", "notes")}
     rows = [(bytes(image.path), len(image.boxes), image.attributes) for image in images]
-    (folder / "index.msgpack").write_bytes(msgspec.msgpack.encode([facts, len(dataset.train), rows]))
+    ends = len(dataset.train), len(dataset.train) + len(dataset.val)
+    (folder / "index.msgpack").write_bytes(msgspec.msgpack.encode([facts, *ends, rows]))
     np.save(folder / "boxes.npy", np.concatenate([np.empty((0, 6), np.float32), *(image.boxes for image in images)]))
 
 
 def _load(folder: Path) -> Dataset:
-    facts, train, rows = msgspec.msgpack.decode((folder / "index.msgpack").read_bytes())
+    facts, train, val, rows = msgspec.msgpack.decode((folder / "index.msgpack").read_bytes())
     boxes, start, images = np.load(folder / "boxes.npy"), 0, []
     for path, count, attributes in rows:
         images.append(LabelledImage(Path(os.fsdecode(path)), boxes[start : start + count], attributes))
         start += count
-    return Dataset(train=images[:train], val=images[train:], **facts)
+    return Dataset(train=images[:train], val=images[train:val], test=images[val:], **facts)

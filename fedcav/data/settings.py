@@ -1,6 +1,6 @@
 """Which of a dataset's classes and images a run uses."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -56,6 +56,12 @@ class EvaluationImages(Settings):
     """At most this many of a dataset's. They are the same for every seed. Default: all."""
     share: float | None = Field(None, gt=0, lt=1)
     """Hold out this share of the training images, in place of the validation split. Default: 0.2 if there is none."""
+    split: Literal["val", "test"] | None = None
+    """Which of a dataset's splits. Default: `val`, or a labelled `test` if there is no `val`."""
+
+    def model_post_init(self, _: Any) -> None:
+        if self.share and self.split:
+            raise ValueError("give share or split, not both")
 
 
 class ServerImages(Settings):

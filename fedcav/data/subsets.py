@@ -5,6 +5,7 @@ No choice here follows the run's seed: runs that differ in it are scored on the 
 
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -20,7 +21,7 @@ HELD_OUT_SHARE = 0.2
 def choose_images(
     dataset: Dataset, train: TrainImages, test: EvaluationImages, server: ServerImages | None = None
 ) -> Dataset:
-    dataset = with_validation_split(dataset, test.share)
+    dataset = with_validation_split(dataset, test.share, test.split)
     refuse_unknown(train.where, dataset.train, "data.train.where")
     refuse_unknown(test.where, dataset.val, "data.test.where")
     servers = server.where if server else {}
@@ -39,10 +40,28 @@ def choose_images(
     return replace(dataset, train=clients, val=val, server=held, notes=dataset.notes + notes)
 
 
-def with_validation_split(dataset: Dataset, share: float | None = None) -> Dataset:
-    """The dataset itself if it has both splits and no `share` is asked for; else with whole sequences held out."""
-    if dataset.train and dataset.val and share is None:
-        return dataset
+def with_validation_split(dataset: Dataset, share: float | None = None, split: str | None = None) -> Dataset:
+    """With the images to score on as `val`: a split of its own if it has one and no `share` is asked for."""
+    if split and not (dataset.train and getattr(dataset, split)):
+        raise InputError(f"data.test.split: the dataset has no labelled '{split}' split beside a training split")
+    notes = list(dataset.notes)
+    if dataset.train and dataset.test and share is None and (split == "test" or not dataset.val):
+        dataset = replace(dataset, val=dataset.test)
+        notes.append("The model is scored on the test split.")
+    elif unused := len(_paths(dataset.test) - _paths(dataset.train) - _paths(dataset.val)):
+        notes.append(f"Labelled test images that are not used unless data.test.split is test: {unused:,}.")
+    if not (dataset.train and dataset.val and share is None):
+        return _with_some_held_out(replace(dataset, notes=notes), share)
+    if shared := _paths(dataset.train) & _paths(dataset.val):
+        notes.append(f"{len(shared):,} of the validation images are training images too, which inflates mAP.")
+    return replace(dataset, notes=notes)
+
+
+def _paths(images: list[LabelledImage]) -> set[Path]:
+    return {image.path for image in images}
+
+
+def _with_some_held_out(dataset: Dataset, share: float | None) -> Dataset:
     images = dataset.train or dataset.val
     if len(images) < 2:
         causes = "".join(f" Skipped {cause}: {count:,}." for cause, count in dataset.skipped.items())

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fedcav.data.dataset import NO_AREA, REPEATED, Dataset, LabelledImage
+from fedcav.data.dataset import NO_AREA, NO_IMAGE, NO_LABELS, REPEATED, SPLITS, Dataset, LabelledImage
 from fedcav.data.index import indexed
 from fedcav.data.pictures import IMAGE_SUFFIXES
 from fedcav.errors import InputError, read_text, reading
@@ -16,6 +16,8 @@ from fedcav.yamlfile import read_yaml
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _REPEATED_LINES = "lines that repeat a box"
+_UNLISTED = "labelled images that no split lists"
+_NOT_LABELS = re.compile(r"(?i)\..*|(classes|labels|readme.*|train|val|valid|test)\.txt")
 _SLACK = 0.01  # labelling tools round a little past the image's edge
 
 
@@ -29,13 +31,20 @@ def read_yolo(source: Path) -> Dataset:
         raise InputError(f"{file}: 'kpt_shape' marks a pose dataset, whose keypoints would be misread as polygons")
     val_key = next((key for key in ("val", "valid", "validation") if key in content), None)
     listed = {key: _paths(content, key, file) for key in ("train", val_key) if key}
+    notes = []
+    try:
+        listed |= {"test": _paths(content, "test", file)} if content.get("test") else {}
+    except InputError as error:  # exports name a test folder whether or not they have one
+        notes.append(f"The test split is not read: {str(error).removeprefix(f'{file}: ')}.")
     labels = {path: _label_file(path) for paths in listed.values() for path in paths}
     present = {label for label in labels.values() if label.exists()}
+    left_out = _unused_labels({image: label for image, label in labels.items() if label in present})
 
     def read() -> Dataset:
-        skipped: Counter[str] = Counter()
-        splits: list[list[LabelledImage]] = [[], []]
-        for split, (key, paths) in zip(splits, listed.items(), strict=False):
+        skipped = left_out.copy()
+        splits: dict[str, list[LabelledImage]] = {name: [] for name in SPLITS}
+        for key, paths in listed.items():
+            split = splits["val" if key == val_key else key]
             for path in dict.fromkeys(paths):
                 rows = _rows(labels[path], len(classes)) if labels[path] in present else []
                 rows, typed_rows = [row for row in rows if row[3] > row[1] and row[4] > row[2]], len(rows)
@@ -43,13 +52,18 @@ def read_yolo(source: Path) -> Dataset:
                 split.append(LabelledImage(path, np.array(list(dict.fromkeys(rows)), np.float32).reshape(-1, 6)))
                 skipped[_REPEATED_LINES] += len(rows) - len(split[-1].boxes)
             skipped[REPEATED] += len(paths) - len(split)
-            if not any(len(image.boxes) for image in split):
+            if any(len(image.boxes) for image in split):
+                continue
+            if key != "test":
                 raise InputError(f"{file}: no image of '{key}' has a label; expected files like {labels[paths[0]]}")
-        bare = sum(label not in present for label in labels.values())
-        notes = [f"Images with no label file, which are taken to show no object: {bare:,}."] if bare else []
-        return Dataset(classes, splits[0], splits[1], layout="YOLO", skipped=dict(+skipped), notes=notes)
+            skipped[NO_LABELS] = len(split)  # a benchmark withholds them
+            split.clear()
+        bare = len({image.path for split in splits.values() for image in split if labels[image.path] not in present})
+        notes.extend([f"Images with no label file, which are taken to show no object: {bare:,}."] if bare else [])
+        train, val, test = splits.values()
+        return Dataset(classes, train, val, test, layout="YOLO", skipped=dict(+skipped), notes=notes)
 
-    return indexed(sorted(present), [classes, list(listed.values()), list(labels.values())], read)
+    return indexed(sorted(present), [classes, listed, list(labels.values()), left_out, notes], read)
 
 
 def dataset_yamls(folder: Path) -> list[Path]:
@@ -112,7 +126,11 @@ def _find(entry: str, root: str, file: Path) -> Path:
 
 def _images(place: Path, root: Path) -> list[Path]:
     if place.is_dir():
-        found = [Path(folder, name) for folder, _, names in os.walk(place, followlinks=True) for name in names]
+        found = []
+        for folder, inner, names in os.walk(place, followlinks=True):
+            above = {path.resolve() for path in (Path(folder), *Path(folder).parents)}  # a link may lead back up
+            inner[:] = [name for name in inner if name[0] != "." and Path(folder, name).resolve() not in above]
+            found += [Path(folder, name) for name in names]
         return sorted(path for path in found if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != ".")
     paths = []
     for number, line in enumerate(read_text(place).split("\n"), 1):
@@ -133,6 +151,21 @@ def _label_file(image: Path) -> Path:
             break
     places = [path.with_suffix(suffix) for path in (Path(*parts), image) for suffix in (".txt", ".TXT")]
     return next((place for place in places if place.exists()), places[0])
+
+
+def _unused_labels(labels: dict[Path, Path]) -> Counter[str]:
+    """How many other label files lie beside these images' own, by cause."""
+    stems: dict[Path, set[str]] = defaultdict(set)
+    for images, folder in {(image.parent, label.parent) for image, label in labels.items()}:
+        with reading(images):
+            stems[folder] |= {path.stem for path in images.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES}
+    used = set(labels.values())
+    return Counter(
+        _UNLISTED if path.stem in stems[folder] else NO_IMAGE
+        for folder in sorted(stems)
+        for path in sorted(folder.glob("*.[tT][xX][tT]"))
+        if path not in used and not _NOT_LABELS.fullmatch(path.name)
+    )
 
 
 def _rows(file: Path, class_count: int) -> list[tuple[float, ...]]:

@@ -12,7 +12,7 @@ from fedcav.data.augment import plan, render
 from fedcav.data.frames import Frame
 from fedcav.data.partition import Iid, Shares
 from fedcav.data.yolo import read_yolo
-from fedcav.errors import InputError
+from fedcav.errors import FedcavError, InputError
 from fedcav.settings import TrainSettings
 
 
@@ -67,6 +67,30 @@ def test_other_spellings_of_a_dataset_give_the_same_one_and_download_is_not_run(
     assert not list(copy.parent.rglob("ran"))
 
 
+def test_a_test_split_is_read_if_it_has_labels(copy):
+    (copy / "data.yaml").write_text("train: images/train\nval: images/val\ntest: images/test\nnames: [square, disc]")
+    assert "The test split is not read" in read_yolo(copy).notes[0]
+    shutil.copytree(copy / "images/val", copy / "images/test")
+    assert (read_yolo(copy).test, read_yolo(copy).skipped) == ([], {"images without labels": 16})
+    shutil.copytree(copy / "labels/val", copy / "labels/test")
+    assert (len(read_yolo(copy).test), read_yolo(copy).skipped, read_yolo(copy).notes) == (16, {}, [])
+
+
+def test_label_files_that_no_image_uses_are_counted(copy):
+    (copy / "images/train/000.png").unlink()
+    (copy / "labels/train/classes.txt").write_text("square\ndisc\n")
+    assert read_yolo(copy).skipped == {"labelled images whose file is missing": 1}
+    (copy / "val.txt").write_text("images/val/000.png")
+    (copy / "data.yaml").write_text("train: images/train\nval: val.txt\nnames: [square, disc]")
+    assert read_yolo(copy).skipped["labelled images that no split lists"] == 15
+
+
+def test_hidden_folders_and_links_that_lead_back_up_add_no_images(copy):
+    shutil.copytree(copy / "images/val", copy / "images/train/.ipynb_checkpoints")
+    (copy / "images/train/train").symlink_to(copy / "images/train")
+    assert len(read_yolo(copy).train) == 48
+
+
 def test_partitions_deal_every_image_once(dataset):
     data, rng = read_yolo(dataset), np.random.default_rng(0)
     for partition, sizes in ((Iid(), [10, 10, 10, 9, 9]), (Shares(shares=[50, 25, 12.5, 12.5]), [24, 12, 6, 6])):
@@ -99,7 +123,7 @@ def test_a_damaged_or_unfinished_cache_entry_is_built_again():
         if len(builds) == 1:
             raise OSError("disk full")
 
-    with pytest.raises(OSError, match="disk full"):
+    with pytest.raises(FedcavError, match=r"disk full.*FEDCAV_CACHE"):
         cached("test", 1, build)
     (cached("test", 1, build) / "data").write_text("cut")
     assert [(cached("test", 1, build) / "data").read_text() for _ in range(2)] == ["whole"] * 2

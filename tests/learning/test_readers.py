@@ -289,6 +289,26 @@ def test_a_coco_export_finds_each_splits_own_images_and_ignores_crowds(tmp_path)
     assert boxes_px(found.train[0], 200, 100) == [[1, 20, 10, 80, 50, 1], [-1, 20, 10, 80, 50, 0]]
 
 
+def test_a_labelled_test_split_is_counted_and_scored_on_when_asked_for_or_alone(tmp_path):
+    for split in ("train", "valid", "test"):
+        put(tmp_path / split / "1.jpg", (100, 50))
+        put(tmp_path / split / "_annotations.coco.json", coco(["1.jpg"], [{}]))
+
+    def scored_on(split=None):
+        return with_validation_split(read_dataset(tmp_path), split=split).val[0].path.parent.name
+
+    contents = describe_dataset(tmp_path)
+    assert (contents.images, list(contents.splits), contents.skipped) == (3, ["train", "val", "test"], {})
+    assert "data.test.split" in contents.notes[0]
+    assert (scored_on(), scored_on("test")) == ("valid", "test")
+    shutil.rmtree(tmp_path / "valid")
+    assert scored_on() == "test"
+    put(tmp_path / "test/_annotations.coco.json", {key: coco(["1.jpg"])[key] for key in ("images", "categories")})
+    assert describe_dataset(tmp_path).skipped == {"images without labels": 1}
+    with pytest.raises(InputError, match="no labelled 'test' split"):
+        scored_on("test")
+
+
 def test_one_label_file_may_cover_the_folders_of_several_splits(tmp_path):
     for name in ("train/1.jpg", "val/2.jpg", "a/3.jpg", "b/3.jpg"):
         put(tmp_path / name, (100, 50))

@@ -10,7 +10,7 @@ from fedcav.data.readers import bdd, coco, kitti, nuimages, nuscenes
 from fedcav.data.readers.jsonfile import holds_a_list
 from fedcav.data.readers.tree import Tree
 from fedcav.data.yolo import YAML_SUFFIXES, dataset_yamls, read_yolo
-from fedcav.errors import InputError
+from fedcav.errors import InputError, reading
 
 _LAYOUTS: dict[str, tuple[Callable[[Tree], list[Path]], Callable[[Tree, list[Path]], Dataset]]] = {
     reader.LAYOUT: (reader.label_files, reader.read) for reader in (kitti, bdd, nuscenes, nuimages, coco)
@@ -24,7 +24,8 @@ def read_dataset(source: Path) -> Dataset:
 
     The splits are those of the files, so either may be empty.
     """
-    source = source.expanduser().absolute()
+    with reading(source, RuntimeError):  # a ~name that is nobody's
+        source = source.expanduser().absolute()
     if not source.exists():
         raise InputError(f"{source} does not exist")
     if source.suffix.lower() in YAML_SUFFIXES or (source.is_dir() and dataset_yamls(source)):

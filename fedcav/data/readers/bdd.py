@@ -5,10 +5,10 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from fedcav.data.dataset import Dataset
+from fedcav.data.dataset import NO_IMAGE, SPLITS, Dataset
 from fedcav.data.frames import IGNORED
 from fedcav.data.pictures import size_px
-from fedcav.data.readers.collector import NO_IMAGE, Collector
+from fedcav.data.readers.collector import Collector
 from fedcav.data.readers.jsonfile import Record, read_json, records
 from fedcav.data.readers.tree import Tree
 from fedcav.data.vocabulary import SEQUENCE, attribute_name, attribute_value, class_name
@@ -24,9 +24,9 @@ _DISTRACTORS = {"other person", "other vehicle", "trailer"}
 _SIZE_PX = (1280, 720)
 _SIZES_CHECKED = 20
 _FORMS = (  # the newest first
-    (r"det_(v2_)?(train|val)(_release)?\.json", ".*"),
-    (r"bdd100k_labels_images_(train|val)\.json", ".*"),
-    (r"[0-9a-f]{8}-[0-9a-f]{8}\.json", "train|val"),
+    (r"det_(v2_)?(train|val|test)(_release)?\.json", ".*"),
+    (r"bdd100k_labels_images_(train|val|test)\.json", ".*"),
+    (r"[0-9a-f]{8}-[0-9a-f]{8}\.json", "train|val|test"),
 )
 _class_name = lru_cache(maxsize=1024)(class_name)
 
@@ -101,7 +101,7 @@ def _some_sizes_px(images: list[Path]) -> set[tuple[int, int]]:
 
 
 def _images(tree: Tree, files: list[Path]) -> Iterator[tuple[str, Path, _Image]]:
-    if files[0].stem.count("-") == 1 and files[0].parent.name.lower() in ("train", "val"):
+    if files[0].stem.count("-") == 1 and files[0].parent.name.lower() in SPLITS:
         yield from ((file.parent.name.lower(), file, read_json(file, _Image)) for file in files)
     else:
         for split, file in tree.one_per_split(files).items():

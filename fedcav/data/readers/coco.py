@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from fedcav.data.dataset import Dataset
+from fedcav.data.dataset import NO_IMAGE, Dataset
 from fedcav.data.frames import IGNORED
 from fedcav.data.pictures import size_px
-from fedcav.data.readers.collector import NO_IMAGE, Collector
+from fedcav.data.readers.collector import Collector
 from fedcav.data.readers.jsonfile import Record, read_json
 from fedcav.data.readers.tree import Tree
 from fedcav.errors import InputError
@@ -43,18 +43,22 @@ class _File(Record):
     categories: list[_Category]
 
 
+class _TestFile(_File, kw_only=True):
+    annotations: list[_Annotation] = []
+
+
 N = TypeVar("N", bound=_Numbered)
 
 
 def label_files(tree: Tree) -> list[Path]:
     usual = tree.files(r"instances(_.*)?\.json|_annotations\.coco\.json")
-    return usual or tree.files(r"(train|val|valid)\d*\.json", "annotations")
+    return usual or tree.files(r"(train|val|valid|test)\d*\.json", "annotations")
 
 
 def read(tree: Tree, files: list[Path]) -> Dataset:
     collector = Collector(LAYOUT)
     for split, file in tree.one_per_split(files).items():
-        content = read_json(file, _File)
+        content = read_json(file, _TestFile if split == "test" else _File)
         images = _by_id(content.images, file, "images")
         categories = _by_id(content.categories, file, "categories")
         in_order = sorted(categories, key=lambda key: (len(key), key))

@@ -6,12 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fedcav.data.dataset import NO_AREA, REPEATED, Dataset, LabelledImage
+from fedcav.data.dataset import NO_AREA, NO_LABELS, REPEATED, SPLITS, Dataset, LabelledImage
 from fedcav.data.frames import IGNORED
 from fedcav.errors import InputError
 
-NO_IMAGE = "labelled images whose file is missing"
-NO_LABELS = "images without labels"
 UNLISTED = "labelled images that neither train.txt nor val.txt lists"
 UNKNOWN_LINES = "lines of train.txt or val.txt that name nothing"
 _MOST_BAD_BOXES, _MOST_BAD_SHARE = 10, 0.2
@@ -21,7 +19,7 @@ class Collector:
     def __init__(self, layout: str, classes: Iterable[str] = ()) -> None:
         self._layout = layout
         self._ids = {name: index for index, name in enumerate(dict.fromkeys(classes))}
-        self._splits: dict[str, dict[Path, LabelledImage]] = {"train": {}, "val": {}}
+        self._splits: dict[str, dict[Path, LabelledImage]] = {split: {} for split in SPLITS}
         self._boxes, self._farthest_px = 0, 0.0
         self.skipped: Counter[str] = Counter()
         self.notes: list[str] = []
@@ -68,7 +66,12 @@ class Collector:
                 f"{labels}: {self.skipped[NO_AREA]:,} of {self._boxes:,} boxes have no area inside their image. "
                 f"Were the images resized, or are the coordinates not in {self._layout}'s order?"
             )
-        train, val = self._splits.values()
-        self.skipped[NO_LABELS] = sum(path not in train and path not in val for path in images) - self.skipped[UNLISTED]
-        splits = list(train.values()), list(val.values())
-        return Dataset(list(self._ids), *splits, layout=self._layout, skipped=dict(+self.skipped), notes=self.notes)
+        train, val, test = (list(split.values()) for split in self._splits.values())
+        if not (train or val):
+            val, test = test, []
+        elif not any(len(image.boxes) for image in test):  # a benchmark withholds these labels
+            test = []
+        added = {image.path for image in (*train, *val, *test)}
+        self.skipped[NO_LABELS] = sum(path not in added for path in images) - self.skipped[UNLISTED]
+        skipped = dict(+self.skipped)
+        return Dataset(list(self._ids), train, val, test, layout=self._layout, skipped=skipped, notes=self.notes)

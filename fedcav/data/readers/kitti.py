@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from fedcav.data.dataset import Dataset
+from fedcav.data.dataset import NO_IMAGE, Dataset
 from fedcav.data.frames import IGNORED
 from fedcav.data.pictures import size_px
-from fedcav.data.readers.collector import NO_IMAGE, UNKNOWN_LINES, UNLISTED, Collector
+from fedcav.data.readers.collector import UNKNOWN_LINES, UNLISTED, Collector
 from fedcav.data.readers.tree import SplitLists, Tree
 from fedcav.data.vocabulary import SEQUENCE
 from fedcav.errors import InputError, read_text

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
-from fedcav.data.dataset import Dataset
-from fedcav.data.readers.collector import NO_IMAGE, Collector
+from fedcav.data.dataset import NO_IMAGE, Dataset
+from fedcav.data.readers.collector import Collector
 from fedcav.data.readers.jsonfile import Record, records
 from fedcav.data.readers.tables import Log, Named, Row, Table, attributes_of, camera_images, key_pictures, table_files
 from fedcav.data.readers.tree import Tree

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fedcav.data.dataset import Dataset
-from fedcav.data.readers.collector import NO_IMAGE, UNKNOWN_LINES, UNLISTED, Collector
+from fedcav.data.dataset import NO_IMAGE, Dataset
+from fedcav.data.readers.collector import UNKNOWN_LINES, UNLISTED, Collector
 from fedcav.data.readers.jsonfile import Record, records
 from fedcav.data.readers.projection import cuboid_corners_m, project, seen_from
 from fedcav.data.readers.tables import Log, Named, Row, Table, attributes_of, camera_images, key_pictures, table_files

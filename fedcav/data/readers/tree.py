@@ -6,6 +6,7 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
+from fedcav.data.dataset import SPLITS
 from fedcav.data.pictures import IMAGE_SUFFIXES
 from fedcav.data.settings import MAX_IMAGES
 from fedcav.errors import InputError, read_text, reading
@@ -44,15 +45,13 @@ class Tree:
         return [place / name for place, some in names for name in some if name.lower().endswith(IMAGE_SUFFIXES)]
 
     def one_per_split(self, files: list[Path]) -> dict[str, Path]:
-        """The `train` and the `val` file. One that names no split is for training, and `test` counts only alone."""
+        """Each split's file. One that names no split is for training."""
         by_split: dict[str, Path] = {}
         for file in files:
             split = self._split_of_file(file) or "train"
             if by_split.setdefault(split, file) != file:
                 raise InputError(f"{by_split[split]} and {file} are both for '{split}'. Give a path that has only one.")
-        if list(by_split) == ["test"]:
-            return {"val": files[0]}
-        return {split: by_split[split] for split in ("train", "val") if split in by_split}
+        return {split: by_split[split] for split in SPLITS if split in by_split}
 
     def image(self, name: str, labels: Path, preferred_folder: str = "") -> Path | None:
         """The image that the file `labels` calls `name`. Its suffix may differ, or be left out."""

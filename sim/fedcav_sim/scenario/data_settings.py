@@ -59,6 +59,7 @@ class DataSettings(Settings):
             (self.classes != ClassSettings(), "classes", "the classes are fixed"),
             (self.train != TrainImages(), "train", "zones and data.camera decide what a vehicle sees"),
             (self.test.share or self.test.max_images, "the size of test", "set data.camera.test_frames"),
+            (self.test.split, "test.split", "the frames come from trips that are set aside"),
             (server.share, "server.share", "set data.server.frames"),
         ):
             if is_set:
