@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 _ROWS_AT_ONCE = 200_000
 _TITLE_ROWS = 30
+_LONGEST_HEADER = 100_000
+MAX_ROWS = 10_000_000
+_THOUSANDS = r"-?[1-9]\d{0,2}[.,]\d{3}"
 
 POSITION_COLUMNS = {
     "x": ("x", "x_m", "easting"),
@@ -73,12 +77,8 @@ class Rows:
             cells = cells.str.strip().replace("", None)
             for mark in ",." if self.separator == ";" else ",":
                 marked = cells.str.contains(mark, regex=False).fillna(False).to_numpy(bool)
-                is_evident = mark == "." and marked.all()  # a program wrote them, as SUMO does, to a fixed precision
-                if (
-                    marked.any()
-                    and not is_evident
-                    and cells[marked].str.fullmatch(rf"-?[1-9]\d{{0,2}}\{mark}\d{{3}}").all()
-                ):
+                is_ambiguous = marked.any() and cells[marked].str.fullmatch(_THOUSANDS).all()
+                if is_ambiguous and not (mark == "." and marked.all() and self._has_decimal_points()):
                     self.refuse(marked, column, f"could be a decimal or thousands; write it without the '{mark}'")
             cells = cells.str.replace(",", ".", regex=False)
         try:
@@ -89,6 +89,11 @@ class Rows:
         self.refuse(np.isnan(values) & ~empty, column, "is not a number")
         self.refuse((values < low) | (values > high), column, f"should be from {low:g} to {high:g}")
         return values
+
+    def _has_decimal_points(self) -> bool:
+        """Whether any number has a point that cannot mark thousands, as in a file that SUMO wrote."""
+        columns = (self.cells[name].str.strip() for name in self.cells)
+        return any((cells.str.fullmatch(r"-?\d+\.\d+") & ~cells.str.fullmatch(_THOUSANDS)).any() for cells in columns)
 
 
 def read_table(
@@ -117,7 +122,7 @@ def read_table(
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with reading(path, pd.errors.ParserError, csv.Error), opener(path, "rt", encoding="utf-8-sig") as file:
         first = ""
-        for number, line in enumerate(islice(file, _TITLE_ROWS), 1):
+        for number, line in enumerate(islice(iter(partial(file.readline, _LONGEST_HEADER), ""), _TITLE_ROWS), 1):
             first = first or line.strip()
             for separator in ",;\t|":
                 headings = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
@@ -158,7 +163,11 @@ def read_whole_table(
 ) -> Rows:
     import pandas as pd
 
-    parts = [rows for rows in read_table(path, columns, is_enough, needs) if len(rows.cells)]
+    parts = []
+    for number, rows in enumerate(read_table(path, columns, is_enough, needs)):
+        if number * _ROWS_AT_ONCE >= MAX_ROWS:
+            raise InputError(f"{path}: has more than the limit of {MAX_ROWS:,} rows")
+        parts += [rows] if len(rows.cells) else []
     if not parts:
         raise InputError(f"{path}: there are no rows under the header")
     return replace(parts[0], cells=pd.concat([rows.cells for rows in parts]))

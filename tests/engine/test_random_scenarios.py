@@ -7,6 +7,7 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from fedcav.errors import InputError
+from fedcav_sim.scenario.keys import all_keys
 from support import timeline
 
 CHOICES = {
@@ -44,14 +45,28 @@ CHOICES = {
     "federation.max_staleness": [0],
     "federation.candidates": ["driving"],
     "evaluation.every_s": [33.3],
+    "fleet.work.0.codec": ["topk", "secagg"],
 }
+# Each number at the ends of its range, but for those that make a timeline slow or need another trace.
+EXTREMES = [
+    {key: bound}
+    for key, field in all_keys()
+    for rule in field.metadata
+    if (bound := getattr(rule, "ge", getattr(rule, "le", None))) is not None
+    and "*" not in key
+    and key.startswith(("network.cell", "network.rsu", "network.v2v", "fleet", "train", "data.camera"))
+    and not key.endswith("sites.spacing_m")
+]
 
 
 @settings(max_examples=int(os.environ.get("FEDCAV_FUZZ", 40)))
-@given(st.fixed_dictionaries({}, optional={key: st.sampled_from(values) for key, values in CHOICES.items()}))
-def test_the_books_balance(overrides):
+@given(
+    st.fixed_dictionaries({}, optional={key: st.sampled_from(values) for key, values in CHOICES.items()}),
+    st.sampled_from([{}] * len(EXTREMES) + EXTREMES),
+)
+def test_the_books_balance(overrides, extreme):
     try:
-        engine = timeline("urban_rush", {"duration_s": 200, "train.min_images": 4} | overrides)
+        engine = timeline("urban_rush", {"duration_s": 200, "train.min_images": 4} | overrides | extreme)
     except InputError:
         reject()
     ledger, last_end_s = engine.run(), {}
@@ -62,7 +77,7 @@ def test_the_books_balance(overrides):
         assert attempt.parked_s + attempt.uncovered_s <= attempt.download_s + attempt.upload_s + 1e-6
         assert 0 <= attempt.metered_bytes <= attempt.down_bytes + attempt.up_bytes
         assert attempt.end_s - attempt.start_s <= (engine.settings.deadline_s or 200) + 1e-6
-        if attempt.outcome == "aggregated" and not engine.selector.sets_codecs:
+        if attempt.outcome == "aggregated" and not (engine.selector.sets_codecs or engine.fleet.work):
             assert (
                 attempt.down_bytes >= engine.down_bytes and attempt.up_bytes >= engine.up_bytes - 2 and attempt.images
             )

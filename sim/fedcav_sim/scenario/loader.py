@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from fedcav.errors import InputError, read_text, suggest
+from fedcav.errors import InputError, read_text, reading, suggest
 from fedcav.yamlfile import KeyPath, read_yaml
 from fedcav_sim.engine.protocols import PROTOCOLS
 from fedcav_sim.radio.settings import CellSettings, RsuSettings
@@ -127,13 +128,20 @@ class Typed:
         return InputError(lines[0] if len(lines) == 1 else f"{len(mistakes)} mistakes:\n  " + "\n  ".join(lines))
 
     def _place_of(self, key: str) -> tuple[int, str]:
-        if any(f"{key}.".startswith(f"{given}.") or given.startswith(f"{key}.") for given in self._overrides):
+        given = [one for one in self._overrides if f"{key}.".startswith(f"{one}.") or one.startswith(f"{key}.")]
+        if self._outside.keys() & given:
             return 0, "override "
-        while key and key not in self._lines:
+        files = [self]
+        while base := files[-1]._base:
+            files.append(base)
+        if given:  # by the file's own sweep section
+            paths = [path for path in self._lines if path.startswith("sweep.") and path.endswith(f".{given[0]}")]
+            key = paths[0] if len(paths) == 1 else "sweep"
+        while key:
+            if typed := next((typed for typed in files if key in typed._lines), None):
+                return typed._lines[key], f"{typed.file}, line {typed._lines[key]}: "
             key = key.rpartition(".")[0]
-        if not key:
-            return 0, f"{self.file}: " if self.file else ""
-        return self._lines[key], f"{self.file}, line {self._lines[key]}: "
+        return 0, f"{self.file}: " if self.file else ""
 
     def _folder_of(self, path: Path) -> Path:
         """A path in the file is relative to the file, and one in an override to the working folder."""
@@ -181,7 +189,8 @@ def load_scenario(source: ScenarioSource, overrides: Overrides | None = None) ->
 
 
 def find_scenario(name: str | Path) -> Path:
-    path = Path(name).expanduser()
+    with reading(Path(name), RuntimeError):  # a ~name that is nobody's
+        path = Path(name).expanduser()
     for place in (path, path / "scenario.yaml"):
         if place.is_file():
             return place
@@ -219,22 +228,23 @@ def _texts(value: Any) -> Iterator[str]:
 def mistakes_in(errors: list[ErrorDetails]) -> list[tuple[str, str]]:
     """One cause for each key. Where a key takes several forms, the complaint about the form that was meant."""
     causes: dict[str, str] = {}
+    covered: set[str] = set()
+    keys = [key for key, _ in all_keys() if "*" not in key]
     for error in sorted(errors, key=lambda error: error["type"].endswith(("_type", "_parsing"))):
         path: KeyPath = error["loc"]
         if error["type"] != "unknown_key":  # drop the names that pydantic gives to a union's members
             path = tuple(part for part in path if not re.search(r"^(str|constrained-.*)$|[\[(]", str(part)))
         key = ".".join(map(str, path))
-        if not any(known == key or known.startswith(f"{key}.") for known in causes):
-            causes[key] = _cause(error, key)
+        if key not in covered:
+            causes[key] = _cause(error, key, keys)
+            covered |= set(accumulate(key.split("."), "{}.{}".format))
     return list(causes.items())
 
 
-def _cause(error: ErrorDetails, key: str) -> str:
+def _cause(error: ErrorDetails, key: str, keys: list[str]) -> str:
     text = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if error["type"] == "unknown_key":
-        homes = [
-            known for known, _ in all_keys() if known.rpartition(".")[2] == key.rpartition(".")[2] and "*" not in known
-        ]
+        homes = [known for known in keys if known.rpartition(".")[2] == key.rpartition(".")[2]]
         return f"unknown key. Did you mean '{homes[0]}'?" if len(homes) == 1 else text
     if error["type"] == "missing":
         return "is needed"

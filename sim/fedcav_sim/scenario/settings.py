@@ -1,9 +1,11 @@
 """The whole of a scenario, and the defaults that depend on more than one section."""
 
+import math
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from fedcav.codecs.secagg import SecAgg
 from fedcav.detectors import AnyModel
 from fedcav.errors import suggest
 from fedcav.semi.settings import SemiSettings
@@ -19,6 +21,7 @@ from fedcav_sim.scenario.shipped import shipped_maps
 from fedcav_sim.traffic.settings import MAX_DURATION_S, TrafficSettings
 
 _CAMERA_JOB_IMAGES = {"max_images": 128, "min_images": 32}
+_MAX_EVALUATIONS = 100_000
 
 
 class Scenario(Settings):
@@ -105,7 +108,21 @@ class Scenario(Settings):
         for name, work in self.fleet.work.items():
             if (side_px := work.imgsz) and (side_px % stride_px or side_px < 2 * stride_px):
                 found.append((f"fleet.work.{name}.imgsz", f"{self.model.name} needs a multiple of {stride_px}"))
-        return found + self._method_conflicts()
+        if (self.duration_s or 0) > _MAX_EVALUATIONS * (self.evaluation.every_s or math.inf):
+            found.append(("evaluation.every_s", f"makes more than the limit of {_MAX_EVALUATIONS:,} evaluations"))
+        return found + self._method_conflicts() + self._codec_conflicts()
+
+    def _codec_conflicts(self) -> list[tuple[str, str]]:
+        found, federation = [], self.federation
+        if isinstance(federation.codec, SecAgg) and federation.codec.clients == 1:
+            found.append(("federation.clients_per_round", "codec 'secagg' needs two or more to mask together"))
+        for name, work in self.fleet.work.items():
+            own = {key: value for key, value in work if value and key in ("codec", "download")}
+            if work.codec and (work.codec.hides_updates or federation.codec.hides_updates):
+                found.append((f"fleet.work.{name}.codec", "vehicles that mask their updates all use federation.codec"))
+            elif own and (reason := federation.mode.objection(federation.model_copy(update=own))):
+                found.append((f"fleet.work.{name}", f"mode '{federation.mode.name}': {reason}"))
+        return found
 
     def _method_conflicts(self) -> list[tuple[str, str]]:
         found, semi, federation = [], self.semi, self.federation

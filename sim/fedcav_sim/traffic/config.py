@@ -44,8 +44,8 @@ class SumoConfig:
             if value and not _DROPPED.fullmatch(tag):
                 name = _LONG_NAMES.get(tag, tag)
                 options[name] = os.path.expandvars(value)
-                if name in ("begin", "end", "step-length"):
-                    parse_time_s(value)
+                if name in ("begin", "end", "step-length") and parse_time_s(value) < 0.001 and name == "step-length":
+                    raise ValueError(f"step-length should be 0.001 s or more, not '{value}'")
 
         parse(path, on_element)
         if "net-file" not in options:
@@ -68,7 +68,7 @@ class SumoConfig:
         A link, because SUMO reads a comma in the folder's own name as the start of another file.
         """
         names = self.options.keys() & _INPUT_FILES
-        return {name: ",".join(map(str, self.files(name, link))) for name in names}
+        return {name: ",".join(map(as_listed, self.files(name, link))) for name in names}
 
     @property
     def is_bare(self) -> bool:
@@ -99,6 +99,15 @@ class SumoConfig:
                 if file not in self.files("net-file"):
                     pending += [file.parent / reference for reference in _references(file)]
         return hashes
+
+
+def as_listed(path: Path | str) -> str:
+    """A path as SUMO takes it in a list of files."""
+    if re.search("[,;]", str(path)):
+        raise InputError(
+            f"{path}: SUMO reads a comma or semicolon as the end of a path. Rename it, or set FEDCAV_CACHE or TMPDIR."
+        )
+    return str(path)
 
 
 def _first_departure_s(path: Path) -> float | None:

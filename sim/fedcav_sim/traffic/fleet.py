@@ -43,8 +43,6 @@ def lay_fleet(trace: Trace, seed: int, size: int | None = None, trip_share: floa
         return sorted(trips, key=lambda trip: uniform(seed, purpose, trace.ids[trip], trace.trips["first_step"][trip]))
 
     driven = shuffled(np.flatnonzero(trace.trips["kind"] <= Kind.TRUCK).tolist(), "test trips")
-    if not driven:
-        raise InputError("traffic.source: the traffic holds no car, bus or truck")
     set_aside = min(math.ceil(_TEST_SHARE * len(driven)), len(driven) - 1)
     free = sorted(driven[set_aside:])
     chains = [[trip] for trip in free] if trip_share is not None else _chain(trace, free)

@@ -13,11 +13,10 @@ from fedcav.errors import InputError
 from fedcav_sim.traffic.bodies import USUAL_BODY, Body, kind_named
 from fedcav_sim.traffic.fcd import Samples
 from fedcav_sim.traffic.projection import Projection
-from fedcav_sim.traffic.settings import MAX_DURATION_S, Kind
+from fedcav_sim.traffic.settings import MAX_COORDINATE_M, MAX_DURATION_S, Kind
 from fedcav_sim.traffic.trace import ROW, TRIP, Trace, positions_m
 
 _SUMO_MISSING = -1073741824
-MAX_COORDINATE_M = 1e8
 _ROWS_CHECKED = 200_000
 _LONGEST_OWN_PERIOD_MS = 10_000
 _MAX_SPEED_MPS = 100.0

@@ -10,6 +10,7 @@ from fedcav.components import Component, one_of
 from fedcav.settings import InputPath, Settings
 
 MAX_DURATION_S = 7 * 86_400
+MAX_COORDINATE_M = 1e8
 
 
 class Kind(IntEnum):
@@ -23,7 +24,7 @@ class Kind(IntEnum):
     OTHER = 5
 
 
-Coordinate = Annotated[float, Field(ge=-1e8, le=1e8)]
+Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE_M, le=MAX_COORDINATE_M)]
 Seconds = Annotated[float, Field(ge=0, le=MAX_DURATION_S)]
 Area = str | Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=3)]
 """The id of a polygon on the map, or a polygon's corners in the map's metres."""

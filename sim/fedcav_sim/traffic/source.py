@@ -11,14 +11,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from fedcav.cache import cached, file_sha256, source_sha256
-from fedcav.errors import InputError
+from fedcav.errors import FedcavError, InputError
 from fedcav.seeds import derive
 from fedcav_sim.traffic import sumo
 from fedcav_sim.traffic.bodies import Body, read_bodies
-from fedcav_sim.traffic.config import SumoConfig
+from fedcav_sim.traffic.config import SumoConfig, as_listed
 from fedcav_sim.traffic.fcd import is_table, read_samples
 from fedcav_sim.traffic.resample import build_trace
-from fedcav_sim.traffic.settings import DemandSettings, TrafficSettings
+from fedcav_sim.traffic.settings import DemandSettings, Kind, TrafficSettings
 from fedcav_sim.traffic.streets import Streets, read_streets
 from fedcav_sim.traffic.trace import Trace
 from fedcav_sim.traffic.xmlstream import root_tag
@@ -109,7 +109,9 @@ def load_traffic(settings: TrafficSettings, duration_s: float | None, seed: int)
     elif settings.network:
         raise InputError(f"traffic.network: is for recorded traces, and {source.name} brings its own network")
     else:
-        config = SumoConfig.read(source) if kind == "config" else SumoConfig(source, {"net-file": source.name})
+        config = (
+            SumoConfig.read(source) if kind == "config" else SumoConfig(source, {"net-file": as_listed(source.name)})
+        )
         streets = read_streets(config.files("net-file")[0], config.files("additional-files") + settings.shapes)
         simulation = Simulation(config, derive(seed, "traffic") % 2**31, duration_s)
         if is_generated := config.is_bare:
@@ -122,6 +124,8 @@ def load_traffic(settings: TrafficSettings, duration_s: float | None, seed: int)
     trace = trace.until(duration_s) if duration_s else trace
     if not len(trace.trips):
         raise InputError(f"{source}: no vehicle drives in the first {duration_s:g} s")
+    if trace.trips["kind"].min() > Kind.TRUCK:
+        raise InputError(f"traffic.source: the first {trace.duration_s:g} s of {source.name} hold no car, bus or truck")
     return Traffic(trace, streets, hashes, simulation)
 
 
@@ -146,7 +150,12 @@ def _with_demand(simulation: Simulation, settings: TrafficSettings) -> Simulatio
 
     inputs = [file_sha256(network), settings.demand.model_dump(), duration_s, simulation.seed, source_sha256(__file__)]
     routes = cached("demand", inputs, build) / "demand.rou.xml"
-    options = {"time-to-teleport": "120", **config.options, "route-files": str(routes), "ignore-route-errors": "true"}
+    options = {
+        "time-to-teleport": "120",
+        **config.options,
+        "route-files": as_listed(routes),
+        "ignore-route-errors": "true",
+    }
     options |= {"begin": "0", "end": str(duration_s)}
     return replace(simulation, config=SumoConfig(config.origin, options))
 
@@ -163,7 +172,7 @@ def _simulated(simulation: Simulation, input_hashes: list[str], streets: Streets
     origin = simulation.config.origin
 
     def build(folder: Path) -> None:
-        from pyarrow import parquet
+        from pyarrow import ArrowInvalid, parquet
 
         with simulation.options() as (options, outputs):
             options |= {
@@ -178,7 +187,13 @@ def _simulated(simulation: Simulation, input_hashes: list[str], streets: Streets
             }
             sumo.run("sumo", options, origin.parent, origin)
             files = [outputs / "vehicles.parquet", outputs / "persons.xml"]
-            if not parquet.read_metadata(files[0]).num_rows:
+            try:
+                samples = parquet.read_metadata(files[0]).num_rows
+            except ArrowInvalid:  # SUMO reports no failed write
+                raise FedcavError(
+                    f"SUMO's output in {outputs.parent} is cut off. If that disk is full, set TMPDIR."
+                ) from None
+            if not samples:
                 raise InputError(f"{origin}: no vehicle drives from {simulation.begin_s:g} s to {options['end']:g} s")
             parts = chain.from_iterable(map(read_samples, files))
             build_trace(parts, origin, folder, simulation.bodies(), streets.projection, simulation.begin_s).save(folder)

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +16,7 @@ import shapely
 from fedcav.cache import cached, file_sha256, source_sha256
 from fedcav.errors import InputError, reading, suggest
 from fedcav_sim.traffic.projection import Projection
-from fedcav_sim.traffic.settings import Area
+from fedcav_sim.traffic.settings import MAX_COORDINATE_M, Area
 from fedcav_sim.traffic.xmlstream import parse, root_tag
 
 DEFAULT_BUILDING_HEIGHT_M = 15.0
@@ -98,7 +100,10 @@ class Streets:
 
 def read_streets(network: Path | None, shape_files: list[Path]) -> Streets:
     def build(folder: Path) -> None:
-        streets = _read_network(network) if network else Streets()
+        streets = Streets()
+        if network:
+            with _reading_network(network):
+                streets = _read_network(network)
         for file in shape_files:
             _add_shapes(streets, file)
         stored = {name: value for name, value in vars(streets).items() if name != "folder"}
@@ -113,8 +118,20 @@ def read_sumo_network(path: Path, **options: bool) -> Any:
 
     if (tag := root_tag(path)) != "net":
         raise InputError(f"{path}: expected a SUMO network, which starts with <net>, but found <{tag}>")
-    with reading(path, SAXException, KeyError, ValueError):
+    with _reading_network(path):
         return readNet(str(path), lxml=False, withFoes=False, **options)
+
+
+@contextmanager
+def _reading_network(path: Path) -> Iterator[None]:
+    with reading(path, SAXException):
+        try:
+            yield
+        except (LookupError, ValueError, TypeError, AttributeError) as error:  # sumolib checks nothing
+            raise InputError(
+                f"{path}: an element is missing, or lacks a value that it needs ({type(error).__name__}: {error}). "
+                "If it was edited by hand, pass it through netconvert."
+            ) from None
 
 
 def _read_network(path: Path) -> Streets:
@@ -154,6 +171,13 @@ def _is_road(edge: Any) -> bool:
     return any(lane_use(lane) == "road" for lane in edge.getLanes())
 
 
+def _point(texts: list[str]) -> list[float]:
+    point = list(map(float, texts))
+    if len(point) != 2 or not all(abs(value) <= MAX_COORDINATE_M for value in point):
+        raise ValueError(f"a point should be two finite numbers within ±{MAX_COORDINATE_M:g}, not '{','.join(texts)}'")
+    return point
+
+
 def _add_shapes(streets: Streets, path: Path) -> None:
     open_polygon = False
 
@@ -173,14 +197,12 @@ def _add_shapes(streets: Streets, path: Path) -> None:
         if tag != "param":
             open_polygon = False
         if tag == "poly":
-            points = [[float(value) for value in point.split(",")[:2]] for point in given["shape"].split()]
-            if not np.isfinite(np.array(points).reshape(len(points), 2)).all():
-                raise ValueError("a polygon's corner is not a finite number")
+            points = [_point(corner.split(",")[:2]) for corner in given["shape"].split()]
             if open_polygon := len({tuple(point) for point in points}) >= 3:
                 points = in_metres(points) if given.get("geo", "").lower() in ("1", "true") else points
                 streets.polygons.append(Shape(given["id"], given.get("type", ""), points, DEFAULT_BUILDING_HEIGHT_M))
         elif tag == "poi" and ("x" in given or "lon" in given):
-            point = [[float(given[axis]) for axis in (("x", "y") if "x" in given else ("lon", "lat"))]]
+            point = [_point([given[axis] for axis in (("x", "y") if "x" in given else ("lon", "lat"))])]
             streets.pois.append(
                 Shape(given["id"], given.get("type", ""), point if "x" in given else in_metres(point), 0)
             )
