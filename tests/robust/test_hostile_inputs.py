@@ -79,6 +79,7 @@ def test_a_file_with_one_word_changed_is_read_or_refused(name, data):
     [
         ("s.yaml", "fog", "!!timestamp x", "line 3: the value is no valid timestamp"),
         ("w.yaml", "size: 2", "size: 0", r"w\.yaml, line 4: fleet\.size"),
+        ("w.yaml", "urban_rush", "urban", r"w\.yaml, line 1: base: .*no such file"),
         ("t.csv", "bus", "bike", "no car, bus or truck"),
         ("n.xml", 'to="b"', 'to="c"', r"n\.xml: an element is missing"),
         ("p.xml", 'x="5"', 'x="nan"', "line 1: a point should be two finite numbers"),

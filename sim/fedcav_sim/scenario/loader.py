@@ -37,6 +37,8 @@ _KEYS_THAT_SET_DEFAULTS = {
 class Typed:
     """A scenario as the user gave it, which remembers where each key came from."""
 
+    _base: "Typed | None" = None
+
     def __init__(
         self,
         source: ScenarioSource,
