@@ -63,8 +63,11 @@ def locate(path: Path, info: ValidationInfo) -> Path:
     if str(path) == "???":
         raise ValueError("is needed. Give the path on the command line, as key=PATH, or in a copy of the file.")
     folder = (info.context or {}).get("folder_of", lambda _: Path.cwd())(path)
-    found = (folder / path.expanduser()).resolve()
-    if not found.exists():
+    try:
+        exists = (found := (folder / path.expanduser()).resolve()).exists()
+    except (OSError, RuntimeError) as error:  # too long, not allowed, a loop of links, or a ~name that is nobody's
+        raise ValueError(str(error)) from None
+    if not exists:
         beside = [other.name for other in found.parent.iterdir()] if found.parent.is_dir() else []
         hint = suggest(found.name, beside)
         raise ValueError(f"{found} does not exist. {hint if hint.startswith('Did') else ''}".strip())

@@ -1,17 +1,18 @@
 # A sweep: every built-in method on one short scenario, each a single step away from sync FedAvg and none of them tuned.
 base: urban_rush
-duration_s: 480
+duration_s: 800
 zones: []
 data:
   server: {frames: 16}        # only `aha` uses them
   camera: {test_frames: 150}
-train: {max_images: 56, imgsz: 128}
-evaluation: {every_s: 480}
+train: {max_images: 64, imgsz: 128}
+evaluation: {every_s: 800}
 sweep:
   variants:
     fedavg: {}
     fedavgm: {federation.algorithm: fedavgm}
     fedprox: {federation.algorithm: fedprox}
+    fedavg_sgd: {train.optimizer: sgd}   # for the next three, which assume SGD
     fednova: {federation.algorithm: fednova}
     scaffold: {federation.algorithm: scaffold}
     feddyn: {federation.algorithm: feddyn}

@@ -28,7 +28,7 @@ SIGNS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
 def row(key: str, field: FieldInfo, value: Any) -> str:
     bounds = [
-        f"{sign} {getattr(rule, name):g}"
+        f"{sign} {getattr(rule, name):,}".removesuffix(".0")
         for rule in field.metadata
         for name, sign in SIGNS.items()
         if hasattr(rule, name)

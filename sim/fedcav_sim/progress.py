@@ -61,7 +61,8 @@ class Lines:
         ]
         if status.map50 is not None:
             parts.append(f"mAP50 {status.map50:.3f}")
-        if status.done > 0.05 and (elapsed_s := time.monotonic() - self._started_s) > 2:
+        elapsed_s = time.monotonic() - self._started_s
+        if status.done and elapsed_s > (2 if status.done > 0.05 else 30):  # a run of days should say so early
             parts.append(f"about {clock(elapsed_s * (1 - status.done) / status.done)} left")
         states = ", ".join(f"{count} {state}" for state, count in status.vehicles.items() if count)
         return ["  ".join(parts), *([f"vehicles: {states}"] if states else [])]

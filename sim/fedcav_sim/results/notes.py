@@ -115,5 +115,5 @@ def _of_the_course(study: Study, engine: Engine) -> Iterator[str]:
         return
     if not engine.ledger.attempts:
         yield "No vehicle was asked: none had both a link and train.min_images images."
-    elif not engine.lineage.latest.number:
+    elif not (engine.lineage.latest.number and engine.ledger.outcomes.get("aggregated")):
         yield "No update was aggregated, so the model is as it began."

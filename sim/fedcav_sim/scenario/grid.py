@@ -126,4 +126,6 @@ def _as_axes(grid: Grid | None) -> dict[str, list[Any]]:
 
 def _as_values(values: Any) -> list[Any]:
     values = values.tolist() if hasattr(values, "tolist") else values
+    if isinstance(values, range) and values[MAX_CELLS:]:
+        raise InputError(f"{values} has too many values; the limit is {MAX_CELLS:,} cells")
     return list(values) if isinstance(values, list | tuple | range) else [values]
