@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 
 SETTING = ["model", "imgsz", "batch"]
 _BY_SETTING = {
-    "step_s": "Training step (s)",
-    "images_per_s": "Training (images/s)",
-    "inference_ms_per_image": "Inference (ms an image)",
+    "step_s": "Training step (s, wall time)",
+    "step_cpu_s": "Training step (s, CPU time)",
+    "images_per_s": "Training (images/s, wall time)",
+    "inference_ms_per_image": "Inference (ms an image, wall time)",
     "peak_own_ram_mib": "Peak RAM of the profiler (MiB)",
     "peak_gpu_memory_mib": "Peak GPU memory (MiB)",
     "gpu_percent": "GPU utilisation (%)",
@@ -31,7 +32,9 @@ _OVER_TIME = {
 }
 
 
-def plot_settings(measured: pd.DataFrame) -> bytes:
+def plot_settings(measured: pd.DataFrame, cpu_time: bool) -> bytes:
+    """A step is shown by the clock that the device is fitted to."""
+    measured = measured.drop(columns="step_s" if cpu_time else "step_cpu_s")
     figure, panels = _panels(measured, _BY_SETTING, "Long side (px)")
     for column, axes in panels.items():
         for ((model, batch), rows), marker in zip(measured.groupby(["model", "batch"]), cycle("osD^vP*")):

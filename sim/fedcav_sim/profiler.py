@@ -44,7 +44,7 @@ class Profile:
 
     folder: Path
     device: Device | None
-    """None if no setting could be measured."""
+    """None if the settings that could be measured do not determine one. The notes then say what to measure."""
     notes: list[str]
     settings: pd.DataFrame = field(repr=False)
     phases: pd.DataFrame = field(repr=False)
@@ -139,7 +139,7 @@ def profile(
     if hardware and failed < len(measured):
         _calibrate(done, hardware, cpu_time, is_on_cpu=device == "cpu")
         _write_tables(folder, tables)
-        write_whole(folder / "settings.png", plot_settings(done.settings[done.settings["status"] == "measured"]))
+        write_whole(folder / "settings.png", plot_settings(done.settings.query("status == 'measured'"), cpu_time))
         write_whole(folder / "samples.png", plot_samples(done.samples))
     about = {"hardware": hardware and hardware.name, "device": device, "threads": threads, "seconds": seconds}
     about |= {"precision": hardware and hardware.precision, "clock": "cpu" if cpu_time else "wall"}
@@ -183,7 +183,15 @@ def _calibrate(done: Profile, hardware: Hardware, cpu_time: bool, is_on_cpu: boo
     """Give the profile its device, its predictions and notes on how far to trust them, and write the device's file."""
     rows = done.settings[done.settings["status"] == "measured"]
     gflop, step_s = rows["step_gflop"].to_numpy(), rows["step_cpu_s" if cpu_time else "step_s"].to_numpy()
-    fit = fit_step_time(gflop, step_s)
+    if is_on_cpu and (rows["step_s"] > (1 + _TOLERANCE) * rows["step_cpu_s"]).any():
+        remedy = "The fit uses CPU time instead." if cpu_time else "Stop them, or use --cpu-time."
+        done.notes.append(f"Other programs lengthened the wall times. {remedy}")
+    if (fit := fit_step_time(gflop, step_s)) is None:
+        done.notes += [
+            f"No {PROFILE_FILE} was written: these settings cannot tell throughput from a step's overhead.",
+            f"The largest should take at least twice as long as the smallest. Try {_wider(done.settings)}.",
+        ]
+        return
     done.settings.loc[rows.index, "fitted_step_s"] = fit.predict_s(gflop)
     if not fit.has_overhead:
         done.notes.append("These settings show no overhead for a step, so all of its time is put down to its work.")
@@ -192,9 +200,6 @@ def _calibrate(done: Profile, hardware: Hardware, cpu_time: bool, is_on_cpu: boo
         worst = abs(errors).max()
         advice = " Profile only the model and sizes that you will simulate, for longer." * bool(worst > _TOLERANCE)
         done.notes.append(f"A fit to the other settings predicts each one's time within {worst:.0%}.{advice}")
-    if is_on_cpu and (rows["step_s"] > (1 + _TOLERANCE) * rows["step_cpu_s"]).any():
-        remedy = "The profile rests on CPU time instead." if cpu_time else "Stop them, or use --cpu-time."
-        done.notes.append(f"Other programs lengthened the wall times. {remedy}")
     figures: dict[str, Any] = {"tflops": fit.tflops, "step_overhead_s": fit.overhead_s, "memory_gb": hardware.memory_gb}
     if "gpu_energy_j" in rows:
         powered = rows.dropna(subset="gpu_energy_j")
@@ -207,3 +212,14 @@ def _calibrate(done: Profile, hardware: Hardware, cpu_time: bool, is_on_cpu: boo
     comments = [f"Measured by fedcav-sim profile on {hardware.name}.", *done.notes]
     text = "".join(f"# {line}\n" for line in comments) + yaml.safe_dump(figures, sort_keys=False)
     run_folder.write_text(done.folder / PROFILE_FILE, text)
+
+
+def _wider(settings: pd.DataFrame) -> str:
+    """Options that span more work: upwards, unless a setting was already too large."""
+    rows = settings[settings["status"] == "measured"]
+    sides_px, batches = ({rows[name].min(), rows[name].max()} for name in ("imgsz", "batch"))
+    if len(rows) < len(settings):
+        batches.add(1)
+    else:
+        sides_px, batches = {min(sides_px), 2 * max(sides_px)}, {min(batches), 2 * max(batches)}
+    return "--imgsz {} --batch {}".format(*(",".join(map(str, sorted(own))) for own in (sides_px, batches)))

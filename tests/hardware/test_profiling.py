@@ -45,7 +45,17 @@ def nvml(monkeypatch):
 
 @pytest.fixture
 def in_this_process(monkeypatch):
+    """With a step's time set by its work, since that of such small settings is mostly noise."""
+    measure = profiler.measure
+
+    def steadily(*arguments):
+        found = measure(*arguments)
+        if found.figures:
+            found.figures |= dict.fromkeys(("step_s", "step_cpu_s"), 0.001 + found.figures["step_gflop"] / 50)
+        return found
+
     monkeypatch.setattr(profiler, "Pool", lambda _: Inline())
+    monkeypatch.setattr(profiler, "measure", steadily)
 
 
 def test_a_card_is_read_in_our_units_and_what_it_cannot_tell_is_absent(nvml):
@@ -88,12 +98,25 @@ def test_the_host_log_outlives_an_interruption_and_goes_on(nvml):
 
 def test_the_fit_recovers_a_device_and_never_has_a_negative_term():
     gflop = np.array([1.0, 4, 16, 50])
-    assert fit_step_time(gflop, 0.02 + gflop / 80) == pytest.approx((0.02, 0.08))
+    assert fit_step_time(gflop, 0.02 + gflop / 80) == pytest.approx((0.02, 1 / 80))
     assert held_out_errors(gflop, (0.02 + gflop / 80) * [1, 1, 1, 2])[3] == pytest.approx(-0.5)
-    assert fit_step_time(gflop[1:2], np.array([0.1])) == pytest.approx((1e-6, 0.04))
-    for step_s in (gflop**2, 1 / gflop):
-        fit = fit_step_time(gflop, step_s)
-        assert fit.tflops > 0 and not fit.has_overhead
+    steep = fit_step_time(gflop, gflop**1.2)
+    assert steep.tflops > 0 and not steep.has_overhead
+
+
+@pytest.mark.parametrize(
+    ("gflop", "step_s"),
+    [([1.1, 2.2, 3, 6.1], [0.111, 0.102, 0.081, 0.104]), ([1, 6], [0.1, 0.12]), ([4], [0.1]), ([4, 4.1], [0.1, 0.3])],
+)
+def test_settings_that_cannot_tell_throughput_from_overhead_have_no_fit(gflop, step_s):
+    assert fit_step_time(np.array(gflop), np.array(step_s)) is None
+
+
+def test_without_a_fit_there_is_no_device_file_and_the_command_says_what_to_measure(in_this_process):
+    arguments = "profile --imgsz 64 --batch 2 --seconds 0.01 --cpu-time --optimizer adamw --out here"
+    done = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert done.exit_code == 1 and "Try --imgsz 64,128 --batch 2,4." in done.output
+    assert Path("here/settings.csv").exists() and not Path("here/device.yaml").exists()
 
 
 def test_the_command_writes_tables_plots_and_a_profile_with_no_gpu_figure(in_this_process):
@@ -116,7 +139,7 @@ def test_a_gpus_figures_reach_the_profile_and_a_setting_too_large_has_none(in_th
     train = bench.train
 
     def train_if_small(recipe, *rest):
-        if recipe.train.batch > 2:
+        if recipe.train.batch > 3:
             raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
         return train(recipe, *rest)
 
@@ -124,10 +147,10 @@ def test_a_gpus_figures_reach_the_profile_and_a_setting_too_large_has_none(in_th
     monkeypatch.setattr(bench, "load", lambda _: bench.Hardware("A card", 24, "bf16", "GPU-1"))
     monkeypatch.setattr(bench, "reserved_mib", lambda _: 2000)
     monkeypatch.setattr(bench, "train", train_if_small)
-    done = profiler.profile(imgsz=[64], batch=[2, 4], seconds=0.01, device="cpu", threads=1, optimizer="adamw")
-    small, large = done.settings.to_dict("records")
+    done = profiler.profile(imgsz=[64], batch=[1, 3, 4], seconds=0.01, device="cpu", threads=1, optimizer="adamw")
+    _, small, large = done.settings.to_dict("records")
     assert (small["peak_gpu_memory_mib"], small["gpu_percent"]) == pytest.approx((3072, 80))
-    assert small["gpu_energy_j_per_image"] == pytest.approx(250 * small["duration_s"] / (2 * small["steps"]))
+    assert small["gpu_energy_j_per_image"] == pytest.approx(250 * small["duration_s"] / (3 * small["steps"]))
     assert large["status"] == "out_of_memory" and np.isnan([large["step_s"], large["gpu_power_w"]]).all()
     figures = yaml.safe_load((done.folder / "device.yaml").read_text())
     assert (figures["power_w"], figures["memory_gb"], figures["mixed_precision"]) == (250, 24, True)
