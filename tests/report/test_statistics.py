@@ -8,9 +8,10 @@ from scipy import stats
 from fedcav.errors import InputError
 from fedcav_sim.results.comparison import Cell, compare, load_cells
 from fedcav_sim.results.folder import read_table
+from fedcav_sim.results.rebuild import report
 from fedcav_sim.results.statistics import estimate, jain, p_value
 from fedcav_sim.results.typeset import Table
-from report_support import HOSTILE, write_run
+from report_support import HOSTILE, attempt, write_run
 
 
 def cell(root, keys, scores=(0.1, 0.2, 0.3), **options):
@@ -67,6 +68,19 @@ def test_means_and_paired_differences_pair_by_seed_whatever_the_order(tmp_path):
     first = found.runs.iloc[0]
     assert (first["lost_share"], first["wasted_bytes"], first["wasted_j"]) == (0.25, 3e6, 30)
     assert first["fairness"] == pytest.approx(9 / 20)
+
+
+def test_an_attempt_under_way_at_the_end_is_on_neither_side_of_the_lost_share(tmp_path):
+    outcomes = ["aggregated"] * 3 + ["deadline"] + ["run_ended"] * 2
+    some = cell(tmp_path, {"seed": 0}, attempts=[attempt(0, 0, outcome) for outcome in outcomes])
+    none = cell(tmp_path, {"seed": 1}, attempts=[attempt(0, 0, "run_ended")])
+    runs = compare(tmp_path, [some, none]).runs
+    assert runs["lost_share"].tolist() == pytest.approx([0.25, np.nan], nan_ok=True)
+    assert runs["outcomes.run_ended"].tolist() == [2, 1]
+    found = report(some.folder)
+    assert "lost 1 of 4 attempts (25%), with 2 more under way at the end." in found.result
+    assert '<dd>25%</dd><dd class="quiet">most often deadline' in found.page.read_text()
+    assert "Attempts lost" not in report(none.folder).page.read_text()
 
 
 def test_a_run_that_misses_the_target_is_counted_and_never_dropped(tmp_path):

@@ -65,6 +65,7 @@ class _Painter:
         self._radius_px = _FINE * (5 if run.summary["vehicles"] <= 150 else 3)
         self._sites_px = [site["at_m"] and self._px(site["at_m"]) for site in run.replay.atlas.sites]
         self._kept = run.attempts["kept"].to_numpy(bool)
+        self._lost = (run.attempts["fate"] == "lost").to_numpy(bool)
         self._ground = self._draw_ground()
 
     def frame(self, time_s: float) -> Image.Image:
@@ -99,7 +100,7 @@ class _Painter:
             radius_px = self._radius_px * (1 if states[vehicle] else 0.7)
             draw.circle(places_px[vehicle], radius_px, self.colours[states[vehicle]], INK, _FINE // 2)
         settled_s = self._run.settled_s
-        died = self._run.attempts[~self._kept & (settled_s <= time_s) & (settled_s > time_s - self._marked_for_s)]
+        died = self._run.attempts[self._lost & (settled_s <= time_s) & (settled_s > time_s - self._marked_for_s)]
         for at_px in np.reshape(
             self._px(tracks.at(died["vehicle"].to_numpy(int), died["end_s"].to_numpy(float))), (-1, 2)
         ):
@@ -149,7 +150,7 @@ class _Painter:
                 draw.circle(at_px, 5 * _FINE, colour, INK, _FINE // 2)
         next(tops_px)
         entry("updates aggregated", f"{(settled & self._kept).sum():,}")
-        _cross(draw, entry("attempts lost", f"{(settled & ~self._kept).sum():,}"), 5 * _FINE)
+        _cross(draw, entry("attempts lost", f"{(settled & self._lost).sum():,}"), 5 * _FINE)
         next(tops_px)
         for link, name in {"cell": "cell site", "rsu": "roadside unit"}.items():
             if any(site["link"] == link for site in self._replay.atlas.sites):

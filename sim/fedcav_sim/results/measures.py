@@ -7,8 +7,7 @@ import pandas as pd
 
 from fedcav_sim.results.folder import Results
 from fedcav_sim.results.statistics import jain
-
-AGGREGATED = "aggregated"
+from fedcav_sim.results.words import AGGREGATED, RUN_ENDED, losses
 
 
 class Measure(NamedTuple):
@@ -53,8 +52,9 @@ def titled(title: str, unit: str) -> str:
 
 
 def with_costs(attempts: pd.DataFrame) -> pd.DataFrame:
-    """The attempts, each with whether it was `kept`, its `moved_bytes` and its `energy_j`."""
+    """The attempts, each with its `fate`, whether it was `kept`, its `moved_bytes` and its `energy_j`."""
     return attempts.assign(
+        fate=attempts["outcome"].map({AGGREGATED: AGGREGATED, RUN_ENDED: "unfinished"}).fillna("lost"),
         kept=attempts["outcome"] == AGGREGATED,
         moved_bytes=attempts["down_bytes"] + attempts["up_bytes"],
         energy_j=attempts["radio_j"] + attempts["compute_j"],
@@ -69,16 +69,17 @@ def progress(results: Results) -> pd.DataFrame:
 def measure(results: Results) -> dict[str, float]:
     """Those of `MEASURES` that the summary lacks and that need no target."""
     attempts = with_costs(results.attempts)
-    kept, lost = attempts[attempts["kept"]], attempts[~attempts["kept"]]
+    kept, unused = attempts[attempts["kept"]], attempts[~attempts["kept"]]
+    lost, ended = losses(results.summary["outcomes"])
     staleness = kept["staleness"].dropna()
     return {
         "attempts": len(attempts),
         "updates": len(kept),
-        "lost_share": len(lost) / len(attempts) if len(attempts) else nan,
+        "lost_share": lost / ended if ended else nan,
         "staleness": float(staleness.mean()) if len(staleness) else nan,
         "moved_bytes": results.summary["down_bytes"] + results.summary["up_bytes"],
-        "wasted_bytes": int(lost["moved_bytes"].sum()),
-        "wasted_j": round(float(lost["energy_j"].sum()), 6),
+        "wasted_bytes": int(unused["moved_bytes"].sum()),
+        "wasted_j": round(float(unused["energy_j"].sum()), 6),
         "fairness": jain(results.vehicles["aggregated"]),
     }
 

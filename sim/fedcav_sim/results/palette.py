@@ -6,7 +6,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, GREY = (
     "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#8C949D",
 )  # fmt: skip
 INK, RULE = "#1D2329", "#E3E7EB"
-OUTCOMES = {"aggregated": BLUE, "lost": ORANGE}
+OUTCOMES = {"aggregated": BLUE, "lost": ORANGE, "unfinished": GREY}
 STATES = {
     "waiting": "#BCC4CC",
     "downloading": SKY,

@@ -21,6 +21,7 @@ DETECTIONS = "figures/detections.jpeg"
 SHOWN_FROM_SCORE = 0.25
 _CLASS_COLOURS = (SKY, YELLOW, ORANGE, GREEN, PURPLE, RED, "#BBBBBB", "#FFFFFF")
 _TILE_WIDTH_PX = 576
+_NAMES_PER_IN = 4  # of the map's width; any more sites' names would hide it
 _SITE_MARKERS = {"cell": ("^", "cell site"), "rsu": ("s", "roadside unit")}
 
 
@@ -35,19 +36,11 @@ def coverage_figure(atlas: Atlas, width_in: float) -> Figure:
     from matplotlib.figure import Figure
 
     x_m, y_m, mbps = np.reshape(atlas.coverage, (-1, 3)).T
-    west, south, east, north = atlas.bounds_m
-    masts_m = np.reshape([site["at_m"] for site in atlas.sites if site["at_m"]], (-1, 2))
-    reach_m = 0.1 * max(east - west, north - south)  # a site just off the map is worth the room
-    for x, y in masts_m[
-        (masts_m > (west - reach_m, south - reach_m)).all(1) & (masts_m < (east + reach_m, north + reach_m)).all(1)
-    ]:
-        room_m = reach_m / 4
-        west, south, east, north = (
-            min(west, x - room_m),
-            min(south, y - room_m),
-            max(east, x + room_m),
-            max(north, y + room_m),
-        )
+    masts = [site for site in atlas.sites if site["at_m"]]
+    corners_m, masts_m = np.reshape(atlas.bounds_m, (2, 2)), np.reshape([site["at_m"] for site in masts], (-1, 2))
+    room_m = 0.025 * np.ptp(np.vstack([corners_m, masts_m]), axis=0).max()
+    shown_m = np.vstack([corners_m, masts_m - room_m, masts_m + room_m])
+    (west, south), (east, north) = shown_m.min(axis=0), shown_m.max(axis=0)
     height_in = (width_in - 1.3) * float(np.clip((north - south) / (east - west), 0.3, 1.1)) + 0.8
     figure, zoom = Figure(figsize=(width_in, height_in), layout="compressed"), (width_in / 8) ** 0.7
     axes = figure.add_subplot(aspect="equal", xlabel="x (m)", ylabel="y (m)", xlim=(west, east), ylim=(south, north))
@@ -64,6 +57,11 @@ def coverage_figure(atlas: Atlas, width_in: float) -> Figure:
         if places_m := [site["at_m"] for site in atlas.sites if site["link"] == link]:
             style = {"markeredgecolor": "black", "markeredgewidth": zoom, "markersize": 7 * zoom}
             axes.plot(*np.transpose(places_m), marker, color="white", label=label, **style)
+    for site in masts if len(masts) <= _NAMES_PER_IN * width_in else ():
+        side, align = (1, "left") if site["at_m"][0] < (west + east) / 2 else (-1, "right")  # towards the middle
+        text = {"ha": align, "va": "center", "size": "small", "parse_math": False, "in_layout": False}
+        name = axes.annotate(site["name"], site["at_m"], (side * (2 + 5 * zoom), 0), textcoords="offset points", **text)
+        name.set_bbox({"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5})
     axes.ticklabel_format(useOffset=False, style="plain")
     if axes.get_legend_handles_labels()[0]:
         spacing = {"borderaxespad": 0.2, "borderpad": 0, "handletextpad": 0, "columnspacing": 0.6}

@@ -50,6 +50,7 @@ def write_report(results: Results) -> None:
         states=states,
         replay=run.replay,
         attempts=len(run.attempts),
+        ended=words.losses(run.summary["outcomes"])[1],
         outcomes=run.outcomes.to_dict("records"),
         classes=results.final_classes.to_dict("records"),
         detections=_stored(results, DETECTIONS),
@@ -61,21 +62,22 @@ def write_report(results: Results) -> None:
 def _tiles(run: RunView) -> list[tuple[str, str, str]]:
     """The first screen's figures: a name, the figure, and a line below it."""
     summary, attempts, tiles = run.summary, run.attempts, []
-    lost, moved_bytes = attempts[~attempts["kept"]], summary["down_bytes"] + summary["up_bytes"]
+    unused, moved_bytes = attempts[~attempts["kept"]], summary["down_bytes"] + summary["up_bytes"]
     if summary["map50"] is not None:
         name = "mAP50, synthetic" if summary["synthetic_data"] else "mAP50"
         tiles.append((name, f"{summary['map50']:.3f}", f"mAP50-95 {summary['map50_95']:.3f}"))
-    updates = words.counted(len(attempts) - len(lost), "update")
+    updates = words.counted(len(attempts) - len(unused), "update")
     tiles.append(("Versions", f"{summary['model_versions']:,}", f"from {updates}"))
-    if len(attempts):
-        causes = run.outcomes["outcome"][~run.outcomes["kept"]]
-        commonest = f"most often {causes.iloc[0]}" if len(causes) else f"of {len(attempts):,}"
-        tiles.append(("Attempts lost", f"{len(lost) / len(attempts):.0%}", commonest))
-    wasted = words.quantity(lost["moved_bytes"].sum(), "B")
+    lost, ended = words.losses(summary["outcomes"])
+    if ended:
+        causes = run.outcomes["outcome"][run.outcomes["fate"] == "lost"]
+        commonest = f"most often {causes.iloc[0]}" if len(causes) else f"of {ended:,}"
+        tiles.append(("Attempts lost", f"{lost / ended:.0%}", commonest))
+    wasted = words.quantity(unused["moved_bytes"].sum(), "B")
     tiles.append(("Moved", words.quantity(moved_bytes, "B"), f"{wasted} in vain"))
     if summary["map50"] is None:
         tiles.append(("Metered", words.quantity(summary["metered_bytes"], "B"), "over cellular links"))
-    wasted = words.quantity(lost["energy_j"].sum(), "J")
+    wasted = words.quantity(unused["energy_j"].sum(), "J")
     tiles.append(("Energy on board", words.quantity(summary["energy_j"], "J"), f"{wasted} in vain"))
     if not isnan(index := run.fairness["vehicle"]):
         took_part = (run.results.vehicles["aggregated"] > 0).sum()

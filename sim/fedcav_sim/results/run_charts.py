@@ -15,6 +15,7 @@ from fedcav_sim.results.words import quantity
 _MOST_BARS = 20
 _MOST_STRETCHES = 2000
 _SCORES = {"map50": "mAP50", "map50_95": "mAP50-95"}
+_USES = {"aggregated": OUTCOMES["aggregated"], "not aggregated": OUTCOMES["lost"]}
 
 
 def run_charts(run: RunView) -> dict[str, list[Chart]]:
@@ -33,7 +34,7 @@ def timeline_chart(run: RunView) -> Chart:
     table = table[table["x"] <= end_s].assign(until=table["until"].clip(upper=end_s))
     colours = {name.replace("_", " "): state_colour(name) for name in changes.states if name in set(table["series"])}
     attempts, kept = run.attempts, run.attempts["kept"].to_numpy(bool)
-    lost = attempts[~kept & (attempts["vehicle"] < _MOST_BARS) & (attempts["end_s"] <= end_s)]
+    lost = attempts[(attempts["fate"] == "lost") & (attempts["vehicle"] < _MOST_BARS) & (attempts["end_s"] <= end_s)]
     losses = lost[["vehicle", "end_s"]].set_axis(["label", "x"], axis=1).to_dict("records")
     step_s = end_s / _MOST_STRETCHES or 1  # marks any closer would print as one
     aggregations_s = np.unique((run.settled_s[kept & (run.settled_s <= end_s)] / step_s).round()) * step_s
@@ -56,18 +57,15 @@ def _headline(run: RunView) -> Iterator[Chart]:
             for series, ended_s in _by_fate(run, run.settled_s).items()
             for time_s, count in zip(times_s, np.sort(ended_s).searchsorted(times_s, "right"), strict=True)
         ]
-        yield Chart("updates", "Attempts so far", lines(rows, TIME, "Attempts", OUTCOMES, whole=True))
+        yield Chart("updates", "Attempts so far", lines(rows, TIME, "Attempts", _fates(run), whole=True))
 
 
 def _outcomes(run: RunView) -> Iterator[Chart]:
     attempts = run.attempts
     if not len(attempts):
         return
-    rows = [
-        {"series": "aggregated" if kept else "lost", "label": outcome, "x": count}
-        for kept, outcome, count in run.outcomes[["kept", "outcome", "attempts"]].itertuples(index=False)
-    ]
-    yield Chart("outcomes", "Outcomes by cause", bars(rows, "Attempts", OUTCOMES, whole=True))
+    rows = run.outcomes[["fate", "outcome", "attempts"]].set_axis(["series", "label", "x"], axis=1).to_dict("records")
+    yield Chart("outcomes", "Outcomes by cause", bars(rows, "Attempts", _fates(run), whole=True))
     for name, title, axis, values_s in (
         ("dispatches", "When attempts were lost", "Simulated time at dispatch (s)", attempts["start_s"]),
         (
@@ -80,7 +78,7 @@ def _outcomes(run: RunView) -> Iterator[Chart]:
         values_s = values_s.round(6)
         edges_s = _round_edges(values_s.max())
         counts = {series: np.histogram(own_s, edges_s)[0] for series, own_s in _by_fate(run, values_s).items()}
-        yield Chart(name, title, columns(edges_s, counts, (axis, "Attempts"), OUTCOMES))
+        yield Chart(name, title, columns(edges_s, counts, (axis, "Attempts"), _fates(run)))
     if (staleness := attempts["staleness"][attempts["kept"]].dropna().to_numpy(int)).any():
         width = 1 + staleness.max() // 40
         edges = np.arange(0, staleness.max() + 1 + width, width) - 0.5
@@ -98,7 +96,7 @@ def _costs(run: RunView) -> Iterator[Chart]:
         table = pd.DataFrame({label: {fate: own.sum() for fate, own in both.items()} for label, both in totals.items()})
         if table.any(axis=None):
             note = f"{quantity(run.summary['metered_bytes'], 'B')} of it was metered." * (unit == "B")
-            yield Chart(name, title, _amounts(table.T, axis, unit, OUTCOMES), note)
+            yield Chart(name, title, _amounts(table.T, axis, unit, _fates(run)), note)
     colours = {"download": STATES["downloading"], "upload": STATES["uploading"]}
     sites = run.results.sites.set_index("site")[["down_bytes", "up_bytes"]].set_axis(list(colours), axis=1)
     if sites.any(axis=None):
@@ -120,22 +118,19 @@ def _fleet(run: RunView) -> Iterator[Chart]:
     vehicles = run.results.vehicles.sort_values(["aggregated", "attempts"], ascending=False)
     ranks = np.arange(len(vehicles) + 1)
     if len(run.attempts):
-        kept, lost = vehicles["aggregated"].to_numpy(), (vehicles["attempts"] - vehicles["aggregated"]).to_numpy()
-        spec = columns(
-            ranks, {"aggregated": kept, "lost": lost}, ("Vehicles, most updates first", "Attempts"), OUTCOMES, "xy"
-        )
+        heights = {name: _by_use(vehicles)[name].to_numpy() for name in _USES}
+        spec = columns(ranks, heights, ("Vehicles, most updates first", "Attempts"), _USES, "xy")
         yield Chart("by-vehicle", "Participation by vehicle", spec, _jain(run, "vehicle", "aggregated updates"))
     if (images := np.sort(vehicles["images_held"].to_numpy())[::-1]).any():
         spec = columns(ranks, {"held": images}, ("Vehicles, most images first", "Images"), {"held": GREY}, "xy")
         note = f"Held at the end: median {np.median(images):,g}, from {images.min():,} to {images.max():,}."
         yield Chart("data", "Data per client", spec, note)
     for attribute, own in run.participation.groupby("attribute") if len(run.attempts) else ():
-        shown = own.nlargest(_MOST_BARS, "attempts").set_index("value")
-        table = shown[["aggregated"]].assign(lost=shown["attempts"] - shown["aggregated"])
+        table = _by_use(own.nlargest(_MOST_BARS, "attempts").set_index("value"))
         note = "Where the attempt was dispatched. " * (attribute == "district")
         note += f"The busiest {_MOST_BARS} of {len(own):,}. " * (len(own) > _MOST_BARS)
         note += _jain(run, attribute, "updates per vehicle-hour")
-        yield Chart(f"by-{attribute}", f"Participation by {attribute}", _amounts(table, "Attempts", "", OUTCOMES), note)
+        yield Chart(f"by-{attribute}", f"Participation by {attribute}", _amounts(table, "Attempts", "", _USES), note)
 
 
 def _model(run: RunView) -> Iterator[Chart]:
@@ -160,9 +155,16 @@ def _map_title(run: RunView) -> str:
     return "mAP, synthetic frames" if run.summary["synthetic_data"] else "mAP"
 
 
+def _fates(run: RunView) -> dict[str, str]:
+    return {fate: hue for fate, hue in OUTCOMES.items() if fate != "unfinished" or fate in set(run.outcomes["fate"])}
+
+
 def _by_fate(run: RunView, values: pd.Series | np.ndarray) -> dict[str, np.ndarray]:
-    kept, amounts = run.attempts["kept"].to_numpy(bool), np.asarray(values, float)
-    return {"aggregated": amounts[kept], "lost": amounts[~kept]}
+    return {fate: np.asarray(values, float)[(run.attempts["fate"] == fate).to_numpy(bool)] for fate in _fates(run)}
+
+
+def _by_use(counts: pd.DataFrame) -> pd.DataFrame:
+    return counts[["aggregated"]].assign(**{"not aggregated": counts["attempts"] - counts["aggregated"]})
 
 
 def _jain(run: RunView, among: str, what: str) -> str:

@@ -36,10 +36,10 @@ class RunView:
 
     @cached_property
     def outcomes(self) -> pd.DataFrame:
-        """Attempts and their costs by outcome: the aggregated, then the causes of loss from the commonest."""
-        grouped = self.attempts.groupby(["kept", "outcome"])[["moved_bytes", "energy_j"]]
+        """Attempts and their costs by outcome: the aggregated, the causes of loss from the commonest, the rest."""
+        grouped = self.attempts.groupby(["fate", "outcome"])[["moved_bytes", "energy_j"]]
         table = grouped.sum().assign(attempts=grouped.size()).reset_index()
-        return table.sort_values(["kept", "attempts"], ascending=False, kind="stable")
+        return table.sort_values(["fate", "attempts"], ascending=[True, False], kind="stable")
 
     @cached_property
     def settled_s(self) -> np.ndarray:

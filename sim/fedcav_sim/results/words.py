@@ -1,7 +1,9 @@
 """Results in words, the same in the terminal and in the report."""
 
+from collections.abc import Mapping
 from typing import Any
 
+AGGREGATED, RUN_ENDED = "aggregated", "run_ended"
 _MEANINGS = {
     "aggregated": "went into a version of the global model",
     "never_in_range": "had no link from dispatch to the end",
@@ -54,13 +56,19 @@ def caveats(summary: dict[str, Any]) -> list[str]:
     return [*summary["notes"], estimate]
 
 
+def losses(outcomes: Mapping[str, int]) -> tuple[int, int]:
+    """How many attempts were lost, and of how many. Those under way when the run ended count in neither."""
+    ended = sum(outcomes.values()) - outcomes.get(RUN_ENDED, 0)
+    return ended - outcomes.get(AGGREGATED, 0), ended
+
+
 def headline(summary: dict[str, Any]) -> str:
-    attempts = sum(summary["outcomes"].values())
-    lost = attempts - summary["outcomes"].get("aggregated", 0)
+    (lost, attempts), under_way = losses(summary["outcomes"]), summary["outcomes"].get(RUN_ENDED)
     text = (
         f"In {clock(summary['sim_time_s'])} of simulated time, {counted(summary['vehicles'], 'vehicle')} made "
         f"{counted(summary['model_versions'], 'version')} and lost {lost:,} of {counted(attempts, 'attempt')}"
-        f"{f' ({lost / attempts:.0%})' if attempts else ''}."
+        f"{f' ({lost / attempts:.0%})' if attempts else ''}"
+        f"{f', with {under_way:,} more under way at the end' if under_way else ''}."
     )
     if app := summary.get("app"):
         last = ", ".join(f"{name} {summary[name]:.4g}" for name in app["metrics"][:8] if summary[name] is not None)

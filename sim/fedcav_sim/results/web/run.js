@@ -47,7 +47,7 @@ class Run {
   }
 
   isLost(attempt) {
-    return this.attempts.outcome[attempt] !== "aggregated";
+    return !["aggregated", "run_ended"].includes(this.attempts.outcome[attempt]);
   }
 
   row(attempt) {
