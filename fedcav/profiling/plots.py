@@ -12,7 +12,7 @@ _BY_SETTING = {
     "step_s": "Training step (s, wall time)",
     "step_cpu_s": "Training step (s, CPU time)",
     "images_per_s": "Training (images/s, wall time)",
-    "inference_ms_per_image": "Inference (ms an image, wall time)",
+    "inference_ms_per_image": "Inference (ms/image, wall time)",
     "peak_own_ram_mib": "Peak RAM of the profiler (MiB)",
     "peak_gpu_memory_mib": "Peak GPU memory (MiB)",
     "gpu_percent": "GPU utilisation (%)",

@@ -9,9 +9,12 @@ from typer.testing import CliRunner
 
 from fedcav.errors import InputError
 from fedcav_sim.cli.report import report as command
-from fedcav_sim.results.comparison import compare, load_cells
+from fedcav_sim.results.atlas import Atlas
+from fedcav_sim.results.comparison import Cell, compare, load_cells
+from fedcav_sim.results.folder import load_results
+from fedcav_sim.results.pictures import coverage_figure
 from fedcav_sim.results.rebuild import report
-from report_support import drive, write_run
+from report_support import HOSTILE, drive, write_run
 
 
 @pytest.fixture(scope="module")
@@ -81,8 +84,9 @@ def test_keys_that_only_change_together_are_one_variant():
     assert found.paired[["key", "baseline", "value"]].drop_duplicates().values.tolist() == [
         ["variant", "plain", "eager"]
     ]
-    assert "<td>deadline_s</td><td>60</td><td>null</td>" in Path("both/report.html").read_text()
-    assert "<td>mode</td><td>sync</td><td>buffered (size: 4)</td>" in Path("both/report.html").read_text()
+    page = re.sub("<td [^>]*>", "<td>", Path("both/report.html").read_text())
+    assert "<td>deadline_s</td><td>60</td><td>null</td>" in page
+    assert "<td>mode</td><td>sync</td><td>buffered (size: 4)</td>" in page
     third = write_run(Path("third"), scenario={"mode": "async", "deadline_s": 30}, name="plain").folder
     assert report("r0", "r1", third).comparison.runs["variant"].tolist() == ["r0", "r1", "third"]
 
@@ -92,22 +96,56 @@ def test_repeats_of_one_seed_are_not_taken_for_replicates():
     assert (found.keys, set(found.means["n"])) == (["run"], {1})
 
 
-def test_a_comparisons_charts_become_figures():
-    figures = report(*runs({"size": 1}, {"size": 20}), figures=True).figures
-    assert {"curves-1.pdf", "map50-by-size.png", "map50-paired-size.pdf"} <= {path.name for path in figures}
-    assert all(path.stat().st_size > 1000 for path in figures)
+def test_exported_figures_follow_the_tables_and_no_other_file_is_touched():
+    folder = report(*runs({"size": 1}, {"size": 20}), out="both").comparison.folder
+    (figures := folder / "figures").mkdir()
+    for name in ("mine.pdf", "curves.pdf"):
+        (figures / name).write_text("mine")
+    found = report(folder, figures=True, metrics="time_to_target_s")
+    pdf, png = (figures / f"time_to_target_s-by-size.{form}" for form in ("pdf", "png"))
+    assert (found.figures, found.comparison.outdated_figures) == (
+        [figures / "curves.png", pdf, png],
+        [figures / "curves.pdf"],
+    )
+    pdf.write_text("mine")
+    before = png.read_bytes()
+    found = compare(folder, load_cells(folder)[0], 0.1)  # as a further sweep does
+    assert png.read_bytes() != before and found.outdated_figures == [pdf]
+    assert f"chart that has gone: {pdf}" in str(found)
+    assert png in compare(folder, [Cell({}, Path("r0"))]).outdated_figures
+    assert [path.read_bytes() == b"mine" for path in sorted(figures.glob("[!.]*"))] == [True, False, True, True, False]
 
 
 def test_a_rebuild_keeps_what_is_still_true():
     folder = report(*runs({"size": 1}, {"size": 20})).comparison.folder
     (published := folder / "published.csv").touch()
-    (figures := folder / "figures").mkdir()
-    report(folder)
-    assert published.exists() and figures.exists()
     report(folder, target_map50=0.1)
-    assert published.exists() and not figures.exists() and (folder / "figures-outdated-1").exists()
+    assert published.exists()
     compare(folder, load_cells(folder)[0][:1])
     assert not published.exists()
+
+
+def test_the_choice_of_columns_is_kept_until_it_is_changed():
+    folder = report(*runs({"fleet": {"size": 1}}, {"fleet": {"size": 2}}), metrics="lost_share,map50").comparison.folder
+    assert report(folder).comparison.main_table().header == ["Fleet size", "Seeds", "Attempts lost (%)", "mAP50"]
+    assert r"Fleet size & Pairs & Attempts lost (points) & mAP50 \\" in (folder / "paired.tex").read_text()
+    assert len(report(folder, metrics="").comparison.main_metrics) == 6
+
+
+def test_a_notebook_shows_results_briefly_and_names_stay_text():
+    found = report(*runs(*({"mode": name} for name in HOSTILE), names=HOSTILE))
+    for shown in (found, found.comparison, found.comparison.paired_table(), load_results("r0")):
+        assert len(repr(shown)) < 200
+        assert "&lt;/script&gt;&lt;b&gt;x" in shown._repr_html_() and "<b>" not in shown._repr_html_()
+    assert found.chart("map50-by-mode")._repr_png_().startswith(b"\x89PNG")
+    with pytest.raises(InputError, match="Did you mean 'accuracy'"):
+        report("r0").chart("acuracy")
+
+
+def test_the_coverage_map_shows_and_names_a_site_far_from_the_roads():
+    site = {"name": "market", "link": "rsu", "at_m": [-900, 50]}
+    axes = coverage_figure(Atlas([0, 0, 100, 100], [], [], [], [], [site], [[50, 50, 1]]), 8).axes[0]
+    assert axes.get_xlim()[0] < -900 and [text.get_text() for text in axes.texts] == ["market"]
 
 
 @pytest.mark.parametrize(
@@ -138,6 +176,8 @@ def test_mistakes_are_refused_before_anything_is_written(run):
         ([one, other], {"out": run}, "already exists"),
         ([one, other], {"gif": True}, "a GIF shows one run"),
         ([one, other], {"target_map50": 0}, "above 0"),
+        ([one, other], {"metrics": ["lost"]}, "the metric 'lost' is unknown"),
+        ([one], {"metrics": "map50"}, "not to one"),
         ([one], {"out": "new"}, "rebuilt in place"),
         ([one], {"target_map50": 0.5}, "not to one"),
         ([one], {"gif": True}, "no map"),

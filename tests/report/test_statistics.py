@@ -7,6 +7,7 @@ from scipy import stats
 
 from fedcav.errors import InputError
 from fedcav_sim.results.comparison import Cell, compare, load_cells
+from fedcav_sim.results.digest import labels
 from fedcav_sim.results.folder import read_table
 from fedcav_sim.results.rebuild import report
 from fedcav_sim.results.statistics import estimate, jain, p_value
@@ -134,6 +135,17 @@ def test_text_stays_text_in_markdown_and_latex():
     table = Table(["a_b"], [["<b>|*x*\n_y_"], ["[1] 5% \\input{x} & $"]])
     assert table.markdown().splitlines()[:3] == ["| a_b |", "| --- |", r"| \<b\>\|\*x\* \_y\_ |"]
     assert r"{[}1] 5\% \textbackslash{}input\{x\} \& \$ \\" in table.latex().splitlines()
+
+
+def test_a_wide_latex_table_is_split_and_each_part_repeats_the_labels():
+    lines = Table(["Key", *"ABCDEF"], [["name", *(digit * 20 for digit in "123456")]]).latex().splitlines()
+    assert [line for line in lines if line.startswith("Key")] == [r"Key & A & B & C \\", r"Key & D & E & F \\"]
+
+
+def test_a_plug_in_goes_by_its_class_where_that_is_unambiguous():
+    assert labels(["random", {"name": "/a/mine.py:Slow", "weight": 0.5}]) == ["random", "Slow (weight: 0.5)"]
+    assert labels(["/a/one.py:Slow", "/a/two.py:Slow", "Slow"]) == ["one.py:Slow", "two.py:Slow", "Slow"]
+    assert labels(["/a/one.py:Slow", "/b/one.py:Slow"]) == ["/a/one.py:Slow", "/b/one.py:Slow"]
 
 
 def test_mistakes_are_named(tmp_path):

@@ -13,12 +13,15 @@ def report(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A new folder for a comparison of runs. Default: under runs/.")
     ] = None,
-    figures: Annotated[bool, typer.Option("--figures", help="Also write each chart as PDF and PNG.")] = False,
+    figures: Annotated[bool, typer.Option("--figures", help="Also write the charts as PDF and PNG.")] = False,
     gif: Annotated[bool, typer.Option("--gif", help="Also write a run's replay as a GIF.")] = False,
     gif_from_s: Annotated[float | None, typer.Option(metavar="S", help="Where the GIF starts. Default: 0.")] = None,
     gif_to_s: Annotated[float | None, typer.Option(metavar="S", help="Where it ends. Default: 600 s later.")] = None,
     target_map50: Annotated[
         float | None, typer.Option(metavar="X", help="The mAP50 to reach. Default: 90 % of the best mean.")
+    ] = None,
+    metrics: Annotated[
+        str | None, typer.Option(metavar="A,B", help="A sweep's main columns and figures, such as map50,lost_share.")
     ] = None,
 ) -> None:
     """Rebuild the report of a run or a sweep, or compare runs."""
@@ -33,5 +36,6 @@ def report(
             gif_from_s=gif_from_s,
             gif_to_s=gif_to_s,
             target_map50=target_map50,
+            metrics=metrics,
         )
     )

@@ -2,9 +2,10 @@
 
 import json
 import os
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,15 @@ import pandas as pd
 
 from fedcav.errors import InputError, read_text, reading
 from fedcav_sim.results import estimates
-from fedcav_sim.results.digest import NOT_SET, label, setting_label
+from fedcav_sim.results.digest import NOT_SET, labels, setting_label
 from fedcav_sim.results.estimates import Row, groups
+from fedcav_sim.results.figures import Figures
 from fedcav_sim.results.files import load_run
 from fedcav_sim.results.findings import Comparison
 from fedcav_sim.results.folder import Results, write_table, write_text
-from fedcav_sim.results.measures import TO_TARGET, costs_to_reach, measure, progress
+from fedcav_sim.results.measures import MEASURES, TO_TARGET, check_metrics, costs_to_reach, measure, progress
 from fedcav_sim.results.statistics import estimate
+from fedcav_sim.results.sweep_charts import curve_charts, metric_charts
 from fedcav_sim.results.sweep_page import write_sweep_page
 from fedcav_sim.results.words import caveats
 
@@ -37,11 +40,19 @@ class Cell:
     """Why it has no results."""
 
 
-def compare(folder: Path, cells: list[Cell], target_map50: float | None = None) -> Comparison:
+def compare(
+    folder: Path,
+    cells: list[Cell],
+    target_map50: float | None = None,
+    metrics: Sequence[str] | None = None,
+    figures: bool = False,
+) -> Comparison:
     """Write the cells' statistics, tables and report into `folder`, replacing earlier ones.
 
     Args:
         target_map50: Default: 90 % of the highest mean final mAP50 of any setting.
+        metrics: Of the main tables and the figures; empty for the usual ones. Default: the folder's last choice.
+        figures: Export those metrics' charts. Figures that were exported earlier are redrawn in any case.
 
     Raises:
         InputError: For a cell whose folder is damaged, or two cells with the same keys.
@@ -49,6 +60,8 @@ def compare(folder: Path, cells: list[Cell], target_map50: float | None = None) 
     if not cells:
         raise InputError(f"{folder}: there is no run to compare")
     check_target(target_map50)
+    earlier, stored_metrics = _stored(folder)
+    check_metrics(metrics := list(dict.fromkeys(stored_metrics if metrics is None else metrics)))
     runs = _swept_values(cells)
     keys = [key for key in runs[0] if key != "seed"]
     evaluations = {}
@@ -70,17 +83,19 @@ def compare(folder: Path, cells: list[Cell], target_map50: float | None = None) 
             run |= costs_to_reach(evaluations[run["folder"]], target) if target else {}
     rule = "as asked" if target_map50 else f"{_SHARE_OF_BEST:.0%} of the best mean final mAP50"
     tables = estimates.means(runs, keys), estimates.paired(runs, keys), estimates.curves(runs, keys, evaluations)
-    comparison = Comparison(folder, keys, target, rule, pd.DataFrame(runs), *tables, notes)
+    comparison = Comparison(folder, keys, target, rule, pd.DataFrame(runs), *tables, notes, metrics)
     with reading(folder):
         folder.mkdir(parents=True, exist_ok=True)
     listed = [
         {"keys": cell.keys, "folder": run["folder"], "error": cell.error} for cell, run in zip(cells, runs, strict=True)
     ]
-    manifest = json.dumps({"target_map50": target_map50, "cells": listed}, indent=1, default=str) + "\n"
-    _clear_outdated(folder, json.loads(manifest))
-    write_text(folder / MANIFEST, manifest)
-    _write(comparison)
-    return comparison
+    manifest = json.dumps({"target_map50": target_map50, "metrics": metrics, "cells": listed}, indent=1, default=str)
+    if earlier != json.loads(manifest)["cells"]:  # these may not be written again, and would then be untrue
+        for name in ("published.csv", "target.md", "target.tex"):
+            (folder / name).unlink(missing_ok=True)
+    write_text(folder / MANIFEST, f"{manifest}\n")
+    _write_tables(comparison)
+    return _draw(comparison, figures)
 
 
 def check_target(target_map50: float | None) -> None:
@@ -104,9 +119,10 @@ def _swept_values(cells: list[Cell]) -> list[Row]:
     """Every key for every cell. A key's values stay numbers if all are, and otherwise become text."""
     rows: list[Row] = [{} for _ in cells]
     for key in dict.fromkeys(key for cell in cells for key in cell.keys):
-        numeric = all(type(cell.keys.get(key)) in (int, float) for cell in cells)
-        for row, cell in zip(rows, cells, strict=True):
-            row[key] = cell.keys[key] if numeric else label(cell.keys.get(key, NOT_SET))
+        values = [cell.keys.get(key, NOT_SET) for cell in cells]
+        numeric = all(type(value) in (int, float) for value in values)
+        for row, value in zip(rows, values if numeric else labels(values), strict=True):
+            row[key] = value
     for setting, same in groups(rows, list(rows[0])):
         if len(same) > 1:
             folders = ", ".join(str(cell.folder) for cell, row in zip(cells, rows, strict=True) if row == setting)
@@ -126,24 +142,20 @@ def _default_target(runs: list[Row], keys: list[str]) -> float | None:
     return float(f"{_SHARE_OF_BEST * best:.3g}") or None
 
 
-def _clear_outdated(folder: Path, manifest: dict[str, Any]) -> None:
-    """What `compare` does not write again stays for as long as it is true: the figures follow the target too."""
-    earlier = {}
-    with suppress(OSError, ValueError, TypeError):
-        earlier = dict(json.loads((folder / MANIFEST).read_bytes()))
-    if earlier.get("cells") != manifest["cells"]:
-        for name in ("published.csv", "target.md", "target.tex"):
-            (folder / name).unlink(missing_ok=True)
-    if earlier != manifest and (figures := folder / "figures").is_dir():
-        figures.rename(next(path for n in count(1) if not (path := folder / f"figures-outdated-{n}").exists()))
+def _stored(folder: Path) -> tuple[Any, list[str]]:
+    """The cells and the metrics of the folder's manifest, if it has a sound one."""
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        stored = json.loads((folder / MANIFEST).read_bytes())
+        return stored["cells"], [name for name in stored.get("metrics", []) if name in MEASURES]
+    return None, []
 
 
-def _write(comparison: Comparison) -> None:
+def _write_tables(comparison: Comparison) -> None:
     folder = comparison.folder
     for name in ("runs", "means", "paired", "curves"):
         write_table(folder / f"{name}.csv", getattr(comparison, name))
     tables = {
-        "main": comparison.means_table(comparison.main_metrics),
+        "main": comparison.main_table(),
         "means": comparison.means_table(),
         "paired": comparison.paired_table(comparison.main_metrics),
     }
@@ -152,4 +164,11 @@ def _write(comparison: Comparison) -> None:
     for name, table in tables.items():
         write_text(folder / f"{name}.md", table.markdown())
         write_text(folder / f"{name}.tex", table.latex())
-    write_sweep_page(comparison)
+
+
+def _draw(comparison: Comparison, export: bool) -> Comparison:
+    curves, by_metric, figures = curve_charts(comparison), metric_charts(comparison), Figures(comparison.folder)
+    write_sweep_page(comparison, curves, by_metric)
+    asked = chain(curves, *(by_metric.get(metric, []) for metric in comparison.main_metrics)) if export else ()
+    figures.update(chain(curves, *by_metric.values()), {chart.name for chart in asked})
+    return replace(comparison, figures=figures.current, outdated_figures=figures.outdated)

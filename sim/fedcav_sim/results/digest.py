@@ -1,7 +1,9 @@
 """The tidy statistics as tables to read: a row per setting and a column per metric."""
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from math import floor, isnan, log10
 from typing import Any
 
@@ -12,21 +14,57 @@ from fedcav_sim.results.measures import MEASURES, scale_of, titled
 from fedcav_sim.results.typeset import Table
 
 NOT_SET = "(not set)"
+_UNITS = {unit.lower(): unit for unit in ("s", "m", "W", "J", "dB", "dBm", "Hz", "GHz", "GB", "deg")}
+_UNITS |= {"mbps": "Mbit/s", "mps": "m/s"}
+_UNSPOKEN = re.compile(r"true|false|null|\(not set\)|[-+.\de]*\d")
 _SPREAD = "± is half the 95 % Student-t interval; one seed gives none."
 
 
-def label(value: Any) -> str:
-    """A setting's value as it would be typed, but with a component's name before its options."""
+def label(value: Any, short: Mapping[str, str] = {}) -> str:
+    """A setting's value as it would be typed, but with a component's name before its options, and `short` names."""
     if isinstance(value, Mapping):
-        options = ", ".join(f"{key}: {label(own)}" for key, own in value.items() if key != "name")
+        options = ", ".join(f"{key}: {label(own, short)}" for key, own in value.items() if key != "name")
         if "name" not in value:
             return f"{{{options}}}"
-        return f"{label(value['name'])} ({options})" if options else label(value["name"])
+        return label(value["name"], short) + f" ({options})" * bool(options)
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(label, value))}]"
+        return f"[{', '.join(label(own, short) for own in value)}]"
     if value is None or isinstance(value, bool):
         return json.dumps(value)
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    return str(value).removesuffix(".0") if isinstance(value, float) else short.get(str(value), str(value))
+
+
+def labels(values: Sequence[Any]) -> list[str]:
+    """Of one key's values. A plug-in goes by its class, or else its file and class, where no other value does."""
+    texts, short = set(_texts(values)), {}
+    for mark in "/:":
+        endings = Counter(text.rpartition(mark)[2] for text in texts)
+        short |= {text: end for text in texts if ".py:" in text and endings[end := text.rpartition(mark)[2]] == 1}
+    return [label(value, short) for value in values]
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping | list | tuple):
+        for own in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(own)
+    elif isinstance(value, str):
+        yield value
+
+
+def key_title(key: str) -> str:
+    """`fleet.size` is "Fleet size", and `federation.deadline_s` is "Deadline (s)"."""
+    stem, _, ending = key.rpartition("_")
+    unit = _UNITS.get(ending, "") if stem else ""
+    text = re.sub(r"[._]", " ", (stem if unit else key).removeprefix("federation."))
+    return titled(text[:1].upper() + text[1:], unit)
+
+
+def setting_title(setting: Row) -> str:
+    """A name speaks for itself; a number needs its key."""
+    return ", ".join(
+        value if isinstance(value, str) and not _UNSPOKEN.fullmatch(value) else f"{key_title(key)}: {label(value)}"
+        for key, value in setting.items()
+    )
 
 
 def setting_label(setting: Row) -> str:
@@ -45,7 +83,7 @@ def means_table(means: pd.DataFrame, runs: Sequence[Row], keys: Sequence[str], m
     note = f"Means over seeds. {_SPREAD}"
     if means["missed"][means["metric"].isin(metrics)].any():
         note += " ≥ counts a run that never reached the target at its whole cost."
-    return Table([*keys, "Seeds", *(column.title for column in columns)], lines, len(keys), note)
+    return Table([*map(key_title, keys), "Seeds", *(column.title for column in columns)], lines, len(keys), note)
 
 
 def paired_table(paired: pd.DataFrame, keys: Sequence[str], metrics: Sequence[str]) -> Table:
@@ -54,12 +92,11 @@ def paired_table(paired: pd.DataFrame, keys: Sequence[str], metrics: Sequence[st
     for key in keys:
         others = [other for other in keys if other != key]
         for pair, rows in groups(paired[paired["key"] == key].to_dict("records"), ["baseline", "value", *others]):
-            pairs, held = max(row["n"] for row in rows), setting_label({other: pair[other] for other in others})
-            names = [key, f"{label(pair['value'])} − {label(pair['baseline'])}", *[held] * bool(others)]
-            lines.append([*names, str(pairs), *(column.cell(rows, pairs) for column in columns)])
-    header = ["Key", "Difference", *["Held fixed"] * (len(keys) > 1)]
+            names = {other: label(pair[other]) for other in others}
+            names[key], pairs = f"{label(pair['value'])} − {label(pair['baseline'])}", max(row["n"] for row in rows)
+            lines.append([*(names[one] for one in keys), str(pairs), *(column.cell(rows, pairs) for column in columns)])
     note = f"Means of differences within a seed, not corrected for their number. {_SPREAD}"
-    return Table([*header, "Pairs", *(column.title for column in columns)], lines, len(header), note)
+    return Table([*map(key_title, keys), "Pairs", *(column.title for column in columns)], lines, len(keys), note)
 
 
 class _Column:

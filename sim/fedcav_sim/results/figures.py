@@ -1,46 +1,66 @@
-"""Charts as PDF and PNG files, the width of a paper's column."""
+"""Charts as PDF and PNG files, the width of a paper's column, in a folder that may hold the user's own files too."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from functools import partial
+from hashlib import sha256
 from io import BytesIO
 from pathlib import Path
 
+from fedcav.cache import fingerprint
 from fedcav_sim.results.atlas import Atlas
-from fedcav_sim.results.charts import STYLE, Chart, theme
+from fedcav_sim.results.charts import COLUMN_IN, STYLE, Chart
 from fedcav_sim.results.files import write_bytes
 from fedcav_sim.results.pictures import coverage_figure
 
-_COLUMN_IN = 3.4
 _DPI = 300
-_POINTS_PER_PX = 2 / 3  # which makes the page's 12 px type 8 pt
-_FONT = "Liberation Sans"  # vl-convert carries it, so every machine gives the same figure
+_FORMS = ("pdf", "png")
 
 
-def write_figures(folder: Path, charts: Iterable[Chart]) -> list[Path]:
-    import vl_convert
+class Figures:
+    """A `figures/` folder. Nothing in it is ever removed, and a file is replaced only if it is as it was written."""
 
-    width_px, written = round(_COLUMN_IN * 72 / _POINTS_PER_PX), []
-    sized = {"width": width_px, "autosize": {"type": "fit-x", "contains": "padding"}, "config": theme(_FONT)}
-    for chart in charts:
-        drawing = vl_convert.vegalite_to_svg(chart.spec | sized, allowed_base_urls=[])
-        drawing = re.sub(r'(width|height)="([\d.]+)"', _in_points, drawing, count=2)
-        stem = folder / "figures" / re.sub(r"[^\w-]", "-", chart.name)
-        written.append(write_bytes(stem.with_suffix(".pdf"), vl_convert.svg_to_pdf(drawing)))
-        written.append(write_bytes(stem.with_suffix(".png"), vl_convert.svg_to_png(drawing, ppi=_DPI)))
-    return written
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder / "figures"
+        self._ledger = self._folder / ".drawn.json"
+        self._drawn: dict[str, tuple[str, str]] = {}
+        """For each file that was written, the hashes of what it shows and of its content."""
+        with suppress(OSError, ValueError, TypeError, AttributeError):
+            self._drawn = {name: (shows, own) for name, (shows, own) in json.loads(self._ledger.read_bytes()).items()}
+        self.current: list[Path] = []
+        self.outdated: list[Path] = []
+
+    def update(self, charts: Iterable[Chart], asked: Collection[str]) -> None:
+        """Export the charts whose names are `asked`, and redraw the others' files where they exist."""
+        for chart in charts:
+            for form in _FORMS:
+                name = re.sub(r"[^\w-]", "-", chart.name) + f".{form}"
+                if chart.name in asked or (name in self._drawn and (self._folder / name).exists()):
+                    self._put(name, fingerprint([chart.spec]), partial(chart.draw, form, _DPI))
+        orphans = {self._folder / name for name in self._drawn} - {*self.current, *self.outdated}
+        self.outdated += sorted(filter(Path.exists, orphans))
+
+    def add_coverage(self, atlas: Atlas) -> None:
+        for form in _FORMS:
+            self._put(f"coverage.{form}", fingerprint([atlas.coverage, atlas.sites]), partial(_coverage, atlas, form))
+
+    def _put(self, name: str, shows: str, draw: Callable[[], bytes]) -> None:
+        path, (showed, written) = self._folder / name, self._drawn.get(name, ("", ""))
+        if not path.exists() or showed != shows:
+            if path.exists() and not (path.is_file() and sha256(path.read_bytes()).hexdigest() == written):
+                self.outdated.append(path)
+                return
+            write_bytes(path, content := draw())
+            self._drawn[name] = shows, sha256(content).hexdigest()
+            write_bytes(self._ledger, json.dumps(self._drawn).encode())
+        self.current.append(path)
 
 
-def write_coverage(folder: Path, atlas: Atlas) -> list[Path]:
+def _coverage(atlas: Atlas, form: str) -> bytes:
     from matplotlib import rc_context
 
-    written = []
     with rc_context(STYLE | {"font.size": 8}):  # type: ignore[arg-type]
-        figure = coverage_figure(atlas, _COLUMN_IN)
-        for form in ("pdf", "png"):
-            figure.savefig(content := BytesIO(), format=form, dpi=_DPI)
-            written.append(write_bytes(folder / "figures" / f"coverage.{form}", content.getvalue()))
-    return written
-
-
-def _in_points(size: re.Match[str]) -> str:
-    return f'{size[1]}="{float(size[2]) * _POINTS_PER_PX:.2f}"'
+        coverage_figure(atlas, COLUMN_IN).savefig(content := BytesIO(), format=form, dpi=_DPI)
+    return content.getvalue()

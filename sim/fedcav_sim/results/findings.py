@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedcav_sim.results import digest
-from fedcav_sim.results.measures import MEASURES
-from fedcav_sim.results.typeset import Table
+from fedcav_sim.results import digest, words
+from fedcav_sim.results.measures import MEASURES, check_metrics
+from fedcav_sim.results.typeset import Table, for_notebook
 
 _TRAINED = ("map50", "updates", "lost_share", "moved_bytes", "fairness", "time_to_target_s")
 _UNTRAINED = ("model_versions", "updates", "lost_share", "moved_bytes", "energy_j", "fairness")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """Each table is the CSV file of its name. Printing it gives the main table."""
 
@@ -23,12 +23,17 @@ class Comparison:
     """The swept keys, without `seed`."""
     target_map50: float | None
     target_rule: str
-    runs: pd.DataFrame = field(repr=False)
-    means: pd.DataFrame = field(repr=False)
-    paired: pd.DataFrame = field(repr=False)
-    curves: pd.DataFrame = field(repr=False)
-    notes: dict[str, list[str]] = field(repr=False)
+    runs: pd.DataFrame
+    means: pd.DataFrame
+    paired: pd.DataFrame
+    curves: pd.DataFrame
+    notes: dict[str, list[str]]
     """What any run's summary says of it, with the folders of the runs that say so."""
+    metrics: Sequence[str] = ()
+    """Those chosen for the main table and the figures. Default: the usual six."""
+    figures: list[Path] = field(default_factory=list)
+    """The exported files that show these tables."""
+    outdated_figures: list[Path] = field(default_factory=list)
 
     @property
     def is_trained(self) -> bool:
@@ -41,16 +46,29 @@ class Comparison:
 
     @property
     def main_metrics(self) -> Sequence[str]:
-        return _TRAINED if self.is_trained else _UNTRAINED
+        return self.metrics or (_TRAINED if self.is_trained else _UNTRAINED)
+
+    def main_table(self) -> Table:
+        table = self.means_table(self.main_metrics)
+        absent = [name for name in self.metrics if name not in set(self.means["metric"])]
+        return replace(table, note=table.note + f" No run has {', '.join(absent)}." * bool(absent))
 
     def means_table(self, metrics: Sequence[str] = tuple(MEASURES)) -> Table:
+        check_metrics(metrics)
         return self._noted(digest.means_table(self.means, self.runs.to_dict("records"), self.keys, metrics))
 
     def paired_table(self, metrics: Sequence[str] = tuple(MEASURES)) -> Table:
+        check_metrics(metrics)
         return self._noted(digest.paired_table(self.paired, self.keys, metrics))
 
     def __str__(self) -> str:
-        return self.means_table(self.main_metrics).text()
+        return "\n".join([self.main_table().text(), *words.left_outdated(self.outdated_figures)])
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {words.counted(len(self.runs), 'run')} in {self.folder}>"
+
+    def _repr_html_(self) -> str:
+        return for_notebook(self.main_table().html(), *words.left_outdated(self.outdated_figures))
 
     def _noted(self, table: Table) -> Table:
         notes = [table.note]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,8 @@ import pandas as pd
 
 from fedcav.errors import InputError, read_text, reading
 from fedcav.files import write_whole
+from fedcav_sim.results import words
+from fedcav_sim.results.typeset import for_notebook
 
 FORMAT_VERSION = 1
 TABLES = ("results", "attempts", "classes", "slices", "vehicles", "sites")
@@ -18,23 +20,30 @@ _TEXT_COLUMNS = ("class", "device", "site", "link", "outcome", "attribute", "val
 _FORMULA = r"^(?=[=+\-@\t\r'])"
 
 
-@dataclass
+@dataclass(repr=False)
 class Results:
     """What a run's folder holds. Each table is the CSV file of its name."""
 
     folder: Path
     summary: dict[str, Any]
-    results: pd.DataFrame = field(repr=False)
-    attempts: pd.DataFrame = field(repr=False)
-    classes: pd.DataFrame = field(repr=False)
-    slices: pd.DataFrame = field(repr=False)
-    vehicles: pd.DataFrame = field(repr=False)
-    sites: pd.DataFrame = field(repr=False)
+    results: pd.DataFrame
+    attempts: pd.DataFrame
+    classes: pd.DataFrame
+    slices: pd.DataFrame
+    vehicles: pd.DataFrame
+    sites: pd.DataFrame
 
     @property
     def final_classes(self) -> pd.DataFrame:
         """The rows of `classes` for the last evaluation."""
         return self.classes[self.classes["sim_time_s"] == self.classes["sim_time_s"].max()]
+
+    def __repr__(self) -> str:
+        return f"<Results in {self.folder}: {words.headline(self.summary)}>"
+
+    def _repr_html_(self) -> str:
+        held = f"From {self.folder}: summary, {', '.join(TABLES)}."
+        return for_notebook(words.headline(self.summary), *words.caveats(self.summary), held)
 
 
 def refuse_if_taken(out: str | Path | None) -> None:

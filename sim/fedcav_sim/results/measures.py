@@ -1,10 +1,12 @@
 """The numbers by which runs are compared, each worked out from one run's tables."""
 
+from collections.abc import Sequence
 from math import nan
 from typing import NamedTuple
 
 import pandas as pd
 
+from fedcav.errors import InputError, suggest
 from fedcav_sim.results.folder import Results
 from fedcav_sim.results.statistics import jain
 from fedcav_sim.results.words import AGGREGATED, RUN_ENDED, losses
@@ -35,6 +37,11 @@ MEASURES = {
 }
 TO_TARGET = {"time_to_target_s": "sim_time_s", "bytes_to_target": "moved_bytes", "energy_to_target_j": "energy_j"}
 """For each cost of reaching the target, the running total that it is read from."""
+
+
+def check_metrics(names: Sequence[str]) -> None:
+    if unknown := [name for name in names if name not in MEASURES]:
+        raise InputError(*(f"the metric '{name}' is unknown. {suggest(name, MEASURES)}" for name in unknown))
 
 
 def scale_of(unit: str, largest: float) -> tuple[float, str]:

@@ -6,22 +6,27 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from fedcav.errors import InputError
+from markupsafe import Markup
+
+from fedcav.errors import InputError, suggest
 from fedcav_sim.results import folder as run_folder
 from fedcav_sim.results import page, words
+from fedcav_sim.results.charts import Chart
 from fedcav_sim.results.comparison import MANIFEST, Cell, Comparison, check_target, compare, load_cells
 from fedcav_sim.results.digest import label
-from fedcav_sim.results.figures import write_coverage, write_figures
+from fedcav_sim.results.figures import Figures
 from fedcav_sim.results.files import load_run
 from fedcav_sim.results.gif import write_gif
+from fedcav_sim.results.measures import check_metrics
 from fedcav_sim.results.report import write_report
 from fedcav_sim.results.run_charts import run_charts, timeline_chart
 from fedcav_sim.results.run_view import RunView
 from fedcav_sim.results.settings_diff import differing_settings
 from fedcav_sim.results.sweep_charts import curve_charts, metric_charts
+from fedcav_sim.results.typeset import for_notebook
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report:
     """Printing it gives what the command prints."""
 
@@ -31,9 +36,28 @@ class Report:
     figures: list[Path] = field(default_factory=list)
     comparison: Comparison | None = None
 
+    def chart(self, name: str) -> Chart:
+        """The chart whose figure has this name, such as `accuracy` or `map50-by-fleet-size`. A notebook shows it."""
+        if found := self.comparison:
+            charts = [*curve_charts(found), *chain(*metric_charts(found).values())]
+        else:
+            charts = _charts_of(RunView(load_run(self.page.parent)))
+        if name not in (by_name := {chart.name: chart for chart in charts}):
+            raise InputError(f"{self.page.parent}: has no chart '{name}'. {suggest(name, by_name)}")
+        return by_name[name]
+
     def __str__(self) -> str:
+        return "\n".join([self.result, "", *self._written()])
+
+    def __repr__(self) -> str:
+        return f"<Report {self.page}>"
+
+    def _repr_html_(self) -> str:
+        return for_notebook(Markup(self.comparison._repr_html_()) if self.comparison else self.result, *self._written())
+
+    def _written(self) -> list[str]:
         figures = [f"Figures: {words.counted(len(self.figures), 'file')} in {path.parent}" for path in self.figures[:1]]
-        return "\n".join([self.result, "", *figures, f"Report: {self.page}"])
+        return [*figures, f"Report: {self.page}"]
 
 
 def report(
@@ -44,16 +68,19 @@ def report(
     gif_from_s: float | None = None,
     gif_to_s: float | None = None,
     target_map50: float | None = None,
+    metrics: str | Sequence[str] | None = None,
 ) -> Report:
     """Rebuild the report of one run or one sweep in its folder, or compare several runs in a new one.
 
     Args:
         out: For several runs, a folder that is new or empty. Default: a fresh one under `runs/`.
-        figures: Also write every chart into `figures/`, as PDF and PNG.
+        figures: Also write the charts into `figures/`, as PDF and PNG. Of a comparison, the curves and its `metrics`.
         gif: Also write a run's replay to `figures/replay.gif`. Either of its bounds implies this.
         gif_from_s: Default: the start.
         gif_to_s: Default: ten simulated minutes later.
         target_map50: For the cost of reaching a target. Default: the sweep's own, or 90 % of the best mean.
+        metrics: The columns of a comparison's main and paired tables, as a list or with commas between them. The choice
+            is kept for later rebuilds and sweeps; an empty one restores the usual columns.
 
     Raises:
         InputError: For a folder that is missing, unfinished or damaged, or an option that does not apply to it.
@@ -64,33 +91,38 @@ def report(
     if len(paths) == 1 and out is not None:
         raise InputError(f"{paths[0]}: is rebuilt in place; only a comparison of several runs takes a folder to write")
     if len(paths) == 1 and not (paths[0] / MANIFEST).exists():
-        if target_map50 is not None:
-            raise InputError(f"{paths[0]}: a target mAP50 applies to a sweep or to several runs, not to one")
+        if target_map50 is not None or metrics is not None:
+            raise InputError(f"{paths[0]}: a target mAP50 and metrics apply to a sweep or to several runs, not to one")
         return _of_run(paths[0], figures, (gif_from_s or 0, gif_to_s) if gif else None)
     if gif:
         raise InputError("a GIF shows one run, so name that run's folder alone")
     check_target(target_map50)
+    metrics = metrics.replace(",", " ").split() if isinstance(metrics, str) else metrics
+    check_metrics(metrics or ())
     if len(paths) == 1:
         cells, stored_map50 = load_cells(paths[0])
-        found = compare(paths[0], cells, target_map50 or stored_map50)
+        found = compare(paths[0], cells, target_map50 or stored_map50, metrics, figures)
     else:
         cells = _as_cells(paths)
-        found = compare(run_folder.create(out, "comparison"), cells, target_map50)
-    written = write_figures(found.folder, chain(curve_charts(found), *metric_charts(found).values())) if figures else []
-    return Report(found.folder / page.FILE, str(found), written, found)
+        found = compare(run_folder.create(out, "comparison"), cells, target_map50, metrics, figures)
+    return Report(found.folder / page.FILE, str(found), found.figures, found)
 
 
-def _of_run(folder: Path, figures: bool, gif_span_s: tuple[float, float | None] | None) -> Report:
-    results, written = load_run(folder), []
+def _of_run(folder: Path, export: bool, gif_span_s: tuple[float, float | None] | None) -> Report:
+    results, figures = load_run(folder), Figures(folder)
     write_report(results)
-    if figures or gif_span_s:
+    gifs = [write_gif(RunView(results), *gif_span_s)] if gif_span_s else []
+    if export:
         run = RunView(results)
-        written += [write_gif(run, *gif_span_s)] if gif_span_s else []
-        written += write_figures(folder, chain(*run_charts(run).values(), [timeline_chart(run)])) if figures else []
-        written += (
-            write_coverage(folder, run.replay.atlas) if figures and run.replay and run.replay.atlas.coverage else []
-        )
-    return Report(folder / page.FILE, words.headline(results.summary), written)
+        if run.replay and run.replay.atlas.coverage:
+            figures.add_coverage(run.replay.atlas)
+        figures.update(charts := _charts_of(run), {chart.name for chart in charts})
+    result = "\n".join([words.headline(results.summary), *words.left_outdated(figures.outdated)])
+    return Report(folder / page.FILE, result, gifs + figures.current)
+
+
+def _charts_of(run: RunView) -> list[Chart]:
+    return [*chain(*run_charts(run).values()), timeline_chart(run)]
 
 
 def _as_cells(folders: Sequence[Path]) -> list[Cell]:

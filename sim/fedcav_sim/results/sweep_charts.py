@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fedcav_sim.results.charts import TIME, Chart, against, differences, lines
-from fedcav_sim.results.digest import label, setting_label
+from fedcav_sim.results.digest import key_title, label, setting_label, setting_title
 from fedcav_sim.results.estimates import Row, groups
 from fedcav_sim.results.findings import Comparison
 from fedcav_sim.results.measures import MEASURES, scale_of, titled
@@ -22,12 +22,15 @@ def curve_charts(comparison: Comparison) -> list[Chart]:
     charts: list[Chart] = []
     title = _title(comparison, metric) if comparison.is_trained else "Updates aggregated"
     highest = max((row["mean"] for row in points), default=0)
-    top = min(1.5 * highest, max((np.fmax(row["mean"], row["high"]) for row in points), default=0))  # alike in all
+    top = max((np.fmax(row["mean"], row["high"]) for row in points), default=0)  # alike in all
+    if all(len(own) > 1 for _, own in groups(points, keys)):  # a band may run off the chart, but a bar may not
+        top = min(1.5 * highest, top)
     for held, own in groups(points, [key for key in keys if key not in inner]):
         rows = [{"series": _series(row, inner), "x": row["sim_time_s"]} | _estimate(row, "y") for row in own]
         spec = lines(rows, TIME, title, _colours(comparison, inner), top=float(top))
-        name = _slug(f"curves-{len(charts) + 1} {setting_label(held)}"[:80]).strip("-")
-        charts.append(Chart(name, setting_label(held) or f"{title} over time", spec))
+        name = _slug(f"curves {setting_label(held)}"[:80]).strip("-")
+        name += f"-{len(charts) + 1}" * any(name.lower() == chart.name.lower() for chart in charts)
+        charts.append(Chart(name, setting_title(held) or f"{title} over time", spec))
     return charts
 
 
@@ -48,9 +51,9 @@ def _of_metric(comparison: Comparison, metric: str) -> Iterator[Chart]:
             | _estimate(row, "y", divisor)
             for row in means.to_dict("records")
         ]
-        spec = against(rows, key, titled(title, unit), _colours(comparison, others))
+        spec = against(rows, key_title(key), titled(title, unit), _colours(comparison, others))
         note = "A hollow triangle is a lower bound: a seed never reached the target." * bool(means["missed"].any())
-        yield Chart(f"{metric}-by-{_slug(key)}", f"{name} against {key}", spec, note)
+        yield Chart(f"{metric}-by-{_slug(key)}", f"{name} by {_in_a_sentence(key)}", spec, note)
     for key, others in keys.items():
         pairs = paired[paired["key"] == key]
         if not len(known := pairs.dropna(subset="mean")):
@@ -65,11 +68,15 @@ def _of_metric(comparison: Comparison, metric: str) -> Iterator[Chart]:
         note = f"{len(pairs) - len(known)} of {len(pairs)} have no value; the table says why." * (
             len(known) < len(pairs)
         )
-        yield Chart(f"{metric}-paired-{_slug(key)}", f"Paired differences along {key}", spec, note)
+        yield Chart(f"{metric}-paired-{_slug(key)}", f"Paired differences along {_in_a_sentence(key)}", spec, note)
 
 
 def _title(comparison: Comparison, metric: str) -> str:
     return MEASURES[metric].title + ", synthetic frames" * (comparison.is_synthetic and metric.startswith("map"))
+
+
+def _in_a_sentence(key: str) -> str:
+    return key_title(key)[:1].lower() + key_title(key)[1:]
 
 
 def _estimate(row: Row, field: str, divisor: float = 1) -> Row:
@@ -77,14 +84,7 @@ def _estimate(row: Row, field: str, divisor: float = 1) -> Row:
 
 
 def _series(row: Row, keys: Sequence[str]) -> str:
-    """A name speaks for itself; a number needs its key."""
-    names = [
-        row[key]
-        if isinstance(row[key], str) and row[key] not in ("true", "false", "null")
-        else f"{key.rpartition('.')[2]}={label(row[key])}"
-        for key in keys
-    ]
-    return ", ".join(names) or "mean"
+    return setting_title({key: row[key] for key in keys}) or "mean"
 
 
 def _colours(comparison: Comparison, keys: Sequence[str]) -> dict[str, str]:

@@ -5,17 +5,17 @@ from math import isnan
 from urllib.parse import quote
 
 from fedcav_sim.results import digest, words
+from fedcav_sim.results.charts import Chart
 from fedcav_sim.results.estimates import Row, groups
 from fedcav_sim.results.findings import Comparison
 from fedcav_sim.results.measures import MEASURES
 from fedcav_sim.results.page import FILE, write_page
 from fedcav_sim.results.settings_diff import differing_settings
-from fedcav_sim.results.sweep_charts import curve_charts, metric_charts
 from fedcav_sim.results.typeset import Table
 
 
-def write_sweep_page(comparison: Comparison) -> None:
-    runs, curves, by_metric = comparison.runs.to_dict("records"), curve_charts(comparison), metric_charts(comparison)
+def write_sweep_page(comparison: Comparison, curves: list[Chart], by_metric: dict[str, list[Chart]]) -> None:
+    runs = comparison.runs.to_dict("records")
     swept = [*comparison.keys, *["seed"] * ("seed" in comparison.runs)]
     write_page(
         comparison.folder,
@@ -27,7 +27,7 @@ def write_sweep_page(comparison: Comparison) -> None:
         swept={key: list(dict.fromkeys(digest.label(run[key]) for run in runs)) for key in swept},
         lead=_lead(comparison, runs),
         failed=sum(run["status"] != "done" for run in runs),
-        main=comparison.means_table(comparison.main_metrics),
+        main=comparison.main_table(),
         means=comparison.means_table(),
         paired=comparison.paired_table(),
         variants=_variants(comparison, runs),
@@ -55,7 +55,7 @@ def _lead(comparison: Comparison, runs: list[Row]) -> str:
     )
     if rows:
         low, high = (
-            f"{row['mean']:{form}} ({digest.setting_label({key: row[key] for key in comparison.keys})})"
+            f"{row['mean']:{form}} ({digest.setting_title({key: row[key] for key in comparison.keys})})"
             for row in (rows[0], rows[-1])
         )
         is_one = f"{rows[0]['mean']:{form}}" == f"{rows[-1]['mean']:{form}}"
@@ -74,7 +74,7 @@ def _variants(comparison: Comparison, runs: list[Row]) -> Table | None:
     fullest_first = sorted((members for _, members in groups(done, others)), key=len, reverse=True)
     firsts = [members[0] for _, members in groups(list(chain(*fullest_first)), ["variant"])]
     differing = differing_settings([comparison.folder / run["folder"] for run in firsts])
-    rows = [[key, *map(digest.label, values)] for key, values in differing.items() if key not in ("seed", *others)]
+    rows = [[key, *digest.labels(values)] for key, values in differing.items() if key not in ("seed", *others)]
     return (
         Table(["Setting", *(digest.label(run["variant"]) for run in firsts)], rows, 1 + len(firsts)) if rows else None
     )

@@ -1,8 +1,11 @@
-"""A table of text, set for the terminal, Markdown or LaTeX. Whatever a cell holds stays text."""
+"""A table of text, set for the terminal, Markdown, HTML or LaTeX. Whatever a cell holds stays text."""
 
 import re
 from dataclasses import dataclass
+from itertools import product
 from textwrap import wrap
+
+from markupsafe import Markup
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -19,10 +22,14 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "–": "--",
 }
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")  # an underscore within a word is harmless
+_LINE_PT, _CHARACTER_PT, _GAP_PT = 345, 4.0, 8  # an article's text width; in \footnotesize, about a character's
+_ROWS_ON_A_PAGE = 48
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Table:
+    """Printing it gives its text."""
+
     header: list[str]
     rows: list[list[str]]
     labels: int = 1
@@ -41,12 +48,67 @@ class Table:
         rule = ["---" if index < self.labels else "---:" for index in range(len(header))]
         return "".join(f"| {' | '.join(line)} |\n" for line in (header, rule, *rows)) + f"\n{_markdown(self.note)}\n"
 
+    def html(self, name: str = "") -> Markup:
+        """`name` is its id."""
+
+        def line(tag: str, cells: list[str]) -> Markup:
+            kinds = ["name"] * self.labels + ["number"] * (len(cells) - self.labels)
+            cell = Markup('<{0} class="{1}" data-title="{2}">{3}</{0}>')
+            return Markup("<tr>{}</tr>\n").format(
+                Markup().join(cell.format(tag, *own) for own in zip(kinds, self.header, cells, strict=True))
+            )
+
+        table = Markup('<div class="scroll"><table{}><thead>{}</thead><tbody>{}</tbody></table></div>').format(
+            Markup(' id="{}"').format(name) if name else "",
+            line("th", self.header),
+            Markup().join(line("td", row) for row in self.rows),
+        )
+        return table + (Markup('<p class="quiet">{}</p>').format(self.note) if self.note else "")
+
     def latex(self) -> str:
-        """A tabular, for the package booktabs."""
-        header, *rows = (" & ".join(map(_latex, line)) + r" \\" for line in (self.header, *self.rows))
-        opening = rf"\begin{{tabular}}{{{'l' * self.labels}{'r' * (len(self.header) - self.labels)}}}"
-        lines = [f"% {_one_line(self.note)}", opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-        return "\n".join([*lines, r"\end{tabular}", ""])
+        """For booktabs and graphicx: tabulars one below another, each with as many columns as fit an article's line.
+
+        One that is still wider than the line that it is set in is scaled down.
+        """
+        lines = [f"% {_one_line(self.note)}", r"\par\begingroup\footnotesize\centering\setlength{\tabcolsep}{4pt}"]
+        for shown, start in product(self._panels(), range(0, len(self.rows) or 1, _ROWS_ON_A_PAGE)):
+            header, *rows = (
+                " & ".join(_latex(line[index]) for index in shown) + r" \\"
+                for line in (self.header, *self.rows[start : start + _ROWS_ON_A_PAGE])
+            )
+            lines += [
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                rf"\begin{{tabular}}{{@{{}}{'l' * self.labels}{'r' * (len(shown) - self.labels)}@{{}}}}",
+                *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+                r"\end{tabular}}\par\medskip",
+            ]
+        return "\n".join([*lines, r"\endgroup", ""])
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def __repr__(self) -> str:
+        return f"<Table of {len(self.rows)} × {len(self.header)}: {', '.join(self.header[:3])}, ...>"
+
+    def _repr_html_(self) -> str:
+        return for_notebook(self.html())
+
+    def _panels(self) -> list[list[int]]:
+        """The columns of each tabular: the labels, and two or more of the others."""
+        widths_pt = [_GAP_PT + _CHARACTER_PT * max(map(len, own)) for own in zip(self.header, *self.rows, strict=True)]
+        panels = [list(range(self.labels))]
+        for index in range(self.labels, len(self.header)):
+            width_pt = sum(widths_pt[shown] for shown in (*panels[-1], index)) - _GAP_PT
+            if width_pt > _LINE_PT and len(panels[-1]) >= self.labels + 2:
+                panels.append(list(range(self.labels)))
+            panels[-1].append(index)
+        return panels
+
+
+def for_notebook(*parts: str) -> str:
+    """A paragraph for each part that is not `Markup` already. The classes keep MathJax off a name with `$` in it."""
+    blocks = (part if isinstance(part, Markup) else Markup("<p>{}</p>").format(part) for part in parts)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
 
 
 def _one_line(text: str) -> str:

@@ -1,6 +1,7 @@
 """Results in words, the same in the terminal and in the report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 AGGREGATED, RUN_ENDED = "aggregated", "run_ended"
@@ -79,3 +80,9 @@ def headline(summary: dict[str, Any]) -> str:
     return (
         f"{text} The final model has mAP50 {summary['map50']:.3f} and mAP50-95 {summary['map50_95']:.3f} on {frames}."
     )
+
+
+def left_outdated(figures: Sequence[Path]) -> list[str]:
+    """A line for the figures that could not be redrawn, if there are any."""
+    names = ", ".join(map(str, figures[:4])) + f" and {len(figures) - 4} more" * (len(figures) > 4)
+    return [f"Not redrawn, being your own, edited, or of a chart that has gone: {names}"] * bool(figures)
