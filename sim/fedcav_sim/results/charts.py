@@ -246,7 +246,7 @@ def _spec(rows: Rows, colours: Colours, layers: list[Any], height_px: int = _HEI
     values = [{name: _plain(value) for name, value in row.items()} for row in rows]
     known = {None, *(name for row in values for name, value in row.items() if value is not None)}
     across = max(1, _LEGEND_CHARACTERS // (max(map(len, colours)) + 3))
-    legend = {"title": None, "columns": across} if len(colours) > 1 else None
+    legend: Spec | None = {"title": None, "columns": across} if len(colours) > 1 else None
     if legend and max(map(len, colours)) > _AXIS_CHARACTERS:  # cut short, two names could read the same
         broken = rf"replace(datum.label, regexp('(.{{1,{_AXIS_CHARACTERS}}})( |$)', 'g'), '$1\n')"
         legend["labelExpr"] = rf"split(trim({broken}), '\n')"

@@ -36,7 +36,7 @@ def label(value: Any, short: Mapping[str, str] = {}) -> str:
 
 def labels(values: Sequence[Any]) -> list[str]:
     """Of one key's values. A plug-in goes by its class, or else its file and class, where no other value does."""
-    texts, short = set(_texts(values)), {}
+    texts, short = set(_texts(values)), dict[str, str]()
     for mark in "/:":
         endings = Counter(text.rpartition(mark)[2] for text in texts)
         short |= {text: end for text in texts if ".py:" in text and endings[end := text.rpartition(mark)[2]] == 1}

@@ -59,9 +59,9 @@ def coverage_figure(atlas: Atlas, width_in: float) -> Figure:
             axes.plot(*np.transpose(places_m), marker, color="white", label=label, **style)
     for site in masts if len(masts) <= _NAMES_PER_IN * width_in else ():
         side, align = (1, "left") if site["at_m"][0] < (west + east) / 2 else (-1, "right")  # towards the middle
-        text = {"ha": align, "va": "center", "size": "small", "parse_math": False, "in_layout": False}
-        name = axes.annotate(site["name"], site["at_m"], (side * (2 + 5 * zoom), 0), textcoords="offset points", **text)
-        name.set_bbox({"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5})
+        name = axes.annotate(site["name"], site["at_m"], (side * (2 + 5 * zoom), 0), textcoords="offset points")
+        ground = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}
+        name.set(ha=align, va="center", fontsize="small", parse_math=False, in_layout=False, bbox=ground)
     axes.ticklabel_format(useOffset=False, style="plain")
     if axes.get_legend_handles_labels()[0]:
         spacing = {"borderaxespad": 0.2, "borderpad": 0, "handletextpad": 0, "columnspacing": 0.6}
