@@ -7,10 +7,12 @@ from scipy import stats
 
 from fedcav.errors import InputError
 from fedcav_sim.results.comparison import Cell, compare, load_cells
+from fedcav_sim.results.digest import labels
 from fedcav_sim.results.folder import read_table
+from fedcav_sim.results.rebuild import report
 from fedcav_sim.results.statistics import estimate, jain, p_value
 from fedcav_sim.results.typeset import Table
-from report_support import HOSTILE, write_run
+from report_support import HOSTILE, attempt, write_run
 
 
 def cell(root, keys, scores=(0.1, 0.2, 0.3), **options):
@@ -69,6 +71,19 @@ def test_means_and_paired_differences_pair_by_seed_whatever_the_order(tmp_path):
     assert first["fairness"] == pytest.approx(9 / 20)
 
 
+def test_an_attempt_under_way_at_the_end_is_on_neither_side_of_the_lost_share(tmp_path):
+    outcomes = ["aggregated"] * 3 + ["deadline"] + ["run_ended"] * 2
+    some = cell(tmp_path, {"seed": 0}, attempts=[attempt(0, 0, outcome) for outcome in outcomes])
+    none = cell(tmp_path, {"seed": 1}, attempts=[attempt(0, 0, "run_ended")])
+    runs = compare(tmp_path, [some, none]).runs
+    assert runs["lost_share"].tolist() == pytest.approx([0.25, np.nan], nan_ok=True)
+    assert runs["outcomes.run_ended"].tolist() == [2, 1]
+    found = report(some.folder)
+    assert "lost 1 of 4 attempts (25%), with 2 more under way at the end." in found.result
+    assert '<dd>25%</dd><dd class="quiet">most often deadline' in found.page.read_text()
+    assert "Attempts lost" not in report(none.folder).page.read_text()
+
+
 def test_a_run_that_misses_the_target_is_counted_and_never_dropped(tmp_path):
     scores = {("a", 0): (0.5, 0.6, 0.7), ("a", 1): (0.1, 0.5, 0.4), ("b", 0): (0.6, 0.6, 0.6), ("b", 1): (0, 0, 0.4)}
     cells = [cell(tmp_path, {"variant": name, "seed": seed}, own) for (name, seed), own in scores.items()]
@@ -120,6 +135,17 @@ def test_text_stays_text_in_markdown_and_latex():
     table = Table(["a_b"], [["<b>|*x*\n_y_"], ["[1] 5% \\input{x} & $"]])
     assert table.markdown().splitlines()[:3] == ["| a_b |", "| --- |", r"| \<b\>\|\*x\* \_y\_ |"]
     assert r"{[}1] 5\% \textbackslash{}input\{x\} \& \$ \\" in table.latex().splitlines()
+
+
+def test_a_wide_latex_table_is_split_and_each_part_repeats_the_labels():
+    lines = Table(["Key", *"ABCDEF"], [["name", *(digit * 20 for digit in "123456")]]).latex().splitlines()
+    assert [line for line in lines if line.startswith("Key")] == [r"Key & A & B & C \\", r"Key & D & E & F \\"]
+
+
+def test_a_plug_in_goes_by_its_class_where_that_is_unambiguous():
+    assert labels(["random", {"name": "/a/mine.py:Slow", "weight": 0.5}]) == ["random", "Slow (weight: 0.5)"]
+    assert labels(["/a/one.py:Slow", "/a/two.py:Slow", "Slow"]) == ["one.py:Slow", "two.py:Slow", "Slow"]
+    assert labels(["/a/one.py:Slow", "/b/one.py:Slow"]) == ["/a/one.py:Slow", "/b/one.py:Slow"]
 
 
 def test_mistakes_are_named(tmp_path):

@@ -1,7 +1,10 @@
 """Results in words, the same in the terminal and in the report."""
 
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+AGGREGATED, RUN_ENDED = "aggregated", "run_ended"
 _MEANINGS = {
     "aggregated": "went into a version of the global model",
     "never_in_range": "had no link from dispatch to the end",
@@ -54,13 +57,19 @@ def caveats(summary: dict[str, Any]) -> list[str]:
     return [*summary["notes"], estimate]
 
 
+def losses(outcomes: Mapping[str, int]) -> tuple[int, int]:
+    """How many attempts were lost, and of how many. Those under way when the run ended count in neither."""
+    ended = sum(outcomes.values()) - outcomes.get(RUN_ENDED, 0)
+    return ended - outcomes.get(AGGREGATED, 0), ended
+
+
 def headline(summary: dict[str, Any]) -> str:
-    attempts = sum(summary["outcomes"].values())
-    lost = attempts - summary["outcomes"].get("aggregated", 0)
+    (lost, attempts), under_way = losses(summary["outcomes"]), summary["outcomes"].get(RUN_ENDED)
     text = (
         f"In {clock(summary['sim_time_s'])} of simulated time, {counted(summary['vehicles'], 'vehicle')} made "
         f"{counted(summary['model_versions'], 'version')} and lost {lost:,} of {counted(attempts, 'attempt')}"
-        f"{f' ({lost / attempts:.0%})' if attempts else ''}."
+        f"{f' ({lost / attempts:.0%})' if attempts else ''}"
+        f"{f', with {under_way:,} more under way at the end' if under_way else ''}."
     )
     if app := summary.get("app"):
         last = ", ".join(f"{name} {summary[name]:.4g}" for name in app["metrics"][:8] if summary[name] is not None)
@@ -71,3 +80,9 @@ def headline(summary: dict[str, Any]) -> str:
     return (
         f"{text} The final model has mAP50 {summary['map50']:.3f} and mAP50-95 {summary['map50_95']:.3f} on {frames}."
     )
+
+
+def left_outdated(figures: Sequence[Path]) -> list[str]:
+    """A line for the figures that could not be redrawn, if there are any."""
+    names = ", ".join(map(str, figures[:4])) + f" and {len(figures) - 4} more" * (len(figures) > 4)
+    return [f"Not redrawn, being your own, edited, or of a chart that has gone: {names}"] * bool(figures)
