@@ -3,10 +3,10 @@
 from base64 import b64encode
 from contextlib import closing
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 
 import numpy as np
+from markupsafe import Markup
 from matplotlib import rc_context
 
 from fedcav.data.frames import Frame
@@ -24,7 +24,8 @@ from fedcav_sim.results import folder as folders
 from fedcav_sim.results.charts import STYLE
 from fedcav_sim.results.notes import notes
 from fedcav_sim.results.pictures import coverage_map, frame_sheet, telling_frames
-from fedcav_sim.results.words import clock, counted, quantity
+from fedcav_sim.results.typeset import for_notebook
+from fedcav_sim.results.words import clock, counted, losses, quantity
 from fedcav_sim.scenario.loader import ScenarioSource, Typed
 from fedcav_sim.scenario.overrides import Overrides
 from fedcav_sim.scenario.settings import Scenario
@@ -44,7 +45,7 @@ class Preview:
     driving_share: float
     """Of the fleet's time."""
     finishing_share: float | None
-    """Of attempts: the run's own figure, since the timeline does not depend on training."""
+    """Of the attempts that end: the run's own figure, since the timeline does not depend on training."""
     pictures: list[Path]
 
     def __str__(self) -> str:
@@ -55,9 +56,8 @@ class Preview:
 
     def _repr_html_(self) -> str:
         pictures = (b64encode(path.read_bytes()).decode() for path in self.pictures)
-        return f"<pre>{escape(str(self))}</pre>" + "".join(
-            f'<img src="data:image/png;base64,{png}">' for png in pictures
-        )
+        images = (Markup('<img src="data:image/png;base64,{}">').format(png) for png in pictures)
+        return for_notebook(Markup("<pre>{}</pre>").format(self), *images)
 
 
 class _Contacts:
@@ -123,12 +123,13 @@ def check(
     if jobs_s := [attempt.train_s for attempt in attempts if attempt.upload_s or attempt.up_bytes]:
         findings["Training"] = f"{_spread(jobs_s)} on a vehicle"
     kept = [attempt for attempt in attempts if attempt.outcome == Outcome.AGGREGATED]
+    outcomes = dict(engine.ledger.outcomes)
+    ended, under_way = losses(outcomes)[1], outcomes.pop(Outcome.RUN_ENDED, 0)
     if attempts:
-        losses = [
-            f"{count:,} {cause}" for cause, count in engine.ledger.outcomes.items() if cause != Outcome.AGGREGATED
-        ]
-        findings["Attempts"] = f"{len(kept):,} of {len(attempts):,} finish ({len(kept) / len(attempts):.0%})"
-        findings["Attempts"] += f"; lost: {', '.join(losses)}" if losses else ""
+        lost = [f"{count:,} {cause}" for cause, count in outcomes.items() if cause != Outcome.AGGREGATED]
+        findings["Attempts"] = f"{len(kept):,} of {ended:,} finish" + (f" ({len(kept) / ended:.0%})" if ended else "")
+        findings["Attempts"] += f"; lost: {', '.join(lost)}" if lost else ""
+        findings["Attempts"] += f"; {under_way:,} more under way at the end" if under_way else ""
         images = sum(attempt.images * attempt.epochs for attempt in kept)
         findings["Work"] = (
             f"{counted(images, 'image')} to train on, for {counted(engine.lineage.latest.number, 'version')}"
@@ -145,7 +146,7 @@ def check(
     if engine.network:
         with rc_context(STYLE):  # type: ignore[arg-type]
             coverage_map(engine.network).savefig(folder / "coverage.png", dpi=140)
-    return Preview(findings, driving_share, len(kept) / len(attempts) if attempts else None, sorted(folder.iterdir()))
+    return Preview(findings, driving_share, len(kept) / ended if ended else None, sorted(folder.iterdir()))
 
 
 def _without_reading_results(scenario: Scenario) -> Scenario:

@@ -10,10 +10,11 @@ from concurrent.futures import wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from html import escape
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
+
+from markupsafe import Markup
 
 from fedcav.cache import fingerprint
 from fedcav.errors import FedcavError, InputError, each_or_refuse, reading
@@ -28,6 +29,7 @@ from fedcav_sim.results.digest import label
 from fedcav_sim.results.folder import refuse_if_taken, write_text
 from fedcav_sim.results.published import beside_published
 from fedcav_sim.results.tables import libraries
+from fedcav_sim.results.typeset import for_notebook
 from fedcav_sim.results.words import counted
 from fedcav_sim.resume import is_finished
 from fedcav_sim.runner import Options, carry_out
@@ -69,7 +71,7 @@ class Sweep:
 
     def _repr_html_(self) -> str:
         table = self.comparison._repr_html_() if self.comparison else ""
-        return f"{table}<pre>{escape(self.published)}\n{escape(repr(self))}</pre>"
+        return for_notebook(Markup(table), Markup("<pre>{}\n{}</pre>").format(self.published, repr(self)))
 
 
 def sweep(

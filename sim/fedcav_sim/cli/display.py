@@ -10,7 +10,7 @@ from rich.text import Text
 
 from fedcav_sim.progress import Lines, OnProgress, ProgressLog, Status
 from fedcav_sim.results.folder import Results
-from fedcav_sim.results.words import clock, headline, quantity
+from fedcav_sim.results.words import RUN_ENDED, clock, headline, losses, quantity
 
 
 @contextmanager
@@ -34,10 +34,10 @@ def progress_display(if_stopped: str = "") -> Iterator[OnProgress]:
 
 def print_summary(results: Results) -> None:
     summary = results.summary
-    attempts = sum(summary["outcomes"].values())
+    ended = losses(summary["outcomes"])[1]
     print(headline(summary), *summary["notes"], "", sep="\n")
     for outcome, count in summary["outcomes"].items():
-        print(f"  {outcome:<16}{count:>8,}{count / attempts:>8.1%}")
+        print(f"  {outcome:<16}{count:>8,}" + ("" if outcome == RUN_ENDED else f"{count / ended:>8.1%}"))
     final = results.final_classes
     if len(final):
         print(f"\n  {'class':<16}{'boxes':>8}{'AP50':>8}{'AP50-95':>9}")
