@@ -137,7 +137,9 @@ def test_a_config_whose_demand_starts_in_the_morning_begins_then(tmp_path):
 def test_check_previews_what_the_run_then_does():
     preview = fedcav_sim.check("urban_rush", ["duration_s=400"])
     results = fedcav_sim.run("urban_rush", ["duration_s=400"], train=False)
-    assert preview.finishing_share == (results.attempts["outcome"] == "aggregated").mean()
+    assert (
+        preview.finishing_share == (results.attempts.query("outcome != 'run_ended'")["outcome"] == "aggregated").mean()
+    )
     assert preview.driving_share == pytest.approx(results.vehicles["driving_s"].mean() / 400)
     assert {"Coverage", "RSUs", "Cells", "Upload", "Data"} <= preview.findings.keys()
     assert [(path.name, Image.open(path).width > 800) for path in preview.pictures] == [
