@@ -24,7 +24,7 @@ class SemiSettings(Settings):
     preset: Literal["fedsto", "selective", "ema_teacher", "unbiased_teacher", "server_only", "all_labels"] = "fedsto"
     """Sets the defaults of the other keys. `selective` is FedSTO without its penalty."""
     client_labels: Literal["pseudo", "own", "none"] = "pseudo"
-    """`own` are the true ones. With `none` the timeline is the same, and the updates are not used."""
+    """`own` are the true ones. With `none` the vehicles take part as before, and their updates are not used."""
     warmup_epochs: int = Field(10, ge=0, le=10_000)
     """Over the server's images, before the clock starts, through a whole learning-rate schedule of its own."""
     server_images: int | None = Field(None, ge=0, le=10_000_000)

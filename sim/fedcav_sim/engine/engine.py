@@ -38,7 +38,7 @@ from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.radio.network import Network
 
 _EVALUATIONS = 10
-_HOPELESS_AFTER_LOSSES = 10_000
+_HOPELESS_AFTER_LOSSES = {False: 10_000, True: 200_000}  # by whether the run has a duration to end it
 
 
 @dataclass(eq=False)
@@ -240,9 +240,14 @@ class Engine:
         energy_left_j[vehicle] -= record.radio_j + record.compute_j
         self.is_free[vehicle] = energy_left_j[vehicle] > 0 and record.outcome != Outcome.BATTERY
         self._losses_in_a_row += 1
-        if self.duration_s is None and self._losses_in_a_row > _HOPELESS_AFTER_LOSSES + self.world.vehicles:
+        if self._losses_in_a_row > _HOPELESS_AFTER_LOSSES[self.duration_s is not None] + self.world.vehicles:
+            goal = (
+                "federation.deadline_s may be too short"
+                if self.duration_s
+                else "federation.rounds will never be reached"
+            )
             raise InputError(
-                f"federation.rounds will never be reached: {self._losses_in_a_row:,} attempts in a row made no "
+                f"{goal}: {self._losses_in_a_row:,} attempts in a row made no "
                 f"version, the last ending in '{record.outcome if not attempt.arrived else Outcome.NO_QUORUM}'"
             )
 
