@@ -1,7 +1,7 @@
 """A plug-in that gives FedSTO a teacher that is never wrong, and finds a set share of the objects.
 
     fedcav-sim sweep unlabelled_weather variant=fedsto federation.algorithm=tools/true_labels.py:TrueLabels \\
-        federation.algorithm.recall=1,0.3
+        federation.algorithm.recall=1,0.25
 """
 
 import torch
