@@ -95,4 +95,7 @@ def test_sight_through_buildings_agrees_with_geometry(site_height_m):
 
     expected = np.array([is_seen(point_m) for point_m in points_m])
     assert 0.1 < expected.mean() < 0.9
-    assert (Skyline(streets).sees(site_m, site_height_m, points_m) == expected).mean() > 0.99
+    at_once, skyline = Skyline(streets).sees(site_m, site_height_m, points_m), Skyline(streets)
+    assert (at_once == expected).mean() > 0.99
+    for part in np.array_split(np.argsort(np.hypot(*(points_m - site_m).T)), 20):  # ever farther, from its memory
+        assert (skyline.sees(site_m, site_height_m, points_m[part]) == at_once[part]).all()

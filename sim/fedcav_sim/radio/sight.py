@@ -8,6 +8,7 @@ from fedcav_sim.traffic.streets import Streets
 
 _BEARINGS = 2880
 _FAR_M = 1e7
+_MOST_SITES_KNOWN = 500
 
 
 class Skyline:
@@ -15,17 +16,30 @@ class Skyline:
         self._footprints = streets.footprints
         self._walls, self._buildings = streets.walls
         self._heights_m = np.array([building.height_m for building in streets.buildings])[self._buildings]
+        self._known: dict[tuple[float, ...], tuple[float, np.ndarray, np.ndarray]] = {}
 
     def sees(self, site_m: np.ndarray, site_height_m: float, points_m: np.ndarray) -> np.ndarray:
-        """Whether a site sees a vehicle's antenna at each point. A site within a footprint stands on that roof.
+        """Whether a site sees a vehicle's antenna at each point. A site within a footprint stands on that roof."""
+        offsets_m, key = points_m - site_m, (*site_m.tolist(), site_height_m)
+        distance_m = np.hypot(*offsets_m.T)
+        known = self._known.pop(key, None)
+        if known is None or known[0] < distance_m.max():
+            reach_m = distance_m.max() * (1.3 if known else 1)  # a forecast asks again and again, for a few points
+            known = reach_m, *self._shadows(site_m, site_height_m, reach_m)
+        _, starts, shaded_to = self._known[key] = known
+        if len(self._known) > _MOST_SITES_KNOWN:
+            del self._known[next(iter(self._known))]
+        places = np.rint(_turns(offsets_m)) % _BEARINGS * 2 * _FAR_M + distance_m
+        return shaded_to[np.searchsorted(starts, places)] <= places
+
+    def _shadows(self, site_m: np.ndarray, site_height_m: float, reach_m: float) -> tuple[np.ndarray, np.ndarray]:
+        """Where each shadow starts, and how far the ground is shaded before the first and after each.
 
         Along a bearing, a wall lower than the site shades a stretch of ground behind it, and a higher one all of it.
         """
-        offsets_m = points_m - site_m
-        distance_m = np.hypot(*offsets_m.T)
         ends_m = self._walls - site_m
         run_m = ends_m[:, 1] - ends_m[:, 0]
-        within = np.hypot(*ends_m[:, 0].T) - np.hypot(*run_m.T) < distance_m.max()
+        within = np.hypot(*ends_m[:, 0].T) - np.hypot(*run_m.T) < reach_m
         own = self._footprints.query(shapely.Point(site_m), "within")
         wanted = within & (self._heights_m > VEHICLE_ANTENNA_M) & ~np.isin(self._buildings, own)
         ends_m, run_m, heights_m = ends_m[wanted], run_m[wanted], self._heights_m[wanted]
@@ -48,8 +62,8 @@ class Skyline:
         starts = bearing * 2 * _FAR_M + wall_m
         order = np.argsort(starts)
         shaded_to = np.maximum.accumulate((bearing * 2 * _FAR_M + np.minimum(wall_m * stretch[wall], _FAR_M))[order])
-        places = np.rint(_turns(offsets_m)) % _BEARINGS * 2 * _FAR_M + distance_m
-        return np.concatenate([[-1], shaded_to])[np.searchsorted(starts[order], places)] <= places
+        lengthens = np.diff(shaded_to, prepend=-1) > 0
+        return starts[order][lengthens], np.concatenate([[-1], shaded_to[lengthens]])
 
     def clear_between(self, first_m: np.ndarray, second_m: np.ndarray) -> np.ndarray:
         """Whether no building stands between each pair of vehicles."""
