@@ -2,10 +2,11 @@
 
     python tools/benchmark_everything.py [start] [commands] [timelines] [rules] [codecs] [readers]
 
-It makes its own inputs and starts from an empty cache. Run it on an idle machine.
+It makes its own inputs, and a cache of its own unless FEDCAV_CACHE is set. Run it on an idle machine.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -72,7 +73,8 @@ def commands() -> None:
     """Seconds for 10 and 100 vehicles on `highway`: from the command line, then from Python. The traffic is cached."""
 
     def both(name: str, words: Callable[[int], list[Any]], call: Callable[[int], object]) -> None:
-        call(SCALES[0])
+        for scale in SCALES if name == "new" else SCALES[:1]:  # fills the cache
+            call(scale)
         typed = [seconds(partial(command, *words(scale))) for scale in SCALES]
         show(name, *typed, *(seconds(partial(call, scale)) for scale in SCALES))
 
@@ -81,6 +83,9 @@ def commands() -> None:
 
     def new(scale: int) -> list[Any]:
         return ["new", fresh(), "--fleet", 10 * scale, "--duration-s", 600]
+
+    def undrawn(scale: int) -> Path:
+        return Path(shutil.copytree(runs[scale], fresh() / "run"))
 
     runs = {scale: fedcav_sim.run("highway", keys(scale), out=fresh(), train=False).folder for scale in SCALES}
     light = ["train.imgsz=128", "train.max_images=8", "data.camera.test_frames=20", "evaluation.every_s=600"]
@@ -109,8 +114,8 @@ def commands() -> None:
     both("report", lambda scale: ["report", runs[scale]], lambda scale: fedcav_sim.report(runs[scale]))
     both(
         "report --figures",
-        lambda scale: ["report", runs[scale], "--figures"],
-        lambda scale: fedcav_sim.report(runs[scale], figures=True),
+        lambda scale: ["report", undrawn(scale), "--figures"],
+        lambda scale: fedcav_sim.report(undrawn(scale), figures=True),
     )
 
 
@@ -171,6 +176,7 @@ def readers() -> None:
     """Seconds to read 1,000 and 10,000 images' labels: from the command line, then from Python and the cache."""
     for name, write in WRITERS.items():
         folders = [write(fresh(), 1000 * scale) for scale in SCALES]
+        time.sleep(2)  # a file younger than that is not trusted to the cache
         cold_s = [seconds(partial(command, "data", folder)) for folder in folders]
         show(name, *cold_s, *(seconds(partial(fedcav_sim.describe_dataset, folder)) for folder in folders))
 

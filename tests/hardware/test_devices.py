@@ -26,7 +26,7 @@ TRAIN = TrainSettings(batch=8, epochs=2, imgsz=256)
 
 def computers(box=None, deadline_s=None, vehicles=3, **fleet):
     fleet = {"devices": "box", "profiles": {"box": BOX | (box or {})}, "compute_share": 1} | fleet
-    return Computers(0, vehicles, FleetSettings(**fleet), TRAIN, CARD, lambda side_px: side_px**2, 32, 0, deadline_s)
+    return Computers(0, vehicles, FleetSettings(**fleet), TRAIN, CARD, lambda side_px: side_px**2, 32, 0, 0, deadline_s)
 
 
 def test_time_is_overhead_and_work_over_the_share_that_driving_leaves():
