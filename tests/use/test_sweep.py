@@ -59,7 +59,7 @@ def test_a_cell_that_fails_or_kills_its_worker_stops_no_other_and_shards_add_up(
     assert (shard.ran, shard.comparison, Path("s/runs.csv").exists()) == (1, None, False)
     done = cli("sweep", "urban_rush", *grid, "--out", "s", "--no-train", check=False)
     assert (done.returncode, "1 run, 1 reused, 1 failed" in done.stdout) == (1, True)
-    assert f"divisor=0: {tmp_path}/mine.py, line 7: ZeroDivisionError" in done.stdout
+    assert f"divisor=0: {Path.cwd()}/mine.py, line 7: ZeroDivisionError" in done.stdout
 
 
 def test_a_file_gives_a_base_variants_and_forms(tmp_path):
