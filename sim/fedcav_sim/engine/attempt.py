@@ -54,7 +54,7 @@ class Attempt:
         self.base: Slot | None = base
         self._progress = engine.progress
         self._payload = engine.payload(work)
-        *_, self.down_bytes, self.up_bytes = self._payload
+        self.down_bytes, self.up_bytes = self._payload.down_bytes, self._payload.up_bytes
         self.job: LocalWork | None = None
         self._held, self._district = _NOTHING, 0
         self.record = AttemptRecord(vehicle, engine.time_s, base_version=base.number)
@@ -87,7 +87,7 @@ class Attempt:
         assert self.job is not None
         engine, (train, images, *_) = self.engine, self.job
         penalty, faults = engine.server.orthogonality(self._progress[0]), engine.faults_of(self.vehicle)
-        how = *self._payload[:3], penalty, faults, self._district
+        how = self._payload.codec, self._payload.parts, self._payload.is_half, penalty, faults, self._district
         return Order(self.vehicle, images, train, self._progress, self.seed, *how)
 
     @property

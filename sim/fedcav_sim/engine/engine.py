@@ -38,7 +38,9 @@ from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.radio.network import Network
 
 _EVALUATIONS = 10
-_HOPELESS_AFTER_LOSSES = {False: 10_000, True: 200_000}  # by whether the run has a duration to end it
+_ENDLESS = 10_000, "federation.rounds will never be reached"
+_HOPELESS = 200_000, "federation.deadline_s may be too short"
+"""Attempts in a row with no version that end a run, and what it then says: without a duration, and with one."""
 
 
 @dataclass(eq=False)
@@ -80,8 +82,8 @@ class Engine:
         self.selector = self.settings.selection.model_copy(deep=True)  # it may keep notes
         self.at_work: dict[int, Attempt] = {}
         self._payloads: dict[object, Payload] = {}
-        *_, self.down_bytes, self.up_bytes = self.payload(progress=1)
-        vehicles = self.world.vehicles
+        usual, vehicles = self.payload(progress=1), self.world.vehicles  # past any backbone phase
+        self.down_bytes, self.up_bytes = usual.down_bytes, usual.up_bytes
         self.device_names = self.computers.names
         self.last_heard_s, self.last_asked_s = np.full((2, vehicles), -np.inf)
         self.last_heard_version = np.zeros(vehicles, int)
@@ -240,14 +242,10 @@ class Engine:
         energy_left_j[vehicle] -= record.radio_j + record.compute_j
         self.is_free[vehicle] = energy_left_j[vehicle] > 0 and record.outcome != Outcome.BATTERY
         self._losses_in_a_row += 1
-        if self._losses_in_a_row > _HOPELESS_AFTER_LOSSES[self.duration_s is not None] + self.world.vehicles:
-            goal = (
-                "federation.deadline_s may be too short"
-                if self.duration_s
-                else "federation.rounds will never be reached"
-            )
+        most, verdict = _ENDLESS if self.duration_s is None else _HOPELESS
+        if self._losses_in_a_row > most + self.world.vehicles:
             raise InputError(
-                f"{goal}: {self._losses_in_a_row:,} attempts in a row made no "
+                f"{verdict}: {self._losses_in_a_row:,} attempts in a row made no "
                 f"version, the last ending in '{record.outcome if not attempt.arrived else Outcome.NO_QUORUM}'"
             )
 

@@ -75,7 +75,7 @@ class _Places:
     def _on_ended(self, attempt: Attempt, event: simpy.Event) -> None:
         engine = self._engine
         if attempt.arrived and engine.is_too_stale(attempt):
-            engine.aggregate([attempt])  # which records it as lost
+            engine.accept([attempt])  # which records it as lost
         elif attempt.arrived:
             self._buffer.append(attempt)
         if len(self._buffer) == self._buffer_size:
