@@ -14,6 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock
 from platformdirs import user_cache_path
+lazy import psutil
 
 from fedcav import __version__
 from fedcav.errors import FedcavError, InputError, reading
@@ -111,8 +112,6 @@ def _lease(entry: Path) -> None:
 
 
 def _is_held(lease: Path) -> bool:
-    import psutil
-
     host, _, process = lease.stem.partition(".")[2].rpartition("-")
     if psutil.pid_exists(int(process)) if host == _HOST else time.time() - lease.stat().st_mtime < _FOREIGN_LEASE_S:
         return True
@@ -128,5 +127,5 @@ def _stamps(folder: Path) -> dict[str, list[int]]:
 def _is_whole(entry: Path) -> bool:
     try:
         return json.loads((entry / _MANIFEST).read_text()) == _stamps(entry)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False

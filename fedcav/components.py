@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BeforeValidator, ValidationInfo
 
@@ -22,10 +22,7 @@ class Component(Settings):
         return files_of(Path(self.name.rpartition(":")[0])) if ".py:" in self.name else []
 
 
-C = TypeVar("C", bound=Component)
-
-
-def one_of(base: type[C], built_in: Mapping[str, type[C]]) -> BeforeValidator:
+def one_of[C: Component](base: type[C], built_in: Mapping[str, type[C]]) -> BeforeValidator:
     """A validator that builds the `base` component that a value names."""
 
     def build(value: Any, info: ValidationInfo) -> C:

@@ -5,9 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TypeVar
-
-T = TypeVar("T")
 
 MAX_TEXT_BYTES = 250_000_000
 
@@ -26,7 +23,7 @@ class InputError(FedcavError):
         return "\n".join(map(str, self.args))
 
 
-def each_or_refuse(steps: Iterable[Callable[[], T]]) -> list[T]:
+def each_or_refuse[T](steps: Iterable[Callable[[], T]]) -> list[T]:
     """The result of each step. If any is refused, all are still tried, and their mistakes are raised together."""
     results: list[T] = []
     mistakes: list[str] = []

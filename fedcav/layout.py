@@ -10,7 +10,7 @@ import numpy as np
 
 Part = Literal["backbone", "neck", "head", "classifier"]
 """`classifier` is the head's last layer, which turns features into class scores."""
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 
 
 class TensorInfo(NamedTuple):
@@ -50,7 +50,7 @@ class Layout:
     def parameters(self) -> int:
         return self.values - self.statistics
 
-    def only(self, wanted: Callable[[TensorInfo], bool]) -> "Layout":
+    def only(self, wanted: Callable[[TensorInfo], bool]) -> Layout:
         """The layout of `weights[self.mask(wanted)]`."""
         return Layout(tuple(filter(wanted, self.tensors)))
 

@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from importlib import invalidate_caches
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
 
-T = TypeVar("T")
+lazy import cloudpickle
+
+lazy from fedcav.cache import fingerprint
 
 MODULE_PREFIX = "fedcav_plugin_"
 _NEVER_LOCAL = {"fedcav", "fedcav_sim", *sys.stdlib_module_names}
@@ -29,11 +30,7 @@ def files_of(path: Path) -> list[Path]:
     return files
 
 
-def load_class(path: Path, class_name: str, base: type[T]) -> type[T]:
-    import cloudpickle
-
-    from fedcav.cache import fingerprint
-
+def load_class[T](path: Path, class_name: str, base: type[T]) -> type[T]:
     files = files_of(path)
     module_name = MODULE_PREFIX + fingerprint([file.read_bytes().hex() for file in files])[:16]
     _loaded_files.update(map(str, files))

@@ -10,13 +10,18 @@ from typing import Any
 import matplotlib
 import numpy as np
 from PIL import Image
+lazy import torch
+lazy from ultralytics.cfg import get_cfg
+lazy from ultralytics.engine import trainer
+lazy from ultralytics.nn.tasks import DetectionModel
 
 from fedcav.data.frames import StoredFrames
 from fedcav.detectors.offline import import_ultralytics
 from fedcav.training.metrics import score
 from fedcav.training.orders import Recipe
+lazy from fedcav.training.trainer import Trainer
 
-State = dict[str, np.ndarray]
+type State = dict[str, np.ndarray]
 
 
 def write_client(frames: StoredFrames, classes: tuple[str, ...], folder: Path) -> Path:
@@ -36,10 +41,6 @@ def write_client(frames: StoredFrames, classes: tuple[str, ...], folder: Path) -
 @cache
 def _network(name: str, class_count: int) -> Any:
     import_ultralytics()
-    import torch
-    from ultralytics.cfg import get_cfg
-    from ultralytics.nn.tasks import DetectionModel
-
     torch.manual_seed(0)
     network = DetectionModel(f"{name}.yaml", nc=class_count, verbose=False)
     network.args = get_cfg()
@@ -47,8 +48,6 @@ def _network(name: str, class_count: int) -> Any:
 
 
 def _loaded(recipe: Recipe, state: State | None) -> Any:
-    import torch
-
     network = _network(recipe.model.name, len(recipe.classes))
     if state:
         network.load_state_dict({name: torch.as_tensor(values) for name, values in state.items()})
@@ -61,16 +60,11 @@ def _state_of(network: Any) -> State:
 
 def write_checkpoint(recipe: Recipe, state: State | None, path: Path) -> None:
     network = _loaded(recipe, state)
-    import torch
-
     torch.save({"model": network, "train_args": {"task": "detect"}}, path)
 
 
 def stock_job(checkpoint: Path, data: Path, options: dict[str, Any], threads: int) -> State:
     ultralytics = import_ultralytics()
-    import torch
-    from ultralytics.engine import trainer
-
     # Its dataset check would fetch this font and its AMP check a model, and it would log to any tracker installed.
     font = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")
     shutil.copy(font, ultralytics.utils.USER_CONFIG_DIR / "Arial.ttf")
@@ -92,8 +86,6 @@ _decoded: dict[bytes, list[dict[str, Any]]] = {}
 def plain_job(recipe: Recipe, state: State | None, frames: StoredFrames, options: dict[str, Any]) -> State:
     """One model in memory, stepped eagerly on batches that are already on the device, with no augmentation."""
     network, on_gpu = _loaded(recipe, state).to(options["device"]).train(), options["device"] != "cpu"
-    import torch
-
     if (key := frames.indices.tobytes()) not in _decoded:
         parts = np.array_split(np.arange(len(frames)), -(-len(frames) // options["batch"]))
         _decoded[key] = [_batch([frames[index] for index in part], options["device"]) for part in parts]
@@ -109,8 +101,6 @@ def plain_job(recipe: Recipe, state: State | None, frames: StoredFrames, options
 
 
 def _batch(frames: list[Any], device: str) -> dict[str, Any]:
-    import torch
-
     boxes, size = np.concatenate([frame.boxes for frame in frames]), np.tile(frames[0].image.shape[1::-1], 2)
     arrays = {
         "batch_idx": np.repeat(np.arange(len(frames)), [len(frame.boxes) for frame in frames]),
@@ -123,10 +113,6 @@ def _batch(frames: list[Any], device: str) -> dict[str, Any]:
 
 def map50(recipe: Recipe, state: State, frames: StoredFrames) -> float:
     """By fedcav-sim's own scorer, so that every trainer is marked alike."""
-    import torch
-
-    from fedcav.training.trainer import Trainer
-
     trainer = Trainer(recipe.model, list(recipe.classes), 0, "cpu")
     trainer.detector.module.load_state_dict({name: torch.as_tensor(values) for name, values in state.items()})
     truths = [frames[index].boxes for index in range(len(frames))]

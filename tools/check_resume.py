@@ -15,7 +15,7 @@ KILLS = 20
 SHORT = ["duration_s=600", "train={imgsz: 96, max_images: 16, min_images: 16}", "data.camera.test_frames=20"]
 
 
-def start(folder: Path, mode: str) -> "subprocess.Popen[bytes]":
+def start(folder: Path, mode: str) -> subprocess.Popen[bytes]:
     command = [
         sys.executable,
         "-m",

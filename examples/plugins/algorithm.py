@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 class LowLoss(Algorithm):
     pull: float = 0.01
 
-    def train(self, job: "LocalJob") -> None:
+    def train(self, job: LocalJob) -> None:
         job.fit(pull=self.pull)
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:

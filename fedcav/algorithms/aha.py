@@ -5,13 +5,15 @@ server's images: normalised mutual information times SSIM. (The release takes a 
 Then the average is distilled, for one pass, from the clients' outputs weighted the same way.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import Field
+lazy import torch
+lazy from scipy.ndimage import uniform_filter
+lazy from scipy.stats import entropy
+lazy from torch.nn.functional import smooth_l1_loss
 
 from fedcav.algorithms.base import Algorithm, Server, Update, mean
 
@@ -42,9 +44,6 @@ class Aha(Algorithm):
         return used, used * (1 + updates)
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
-        import torch
-        from torch.nn.functional import smooth_l1_loss
-
         trainer, own = server.trainer, server.frames
         assert trainer is not None and own is not None
         frames = [own[index] for index in server.rng.permutation(len(own))[: self.images].tolist()]
@@ -54,7 +53,9 @@ class Aha(Algorithm):
 
         def weigh(update: Update) -> float:
             early, outputs = _look(trainer, update.weights, frames)
-            shares.append(update.images * max(1e-6, float(np.mean(list(map(agreement, reference, early))))))
+            shares.append(
+                update.images * max(1e-6, float(np.mean(list(map(agreement, reference, early, strict=True)))))
+            )
             ensemble[:] = [shares[-1] * new + (ensemble[index] if ensemble else 0) for index, new in enumerate(outputs)]
             return shares[-1]
 
@@ -77,9 +78,6 @@ class Aha(Algorithm):
 
 def agreement(first: np.ndarray, second: np.ndarray) -> float:
     """Normalised mutual information times SSIM, of two maps that are each scaled to run from 0 to 1."""
-    from scipy.ndimage import uniform_filter
-    from scipy.stats import entropy
-
     x, y = ((one - one.min()) / max(float(np.ptp(one)), 1e-12) for one in (first.astype(float), second.astype(float)))
     joint = np.histogram2d(x.ravel(), y.ravel(), _BINS, [[0, 1], [0, 1]])[0]
     apart = entropy(joint.sum(0)) + entropy(joint.sum(1))
@@ -92,8 +90,6 @@ def agreement(first: np.ndarray, second: np.ndarray) -> float:
 
 def _look(trainer: Trainer, weights: np.ndarray, frames: list[Any]) -> tuple[np.ndarray, list[Tensor]]:
     """The early features, at their strongest channel, and the raw outputs."""
-    import torch
-
     early: list[Tensor] = []
     trainer.load(weights.copy())
     with (

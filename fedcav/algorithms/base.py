@@ -1,7 +1,5 @@
 """The interface of an algorithm: a client rule, a server rule, and what they need."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field

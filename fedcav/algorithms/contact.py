@@ -5,8 +5,6 @@ nᵢ (kᵢ + 1)^−a rᵢ, where rᵢ = (the mean district's images heard / thos
 The weighted mean change is applied with momentum.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -4,8 +4,6 @@ It gives no ε. Accounting needs clients sampled at random and a fixed denominat
 BatchNorm statistics would leak unnoised, so they stay on the client, as in FedBN.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -30,7 +30,7 @@ class FedAsync(Algorithm):
     mu: float = Field(0, ge=0, le=1000)
     """Strength of the client's pull towards the model that it downloaded, as in FedProx."""
 
-    def train(self, job: "LocalJob") -> None:
+    def train(self, job: LocalJob) -> None:
         job.fit(pull=self.mu)
 
     def weight(self, staleness: int) -> float:

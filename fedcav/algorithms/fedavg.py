@@ -1,7 +1,5 @@
 """FedAvg (McMahan et al., 2017): x ← Σ nᵢ wᵢ / Σ nᵢ over the clients that reported."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """FedAvgM (Hsu, Qi and Brown, 2019): v ← β v + Δ; x ← x + η v, where Δ is the mean change."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -4,8 +4,6 @@ No global model is complete, so the score is the mean over the models of the fou
 from the first scale and shift, and its first job measures its statistics.
 """
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np

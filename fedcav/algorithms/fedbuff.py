@@ -1,7 +1,5 @@
 """FedBuff (Nguyen et al., 2022): x ← x + (η / K) Σ sᵢ Δᵢ, each Δᵢ from the version that its client downloaded."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

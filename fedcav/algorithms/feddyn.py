@@ -4,8 +4,6 @@ The client minimises L(w) − ⟨gᵢ, w⟩ + (α / 2) ‖w − x‖², then g�
 and sets x ← mean(wᵢ) − h / α. Every client has the same α.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 

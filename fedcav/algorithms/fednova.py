@@ -1,7 +1,5 @@
 """FedNova (Wang et al., 2020): x ← x + (Σ pᵢ aᵢ) Σ pᵢ Δᵢ / aᵢ, where aᵢ sums the weights of client i's gradients."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 

@@ -3,8 +3,6 @@
 They differ only in how v follows Δ², the square of the mean change. It starts at zero, as in Flower.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -6,13 +6,13 @@ each client the mix of this round's classifiers that minimises αᵀ (diag(V) + 
 plain average.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
+lazy import torch
+lazy from scipy.optimize import nnls
 
 from fedcav.algorithms.base import Algorithm, Server, Update, mean
 from fedcav.detectors.base import ModelCard
@@ -50,8 +50,6 @@ class FedPac(Algorithm):
         return own
 
     def train(self, job: LocalJob) -> None:
-        import torch
-
         counts, means, squares = _class_moments(job)
         shares = counts / max(1, counts.sum())
         job.extras["signature"] = signature = shares[:, None] * means
@@ -96,8 +94,6 @@ class FedPac(Algorithm):
 
 def collaboration(signatures: np.ndarray, variances: np.ndarray, own: int) -> np.ndarray:
     """The α on the simplex. With P = AᵀA, it is the non-negative least-squares x for Ax = 0 and Σx = 1, scaled."""
-    from scipy.optimize import nnls
-
     root = np.vstack([np.diag(np.sqrt(variances.clip(0) + 1e-12)), (signatures[own] - signatures).T])
     shares, _ = nnls(np.vstack([root / np.abs(root).max(), np.ones(len(variances))]), np.r_[np.zeros(len(root)), 1])
     return shares / shares.sum()
@@ -117,8 +113,6 @@ def _object_features(output: Output, batch: Batch) -> tuple[Tensor, Tensor]:
 
 def _class_moments(job: LocalJob) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each class: its objects' number, mean feature and mean squared norm."""
-    import torch
-
     with torch.no_grad():
         batches = (job.teacher.labelled(batch) if job.teacher else batch for batch in job.trainer.batches(job.frames))
         found = [_object_features(job.trainer.detector.forward(batch.images), batch) for batch in batches]

@@ -1,7 +1,5 @@
 """FedProx (Li et al., 2020): the client adds (μ / 2) ‖w − x‖² to its loss per image."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from pydantic import Field

@@ -1,7 +1,5 @@
 """A strategy of Flower's as the server rule. `fedcav.flower.rounds` hosts it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,6 +11,7 @@ from fedcav.algorithms.base import Algorithm, Server, Update
 from fedcav.flower import require_flower
 from fedcav.plugins import files_of
 from fedcav.settings import Settings, locate
+lazy from fedcav.flower import rounds, strategies
 
 if TYPE_CHECKING:
     from fedcav.training.local import LocalJob
@@ -56,8 +55,6 @@ class Flower(StrategySettings, Algorithm):
 
     def model_post_init(self, _: Any) -> None:
         require_flower()
-        from fedcav.flower import strategies
-
         self._least_updates = strategies.least_updates(strategies.build(self))
 
     @property
@@ -71,11 +68,7 @@ class Flower(StrategySettings, Algorithm):
         return self._least_updates
 
     def train(self, job: LocalJob) -> None:
-        from fedcav.flower import rounds
-
         job.fit(pull=rounds.proximal_mu(self, job.broadcast, job.base, job.layout))
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
-        from fedcav.flower import rounds
-
         return rounds.aggregate(self, current, updates, server)

@@ -3,11 +3,11 @@
 An image's z is the mean of each feature map that the head reads, joined. There is no projection head.
 """
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from pydantic import Field
+lazy import torch
+lazy from torch.nn.functional import cosine_similarity, softplus
 
 from fedcav.algorithms.fedavg import FedAvg
 
@@ -31,14 +31,10 @@ class Moon(FedAvg):
     """T."""
 
     def term(self, own: Tensor, shared: Tensor, previous: Tensor) -> Tensor:
-        from torch.nn.functional import cosine_similarity, softplus
-
         gap = cosine_similarity(own, previous) - cosine_similarity(own, shared)
         return self.mu * softplus(gap / self.temperature).mean()
 
     def train(self, job: LocalJob) -> None:
-        import torch
-
         def embed(output: Output) -> Tensor:
             return torch.cat([features.float().mean((2, 3)) for features in output.maps], dim=1)
 

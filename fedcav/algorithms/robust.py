@@ -1,11 +1,10 @@
 """Rules that outvote faulty clients: median and trimmed mean (Yin et al., 2018), and Krum (Blanchard et al., 2017)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np
 from pydantic import Field
+lazy from scipy.spatial.distance import pdist, squareform
 
 from fedcav.algorithms.base import Algorithm, Server, Update
 
@@ -57,8 +56,6 @@ class Krum(Algorithm):
         return 2 * self.faulty + 3
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
-        from scipy.spatial.distance import pdist, squareform
-
         images = []
 
         def read(update: Update) -> np.ndarray:

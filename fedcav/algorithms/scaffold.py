@@ -4,8 +4,6 @@ The new cᵢ is the job's mean gradient. The paper's cheaper form, from the chan
 momentum.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 

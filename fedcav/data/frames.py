@@ -40,7 +40,7 @@ class StoredFrames:
     indices: np.ndarray = field(repr=False)
 
     @classmethod
-    def all_in(cls, folder: Path) -> "StoredFrames":
+    def all_in(cls, folder: Path) -> StoredFrames:
         return cls(folder, np.arange(len(np.load(folder / "offsets.npy")) - 1))
 
     def __len__(self) -> int:

@@ -11,6 +11,7 @@ from fedcav.components import Component, one_of
 from fedcav.data.settings import Words
 from fedcav.data.vocabulary import UNKNOWN, attribute_name, attribute_value
 from fedcav.errors import InputError
+lazy from fedcav.data.dataset import refuse_unknown
 
 if TYPE_CHECKING:
     from fedcav.data.dataset import Dataset
@@ -32,14 +33,14 @@ class Partition(Component):
         return None
 
     @abstractmethod
-    def split(self, dataset: "Dataset", clients: int, rng: np.random.Generator) -> list[np.ndarray]:
+    def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
         """For each client, the indices of its images in `dataset.train`."""
 
 
 class Iid(Partition):
     """Equal shares, drawn at random."""
 
-    def split(self, dataset: "Dataset", clients: int, rng: np.random.Generator) -> list[np.ndarray]:
+    def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
         return np.array_split(rng.permutation(len(dataset.train)), clients)
 
 
@@ -53,7 +54,7 @@ class Shares(Partition):
     def clients(self) -> int:
         return len(self.shares)
 
-    def split(self, dataset: "Dataset", clients: int, rng: np.random.Generator) -> list[np.ndarray]:
+    def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
         return self.deal(rng.permutation(len(dataset.train)))
 
     def deal(self, images: np.ndarray) -> list[np.ndarray]:
@@ -69,7 +70,7 @@ class Dirichlet(Partition):
     alpha: float = Field(0.5, ge=0.001, le=1e6)
     """The concentration: at 0.1 a class goes to a few clients, and at 100 evenly to all."""
 
-    def split(self, dataset: "Dataset", clients: int, rng: np.random.Generator) -> list[np.ndarray]:
+    def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
         shown = [set(image.boxes[image.boxes[:, 0] >= 0, 0].astype(int).tolist()) for image in dataset.train]
         images_with = Counter(kind for kinds in shown for kind in kinds)
         rarest = np.array([min(kinds, key=lambda kind: (images_with[kind], kind), default=-1) for kinds in shown])
@@ -104,9 +105,7 @@ class ByAttribute(Partition):
     def clients(self) -> int | None:
         return len(self.values or self.shares or ()) or None
 
-    def split(self, dataset: "Dataset", clients: int, rng: np.random.Generator) -> list[np.ndarray]:
-        from fedcav.data.dataset import refuse_unknown
-
+    def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
         refuse_unknown({self.by: self.values or []}, dataset.train, "data.partition")
         pools: dict[str, list[int]] = {}
         for index in rng.permutation(len(dataset.train)).tolist():
@@ -133,7 +132,7 @@ class Windows(Partition):
     window: int = Field(5, ge=1, le=1_000_000)
     """Consecutive shards that a client holds. The last clients' windows wrap round to the first shards."""
 
-    def split(self, dataset: "Dataset", clients: int, rng: np.random.Generator) -> list[np.ndarray]:
+    def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
         if self.window > clients:
             raise InputError(f"data.partition: a window of {self.window} is more than the fleet's {clients} shards")
         shards = Iid().split(dataset, clients, rng) * 2
@@ -143,7 +142,7 @@ class Windows(Partition):
 class Route(Partition):
     """A vehicle starts with none, and collects images that match the weather and light that it drives through."""
 
-    def split(self, dataset: "Dataset", clients: int, rng: np.random.Generator) -> list[np.ndarray]:
+    def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
         return [np.empty(0, int)] * clients
 
 

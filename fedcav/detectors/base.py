@@ -1,7 +1,5 @@
 """What the trainer asks of a detector, and what the simulator needs to know of one without loading it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +13,8 @@ from fedcav.detectors.sources import checkpoint_files, download
 from fedcav.errors import InputError, suggest
 from fedcav.layout import Layout, Part
 from fedcav.settings import TrainSettings, locate
+lazy from fedcav.detectors.checkpoints import read_checkpoint
+lazy from fedcav.detectors.transfer import freeze, transfer
 
 if TYPE_CHECKING:
     import numpy as np
@@ -195,9 +195,6 @@ class Model(Component):
 
     def assemble(self, classes: list[str]) -> Detector:
         """The detector that is trained: built, given `weights`, and frozen."""
-        from fedcav.detectors.checkpoints import read_checkpoint
-        from fedcav.detectors.transfer import freeze, transfer
-
         detector, loaded, notes = self.build(classes), set[str](), list[str]()
         if self.weights is not None:
             label = self.weights if self.weights in self.published() else Path(self.weights).name

@@ -95,7 +95,7 @@ class _Inert:
     def __init__(self, *_: object) -> None:
         pass
 
-    def __call__(self, *_: object) -> "_Inert":
+    def __call__(self, *_: object) -> _Inert:
         return _Inert()
 
     def __setstate__(self, state: object) -> None:

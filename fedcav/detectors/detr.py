@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from fedcav.detectors.base import Detector, Model
+lazy from fedcav.detectors.detr_network import DetrNetwork
 
 _PUBLISHED = ("SenseTime/deformable-detr", "microsoft/resnet-50", "timm/resnet50.a1_in1k", "timm/resnet18.a1_in1k")
 
@@ -47,6 +48,4 @@ class DeformableDetr(Model):
         return _PUBLISHED[0]
 
     def build(self, classes: list[str]) -> Detector:
-        from fedcav.detectors.detr_network import DetrNetwork
-
         return DetrNetwork(self, classes)

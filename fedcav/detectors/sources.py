@@ -4,6 +4,7 @@ import shutil
 from http.client import HTTPException
 from pathlib import Path
 from urllib.error import HTTPError
+lazy from urllib.request import urlopen
 
 from fedcav.cache import cached
 from fedcav.errors import InputError
@@ -46,8 +47,6 @@ def download(name: str, address: str) -> Path:
 
 def _fetch(address: str, path: Path) -> str | None:
     """What went wrong, if anything."""
-    from urllib.request import urlopen
-
     try:
         with urlopen(address, timeout=_TIMEOUT_S) as response, path.open("wb") as file:
             shutil.copyfileobj(response, file)

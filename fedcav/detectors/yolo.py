@@ -3,6 +3,8 @@
 from pydantic import Field
 
 from fedcav.detectors.base import Detector, Model
+lazy from fedcav.detectors.offline import import_ultralytics
+lazy from fedcav.detectors.yolo_network import YoloNetwork
 
 # Our name, then that of Ultralytics' architecture file. Its v3 and v5 are the anchor-free variants.
 YOLO_CONFIGS = {
@@ -40,9 +42,5 @@ class Yolo(Model):
         return 64 if YOLO_CONFIGS[self.name].endswith("-p6") else 32
 
     def build(self, classes: list[str]) -> Detector:
-        from fedcav.detectors.offline import import_ultralytics
-
         import_ultralytics()
-        from fedcav.detectors.yolo_network import YoloNetwork
-
         return YoloNetwork(YOLO_CONFIGS[self.name], classes, (self.box_gain, self.cls_gain, self.dfl_gain))

@@ -25,7 +25,7 @@ LEGACY = (
     "cannot be simulated."
 )
 
-OnMetrics = Callable[[str, int, MetricRecord], None]
+type OnMetrics = Callable[[str, int, MetricRecord], None]
 """Takes `train`, `evaluate` or `server`, the round, and its metrics."""
 
 

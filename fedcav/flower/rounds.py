@@ -4,8 +4,6 @@ The strategy sees the parameters alone. Between rounds it is kept, pickled, in t
 it is told who they are, so a copy of it is asked in advance what it will tell them, and the round checks that it did.
 """
 
-from __future__ import annotations
-
 import pickle
 import threading
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """From a scenario's settings to a strategy, or to the reason why it cannot train a detector here."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any

@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import psutil
+lazy import torch
 
 from fedcav.data.frames import Frame
 from fedcav.profiling.sensors import MIB
 from fedcav.training.jobs import resident
 from fedcav.training.orders import Recipe
+lazy from fedcav.training.step import resolve_precision
 
 if TYPE_CHECKING:
     from fedcav.training.trainer import Trainer
@@ -42,10 +44,6 @@ class Timing(NamedTuple):
 
 
 def load(recipe: Recipe) -> Hardware:
-    import torch
-
-    from fedcav.training.step import resolve_precision
-
     device = _trainer(recipe).device
     gc.freeze()  # a worker collects garbage between jobs, and a sweep of torch's objects would count as part of a phase
     precision = resolve_precision(recipe.train.precision, device)
@@ -71,8 +69,6 @@ def train(recipe: Recipe, shape: tuple[int, int], steps: int) -> Timing:
 
 def infer(recipe: Recipe, shape: tuple[int, int], seconds: float) -> Timing:
     """Of a batch that is already on the device, up to its detections on the host, in float32."""
-    import torch
-
     trainer = _trainer(recipe)
     (batch,) = trainer.batches(_frames(shape, recipe.train.batch, len(recipe.classes)), recipe.train.batch)
 
@@ -90,14 +86,10 @@ def infer(recipe: Recipe, shape: tuple[int, int], seconds: float) -> Timing:
 
 def reserved_mib(recipe: Recipe) -> float:
     """The most GPU memory that torch has held in this process."""
-    import torch
-
     return torch.cuda.max_memory_reserved(recipe.device) / MIB
 
 
-def _trainer(recipe: Recipe) -> "Trainer":
-    import torch
-
+def _trainer(recipe: Recipe) -> Trainer:
     trainer = resident(recipe)
     if trainer.device.type == "cuda":
         torch.cuda.set_device(trainer.device)

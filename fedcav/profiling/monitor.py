@@ -14,7 +14,7 @@ from fedcav.profiling.sensors import Cpu, Gpu, all_gpus
 HOST_LOG = "host.csv"
 _HOST_PERIOD_S = 5.0
 
-Sample = dict[str, float]
+type Sample = dict[str, float]
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+lazy from torchvision.ops import box_iou
 
 from fedcav.data.augment import Batch, padded, recolour
 from fedcav.data.frames import IGNORED
@@ -53,8 +54,6 @@ class Teacher:
 
 def tally(pseudo: Tensor, true: Tensor) -> Tensor:
     """Pseudo-labels made, those matching a true box's class at IoU 0.5, and true boxes. Nothing trains on it."""
-    from torchvision.ops import box_iou
-
     counts = torch.zeros(3, dtype=torch.int64)
     for made, real in zip(pseudo, true, strict=True):
         made, real = made[made[:, 0] >= 0], real[real[:, 0] >= 0]

@@ -4,13 +4,10 @@ import time
 from concurrent.futures import Future
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import TypeVar
 
 from fedcav import __version__
 from fedcav.errors import InputError
 from fedcav.training.pool import Job, Pool
-
-T = TypeVar("T")
 
 _RECOUNT_S = 10
 _CONNECT_TIMEOUT_S = 15
@@ -34,7 +31,7 @@ class Cluster(Pool):
         self._counted_s = time.monotonic()
         self._executor = self._client.get_executor(pure=False)
 
-    def start(self, job: Job[T]) -> Future[T]:
+    def start[T](self, job: Job[T]) -> Future[T]:
         if time.monotonic() > self._counted_s + _RECOUNT_S:  # a batch queue grants workers a few at a time
             self.workers, self._counted_s = max(1, sum(self._client.nthreads().values())), time.monotonic()
         return self._executor.submit(job.call)

@@ -9,7 +9,7 @@ import torch
 _MOST_GRAPHS = 64
 _TURNS = threading.Lock()  # so that no thread plans or replays while another captures
 
-Replay = Callable[[], None]
+type Replay = Callable[[], None]
 
 
 class Graphs:

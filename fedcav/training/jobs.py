@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import torch
 
 from fedcav.cache import cached, file_sha256, source_sha256
 from fedcav.data.frames import Frame, Frames, StoredFrames
@@ -23,21 +24,19 @@ from fedcav.training.lanes import lane
 from fedcav.training.metrics import Score, score_frames
 from fedcav.training.orders import SERVER, Order, Recipe, is_sent
 from fedcav.training.store import read_arrays, read_weights, write_arrays
+lazy from fedcav.training.local import LocalJob
+lazy from fedcav.training.step import resolve_precision
+lazy from fedcav.training.trainer import Trainer
 
 if TYPE_CHECKING:
     from fedcav.training.pool import Pool
-    from fedcav.training.trainer import Trainer
 
 _MOST_FRAMES_DRAWN = 512
 _resident = threading.local()
 
 
-def resident(recipe: Recipe, new: bool = False) -> "Trainer":
+def resident(recipe: Recipe, new: bool = False) -> Trainer:
     """This thread's one trainer. `new` asks for it with its first weights."""
-    import torch
-
-    from fedcav.training.trainer import Trainer
-
     device = getattr(lane, "device", recipe.device)
     wanted = (recipe.model, recipe.classes, recipe.seed, device)
     if getattr(_resident, "kind", None) != wanted or (new and not _resident.trainer.is_new):
@@ -53,7 +52,7 @@ def resident(recipe: Recipe, new: bool = False) -> "Trainer":
     return _resident.trainer
 
 
-def _loaded(recipe: Recipe, weights: Path) -> "Trainer":
+def _loaded(recipe: Recipe, weights: Path) -> Trainer:
     trainer = resident(recipe)
     trainer.load(read_weights(weights))
     return trainer
@@ -87,9 +86,6 @@ def train(
 
     With no frames, `start` is only sent. An update that is not finite leaves both as they were.
     """
-    from fedcav.training.local import LocalJob
-    from fedcav.training.step import resolve_precision
-
     trainer, algorithm, broadcast = resident(recipe), recipe.algorithm, read_arrays(version)
     layout, received, kept = trainer.layout, broadcast.pop("weights"), read_arrays(state)
     if order.half_download:
@@ -121,7 +117,7 @@ def train(
     return facts | {"is_sound": is_sound}
 
 
-def _chosen(trainer: "Trainer", recipe: Recipe, order: Order, frames: Frames) -> Frames:
+def _chosen(trainer: Trainer, recipe: Recipe, order: Order, frames: Frames) -> Frames:
     """Given more frames than the order is for, the hardest."""
     if (
         order.train.epochs > 1 or recipe.algorithm.extra_passes_once or len(frames) > order.images
@@ -200,7 +196,7 @@ def _measure(recipe: Recipe, shape: tuple[int, int]) -> ModelCard:
     return resident(replace(recipe, device="cpu")).card(shape)
 
 
-def model_card(recipe: Recipe, shape: tuple[int, int], pool: "Pool") -> ModelCard:
+def model_card(recipe: Recipe, shape: tuple[int, int], pool: Pool) -> ModelCard:
     """The model's size and cost. Once it is in the cache, no worker starts and torch is not imported."""
 
     def build(folder: Path) -> None:

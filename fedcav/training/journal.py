@@ -8,7 +8,7 @@ from fedcav.errors import InputError
 from fedcav.files import naming
 from fedcav.training.store import checksum
 
-Facts = dict[str, Any]
+type Facts = dict[str, Any]
 
 
 class Journal:

@@ -9,13 +9,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import zip_longest
 from queue import SimpleQueue
-from typing import TypeVar
+
+lazy import pynvml
+lazy import torch
 
 from fedcav.detectors.base import ModelCard
 from fedcav.errors import InputError
 from fedcav.training.pool import Job, Pool, default_workers
-
-T = TypeVar("T")
 
 MOST_LANES_PER_GPU = 6
 _USABLE_SHARE = 0.8
@@ -34,8 +34,6 @@ def resolve_devices(device: str) -> list[str]:
         return ["cpu"]
     if names != ["auto"] and not any(name.startswith("cuda") for name in names):
         return names[:1]
-    import torch
-
     present = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
     if names == ["auto"] or (names == ["cuda"] and present):
         return present or ["cpu"]
@@ -46,8 +44,6 @@ def resolve_devices(device: str) -> list[str]:
 
 def _has_nvidia_driver() -> bool:
     """Asked first, since importing torch takes seconds."""
-    import pynvml
-
     with suppress(pynvml.NVMLError):
         pynvml.nvmlInit()
         pynvml.nvmlShutdown()
@@ -76,14 +72,12 @@ class Lanes(Pool):
         self._threads = ThreadPoolExecutor(len(gpus), initializer=lambda: setattr(lane, "device", unclaimed.get()))
 
     @classmethod
-    def fitting(cls, gpus: list[str], card: ModelCard, batch: int, workers: int | None) -> "Lanes":
-        import torch
-
+    def fitting(cls, gpus: list[str], card: ModelCard, batch: int, workers: int | None) -> Lanes:
         gc.collect()
         torch.cuda.empty_cache()  # an earlier run's lanes had other streams, whose blocks these could not use
         return cls(plan_lanes({gpu: torch.cuda.mem_get_info(gpu)[0] for gpu in gpus}, card, batch, workers))
 
-    def start(self, job: Job[T]) -> Future[T]:
+    def start[T](self, job: Job[T]) -> Future[T]:
         return self._in_a_process(job.call, default_workers(1)) if job.apart else self._threads.submit(job.call)
 
     def close(self) -> None:

@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from faster_coco_eval import COCO, COCOeval_faster
 
 from fedcav.data.frames import IGNORED, StoredFrames
 from fedcav.data.vocabulary import SEQUENCE
@@ -41,7 +42,7 @@ class Score:
         return _mean(self.ap50_95)
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Score":
+    def from_json(cls, fields: dict[str, Any]) -> Score:
         """The reverse of `dataclasses.asdict`."""
         return cls(fields["ap50"], fields["ap50_95"], tuple(Slice(*one) for one in fields["slices"]))
 
@@ -101,8 +102,6 @@ def _in_coco_form(truths: Sequence[np.ndarray], detections: Sequence[np.ndarray]
 
 
 def _evaluate(images: list[_Image], class_count: int) -> Score:
-    from faster_coco_eval import COCO, COCOeval_faster
-
     def coco(annotations: list[dict[str, Any]]) -> COCO:
         categories = [{"id": index} for index in range(class_count)]
         content = {"images": [{"id": image.id} for image in images], "categories": categories}

@@ -9,15 +9,13 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache, partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
 import loky
 from loky.process_executor import ShutdownExecutorError
 
 from fedcav.errors import FedcavError
-
-T = TypeVar("T")
 
 _TRIES = 3
 _WORKER_ENVIRONMENT = {
@@ -37,8 +35,8 @@ def default_workers(threads_per_job: int) -> int:
     return min(8, max(1, loky.cpu_count() // threads_per_job))
 
 
-class Job(Generic[T]):
-    def __init__(self, pool: "Pool", call: Callable[[], T], apart: bool) -> None:
+class Job[T]:
+    def __init__(self, pool: Pool, call: Callable[[], T], apart: bool) -> None:
         self._pool, self.call, self.apart = pool, call, apart
         self.future = pool.start(self)
 
@@ -69,7 +67,7 @@ class Pool:
         self._processes: Any = None
         self._jobs: WeakKeyDictionary[Job[Any], None] = WeakKeyDictionary()  # in order, and only while someone cares
 
-    def submit(self, function: Callable[..., T], *arguments: object, apart: bool = False) -> Job[T]:
+    def submit[T](self, function: Callable[..., T], *arguments: object, apart: bool = False) -> Job[T]:
         """`apart` marks work that needs no model."""
         job = Job(self, partial(function, *arguments), apart)
         self._jobs[job] = None
@@ -78,7 +76,7 @@ class Pool:
     def wait_for_any(self, jobs: Iterable[Job[Any]]) -> None:
         wait({job.future for job in jobs}, return_when=FIRST_COMPLETED)
 
-    def start(self, job: Job[T]) -> Future[T]:
+    def start[T](self, job: Job[T]) -> Future[T]:
         return self._in_a_process(job.call, self.workers)
 
     def restart(self) -> None:
@@ -96,7 +94,7 @@ class Pool:
             self._processes.shutdown(kill_workers=True)
             self._processes = None
 
-    def _in_a_process(self, call: Callable[[], T], processes: int) -> Future[T]:
+    def _in_a_process[T](self, call: Callable[[], T], processes: int) -> Future[T]:
         if self._processes is None:
             self._processes = loky.ProcessPoolExecutor(
                 processes, initializer=_enter_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
@@ -116,7 +114,7 @@ class Inline(Pool):
         super().__init__(1)
         self._futures: WeakSet[Future[Any]] = WeakSet()
 
-    def start(self, job: Job[T]) -> Future[T]:
+    def start[T](self, job: Job[T]) -> Future[T]:
         self._futures.add(future := _own_thread(threading.get_ident()).submit(job.call))
         return future
 

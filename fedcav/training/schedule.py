@@ -19,7 +19,7 @@ from fedcav.training.pool import Job, Pool
 _AHEAD_PER_WORKER = 4
 _SPARE_TASKS_WAITING = 3
 
-Call = tuple[Any, ...]
+type Call = tuple[Any, ...]
 """A function, then its arguments."""
 
 
@@ -30,7 +30,7 @@ class Slot:
     number: int = 0
     """Of the global version that it is, or descends from."""
     path: Path = Path()
-    task: "Task | None" = None
+    task: Task | None = None
 
 
 @dataclass(eq=False)
@@ -48,7 +48,7 @@ class Task:
     """Its first output is deleted as soon as it is read, so it is recorded only with the task that reads it."""
     prepare: Callable[[], Call | None] | None = None
     """Work that can be done before the inputs exist, if a worker is idle."""
-    fleeting_sources: list["Task"] = field(default_factory=list)
+    fleeting_sources: list[Task] = field(default_factory=list)
     on_done: Callable[[Facts], None] | None = None
     serial: int = field(default=0, init=False)
     outputs: list[Slot] = field(default_factory=list, init=False)

@@ -59,7 +59,7 @@ class Trainer:
         self.flat.write(weights)
         self.is_new = False
 
-    def twin(self, role: str, weights: np.ndarray) -> "Trainer":
+    def twin(self, role: str, weights: np.ndarray) -> Trainer:
         """Another resident copy, one for each role, in evaluation mode and holding these weights."""
         twin = self._twins[role] = self._twins.get(role) or Trainer(*self._recipe)
         twin.load(weights)

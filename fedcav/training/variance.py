@@ -1,12 +1,13 @@
 """The variance of the clients' models, mean ‖Δᵢ‖² − ‖mean Δᵢ‖², and what a server can tell of it from short reports."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+lazy from fedcav.training.jobs import resident
+lazy from fedcav.training.store import read_weights
 
 if TYPE_CHECKING:
     from fedcav.training.orders import Recipe
@@ -17,9 +18,6 @@ REPORT_BYTES = {"sketch": 4 + 4 * _ROWS * _COLUMNS, "linear": 8}
 
 def measure_variance(recipe: Recipe, how: tuple[str, int], base: Path, before: Path, *models: Path) -> dict[str, float]:
     """A job. `how` is the estimator and its seed, and `before` the version before `base`."""
-    from fedcav.training.jobs import resident
-    from fedcav.training.store import read_weights
-
     count = resident(recipe).layout.parameters
     start = read_weights(base)[:count].astype(float)
     return variance((read_weights(path)[:count] - start for path in models), *how, start - read_weights(before)[:count])

@@ -27,7 +27,7 @@ class Status:
     map50: float | None = None
 
 
-OnProgress = Callable[[Status], None]
+type OnProgress = Callable[[Status], None]
 
 
 def status_of(engine: Engine) -> Status:

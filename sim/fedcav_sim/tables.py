@@ -9,14 +9,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import pandas as pd
+lazy import pyarrow
+lazy from pyarrow import parquet
 
 from fedcav.errors import InputError, reading
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _ROWS_AT_ONCE = 200_000
 _TITLE_ROWS = 30
@@ -37,7 +36,7 @@ class Rows:
     """Some rows of a table, under our names for its columns. Empty cells are missing values."""
 
     path: Path
-    cells: "pd.DataFrame"
+    cells: pd.DataFrame
     """Indexed by line number."""
     headings: dict[str, str]
     """What the file calls each column."""
@@ -70,8 +69,6 @@ class Rows:
 
     def numbers(self, column: str, low: float = -1e12, high: float = 1e12, optional: bool = False) -> np.ndarray:
         """The column as floats within bounds. Empty cells of an `optional` one are NaN."""
-        import pandas as pd
-
         cells = self.cells[column]
         if not pd.api.types.is_numeric_dtype(cells):
             cells = cells.str.strip().replace("", None)
@@ -104,7 +101,6 @@ def read_table(
     `columns` gives the headings that stand for each of our names. The header is the first row whose names satisfy
     `is_enough`; `needs` says what that takes.
     """
-    import pandas as pd
 
     def match(headings: Sequence[str]) -> dict[int, str]:
         plain = [re.sub(r"[^a-z0-9]+", "_", heading.lower()).strip("_") for heading in headings]
@@ -161,8 +157,6 @@ def read_table(
 def read_whole_table(
     path: Path, columns: Mapping[str, Sequence[str]], is_enough: Callable[[set[str]], bool], needs: str
 ) -> Rows:
-    import pandas as pd
-
     parts = []
     for number, rows in enumerate(read_table(path, columns, is_enough, needs)):
         if number * _ROWS_AT_ONCE >= MAX_ROWS:
@@ -177,7 +171,7 @@ def has_position(names: set[str]) -> bool:
     return {"x", "y"} <= names or {"lon", "lat"} <= names
 
 
-def _quietly(chunks: Iterator["pd.DataFrame"]) -> Iterator["pd.DataFrame"]:
+def _quietly(chunks: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """Without pandas' warning about a first row with too many cells, which the caller refuses in its own words."""
     while True:
         with warnings.catch_warnings(action="ignore"):
@@ -188,9 +182,6 @@ def _quietly(chunks: Iterator["pd.DataFrame"]) -> Iterator["pd.DataFrame"]:
 
 
 def _parquet_rows(path: Path, match: Callable[[Sequence[str]], dict[int, str]], needs: str) -> Iterator[Rows]:
-    import pyarrow
-    from pyarrow import parquet
-
     with reading(path, pyarrow.ArrowException), parquet.ParquetFile(path) as file:
         headings = file.schema_arrow.names
         names = {headings[index]: name for index, name in match(headings).items()}

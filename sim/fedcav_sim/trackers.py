@@ -10,17 +10,20 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+lazy from filelock import FileLock
+lazy from mlflow import MlflowClient
+lazy from mlflow.entities import Metric, Param
+lazy from tensorboard.summary import Writer
+
 from fedcav.errors import InputError, suggest
 from fedcav_sim.engine.records import Checkpoint
 from fedcav_sim.scenario.overrides import flatten
 
-Log = Callable[[int, dict[str, float]], None]
+type Log = Callable[[int, dict[str, float]], None]
 
 
 @contextmanager
 def _tensorboard(folder: Path, _: dict[str, Any]) -> Iterator[Log]:
-    from tensorboard.summary import Writer
-
     shutil.rmtree(folder / "tensorboard", ignore_errors=True)  # a resumed run logs every row again
     writer = Writer(str(folder / "tensorboard"))
 
@@ -38,10 +41,6 @@ def _tensorboard(folder: Path, _: dict[str, Any]) -> Iterator[Log]:
 @contextmanager
 def _mlflow(folder: Path, settings: dict[str, Any]) -> Iterator[Log]:
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-    from filelock import FileLock
-    from mlflow import MlflowClient
-    from mlflow.entities import Metric, Param
-
     home = folder.absolute().parent
     with FileLock(home / ".mlflow.lock"):  # a sweep's cells would all create the database at once
         client = MlflowClient(os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home / 'mlflow.db'}")

@@ -20,7 +20,7 @@ transformers = pytest.importorskip("transformers")
 SMALL = {"backbone": "resnet10", "backbone_width": 8, "width": 64, "encoder_layers": 1, "decoder_layers": 2}
 OBJECTS = [[[0, 8, 8, 40, 30, 1], [1, 50, 20, 90, 60, 1]], [], [[1, 4, 30, 30, 60, 1]]]
 BOXES = [np.array(rows, np.float32).reshape(-1, 6) for rows in OBJECTS]
-FRAMES = list(map(Frame, np.random.default_rng(0).integers(0, 256, (3, 64, 96, 3), dtype=np.uint8), BOXES))
+FRAMES = list(map(Frame, np.random.default_rng(0).integers(0, 256, (3, 64, 96, 3), dtype=np.uint8), BOXES, strict=True))
 
 
 def trainer_of(seed=0, **options):
@@ -134,7 +134,7 @@ def test_the_export_reloads_here_and_in_transformers(trained):
         np.testing.assert_allclose(ours[:, :4], own["boxes"].numpy().clip(0, [96, 64, 96, 64]), atol=0.01)
     theirs.save_pretrained("saved")  # under the names of earlier versions
     for path in ("weights/last.pt", "weights", "saved"):
-        assert all(map(np.array_equal, trainer_of(1, weights=path).detect(FRAMES), found))
+        assert all(map(np.array_equal, trainer_of(1, weights=path).detect(FRAMES), found, strict=True))
 
 
 def test_a_checkpoint_with_a_head_for_each_layer_is_refused(trained):

@@ -65,7 +65,7 @@ def test_a_checkpoint_gives_the_same_weights_and_detections(trained, exported, f
     loaded = trainer_of(weights=path)
     assert np.array_equal(loaded.weights(), trained.weights())
     found = loaded.detect(FRAMES)
-    assert len(found[0]) and all(map(np.array_equal, found, trained.detect(FRAMES)))
+    assert len(found[0]) and all(map(np.array_equal, found, trained.detect(FRAMES), strict=True))
     assert len(loaded.detector.notes) == 1 and "100.0%" in loaded.detector.notes[0]
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from fedcav.data.dataset import NO_IMAGE, Dataset
 from fedcav.data.frames import IGNORED
@@ -47,9 +46,6 @@ class _TestFile(_File, kw_only=True):
     annotations: list[_Annotation] = []
 
 
-N = TypeVar("N", bound=_Numbered)
-
-
 def label_files(tree: Tree) -> list[Path]:
     usual = tree.files(r"instances(_.*)?\.json|_annotations\.coco\.json")
     return usual or tree.files(r"(train|val|valid|test)\d*\.json", "annotations")
@@ -86,7 +82,7 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
     return collector.dataset(files[0], tree.images)
 
 
-def _by_id(items: Sequence[N], file: Path, field: str) -> dict[str, N]:
+def _by_id[N: _Numbered](items: Sequence[N], file: Path, field: str) -> dict[str, N]:
     by_id: dict[str, N] = {}
     for number, item in enumerate(items):
         if by_id.setdefault(str(item.id), item) != item:

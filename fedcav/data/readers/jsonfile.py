@@ -5,15 +5,13 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from fedcav.errors import InputError, reading
 
 MAX_JSON_BYTES = 4 * 10**9
-
-T = TypeVar("T")
 
 
 class Record(msgspec.Struct, gc=False):
@@ -24,11 +22,11 @@ def holds_a_list(path: Path) -> bool:
     return re.match(rb"\s*\[", _mapped(path)) is not None
 
 
-def read_json(path: Path, kind: type[T]) -> T:
+def read_json[T](path: Path, kind: type[T]) -> T:
     return _decode(path, _mapped(path), kind, "$")
 
 
-def records(path: Path, kind: type[T]) -> Iterator[T]:
+def records[T](path: Path, kind: type[T]) -> Iterator[T]:
     """The items of a file that holds one list, each decoded only when it is asked for."""
     for number, item in enumerate(read_json(path, list[msgspec.Raw])):
         yield _decode(path, item, kind, f"$[{number}]")
@@ -44,7 +42,7 @@ def _mapped(path: Path) -> memoryview:
     return content[len(BOM_UTF8) :] if content[: len(BOM_UTF8)] == BOM_UTF8 else content
 
 
-def _decode(path: Path, content: Any, kind: type[T], place: str) -> T:
+def _decode[T](path: Path, content: Any, kind: type[T], place: str) -> T:
     with reading(path, RecursionError):
         try:
             return msgspec.json.decode(content, type=kind, strict=False)

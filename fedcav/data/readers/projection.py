@@ -5,6 +5,7 @@ from itertools import combinations, product
 
 import numpy as np
 import shapely
+lazy from scipy.spatial.transform import Rotation
 
 _NEAREST_M = 0.01
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
@@ -12,8 +13,6 @@ _EDGES = np.array([pair for pair in combinations(range(8), 2) if (pair[0] ^ pair
 
 
 def _matrices(quaternions: np.ndarray) -> np.ndarray:
-    from scipy.spatial.transform import Rotation
-
     return Rotation.from_quat(quaternions[..., [1, 2, 3, 0]]).as_matrix()
 
 

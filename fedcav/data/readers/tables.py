@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from fedcav.data.readers.jsonfile import Record, records
 from fedcav.data.readers.tree import Tree
@@ -36,10 +35,7 @@ class Picture(Row):
     height: int = 0
 
 
-R = TypeVar("R", bound=Row)
-
-
-class Table(dict[str, R]):
+class Table[R: Row](dict[str, R]):
     def __init__(self, folder: Path, name: str, kind: type[R], wanted: Callable[[R], bool] = lambda _: True) -> None:
         self._file = folder / f"{name}.json"
         super().__init__((row.token, row) for row in records(self._file, kind) if wanted(row))

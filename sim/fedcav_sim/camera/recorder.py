@@ -17,6 +17,9 @@ from fedcav_sim.traffic.fleet import Fleet
 from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.streets import Streets
 from fedcav_sim.traffic.trace import Trace, positions_m
+lazy from fedcav_sim.camera.render import REACH_M, CameraFrames, Shot
+lazy from fedcav_sim.camera.scenery import THING
+lazy from fedcav_sim.camera.shapes import VARIANTS
 
 _BEHIND_BUMPER_M = 2.0
 _look = lru_cache(maxsize=1 << 16)(lambda name: crc32(name.encode()))
@@ -35,7 +38,7 @@ class Camera:
         self.settings, self.shape, self.trace = settings, shape, trace
         self._streets, self.climate, self._seed = streets, climate, seed
 
-    def on(self, trace: Trace) -> "Camera":
+    def on(self, trace: Trace) -> Camera:
         """The same camera and weather in other traffic."""
         return Camera(self.settings, self.shape, trace, self._streets, self.climate, self._seed)
 
@@ -45,8 +48,6 @@ class Camera:
 
     def frames(self, rows: np.ndarray, shape: tuple[int, int] | None = None, under: Where | None = None) -> Frames:
         """`under` replaces the weather or light of the place with one of those that it lists."""
-        from fedcav_sim.camera.render import REACH_M, CameraFrames, Shot
-
         shots = []
         moments = self.trace.rows[rows], self.trace.step_of(rows).tolist(), self.conditions_at(rows).tolist()
         for own, step, found in zip(*moments, strict=True):
@@ -93,8 +94,6 @@ class Camera:
 
     def stored_frames(self, rows: np.ndarray, under: Where | None = None) -> StoredFrames:
         """These frames, drawn once into the cache."""
-        from fedcav_sim.camera.render import CameraFrames
-
         frames = self.frames(rows, under=under)
         assert isinstance(frames, CameraFrames)
         shots = fingerprint(
@@ -118,9 +117,6 @@ class Camera:
         return np.sort(stream(self._seed, purpose).choice(rows, count, replace=False, p=odds / odds.sum()))
 
     def _road_users(self, rows: np.ndarray, step: int) -> np.ndarray:
-        from fedcav_sim.camera.scenery import THING
-        from fedcav_sim.camera.shapes import VARIANTS
-
         trips = self.trace.trips[rows["trip"]]
         walks, places = trips["kind"] == Kind.PEDESTRIAN, rows["x_m"] + 1j * rows["y_m"]
         rides = walks & (places[:, None] == places[~walks]).any(axis=1)  # SUMO puts a passenger where the vehicle is

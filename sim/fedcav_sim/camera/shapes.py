@@ -39,7 +39,7 @@ PAINTS = np.array(
 )
 SKINS = np.array([(240, 200, 170), (204, 156, 116), (150, 104, 72), (96, 66, 48)], float)
 
-Decal = tuple[float, float, float, float, int]
+type Decal = tuple[float, float, float, float, int]
 """Left, right, bottom and top, as shares of a face; and the material."""
 
 

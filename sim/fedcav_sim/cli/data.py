@@ -3,8 +3,12 @@
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
+lazy import json
+lazy from dataclasses import asdict
 
 import typer
+
+lazy from fedcav.data.contents import describe_dataset
 
 
 class Format(StrEnum):
@@ -17,10 +21,5 @@ def data(
     form: Annotated[Format, typer.Option("--format", case_sensitive=False, help="A table, or JSON.")] = Format.TEXT,
 ) -> None:
     """Show what a dataset holds, and what was skipped and why."""
-    import json
-    from dataclasses import asdict
-
-    from fedcav.data.contents import describe_dataset
-
     contents = describe_dataset(path)
     typer.echo(json.dumps(asdict(contents), indent=2) if form is Format.JSON else contents)

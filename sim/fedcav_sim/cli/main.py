@@ -6,6 +6,7 @@ import signal
 import sys
 from pathlib import Path
 from typing import Annotated
+lazy import shlex
 
 import typer
 
@@ -14,6 +15,12 @@ from fedcav.errors import FedcavError, InputError
 from fedcav_sim.cli.data import data
 from fedcav_sim.cli.profile import profile
 from fedcav_sim.cli.report import report
+lazy import fedcav_sim
+lazy from fedcav.plugins import place_in_a_plugin
+lazy from fedcav_sim.cli.catalogue import print_catalogue
+lazy from fedcav_sim.cli.display import print_summary, progress_display
+lazy from fedcav_sim.scenario.grid import plan_sweep
+lazy from fedcav_sim.scenario.overrides import as_mapping
 
 app = typer.Typer(
     help="Co-simulate federated object detection on connected vehicles.",
@@ -70,11 +77,7 @@ def run(
     gui: Annotated[bool, typer.Option("--gui", help="Show the run in sumo-gui, vehicles coloured by state.")] = False,
 ) -> None:
     """Run a scenario and write its folder."""
-    import fedcav_sim
-
     fedcav_sim.load_scenario(scenario, overrides)  # a mistake is reported before the slow imports
-    from fedcav_sim.cli.display import print_summary, progress_display
-
     with progress_display("Add --resume to the same command to go on.") as show:
         results = fedcav_sim.run(
             scenario,
@@ -115,15 +118,10 @@ def sweep(
     track: Track = None,
 ) -> None:
     """Run every combination of some settings, and compare them. Run it again to resume."""
-    import fedcav_sim
-    from fedcav_sim.scenario.grid import plan_sweep
-
     index, _, shards = (shard or "0/1").partition("/")
     if not (index.isdecimal() and shards.isdecimal()):
         raise InputError(f"--shard {shard}: should be I/N, such as 0/4")
     plan_sweep(scenario, grid, forms=form or ())
-    from fedcav_sim.cli.display import progress_display
-
     with progress_display("The same command goes on from here.") as show:
         done = fedcav_sim.sweep(
             scenario,
@@ -147,11 +145,7 @@ def sweep(
 @app.command()
 def check(scenario: ScenarioArgument, overrides: OverridesArgument = None, out: Out = None) -> None:
     """Report every mistake, or preview coverage, fleet and data."""
-    import fedcav_sim
-
     fedcav_sim.load_scenario(scenario, overrides)
-    from fedcav_sim.cli.display import progress_display
-
     with progress_display() as show:
         preview = fedcav_sim.check(scenario, overrides, out=out, on_progress=show)
     print(preview)
@@ -179,12 +173,6 @@ def new(
     ] = None,
 ) -> None:
     """Write a short, commented scenario for any map."""
-    import shlex
-
-    import fedcav_sim
-    from fedcav_sim.cli.display import progress_display
-    from fedcav_sim.scenario.overrides import as_mapping
-
     shares = None if mix is None else as_mapping(mix.split(","))
     with progress_display() as show:
         path = fedcav_sim.new(
@@ -202,8 +190,6 @@ app.command()(profile)
 @app.command("list")
 def list_() -> None:
     """List the shipped scenarios and maps, and every built-in choice."""
-    from fedcav_sim.cli.catalogue import print_catalogue
-
     print_catalogue()
 
 
@@ -220,8 +206,6 @@ def main() -> None:
         print(f"Error: {error}.{hint}", file=sys.stderr)
         sys.exit(1)
     except Exception as error:
-        from fedcav.plugins import place_in_a_plugin
-
         if not (place := place_in_a_plugin(error)):
             raise
         print(f"Error: {place}{type(error).__name__}: {error}", file=sys.stderr)

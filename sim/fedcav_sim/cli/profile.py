@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from fedcav.errors import InputError
+lazy from fedcav.yamlfile import parse_yaml
+lazy from fedcav_sim import profiler
 
 
 def profile(
@@ -27,16 +29,12 @@ def profile(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder. Default: one under runs/.")] = None,
 ) -> None:
     """Measure detectors on this machine, and write a device profile for scenarios."""
-    from fedcav.yamlfile import parse_yaml
-
     sides_px, batches = _numbers("--imgsz", imgsz), _numbers("--batch", batch)
     models = [
         one
         for given in model or ["yolov8n"]
         for one in ([parse_yaml(given, "--model")[0]] if given.lstrip().startswith("{") else given.split(","))
     ]
-    from fedcav_sim import profiler
-
     done = profiler.profile(
         models,
         sides_px,

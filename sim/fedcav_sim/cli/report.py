@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+lazy from fedcav_sim.results import rebuild
+
 
 def report(
     folders: Annotated[
@@ -25,8 +27,6 @@ def report(
     ] = None,
 ) -> None:
     """Rebuild the report of a run or a sweep, or compare runs."""
-    from fedcav_sim.results import rebuild
-
     print(
         rebuild.report(
             *folders,

@@ -1,7 +1,5 @@
 """One vehicle's try at contributing. A script says what it does; the usual one is download, train, upload."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator
 from dataclasses import fields
 from functools import cached_property, partial
@@ -27,7 +25,7 @@ from fedcav_sim.engine.work import Work
 if TYPE_CHECKING:
     from fedcav_sim.engine.engine import Engine
 
-Script = Callable[["Attempt"], Process]
+type Script = Callable[[Attempt], Process]
 """It is stopped wherever the attempt is lost. If it runs to its end, the update has arrived."""
 
 _FIELDS = attrgetter(*(field.name for field in fields(AttemptRecord)))

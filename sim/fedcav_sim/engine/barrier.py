@@ -1,7 +1,5 @@
 """A point in a round at which the server hears from the vehicles, and they wait for its word."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 

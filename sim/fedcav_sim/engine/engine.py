@@ -67,11 +67,11 @@ class Engine:
     """One model trains on the images of all the updates that would have made a version."""
     mobile: Ledger | None = None
     """Of the run that this one is a control of."""
-    pace: Callable[["Engine", int | None], int | None] | None = None
+    pace: Callable[[Engine, int | None], int | None] | None = None
     """Lowers the number of vehicles that a control asks."""
     most_updates: int | None = None
     """The run ends when this many have been aggregated."""
-    watchers: list[Callable[["Engine"], None]] = field(default_factory=list)
+    watchers: list[Callable[[Engine], None]] = field(default_factory=list)
     """Called after each step of the traffic, or with no traffic after each version. Only a live run's may steer it."""
 
     def __post_init__(self) -> None:

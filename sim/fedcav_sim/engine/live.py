@@ -80,7 +80,7 @@ class Steering:
                 else [None] * len(ids)
             )
             activities = [Activity(code).name.lower() for code in engine.activity[driving]]
-            vehicles = list(map(LiveVehicle, driving, ids, activities, sites))
+            vehicles = list(map(LiveVehicle, driving, ids, activities, sites, strict=True))
             self._hook.step(LiveView(road.sumo.api, engine.time_s, engine.lineage.latest.number, vehicles))
 
     def _paint(self, states: dict[str, Activity]) -> None:

@@ -18,7 +18,7 @@ class Payload(NamedTuple):
     down_bytes: int = 0
     up_bytes: int = 0
 
-    def sized(self, card: ModelCard, algorithm: Algorithm) -> "Payload":
+    def sized(self, card: ModelCard, algorithm: Algorithm) -> Payload:
         shared, (down_bytes, up_bytes) = card.only(algorithm.shares), algorithm.extra_bytes(card)
         return self._replace(
             down_bytes=down_bytes + 4 * shared.values - 2 * shared.parameters * self.is_half,

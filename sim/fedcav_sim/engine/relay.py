@@ -1,7 +1,5 @@
 """Uploads that another vehicle carries, when the sender has no coverage and a neighbour has."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from fedcav.training.orders import SERVER

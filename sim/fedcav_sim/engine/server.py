@@ -1,7 +1,5 @@
 """The server's own work with the detector: semi-supervised training, and rules such as AHA's. Most runs have none."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from fedcav.codecs import Codec

@@ -24,6 +24,6 @@ class Work(Settings):
     download: Literal["fp32", "fp16"] | None = None
     """Instead of `federation.download`."""
 
-    def then(self, other: "Work | None") -> "Work":
+    def then(self, other: Work | None) -> Work:
         """With whatever `other` sets laid over it."""
         return self.model_copy(update={key: value for key, value in other if value is not None}) if other else self

@@ -9,13 +9,11 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from fedcav.errors import InputError, suggest
 from fedcav.flower.guest import described
 from fedcav_sim.engine.protocols.flower import Entry
-
-T = TypeVar("T")
 
 
 class AppModules(MetaPathFinder, Loader):
@@ -40,7 +38,7 @@ class AppModules(MetaPathFinder, Loader):
             for name in self._names:
                 sys.modules.pop(name, None)
 
-    def load(self, entry: Entry, kind: type[T]) -> T:
+    def load[T](self, entry: Entry, kind: type[T]) -> T:
         file = entry.root.joinpath(*entry.module.split("."))
         place = f"federation.mode: {file if file.is_dir() else file.with_suffix('.py')}"
         try:

@@ -14,6 +14,7 @@ from fedcav_sim.scenario.loader import Typed
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.study import Study
 from fedcav_sim.traffic.trace import Trace
+lazy from fedcav_sim.flower.host import Host
 
 _IDLE = {
     "the app has its own model and data": ("model", "data", "zones", "semi", "fleet.faults"),
@@ -61,8 +62,6 @@ class AppStudy(Study):
         super().load(typed)
 
     def engine(self, calls_app: bool = True) -> AppEngine:
-        from fedcav_sim.flower.host import Host
-
         engine = super().engine()
         assert isinstance(engine, AppEngine)
         host = Host(self.app, engine)

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+lazy from scipy.special import ndtr
 
 from fedcav.seeds import derive, stream
 
@@ -38,6 +39,4 @@ class Field:
     def uniform(
         self, points_m: np.ndarray, decorrelation_m: float, offsets: np.ndarray | tuple[int, int]
     ) -> np.ndarray:
-        from scipy.special import ndtr
-
         return ndtr(self.normal(points_m, decorrelation_m, offsets))

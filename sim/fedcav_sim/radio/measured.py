@@ -15,7 +15,7 @@ from fedcav_sim.radio.sites import Sites, table_positions_m
 from fedcav_sim.radio.terrain import Scene, Terrain
 from fedcav_sim.tables import POSITION_COLUMNS, Rows, has_position, read_whole_table
 
-RateSource = Callable[[Scene], np.ndarray]
+type RateSource = Callable[[Scene], np.ndarray]
 """The rate in bit/s of each listening vehicle, over one step."""
 
 _BPS_PER_UNIT = {"bps": 1.0, "kbps": 1e3, "mbps": 1e6, "mibps": 2.0**20}

@@ -50,14 +50,14 @@ class Network:
         if site not in names:
             raise InputError(f"network.outages.{index}.site: there is no site '{site}'. {suggest(site, names)}")
 
-    def for_fleet_of(self, vehicles: int) -> "Network":
+    def for_fleet_of(self, vehicles: int) -> Network:
         """The same sites and coverage, for this many vehicles."""
         other = copy(self)
         other.links = [copy(link) for link in self.links]
         other._seat(vehicles)
         return other
 
-    def surveyed(self, points_m: np.ndarray, time_s: float = 0.0) -> "Network":
+    def surveyed(self, points_m: np.ndarray, time_s: float = 0.0) -> Network:
         """The same sites with no traffic, and a vehicle standing at each point."""
         probe = self.for_fleet_of(len(points_m))
         for delay_s in (0.0, 1e-3):  # the second finds every association made

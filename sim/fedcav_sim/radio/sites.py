@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
+lazy import networkx
+lazy from scipy.sparse import csr_array
 
 from fedcav.errors import InputError, suggest
 from fedcav_sim.radio.settings import MAX_SITES, SiteSettings
@@ -151,8 +153,6 @@ def _spaced(candidates_m: np.ndarray, spacing_m: float, count: int) -> np.ndarra
 
 
 def _greedy(candidates_m: np.ndarray, traffic: KDTree, seconds: np.ndarray, reach_m: float, count: int) -> np.ndarray:
-    from scipy.sparse import csr_array
-
     pairs = KDTree(candidates_m).sparse_distance_matrix(traffic, reach_m, output_type="ndarray")
     covers = csr_array((np.ones(len(pairs)), (pairs["i"], pairs["j"])), shape=(len(candidates_m), len(seconds)))
     uncovered = seconds.copy()
@@ -164,8 +164,6 @@ def _greedy(candidates_m: np.ndarray, traffic: KDTree, seconds: np.ndarray, reac
 
 
 def _betweenness(terrain: Terrain) -> dict[str, float]:
-    import networkx
-
     graph = networkx.Graph()
     by_id = {junction.id: junction for junction in terrain.streets.junctions}
     for junction in by_id.values():

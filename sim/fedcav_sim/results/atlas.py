@@ -1,7 +1,5 @@
 """What does not move on a run's map: streets, districts, sites and coverage, as plain data."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 

@@ -12,12 +12,13 @@ from textwrap import wrap
 from typing import Any
 
 import numpy as np
+lazy import vl_convert
 
 from fedcav_sim.results.palette import INK, OUTCOMES, RULE
 
-Spec = dict[str, Any]
+type Spec = dict[str, Any]
 Rows = Sequence[Mapping[str, Any]]
-Colours = Mapping[str, str]
+type Colours = Mapping[str, str]
 
 STYLE = {
     "font.size": 9,
@@ -52,14 +53,10 @@ class Chart:
 
     def draw(self, form: str, dpi: int) -> bytes:
         """As `pdf` or `png`, the width of a paper's column."""
-        import vl_convert
-
         return vl_convert.svg_to_pdf(self._svg) if form == "pdf" else vl_convert.svg_to_png(self._svg, ppi=dpi)
 
     @cached_property
     def _svg(self) -> str:
-        import vl_convert
-
         sized = {"width": round(COLUMN_IN * 72 / _POINTS_PER_PX), "autosize": {"type": "fit-x", "contains": "padding"}}
         svg = vl_convert.vegalite_to_svg(self.spec | sized | {"config": theme(_FONT)}, allowed_base_urls=[])
         return re.sub(

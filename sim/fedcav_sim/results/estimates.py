@@ -11,7 +11,7 @@ import pandas as pd
 from fedcav_sim.results.measures import MEASURES, TO_TARGET
 from fedcav_sim.results.statistics import Estimate, estimate, p_value
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 """A row of runs.csv."""
 CURVES = ("map50", "map50_95", "updates")
 _MOST_TIMES = 200

@@ -9,6 +9,8 @@ from hashlib import sha256
 from io import BytesIO
 from pathlib import Path
 
+lazy from matplotlib import rc_context
+
 from fedcav.cache import fingerprint
 from fedcav_sim.results.atlas import Atlas
 from fedcav_sim.results.charts import COLUMN_IN, STYLE, Chart
@@ -59,8 +61,6 @@ class Figures:
 
 
 def _coverage(atlas: Atlas, form: str) -> bytes:
-    from matplotlib import rc_context
-
     with rc_context(STYLE | {"font.size": 8}):  # type: ignore[arg-type]
         coverage_figure(atlas, COLUMN_IN).savefig(content := BytesIO(), format=form, dpi=_DPI)
     return content.getvalue()

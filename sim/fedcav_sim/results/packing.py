@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 
 
 def pack(facts: dict[str, Any], arrays: Arrays) -> bytes:

@@ -11,6 +11,7 @@ from typing import Any
 
 import jinja2
 from markupsafe import Markup
+lazy import vl_convert
 
 from fedcav.cache import cached
 from fedcav_sim.results import words
@@ -57,8 +58,6 @@ def _vega() -> str:
     """Vega, Vega-Lite and Vega-Embed, from the copies inside vl-convert. Bundling them takes seconds, so it is kept."""
 
     def build(folder: Path) -> None:
-        import vl_convert
-
         write_text(folder / "vega.js", vl_convert.javascript_bundle())  # type: ignore[call-arg]
 
     return (cached("vega", version("vl-convert-python"), build) / "vega.js").read_text("utf-8")

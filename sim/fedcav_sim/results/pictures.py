@@ -1,20 +1,19 @@
 """The coverage map, and frames with their boxes. Matplotlib is slow to import, so only the map does."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image, ImageDraw
+lazy from matplotlib.collections import LineCollection, PolyCollection
+lazy from matplotlib.colors import LinearSegmentedColormap
+lazy from matplotlib.figure import Figure
 
 from fedcav.data.frames import IGNORED, Frame, Frames
 from fedcav_sim.results.atlas import Atlas, survey
 from fedcav_sim.results.palette import COVERAGE, GREEN, MAP, ORANGE, PURPLE, RED, SKY, YELLOW
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from fedcav_sim.radio.network import Network
 
 DETECTIONS = "figures/detections.jpeg"
@@ -31,10 +30,6 @@ def coverage_map(network: Network) -> Figure:
 
 
 def coverage_figure(atlas: Atlas, width_in: float) -> Figure:
-    from matplotlib.collections import LineCollection, PolyCollection
-    from matplotlib.colors import LinearSegmentedColormap
-    from matplotlib.figure import Figure
-
     x_m, y_m, mbps = np.reshape(atlas.coverage, (-1, 3)).T
     masts = [site for site in atlas.sites if site["at_m"]]
     corners_m, masts_m = np.reshape(atlas.bounds_m, (2, 2)), np.reshape([site["at_m"] for site in masts], (-1, 2))

@@ -5,7 +5,6 @@ from io import BytesIO
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from fedcav_sim.results.pictures import DETECTIONS, frame_sheet
 from fedcav_sim.results.replay import Changes, Flows, Replay, Tracks
 from fedcav_sim.study import Study
 
-T = TypeVar("T")
 _MOST_POSITIONS = 1_500_000
 _MOST_RATES = 500_000
 _STEPS_AT_ONCE = 128
@@ -81,7 +79,7 @@ class Recording:
         return Flows(self._flows.stride * step_s, times_s.astype(float), *ends, upward.astype(np.uint8), rate)
 
 
-class _Thinned(Generic[T]):
+class _Thinned[T]:
     """Samples of every `stride`-th step. The stride doubles whenever they outgrow the budget."""
 
     def __init__(self, budget: int) -> None:

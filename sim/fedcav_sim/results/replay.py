@@ -29,7 +29,7 @@ class Changes:
     """A row of sites.csv, or -1 for none."""
 
     @classmethod
-    def from_attempts(cls, attempts: pd.DataFrame, vehicles: int) -> "Changes":
+    def from_attempts(cls, attempts: pd.DataFrame, vehicles: int) -> Changes:
         """For a run with no recording of the road: outside its attempts a vehicle waits."""
         lasted_s = attempts[list(_PHASES.values())].to_numpy(float)
         times_s = attempts[["start_s"]].to_numpy(float) + np.pad(lasted_s.cumsum(axis=1), ((0, 0), (1, 0)))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.special import stdtr, stdtrit
 
 CONFIDENCE = 0.95
 
@@ -25,8 +26,6 @@ def estimate(values: ArrayLike) -> Estimate:
     known = known[~np.isnan(known)]
     if len(known) < 2:
         return Estimate(len(known), *known.tolist())
-    from scipy.special import stdtrit  # a run's own report never gets here
-
     mean, sd = (float(known.mean()), float(known.std(ddof=1))) if np.ptp(known) else (float(known[0]), 0.0)
     half = float(stdtrit(len(known) - 1, (1 + CONFIDENCE) / 2)) * sd / sqrt(len(known))
     return Estimate(len(known), mean, sd, mean - half, mean + half)
@@ -36,8 +35,6 @@ def p_value(differences: Estimate) -> float:
     """Of the two-sided t-test that the true mean is zero. With no spread there is no test."""
     if not differences.sd > 0:
         return nan
-    from scipy.special import stdtr
-
     return float(2 * stdtr(differences.n - 1, -abs(differences.mean) / differences.sd * sqrt(differences.n)))
 
 

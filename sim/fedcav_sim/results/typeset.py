@@ -40,7 +40,7 @@ class Table:
         lines = [[_one_line(cell) for cell in line] for line in (self.header, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         formats = [f"{'<' if index < self.labels else '>'}{width}" for index, width in enumerate(widths)]
-        table = ["  ".join(map(format, line, formats)).rstrip() for line in lines]
+        table = ["  ".join(map(format, line, formats, strict=True)).rstrip() for line in lines]
         return "\n".join([*table, "", *wrap(self.note, 110)])
 
     def markdown(self) -> str:

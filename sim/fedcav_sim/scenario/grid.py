@@ -18,7 +18,7 @@ from fedcav_sim.scenario.overrides import as_mapping, split_assignment
 MAX_CELLS = 10_000
 _MOST_MISTAKES_SHOWN = 10
 
-Grid = Mapping[str, Any] | Iterable[str]
+type Grid = Mapping[str, Any] | Iterable[str]
 """`{"seed": [0, 1]}` or `["seed=0,1"]`. A key with one value is simply set."""
 
 

@@ -21,7 +21,7 @@ from fedcav_sim.scenario.overrides import Overrides, as_mapping, assign, flatten
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.scenario.shipped import shipped_maps, shipped_scenarios
 
-ScenarioSource = str | Path | Mapping[str, Any]
+type ScenarioSource = str | Path | Mapping[str, Any]
 """A file, the name of a shipped scenario, or a scenario's content."""
 
 _MOST_MISTAKES_SHOWN = 30
@@ -37,7 +37,7 @@ _KEYS_THAT_SET_DEFAULTS = {
 class Typed:
     """A scenario as the user gave it, which remembers where each key came from."""
 
-    _base: "Typed | None" = None
+    _base: Typed | None = None
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class Typed:
         for key in sorted(self._overrides, key=lambda key: key.count(".")):  # a component, then its options
             assign(self._data, key, self._overrides[key])
 
-    def _read_base(self, name: object, depth: int) -> "Typed | None":
+    def _read_base(self, name: object, depth: int) -> Typed | None:
         if name is None:
             return None
         if depth >= _MOST_BASES:

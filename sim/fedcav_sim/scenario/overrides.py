@@ -11,7 +11,7 @@ from fedcav.yamlfile import parse_yaml
 from fedcav_sim.radio.settings import SitedSettings, SiteSettings
 from fedcav_sim.scenario.keys import all_keys
 
-Overrides = Mapping[str, Any] | Iterable[str]
+type Overrides = Mapping[str, Any] | Iterable[str]
 """`{"fleet.size": 100}` or `["fleet.size=100"]`."""
 
 

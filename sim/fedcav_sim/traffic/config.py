@@ -36,7 +36,7 @@ class SumoConfig:
     options: dict[str, str]
 
     @classmethod
-    def read(cls, path: Path) -> "SumoConfig":
+    def read(cls, path: Path) -> SumoConfig:
         options = {}
 
         def on_element(tag: str, attributes: dict[str, str]) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from fedcav.errors import InputError
 from fedcav_sim.tables import POSITION_COLUMNS, Rows, has_position, read_table
@@ -111,8 +112,6 @@ def _table_samples(path: Path) -> Iterator[Samples]:
 
 
 def _times_s(rows: Rows) -> np.ndarray:
-    import pandas as pd
-
     cells = rows.cells["time"]
     if pd.api.types.is_numeric_dtype(cells) or not cells.astype("str").str.contains(":", regex=False).any():
         return rows.numbers("time")

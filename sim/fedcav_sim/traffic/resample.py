@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+lazy import pandas as pd
 
 from fedcav.errors import InputError
 from fedcav_sim.traffic.bodies import USUAL_BODY, Body, kind_named
@@ -34,8 +35,6 @@ class _Spool:
         self.in_degrees = False
 
     def add(self, samples: Samples) -> None:
-        import pandas as pd
-
         self.first_time_s = min(self.first_time_s, samples.first_time_s)
         self.in_degrees |= samples.in_degrees
         placed = np.flatnonzero((np.abs(samples.x) < MAX_COORDINATE_M) & (np.abs(samples.y) < MAX_COORDINATE_M))

@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+lazy from pyarrow import ArrowInvalid, parquet
 
 from fedcav.cache import cached, file_sha256, source_sha256
 from fedcav.errors import FedcavError, InputError
@@ -22,6 +23,7 @@ from fedcav_sim.traffic.settings import DemandSettings, Kind, TrafficSettings
 from fedcav_sim.traffic.streets import Streets, read_streets
 from fedcav_sim.traffic.trace import Trace
 from fedcav_sim.traffic.xmlstream import root_tag
+lazy from fedcav_sim.traffic.demand import Demand
 
 _OPEN_ENDED_S = 86_400.0
 _GENERATED_S = 3600.0
@@ -144,8 +146,6 @@ def _with_demand(simulation: Simulation, settings: TrafficSettings) -> Simulatio
     network = config.files("net-file")[0]
 
     def build(folder: Path) -> None:
-        from fedcav_sim.traffic.demand import Demand
-
         Demand(network, simulation.seed).write(folder / "demand.rou.xml", settings.demand, duration_s)
 
     inputs = [file_sha256(network), settings.demand.model_dump(), duration_s, simulation.seed, source_sha256(__file__)]
@@ -172,8 +172,6 @@ def _simulated(simulation: Simulation, input_hashes: list[str], streets: Streets
     origin = simulation.config.origin
 
     def build(folder: Path) -> None:
-        from pyarrow import ArrowInvalid, parquet
-
         with simulation.options() as (options, outputs):
             options |= {
                 "fcd-output": "vehicles.parquet",

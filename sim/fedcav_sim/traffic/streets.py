@@ -12,6 +12,7 @@ from xml.sax import SAXException
 
 import numpy as np
 import shapely
+lazy from sumolib.net import readNet
 
 from fedcav.cache import cached, file_sha256, source_sha256
 from fedcav.errors import InputError, reading, suggest
@@ -22,7 +23,7 @@ from fedcav_sim.traffic.xmlstream import parse, root_tag
 DEFAULT_BUILDING_HEIGHT_M = 15.0
 _STOREY_M = 3.0
 
-Points = list[list[float]]
+type Points = list[list[float]]
 
 
 class Lane(NamedTuple):
@@ -65,7 +66,7 @@ class Streets:
     projection: Projection | None = None
 
     @classmethod
-    def load(cls, folder: Path) -> "Streets":
+    def load(cls, folder: Path) -> Streets:
         stored = json.loads((folder / "streets.json").read_text())
         for name, row in {"lanes": Lane, "junctions": Junction, "polygons": Shape, "pois": Shape}.items():
             stored[name] = [row(*values) for values in stored[name]]
@@ -114,8 +115,6 @@ def read_streets(network: Path | None, shape_files: list[Path]) -> Streets:
 
 
 def read_sumo_network(path: Path, **options: bool) -> Any:
-    from sumolib.net import readNet
-
     if (tag := root_tag(path)) != "net":
         raise InputError(f"{path}: expected a SUMO network, which starts with <net>, but found <{tag}>")
     with _reading_network(path):

@@ -66,7 +66,7 @@ class Trace:
         speeds_mps = rows["speed_mps"][self.trips["kind"][rows["trip"]] <= Kind.TRUCK]
         return float((speeds_mps < 0.1).mean()) if len(speeds_mps) else 0.0
 
-    def until(self, duration_s: float) -> "Trace":
+    def until(self, duration_s: float) -> Trace:
         """The steps that start before `duration_s`."""
         steps = min(self.steps, int(np.ceil(duration_s / self.step_s - 1e-9)))
         trips = self.trips[: np.searchsorted(self.trips["first_step"], steps)].copy()
@@ -81,7 +81,7 @@ class Trace:
         (folder / "trace.json").write_text(json.dumps(facts))
 
     @classmethod
-    def load(cls, folder: Path) -> "Trace":
+    def load(cls, folder: Path) -> Trace:
         facts = json.loads((folder / "trace.json").read_text())
         facts["projection"] = facts["projection"] and Projection(*facts["projection"])
         arrays = {name: np.asarray(np.load(folder / f"{name}.npy", "r")) for name in ("rows", "offsets", "trips")}

@@ -38,7 +38,7 @@ def parse_blocks(
             return
         except expat.ExpatError as error:
             cause = f"the XML is cut off or malformed ({expat.ErrorString(error.code)})"
-        except (EOFError, zlib.error):
+        except EOFError, zlib.error:
             cause = "the compressed file is cut off or damaged"
         except KeyError as error:
             cause = f"the attribute {error} is missing"

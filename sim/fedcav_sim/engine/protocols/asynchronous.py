@@ -1,7 +1,5 @@
 """Asynchronous aggregation."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import TYPE_CHECKING
 

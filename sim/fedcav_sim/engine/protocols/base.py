@@ -1,7 +1,5 @@
 """The interface of a protocol."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -12,7 +10,7 @@ if TYPE_CHECKING:
     from fedcav_sim.engine.engine import Engine
     from fedcav_sim.engine.settings import FederationSettings
 
-Process = Generator[Any, Any, None]
+type Process = Generator[Any, Any]
 """A SimPy process: it yields the events that it waits for."""
 
 

@@ -1,7 +1,5 @@
 """The centralised baseline."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from fedcav_sim.engine.protocols.sync import Sync

@@ -1,7 +1,5 @@
 """Rounds that end when the clients' models have drifted apart: FDA and FDA-Opt (Theologitis et al., 2025)."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Generator
 from dataclasses import replace

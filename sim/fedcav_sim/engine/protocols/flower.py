@@ -1,7 +1,5 @@
 """The settings of a whole Flower app. `fedcav_sim.flower` runs it."""
 
-from __future__ import annotations
-
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path

@@ -3,8 +3,6 @@
 A version, which is what is scored, is the plain mean of all peers' models. No peer holds it, and it costs no traffic.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterable
 from functools import partial

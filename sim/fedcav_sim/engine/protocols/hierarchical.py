@@ -1,7 +1,5 @@
 """Hierarchical FedAvg (Liu et al., 2020)."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, Literal

@@ -1,7 +1,5 @@
 """What the protocols that work in rounds share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any
 

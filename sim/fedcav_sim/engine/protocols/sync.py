@@ -1,7 +1,5 @@
 """Synchronous rounds, with the quorum and over-selection of Bonawitz et al. (2019)."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """The interface of a selector, and what it may know."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass

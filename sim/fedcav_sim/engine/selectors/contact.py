@@ -4,8 +4,6 @@ A job is planned backwards from the moment at which its upload must end. What is
 and the start of the upload is filled with images. Gaps in coverage are used for training.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from pydantic import Field
 

@@ -1,7 +1,5 @@
 """Selection by whether the attempt will fit in the contact."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np

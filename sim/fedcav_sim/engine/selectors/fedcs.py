@@ -1,7 +1,5 @@
 """FedCS (Nishio and Yonetani, 2019). It plans as if uploads took turns; the simulation then shares the air as usual."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from fedcav_sim.engine.selectors.base import Candidates, Selector

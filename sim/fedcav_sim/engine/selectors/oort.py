@@ -1,7 +1,5 @@
 """Oort (Lai et al., 2021). A sample's loss is taken to be that of its batch, and a round is a version."""
 
-from __future__ import annotations
-
 import numpy as np
 from pydantic import Field
 

@@ -1,7 +1,5 @@
 """Power of choice (Cho, Wang and Joshi, 2022)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -13,6 +11,7 @@ from fedcav_sim.engine.barrier import Barrier
 from fedcav_sim.engine.protocols.base import Process
 from fedcav_sim.engine.records import Outcome
 from fedcav_sim.engine.selectors.base import Candidates, Selector
+lazy from fedcav.training.jobs import measure_loss
 
 if TYPE_CHECKING:
     from fedcav.data.frames import Frames
@@ -49,8 +48,6 @@ class PowerOfChoice(Selector):
             yield from attempt.upload(attempt.up_bytes)
 
         def judge() -> Process:
-            from fedcav.training.jobs import measure_loss
-
             reported = yield from barrier.gather(attempts)
             answers = [engine.lineage.ask(measure_loss, partial(_job, one.order, one.frames), base) for one in reported]
             for index in np.argsort([-answer()["loss"] for answer in answers], kind="stable")[count:].tolist():

@@ -1,7 +1,5 @@
 """Selectors that rank by one thing."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from fedcav_sim.engine.selectors.base import Candidates, Selector
