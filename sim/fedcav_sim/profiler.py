@@ -29,8 +29,8 @@ from fedcav.training.lanes import resolve_devices
 from fedcav.training.orders import Recipe
 from fedcav.training.pool import Pool
 from fedcav_sim.engine.devices import PROFILE_FILE, Device
+from fedcav_sim.provenance import libraries
 from fedcav_sim.results import folder as run_folder
-from fedcav_sim.results.tables import libraries
 from fedcav_sim.scenario.loader import mistakes_in
 
 _CLASSES = tuple(f"class {number}" for number in range(8))  # as many as KITTI has

@@ -22,12 +22,13 @@ from fedcav_sim.engine.engine import Engine
 from fedcav_sim.flower.study import study_of
 from fedcav_sim.flower.tables import add_app
 from fedcav_sim.progress import OnProgress, Status, status_of
+from fedcav_sim.provenance import libraries
 from fedcav_sim.results import folder as run_folder
 from fedcav_sim.results.folder import Results
 from fedcav_sim.results.pictures import telling_frames
 from fedcav_sim.results.recording import Recording
 from fedcav_sim.results.report import write_report
-from fedcav_sim.results.tables import libraries, summarise, tabulate
+from fedcav_sim.results.tables import summarise, tabulate
 from fedcav_sim.scenario.loader import ScenarioSource, Typed, scenario_yaml
 from fedcav_sim.scenario.overrides import Overrides
 from fedcav_sim.study import Study

@@ -3,11 +3,9 @@
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 from fedcav.algorithms.fedavg import FedAvg
-from fedcav.cache import file_sha256
 from fedcav.detectors.base import ModelCard
 from fedcav.errors import InputError, each_or_refuse
 from fedcav.seeds import derive
@@ -22,6 +20,7 @@ from fedcav_sim.engine.ledger import Ledger
 from fedcav_sim.engine.live import LiveRoad, Steering
 from fedcav_sim.engine.world import Road, World
 from fedcav_sim.imagery import Imagery
+from fedcav_sim.provenance import input_hashes
 from fedcav_sim.radio.network import Network
 from fedcav_sim.radio.terrain import Terrain
 from fedcav_sim.scenario.loader import Typed
@@ -64,17 +63,7 @@ class Study(Imagery):
 
     @cached_property
     def input_hashes(self) -> dict[str, str]:
-        hashes = dict(self.traffic.input_hashes) if self.traffic else {}
-        scenario, federation = self.scenario, self.scenario.federation
-        parts = (scenario.model, scenario.data.partition, scenario.traffic.hook, federation.mode, federation.algorithm)
-        parts += (federation.selection, federation.codec, *(work.codec for work in scenario.fleet.work.values()))  # type: ignore[assignment]
-        network = scenario.network
-        given: list[object] = [network.cell.sites.file, network.rsu.sites.file, *scenario.model.input_files]
-        given += [network.measured.up, network.measured.down] if network.measured else []
-        files = [*(file for part in parts if part for file in part.source_files), *given]
-        for file in dict.fromkeys(file for file in files if isinstance(file, Path)):
-            hashes[f"{file.parent.name}/{file.name}" if file.name in hashes else file.name] = file_sha256(file)
-        return hashes | ({"dataset": self.dataset.sha256} if self.dataset else {})
+        return input_hashes(self.scenario, self.traffic, self.dataset)
 
     @cached_property
     def network(self) -> Network | None:

@@ -24,11 +24,11 @@ from fedcav.training.lanes import resolve_devices
 from fedcav.training.pool import Inline, Job, Pool
 from fedcav_sim.flower.study import study_of
 from fedcav_sim.progress import OnProgress, Status
+from fedcav_sim.provenance import libraries
 from fedcav_sim.results.comparison import Cell, Comparison, check_target, compare
 from fedcav_sim.results.digest import label
 from fedcav_sim.results.folder import refuse_if_taken, write_text
 from fedcav_sim.results.published import beside_published
-from fedcav_sim.results.tables import libraries
 from fedcav_sim.results.typeset import for_notebook
 from fedcav_sim.results.words import counted
 from fedcav_sim.resume import is_finished

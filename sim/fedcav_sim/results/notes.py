@@ -18,6 +18,7 @@ _CONTROLS = {
 def notes(study: Study, engine: Engine) -> list[str]:
     """Whatever made the run other than its settings suggest."""
     return [
+        *(study.traffic.notes if study.traffic else ()),
         *study.data_notes,
         *engine.holdings.notes(),
         *_of_the_method(study),

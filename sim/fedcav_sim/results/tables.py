@@ -1,10 +1,7 @@
 """A finished timeline as tables and a summary."""
 
-import platform
 from collections import Counter
 from dataclasses import fields
-from functools import cache
-from importlib.metadata import version
 from itertools import pairwise
 from operator import attrgetter
 from typing import Any
@@ -12,15 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedcav import __version__
 from fedcav.training.learner import Learner
 from fedcav.training.metrics import Slice
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.records import AttemptRecord, Checkpoint, Outcome
+from fedcav_sim.provenance import libraries
 from fedcav_sim.results.notes import estimated_devices, notes
 from fedcav_sim.study import Study
 
-_LIBRARIES = ("eclipse-sumo", "simpy", "numpy", "torch", "ultralytics", "faster-coco-eval")
 _DECIMALS = 6  # the clock's resolution
 
 
@@ -71,13 +67,6 @@ def summarise(name: str, study: Study, engine: Engine) -> dict[str, Any]:
         "notes": notes(study, engine),
         "libraries": libraries(*study.scenario.model.libraries),
         "input_sha256": study.input_hashes,
-    }
-
-
-@cache
-def libraries(*more: str) -> dict[str, str]:
-    return {"fedcav-sim": __version__, "python": platform.python_version()} | {
-        name: version(name) for name in (*_LIBRARIES, *more)
     }
 
 
