@@ -1,8 +1,9 @@
 """How a dataset's training images are dealt to the clients."""
 
+import reprlib
 from abc import abstractmethod
 from collections import Counter
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
@@ -27,6 +28,11 @@ Proportions = Annotated[list[Annotated[float, Field(ge=0, le=1e9)]], Field(min_l
 
 
 class Partition(Component):
+    """A rule for dealing the training images to the clients."""
+
+    overlaps: ClassVar[bool] = False
+    """Whether it means to give an image to several clients."""
+
     @property
     def clients(self) -> int | None:
         """The number of clients that this partition is for, if it fixes one."""
@@ -35,6 +41,18 @@ class Partition(Component):
     @abstractmethod
     def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
         """For each client, the indices of its images in `dataset.train`."""
+
+    def shards(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """The answer of `split`, checked.
+
+        Raises:
+            InputError: Naming the partition and what is wrong with its answer.
+        """
+        answer = self.split(dataset, clients, rng)
+        try:
+            return _checked(answer, clients, len(dataset.train), self.overlaps)
+        except ValueError as error:
+            raise InputError(f"data.partition: `split` of {self.name or type(self).__name__} {error}") from None
 
 
 class Iid(Partition):
@@ -129,6 +147,8 @@ class ByAttribute(Partition):
 class Windows(Partition):
     """An equal shard for each client, who also holds those of the next few, so that neighbours overlap."""
 
+    overlaps: ClassVar[bool] = True
+
     window: int = Field(5, ge=1, le=1_000_000)
     """Consecutive shards that a client holds. The last clients' windows wrap round to the first shards."""
 
@@ -144,6 +164,39 @@ class Route(Partition):
 
     def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
         return [np.empty(0, int)] * clients
+
+
+def _checked(answer: Any, clients: int, images: int, overlaps: bool) -> list[np.ndarray]:
+    """The shards as arrays. A `ValueError` completes a sentence about the method that gave them."""
+    if not (isinstance(answer, list | tuple) or np.ndim(answer) > 0):
+        raise ValueError(f"returned {reprlib.repr(answer)}, not a list with a shard of indices for each client")
+    if len(answer) != clients:
+        raise ValueError(f"returned {len(answer):,} shards for {clients:,} clients")
+    shards = [_indices(shard, client, images) for client, shard in enumerate(answer)]
+    owners = np.full(images, -1)
+    for client, shard in enumerate(shards):
+        if not overlaps and len(taken := shard[owners[shard] >= 0]):
+            raise ValueError(
+                f"gave image {taken[0]} to both client {owners[taken[0]]} and client {client}. "
+                "If that is meant, set `overlaps = True` in the class."
+            )
+        owners[shard] = client
+    return shards
+
+
+def _indices(shard: Any, client: int, images: int) -> np.ndarray:
+    try:
+        indices = np.asarray(shard)
+    except ValueError:  # lists of unequal length
+        indices = np.asarray(None)
+    if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
+        raise ValueError(f"gave client {client} {reprlib.repr(shard)}, not a list of integer indices")
+    if len(outside := indices[(indices < 0) | (indices >= images)]):
+        raise ValueError(f"gave client {client} the index {outside[0]}, but the training images are 0 to {images - 1}")
+    values, counts = np.unique(indices, return_counts=True)
+    if len(repeated := values[counts > 1]):
+        raise ValueError(f"gave client {client} image {repeated[0]} more than once")
+    return indices.astype(int)
 
 
 def _deal(images: np.ndarray, shares: list[float] | np.ndarray) -> list[np.ndarray]:
