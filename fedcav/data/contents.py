@@ -7,7 +7,7 @@ from pathlib import Path
 from fedcav.data.dataset import SPLITS, LabelledImage, attribute_columns
 from fedcav.data.frames import IGNORED, count_boxes
 from fedcav.data.readers import read_dataset
-from fedcav.data.subsets import with_validation_split
+from fedcav.data.subsets import notes_on_splits
 
 _MOST_VALUES_SHOWN = 12
 
@@ -74,7 +74,7 @@ def describe_dataset(source: str | Path) -> Contents:
         {name: counted(split) for name, split in splits.items()},
         {name: dict(Counter(values).most_common()) for name, values in attribute_columns(images).items()},
         dataset.skipped,
-        with_validation_split(dataset).notes if len(images) > 1 else dataset.notes,
+        notes_on_splits(dataset) if len(images) > 1 else dataset.notes,
     )
 
 

@@ -19,6 +19,14 @@ def size_px(path: Path) -> tuple[int, int]:
         return (picture.height, picture.width) if turned else picture.size
 
 
+def thumbnail(path: Path, size: tuple[int, int]) -> np.ndarray:
+    """The image squeezed to this width and height, as RGB. A JPEG file is decoded only as finely as that needs."""
+    with reading(path, Image.DecompressionBombError), Image.open(path) as picture:
+        picture.draft("RGB", (4 * size[0], 4 * size[1]))
+        upright = ImageOps.exif_transpose(picture).convert("RGB")
+    return np.asarray(upright.resize(size, Image.Resampling.BILINEAR, reducing_gap=4))
+
+
 def fit(path: Path, boxes: np.ndarray, shape: tuple[int, int], grey: int) -> Frame:
     """Scale an image to fit this height and width, and centre it on grey. `boxes` are in shares of its size."""
     height, width = shape

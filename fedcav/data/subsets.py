@@ -3,19 +3,19 @@
 No choice here follows the run's seed: runs that differ in it are scored on the same images.
 """
 
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from fedcav.data.dataset import Dataset, LabelledImage, refuse_unknown
+from fedcav.data.groups import Groups, group_images
 from fedcav.data.settings import EvaluationImages, ServerImages, TrainImages
-from fedcav.data.vocabulary import SEQUENCE
 from fedcav.errors import InputError
 from fedcav.seeds import derive
 
 HELD_OUT_SHARE = 0.2
+_MOST_OVERSHOOT = 1.1  # of the held-out share, for the sake of whole groups
 
 
 def choose_images(
@@ -42,6 +42,19 @@ def choose_images(
 
 def with_validation_split(dataset: Dataset, share: float | None = None, split: str | None = None) -> Dataset:
     """With the images to score on as `val`: a split of its own if it has one and no `share` is asked for."""
+    dataset = _with_own_split(dataset, share, split)
+    return dataset if dataset.train and dataset.val and share is None else _with_some_held_out(dataset, share)
+
+
+def notes_on_splits(dataset: Dataset) -> list[str]:
+    """The dataset's notes, and what a run is scored on by default. No image is decoded."""
+    dataset = _with_own_split(dataset, None, None)
+    if dataset.train and dataset.val:
+        return dataset.notes
+    return [*dataset.notes, "A run holds out a fifth of the images for evaluation, keeping each scene on one side."]
+
+
+def _with_own_split(dataset: Dataset, share: float | None, split: str | None) -> Dataset:
     if split and not (dataset.train and getattr(dataset, split)):
         raise InputError(f"data.test.split: the dataset has no labelled '{split}' split beside a training split")
     notes = list(dataset.notes)
@@ -50,9 +63,7 @@ def with_validation_split(dataset: Dataset, share: float | None = None, split: s
         notes.append("The model is scored on the test split.")
     elif unused := len(_paths(dataset.test) - _paths(dataset.train) - _paths(dataset.val)):
         notes.append(f"Labelled test images that are not used unless data.test.split is test: {unused:,}.")
-    if not (dataset.train and dataset.val and share is None):
-        return _with_some_held_out(replace(dataset, notes=notes), share)
-    if shared := _paths(dataset.train) & _paths(dataset.val):
+    if share is None and (shared := _paths(dataset.train) & _paths(dataset.val)):
         notes.append(f"{len(shared):,} of the validation images are training images too, which inflates mAP.")
     return replace(dataset, notes=notes)
 
@@ -66,31 +77,51 @@ def _with_some_held_out(dataset: Dataset, share: float | None) -> Dataset:
     if len(images) < 2:
         causes = "".join(f" Skipped {cause}: {count:,}." for cause, count in dataset.skipped.items())
         raise InputError(f"data.source: training and evaluation need two labelled images, not {len(images)}.{causes}")
-    groups = [image.attributes.get(SEQUENCE, image.path.name) for image in images]
-    how = "in whole sequences"
-    if len(set(groups)) == 1 or not any(SEQUENCE in image.attributes for image in images):
-        groups = [f"{image.path.parent.name}/{image.path.name}" for image in images]
-        how = "one by one for want of sequences to divide, so near-identical frames may fall on both sides"
-    sizes = Counter(groups)
-    order = sorted(sizes, key=lambda group: derive(0, "held out", group))
-    totals = np.cumsum([sizes[group] for group in order])
-    count = 1 + int(np.abs(totals[: max(1, len(order) - 1)] - (share or HELD_OUT_SHARE) * len(images)).argmin())
-    held_out = set(order[:count])
-    train = [image for image, group in zip(images, groups, strict=True) if group not in held_out]
-    val = [image for image, group in zip(images, groups, strict=True) if group in held_out]
-    note = f"{len(val):,} of {len(images):,} images are held out for evaluation, {how}."
+    groups = group_images(images)
+    wanted = (share or HELD_OUT_SHARE) * len(images)
+    most = min(round(_MOST_OVERSHOOT * wanted), len(images) - 1)
+    held_out = _whole_groups(groups, round(wanted), most, "held out")
+    if 2 * len(held_out) < wanted and len(others := _groups_left(groups, held_out)) > 1:
+        held_out.update(others[0])
+    train = [image for image in images if image not in held_out]
+    val = [image for image in images if image in held_out]
+    note = f"{len(val):,} of {len(images):,} images are held out for evaluation, {groups.description}."
     return replace(dataset, train=train, val=val, notes=[*dataset.notes, note])
 
 
 def _for_server(images: list[LabelledImage], server: ServerImages) -> tuple[list[LabelledImage], list[str]]:
     limits = [server.frames, server.share and max(1, round(server.share * len(images)))]
     asked = min((int(limit) for limit in limits if limit), default=None)
-    held = _some([image for image in images if image.matches(server.where)], asked, "server")
-    if not held:
+    matching = [image for image in images if image.matches(server.where)]
+    if not matching:
         raise InputError(f"data.server.where: none of the {len(images):,} training images in use matches")
-    if asked and len(held) < asked:
-        return held, [f"The server holds {len(held):,} images, not {asked:,}: no more match data.server.where."]
-    return held, []
+    if asked is None or asked == len(matching):
+        return matching, []
+    if asked > len(matching):
+        return matching, [f"The server holds {len(matching):,} images, not {asked:,}: no more match data.server.where."]
+    groups = group_images(matching)
+    taken = _whole_groups(groups, asked, asked, "server")
+    notes = []
+    if 2 * len(taken) < asked:
+        taken.update(_groups_left(groups, taken)[0][: asked - len(taken)])
+        notes.append("The server and the clients share one scene, since whole ones are larger than the server's part.")
+    elif len(taken) < asked:
+        notes.append(f"The server holds {len(taken):,} images, not {asked:,}, {groups.description}.")
+    return [image for image in matching if image in taken], notes
+
+
+def _whole_groups(groups: Groups, wanted: int, most: int, purpose: str) -> set[LabelledImage]:
+    """Groups in the order of a hash of their names, up to `wanted` images. One that would pass `most` is left."""
+    taken: set[LabelledImage] = set()
+    for name in sorted(groups.members, key=lambda name: derive(0, purpose, name)):
+        if len(taken) < wanted and len(taken) + len(groups.members[name]) <= most:
+            taken.update(groups.members[name])
+    return taken
+
+
+def _groups_left(groups: Groups, taken: set[LabelledImage]) -> list[list[LabelledImage]]:
+    """The groups that are not taken, the smallest first."""
+    return sorted((group for group in groups.members.values() if group[0] not in taken), key=len)
 
 
 def _some(images: list[LabelledImage], count: int | None, purpose: str) -> list[LabelledImage]:
