@@ -22,6 +22,7 @@ NO_AREA = "boxes with no area inside their image"
 NO_IMAGE = "labelled images whose file is missing"
 NO_LABELS = "images without labels"
 REPEATED = "images that a split lists again"
+EXPORT_IMAGES = "If the labels were exported without the images, export them again with the images."
 SPLITS = ("train", "val", "test")
 _DECODED_AT_ONCE = 64
 

@@ -154,6 +154,10 @@ def test_nuscenes_takes_conditions_from_the_scene_and_honours_lists_of_scenes(tm
     assert boxes_px(found.val[0], 100, 100) == [[0, 30, 40, 70, 60, 1]]
     seen = [(image.attributes["weather"], image.attributes["light"]) for image in (*found.val, *found.train)]
     assert (seen, found.skipped) == ([("rain", "night"), ("clear", "day")], {})
+    for boxes_2d in ([], [{"bbox": [1, 2, 3, 4]}]):  # TIER IV's sets have nuImages' table too
+        put(tmp_path / "v1.0-trainval/object_ann.json", boxes_2d)
+        both = read_dataset(tmp_path)
+        assert (both.layout, both.sha256, sum(both.skipped.values())) == ("nuScenes", found.sha256, len(boxes_2d))
     put(tmp_path / "v1.0-trainval/instance.json", [])
     with pytest.raises(InputError, match=r"instance\.json: no row has the token 'i'"):
         read_dataset(tmp_path)

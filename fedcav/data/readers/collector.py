@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedcav.data.dataset import NO_AREA, NO_LABELS, REPEATED, SPLITS, Dataset, LabelledImage
+from fedcav.data.dataset import EXPORT_IMAGES, NO_AREA, NO_IMAGE, NO_LABELS, REPEATED, SPLITS, Dataset, LabelledImage
 from fedcav.data.frames import IGNORED
 from fedcav.errors import InputError
 
@@ -67,6 +67,8 @@ class Collector:
                 f"Were the images resized, or are the coordinates not in {self._layout}'s order?"
             )
         train, val, test = (list(split.values()) for split in self._splits.values())
+        if self.skipped[NO_IMAGE] and not (train or val or test):
+            raise InputError(f"{labels}: found none of its {self.skipped[NO_IMAGE]:,} images. {EXPORT_IMAGES}")
         if not (train or val):
             val, test = test, []
         elif not any(len(image.boxes) for image in test):  # a benchmark withholds these labels

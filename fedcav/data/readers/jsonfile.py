@@ -22,14 +22,24 @@ def holds_a_list(path: Path) -> bool:
     return re.match(rb"\s*\[", _mapped(path)) is not None
 
 
+def has_keys(path: Path, *keys: str) -> bool:
+    """Whether the file holds an object, and these keys occur in it at any depth. Each is a regular expression."""
+    with reading(path):
+        if not 0 < path.stat().st_size <= MAX_JSON_BYTES:
+            return False
+    content = _mapped(path)
+    patterns = [rf'"(?:{key})"\s*:'.encode() for key in keys]
+    return bool(re.match(rb"\s*\{", content)) and all(re.search(pattern, content) for pattern in patterns)
+
+
 def read_json[T](path: Path, kind: type[T]) -> T:
-    return _decode(path, _mapped(path), kind, "$")
+    return decode(path, _mapped(path), kind, "$")
 
 
 def records[T](path: Path, kind: type[T]) -> Iterator[T]:
     """The items of a file that holds one list, each decoded only when it is asked for."""
     for number, item in enumerate(read_json(path, list[msgspec.Raw])):
-        yield _decode(path, item, kind, f"$[{number}]")
+        yield decode(path, item, kind, f"$[{number}]")
 
 
 def _mapped(path: Path) -> memoryview:
@@ -42,7 +52,8 @@ def _mapped(path: Path) -> memoryview:
     return content[len(BOM_UTF8) :] if content[: len(BOM_UTF8)] == BOM_UTF8 else content
 
 
-def _decode[T](path: Path, content: Any, kind: type[T], place: str) -> T:
+def decode[T](path: Path, content: Any, kind: type[T], place: str) -> T:
+    """A part of a file as a value of this type. `place` names the part in errors, such as `$.images[3]`."""
     with reading(path, RecursionError):
         try:
             return msgspec.json.decode(content, type=kind, strict=False)

@@ -16,6 +16,7 @@ from fedcav.data.vocabulary import SEQUENCE
 from fedcav.errors import InputError, reading
 
 LAYOUT = "nuScenes"
+_OWN_2D_BOXES = "2D boxes of object_ann.json, since the 3D boxes are read"
 _Triple = tuple[float, float, float]
 _Quaternion = tuple[float, float, float, float]
 
@@ -88,6 +89,9 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
         attributes = attributes_of(picture, logs[scene.log_token]) | _conditions(scene.description)
         attributes[SEQUENCE] = scene.name.lower()
         collector.add(split, folder.parent / picture.filename, rows, size, attributes, labels)
+    for file in files:
+        if file.name.lower() == "object_ann.json" and file.stat().st_size:
+            collector.skipped[_OWN_2D_BOXES] += sum(1 for _ in records(file, Record))
     return collector.dataset(labels, camera_images(tree.images))
 
 

@@ -46,9 +46,17 @@ class Table[R: Row](dict[str, R]):
 
 def table_files(tree: Tree, annotations: str) -> list[Path]:
     """The tables of the versions that have these annotations. `mini` is part of the others; `test` has none."""
-    folders = {file.parent for file in tree.files(rf"{annotations}\.json") if not file.parent.name.endswith("test")}
+    folders = {folder for folder in _folders_with(tree, annotations) if not folder.name.endswith("test")}
+    # Some sets, such as TIER IV's, have both tables of annotations. Only nuScenes' schema has scenes.
+    both = _folders_with(tree, "sample_annotation") & _folders_with(tree, "object_ann")
+    with_scenes = _folders_with(tree, "scene")
+    folders -= both & with_scenes if annotations == "object_ann" else both - with_scenes
     folders = {folder for folder in folders if not folder.name.endswith("mini")} or folders
     return [file for file in tree.files(r".*\.json") if file.parent in folders] if folders else []
+
+
+def _folders_with(tree: Tree, table: str) -> set[Path]:
+    return {file.parent for file in tree.files(rf"{table}\.json")}
 
 
 def key_pictures(folder: Path) -> Iterator[Picture]:

@@ -4,7 +4,9 @@ import os
 import re
 from collections import defaultdict
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from urllib.parse import unquote
 
 from fedcav.data.dataset import SPLITS
 from fedcav.data.pictures import IMAGE_SUFFIXES
@@ -16,10 +18,15 @@ _MAX_DEPTH = 8
 _PASSED_OVER = {"__MACOSX", "sweeps"}  # nuScenes' sweeps are millions of files without labels
 
 
-def _split_named(name: str) -> str | None:
+def split_named(name: str) -> str | None:
     """`train`, `val` or `test`, if the name of a file or folder says which."""
     found = re.findall(r"(?<![a-z])(?:mini)?(train|val|test)", name.lower())
     return found[-1] if found else None
+
+
+def _common_tail(one: tuple[str, ...], other: tuple[str, ...]) -> int:
+    """How many folders two paths have in common at their ends."""
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(reversed(one), reversed(other), strict=False))))
 
 
 class Tree:
@@ -48,20 +55,25 @@ class Tree:
         """Each split's file. One that names no split is for training."""
         by_split: dict[str, Path] = {}
         for file in files:
-            split = self._split_of_file(file) or "train"
+            split = self.split_of(file) or "train"
             if by_split.setdefault(split, file) != file:
                 raise InputError(f"{by_split[split]} and {file} are both for '{split}'. Give a path that has only one.")
         return {split: by_split[split] for split in SPLITS if split in by_split}
 
     def image(self, name: str, labels: Path, preferred_folder: str = "") -> Path | None:
         """The image that the file `labels` calls `name`. Its suffix may differ, or be left out."""
-        typed, split = PureWindowsPath(name), self._split_of_file(labels)
+        typed = PureWindowsPath(name.rpartition("?d=")[2])  # as in Label Studio's /data/local-files/?d=a/1.jpg
+        split = self.split_of(labels)
         stem = typed.stem if typed.suffix.lower() in IMAGE_SUFFIXES else typed.name
-        found = self._by_stem.get(stem, [])
-        folders = [] if typed.anchor else [part for part in typed.parts[:-1] if part != ".."]
-        if folders:
-            found = [path for path in found if list(path.parts[-1 - len(folders) : -1]) == folders]
-        if split in self._splits_with_folders and not (folders and len(found) == 1):
+        found = self._by_stem.get(stem) or self._by_stem.get(unquote(stem), [])
+        folders = typed.parts[:-1]
+        agreeing = {path: _common_tail(path.parts[:-1], folders) for path in found}
+        most = max(agreeing.values(), default=0)
+        found = [path for path in found if agreeing[path] == most]
+        leads_outside = bool(typed.anchor) or ".." in folders or "://" in name or "?d=" in name
+        if most < len(folders) and not leads_outside:  # `b/1.jpg` is not `a/1.jpg`, unless the folders were flattened
+            found = [path for path in found if path.parent in (labels.parent, labels.parent / "images")]
+        if split in self._splits_with_folders and not (most == len(folders) > 0 and len(found) == 1):
             found = [path for path in found if self._split_of[path.parent] in (split, None)]
         for is_better in (
             lambda path: preferred_folder in path.parts,
@@ -73,8 +85,9 @@ class Tree:
             raise InputError(f"{self.root}: the labels of '{name}' could be for {found[0]} or for {found[1]}")
         return found[0] if found else None
 
-    def _split_of_file(self, file: Path) -> str | None:
-        return _split_named(file.name) or self._split_of.get(file.parent)
+    def split_of(self, file: Path) -> str | None:
+        """The split that a label file's name says, or else its folder's."""
+        return split_named(file.name) or self._split_of.get(file.parent)
 
     @cached_property
     def _by_stem(self) -> dict[str, list[Path]]:
@@ -85,7 +98,7 @@ class Tree:
 
     @cached_property
     def _split_of(self) -> dict[Path, str | None]:
-        return {place: _split_named(str(place.relative_to(self.root))) for place in self._names}
+        return {place: split_named(str(place.relative_to(self.root))) for place in self._names}
 
     @cached_property
     def _splits_with_folders(self) -> set[str]:
