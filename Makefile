@@ -17,6 +17,7 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 $(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("fedcav-sim needs Python 3.15 or later, and $(PYTHON) is " + sys.version.split()[0] + ". Name another: make PYTHON=python3.15")'
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml | $(BIN)/pip

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from numbers import Real
 from pathlib import Path
 
 MAX_TEXT_BYTES = 250_000_000
@@ -35,6 +36,11 @@ def each_or_refuse[T](steps: Iterable[Callable[[], T]]) -> list[T]:
     if mistakes:
         raise InputError(*dict.fromkeys(mistakes))
     return results
+
+
+def is_count(value: object) -> bool:
+    """Whether this is a whole number, 0 or more, of any numeric type."""
+    return isinstance(value, Real) and not isinstance(value, bool) and float(value).is_integer() and float(value) >= 0
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

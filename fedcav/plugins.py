@@ -12,8 +12,11 @@ from types import ModuleType
 
 lazy import cloudpickle
 
+from fedcav.errors import InputError
 lazy from fedcav.cache import fingerprint
 
+TERMINATED = 143
+"""The exit status of a command that was sent SIGTERM."""
 MODULE_PREFIX = "fedcav_plugin_"
 _NEVER_LOCAL = {"fedcav", "fedcav_sim", *sys.stdlib_module_names}
 _loaded_files: set[str] = set()
@@ -40,7 +43,7 @@ def load_class[T](path: Path, class_name: str, base: type[T]) -> type[T]:
         try:
             with _importing_beside(path, files[1:]):
                 exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             del sys.modules[module_name]
             raise ValueError(f"{path} failed to load: {type(error).__name__}: {error}") from error
         cloudpickle.register_pickle_by_value(module)  # the workers cannot import it
@@ -56,6 +59,17 @@ def place_in_a_plugin(error: BaseException) -> str:
     """`FILE, line N: ` for the last line of a plug-in that the error passed through, here or in a worker; or ``."""
     places = re.findall(r'File "(.+)", line (\d+)', "".join(traceback.format_exception(error)))
     return next((f"{file}, line {line}: " for file, line in reversed(places) if file in _loaded_files), "")
+
+
+@contextmanager
+def refusing_exit() -> Iterator[None]:
+    """Turn a plug-in's `sys.exit` into an error. It would end the command in silence, perhaps as a success."""
+    try:
+        yield
+    except SystemExit as error:
+        if error.code == TERMINATED or not (place := place_in_a_plugin(error)):
+            raise
+        raise InputError(f"{place}a plug-in must not end the program, but it exited with {error.code!r}") from None
 
 
 def _imported_names(file: Path) -> list[str]:

@@ -5,6 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from fedcav.components import Component
+from fedcav.errors import InputError, is_count
 from fedcav.layout import Arrays, Layout
 
 
@@ -35,14 +36,25 @@ class Codec(Component):
         """What the receiver makes of this change to the parameters."""
 
     def size_bytes(self, layout: Layout) -> int:
-        return self.change_bytes(layout) + 4 * layout.statistics
+        if not is_count(change_bytes := self.change_bytes(layout)):
+            raise InputError(
+                f"federation.codec: change_bytes() of '{self.name}' should return a whole number, 0 or more, "
+                f"not {change_bytes!r}"
+            )
+        return int(change_bytes) + 4 * layout.statistics
 
     def transmit(
         self, weights: np.ndarray, base: np.ndarray, layout: Layout, rng: np.random.Generator, state: Arrays
     ) -> np.ndarray:
         """What a receiver that holds `base` has, after `weights` were sent."""
         count, received = layout.parameters, weights.copy()
-        received[:count] = base[:count] + self.decoded(weights[:count] - base[:count], layout, rng, state)
+        change = self.decoded(weights[:count] - base[:count], layout, rng, state)
+        if np.shape(change) != (count,):
+            raise InputError(
+                f"federation.codec: decoded() of '{self.name}' should return an array of {count:,} values, "
+                f"not {change!r:.80}"
+            )
+        received[:count] = base[:count] + change
         return received
 
 

@@ -122,8 +122,12 @@ class Study(Imagery):
             "settings": federation,
             "network": self.network and self.network.for_fleet_of(self.vehicles),
         }
+        computers = self._computers()
         if scenario.control in ("ideal", "matched"):
-            parts |= controls.beside(self._mobile_ledger(), scenario.control, federation, scenario.data.follows_traffic)
+            grows = scenario.data.follows_traffic
+            parts |= controls.beside(self._mobile_ledger(), scenario.control, federation, grows, computers.has_budgets)
+        if scenario.control == "matched":
+            computers.lift_budgets()  # the attempts that it repeats have lost to them already
         engine = self.engine_type(
             seed=scenario.seed,
             fleet=scenario.fleet,
@@ -134,7 +138,7 @@ class Study(Imagery):
             lineage=Lineage(),
             duration_s=self.duration_s,
             evaluation=scenario.evaluation,
-            computers=self._computers(),
+            computers=computers,
             semi=scenario.semi,
             server_images=self._server_images(),
             server_frames=lambda: self.server_frames,

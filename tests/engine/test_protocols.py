@@ -326,3 +326,59 @@ def test_fedpac_pays_for_its_three_passes_once_however_many_epochs(three):
         for more in ({}, {"federation.algorithm": "fedpac"})
     )
     assert pac.train_s - plain.train_s == pytest.approx(2 * 3)
+
+
+def lost_share(ledger):
+    ended = [attempt for attempt in ledger.attempts if attempt.outcome != "run_ended"]
+    return np.mean([attempt.outcome != "aggregated" for attempt in ended])
+
+
+def test_the_matched_control_loses_to_an_energy_budget_once_and_not_twice():
+    overrides = SHORT | {"fleet.energy_budget_j": 600}
+    mobile, matched = (timeline("urban_rush", overrides | {"control": name}).run() for name in ("none", "matched"))
+    assert mobile.outcomes["battery"] > 20
+    assert lost_share(matched) == pytest.approx(lost_share(mobile), abs=0.06)
+    assert len(matched.attempts) == pytest.approx(len(mobile.attempts), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "mode", [{"name": "hierarchical", "tier": "makers", "edge_rounds": 40}, {"name": "buffered", "size": 120}]
+)
+def test_updates_that_arrive_are_not_fruitless_however_long_a_version_takes(dataset, mode, monkeypatch):
+    monkeypatch.setattr("fedcav_sim.engine.engine._ENDLESS", (50, "never"))
+    scenario = {"data": {"source": dataset}, "network": "ideal", "fleet": {"size": 3}}
+    ledger = timeline(scenario, {"federation": {"mode": mode, "rounds": 1}}).run()
+    assert (ledger.checkpoints[-1].version, ledger.outcomes["aggregated"]) == (1, 120)
+
+
+def test_what_the_buffer_holds_at_the_end_makes_a_last_version(three):
+    ledger = three({"federation.mode": {"name": "buffered", "size": 2}}, numbers := Numbers())
+    assert (ledger.outcomes, numbers.latest.number) == ({"aggregated": 3}, 2)
+
+
+def test_a_rejected_update_is_not_counted_even_if_its_job_ends_after_the_evaluation(three):
+    class Late(Numbers):
+        jobs = []
+
+        def aggregate(self, jobs):
+            self.jobs += jobs
+            super().aggregate(jobs)
+
+        def finish(self):
+            self.jobs[4].on_rejected()
+
+    ledger = three({"federation": {"rounds": 3, "period_s": 0}}, Late())
+    assert [checkpoint.updates for checkpoint in ledger.checkpoints] == [3, 5, 8]
+
+
+def test_waiting_after_training_costs_no_energy_and_is_no_training(dataset):
+    def script(attempt):
+        yield from attempt.download(attempt.down_bytes)
+        yield from attempt.train()
+        yield from attempt.wait(attempt.engine.wait(7))
+        yield from attempt.upload(attempt.up_bytes)
+
+    engine = timeline(slow_box(dataset), tracks=[standing(0)])
+    engine.script = script
+    (attempt,) = engine.run().attempts
+    assert (attempt.train_s, attempt.compute_j, attempt.waiting_s, attempt.upload_s) == pytest.approx((4, 40, 7, 8))

@@ -52,7 +52,7 @@ def test_only_an_oracle_knows_that_a_vehicle_will_stop(dataset, oracle):
 
 def test_an_outlook_carries_a_transfer_across_a_gap():
     rates_bps = np.array([[8.0, 8, 0, 0, 16, 16]])
-    outlook = Outlook(rates_bps, rates_bps, 1)
+    outlook = Outlook(rates_bps, rates_bps, np.arange(7.0))
     assert [outlook.end_s(True, 0.5, size)[0] for size in (1, 3, 9)] == [1.5, 4.75, np.inf]
     assert [outlook.latest_upload_s(5, size)[0] for size in (1, 3, 9)] == [4.5, 1, -np.inf]
 
@@ -151,3 +151,11 @@ def test_the_newest_frames_are_the_last_taken():
     )
     assert all((np.diff(steps) > 0).all() for steps in picked)
     assert np.median([one.start_s + one.download_s - steps[-1] for one, steps in zip(used, picked, strict=True)]) < 3
+
+
+@pytest.mark.parametrize("selection", ["contact_time", "oracle"])
+def test_with_no_deadline_a_long_job_is_given_to_whoever_stays_long_enough(dataset, selection):
+    overrides = {"federation": {"selection": selection, "deadline_s": None}, "train.epochs": 100}
+    tracks = [standing(0, until_s=400), standing(50, until_s=150)]
+    (attempt,) = timeline(slow_box(dataset), overrides, tracks).run().attempts
+    assert (attempt.vehicle, attempt.outcome, attempt.end_s) == (0, "aggregated", pytest.approx(202))

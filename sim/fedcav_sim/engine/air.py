@@ -1,9 +1,11 @@
 """The moving fleet and the transfers among it: the part of the timeline that knows nothing of learning."""
 
 from collections.abc import Callable
+from math import inf
 
 import simpy
 
+from fedcav.errors import InputError
 from fedcav_sim.engine.clock import TICKS_PER_S, At, Turn, ticks
 from fedcav_sim.engine.protocols.base import Process
 from fedcav_sim.engine.transfers import Transfer, Transfers, Usage
@@ -35,6 +37,8 @@ class Air:
 
     def send(self, source: int, target: int, size_bytes: int) -> Transfer:
         """Start a transfer between two nodes: vehicles, or `SERVER`."""
+        if not 0 <= size_bytes < inf:
+            raise InputError(f"federation.mode: a transfer should have 0 bytes or more, not {size_bytes}")
         transfer = Transfer(self._env, source, target, size_bytes)
         if self.transfers:
             self.transfers.start(transfer)

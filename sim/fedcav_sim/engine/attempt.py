@@ -55,13 +55,14 @@ class Attempt:
         self.down_bytes, self.up_bytes = self._payload.down_bytes, self._payload.up_bytes
         self.job: LocalWork | None = None
         self._held, self._district = _NOTHING, 0
-        self.record = AttemptRecord(vehicle, engine.time_s, base_version=base.number)
+        self.record = AttemptRecord(vehicle, engine.time_s, base_version=engine.lineage.latest.number)
         self.ended = engine.env.event()
         self.arrived = False
         self.phase = engine.activity[vehicle] = Activity.DOWNLOADING
         self._phase_start = engine.now
         self._transfer: Transfer | None = None
         self._power_w = 0.0
+        self._is_waiting = False
         engine.env.process(self._run(script))
         if engine.settings.deadline_s is not None:
             At(engine.env, engine.now + ticks(engine.settings.deadline_s), Turn.CUTOFF).callbacks.append(self.time_out)
@@ -133,11 +134,19 @@ class Attempt:
         self._power_w, record = cost.power_w, self.record
         left_j = self.engine.computers.energy_left_j[self.vehicle] - record.radio_j - record.compute_j
         lasts_s = left_j / cost.power_w if cost.power_w else np.inf
-        yield from self.wait(self.engine.env.timeout(max(1, ticks(max(0.0, min(cost.duration_s, lasts_s))))))
+        yield from self.suspend(self.engine.env.timeout(max(1, ticks(max(0.0, min(cost.duration_s, lasts_s))))))
         if not cost.fits or lasts_s < cost.duration_s:
             self.lose(Outcome.BATTERY if cost.fits else Outcome.OUT_OF_MEMORY)
 
     def wait(self, event: simpy.Event) -> Generator[Any, Any, Any]:
+        """Stand idle. That costs no energy, and after training it counts as part of the upload."""
+        self.enter(Activity.UPLOADING if self.phase == Activity.TRAINING else self.phase)
+        self._is_waiting = True
+        value = yield from self.suspend(event)
+        self.enter(self.phase)
+        return value
+
+    def suspend(self, event: simpy.Event) -> Generator[Any, Any, Any]:
         value = yield event
         if self.ended.triggered:
             raise _LostError
@@ -151,6 +160,7 @@ class Attempt:
         self._close_phase()
         self.phase, self._phase_start, self._transfer, self._power_w = phase, self.engine.now, None, 0.0
         self.engine.activity[self.vehicle] = phase
+        self._is_waiting = False
 
     def start_transfer(self, source: int, target: int, size_bytes: int) -> Transfer:
         """In place of any that is under way."""
@@ -175,6 +185,7 @@ class Attempt:
     def release(self) -> None:
         """Let go of the model version and the images, so that neither outlives its use."""
         self.base, self._held = None, _NOTHING
+        self.engine.undecided.discard(self)
 
     def so_far(self) -> AttemptRecord:
         """The record, as it would be if the attempt ended now."""
@@ -214,7 +225,7 @@ class Attempt:
 
     def _send(self, source: int, target: int, size_bytes: int) -> Process:
         transfer = self.start_transfer(source, target, size_bytes)
-        if not (yield from self.wait(transfer.done)):
+        if not (yield from self.suspend(transfer.done)):
             self.lose(self.why_stalled(transfer.parked))
 
     def _why_late(self) -> Outcome:
@@ -241,6 +252,7 @@ class Attempt:
         lasted_s, column = (self.engine.now - self._phase_start) / TICKS_PER_S, _TIME_COLUMNS[self.phase]
         setattr(record, column, getattr(record, column) + lasted_s)
         record.compute_j += self._power_w * lasted_s
+        record.waiting_s += self._is_waiting * lasted_s
         if self._transfer:
             usage = self.engine.air.usage(self._transfer)
             if self.phase == Activity.DOWNLOADING:

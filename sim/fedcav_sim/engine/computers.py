@@ -53,6 +53,10 @@ class Computers:
         self._cool_at_s = [0.0] * self.vehicles
         self._card_at = cache(self._scaled_card)
 
+    def lift_budgets(self) -> None:
+        self.energy_left_j.fill(np.inf)
+        self.has_budgets = False
+
     def work_of(self, vehicle: int, asked: Work | None) -> Work | None:
         """The scenario's for its device, then for the vehicle itself, then what the selector asked for."""
         if not (given := self.fleet.work):

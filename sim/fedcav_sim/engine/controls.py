@@ -15,13 +15,15 @@ from fedcav_sim.engine.settings import FederationSettings
 _ARRIVED = (Outcome.AGGREGATED, Outcome.TOO_STALE, Outcome.NO_QUORUM)  # the server decides these again
 
 
-def beside(mobile: Ledger, control: str, federation: FederationSettings, data_grows: bool) -> dict[str, Any]:
+def beside(
+    mobile: Ledger, control: str, federation: FederationSettings, data_grows: bool, has_budgets: bool
+) -> dict[str, Any]:
     """The arguments of `Engine` that make it the `ideal` or the `matched` control of a mobile run."""
     shared = {"network": None, "mobile": mobile, "settings": federation.model_copy(update={"deadline_s": None})}
     if control == "ideal":
         return shared | {"most_updates": mobile.updates, "pace": Pace(mobile, True) if data_grows else None}
     settings = _as_matched(federation).model_copy(update={"deadline_s": None})
-    pace = Pace(mobile, False) if settings.clients_per_round is None else None
+    pace = Pace(mobile, False) if settings.clients_per_round is None or has_budgets else None
     return shared | {"settings": settings, "pace": pace, "script": MatchedDropout(mobile, federation.deadline_s)}
 
 
@@ -45,7 +47,8 @@ class Pace:
         """How many vehicles may be asked now, of the `count` that the protocol wants."""
         begun = bisect_right(self._starts_s, engine.time_s)
         if not self._of_updates:
-            return max(0, begun - len(engine.ledger.attempts))
+            behind = max(0, begun - len(engine.ledger.attempts))
+            return behind if count is None else min(count, behind)
         return 0 if engine.ledger.updates + len(engine.at_work) >= begun and begun < len(self._starts_s) else count
 
 
@@ -66,12 +69,16 @@ class MatchedDropout:
         for phase, lasted_s, costs in (
             (Activity.DOWNLOADING, model.download_s, ["down_bytes"]),
             (Activity.TRAINING, model.train_s, ["compute_j"]),
-            (Activity.UPLOADING, model.upload_s, ["up_bytes", "metered_bytes", "radio_j", "parked_s", "uncovered_s"]),
+            (
+                Activity.UPLOADING,
+                model.upload_s,
+                ["up_bytes", "metered_bytes", "radio_j", "parked_s", "uncovered_s", "waiting_s"],
+            ),
         ):
             attempt.enter(phase)
             if phase == Activity.TRAINING and lasted_s:
                 record.epochs = attempt.plan().train.epochs
-            yield from attempt.wait(attempt.engine.env.timeout(ticks(lasted_s)))
+            yield from attempt.suspend(attempt.engine.env.timeout(ticks(lasted_s)))
             for column in costs:
                 setattr(record, column, getattr(model, column))
         if model.outcome not in _ARRIVED:

@@ -1,9 +1,10 @@
 """The timeline. A protocol drives it with `select`, `dispatch`, `aggregate` and `wait`."""
 
-from collections.abc import Callable, Collection, Mapping
-from contextlib import closing
+from collections.abc import Callable, Collection
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from inspect import isgenerator
 
 import numpy as np
 import simpy
@@ -94,6 +95,8 @@ class Engine:
         self.can_be_called = self._who_can_be_called()
         self._attempts_made = [0] * vehicles
         self._losses_in_a_row = 0
+        self.undecided: set[Attempt] = set()
+        """Those that have arrived, and are neither aggregated nor lost yet."""
         self._stepped, self.stopped = self.env.event(), self.env.event()
         self.is_over = self.reached_target = False
         self.round_due_at = 0
@@ -143,7 +146,7 @@ class Engine:
     def run(self) -> Ledger:
         self.server.warm_up()
         self.start()
-        self.env.process(self.settings.mode.run(self))
+        self.env.process(self._run_protocol())
         self.env.process(self._evaluate_on_the_grid())
         with closing(self.world):
             self.env.run(self.stopped)
@@ -154,6 +157,20 @@ class Engine:
         self.lineage.finish()
         return self.ledger
 
+    def _run_protocol(self) -> Process:
+        if not isgenerator(process := self.settings.mode.run(self)):
+            raise self._misuse("run() should yield the events that it waits for")
+        value = None
+        with suppress(StopIteration):
+            while isinstance(event := process.send(value), simpy.Event):
+                value = yield event
+            raise self._misuse(f"run() should yield only events, such as engine.wait(seconds), not {event!r}")
+        if self.duration_s is None:
+            self.stop()
+
+    def _misuse(self, rule: str) -> InputError:
+        return InputError(f"federation.mode: '{self.settings.mode.name}' at {self.time_s:g} s: {rule}")
+
     def start(self) -> None:
         """Set the traffic going, and the clock that ends the run."""
         self.env.process(self.air.drive(self._after_step))
@@ -162,6 +179,8 @@ class Engine:
 
     def wait(self, seconds: float) -> simpy.Event:
         """It ends after all else in that tick has arrived, timed out or moved, so `wait(0)` lets the dust settle."""
+        if not 0 <= seconds < np.inf:
+            raise self._misuse(f"wait() takes a time of 0 s or more, not {seconds}")
         return At(self.env, self.now + ticks(seconds), Turn.DISPATCH)
 
     def when_ready(self) -> simpy.Event:
@@ -202,7 +221,7 @@ class Engine:
     def select(self, count: int | None, exclude: Collection[int] = ()) -> dict[int, Work | None]:
         """Up to `count` vehicles that are free, have images and can be called, each with any work set for it."""
         count = self.pace(self, count) if self.pace else count
-        if self.is_over or count == 0:
+        if self.is_over or (count is not None and count <= 0):
             return {}
         able, round_ = (self.is_free & self.can_be_called).nonzero()[0].tolist(), self.lineage.latest.number + 1
         if absent := {
@@ -212,19 +231,14 @@ class Engine:
         if not (vehicles := [vehicle for vehicle in able if vehicle not in exclude] if exclude else able):
             return {}
         count = min(count or len(vehicles), len(vehicles))
-        answer = self.selector.select(Candidates(np.array(vehicles), self), count)
-        chosen = list(map(int, answer))
-        if len(chosen) > count or len(set(chosen) & set(vehicles)) < len(chosen):
-            raise InputError(
-                f"federation.selection: '{self.selector.name}' should return at most {count} different "
-                f"vehicles out of candidates.vehicles, but returned {chosen[:20]}"
-            )
-        return {vehicle: answer[vehicle] if isinstance(answer, Mapping) else None for vehicle in sorted(chosen)}
+        return self.selector.choose(Candidates(np.array(vehicles), self), count)
 
     def dispatch(
         self, vehicle: int, work: Work | None = None, base: Slot | None = None, script: Script | None = None
     ) -> Attempt:
         """Start a free vehicle on `base`, by default the latest version. The deadline runs from now."""
+        if not (isinstance(vehicle, int | np.integer) and 0 <= vehicle < self.world.vehicles and self.is_free[vehicle]):
+            raise self._misuse(f"dispatch() takes a vehicle that is free, as select() gives them, not {vehicle!r}")
         arguments = base or self.lineage.latest, self.computers.work_of(vehicle, work), script or self.script
         attempt = self.at_work[vehicle] = Attempt(self, vehicle, self._attempts_made[vehicle], *arguments)
         self._attempts_made[vehicle] += 1
@@ -240,10 +254,15 @@ class Engine:
             self.last_duration_s[vehicle] = lasted_s
         self.ledger.book(record)
         energy_left_j[vehicle] -= record.radio_j + record.compute_j
-        self.is_free[vehicle] = energy_left_j[vehicle] > 0 and record.outcome != Outcome.BATTERY
+        self.is_free[vehicle] = not self.computers.has_budgets or (
+            energy_left_j[vehicle] > 0 and record.outcome != Outcome.BATTERY
+        )
         self._losses_in_a_row += 1
         most, verdict = _ENDLESS if self.duration_s is None else _HOPELESS
-        if self._losses_in_a_row > most + self.world.vehicles:
+        may_yet_count = 0 < len(self.undecided) <= _HOPELESS[0]
+        if attempt.arrived:
+            self.undecided.add(attempt)
+        if self._losses_in_a_row > most + self.world.vehicles and not may_yet_count:
             raise InputError(
                 f"{verdict}: {self._losses_in_a_row:,} attempts in a row made no "
                 f"version, the last ending in '{record.outcome if not attempt.arrived else Outcome.NO_QUORUM}'"
@@ -257,6 +276,8 @@ class Engine:
     def accept(self, arrived: list[Attempt]) -> dict[Attempt, Contribution]:
         """Count these attempts as aggregated, but for the stale ones, and give their jobs in order of arrival."""
         latest, fresh = self.lineage.latest.number, []
+        if not isinstance(arrived, list | tuple) or len(self.undecided.intersection(arrived)) < len(arrived):
+            raise self._misuse("aggregate() takes a list of attempts that have arrived, each only once")
         for attempt in sorted(arrived, key=lambda attempt: (attempt.record.end_s, attempt.vehicle)):
             if self.reached_target or latest == self.settings.rounds or self.ledger.updates == self.most_updates:
                 break
@@ -267,7 +288,8 @@ class Engine:
             else:
                 record.outcome, record.aggregated_s = Outcome.AGGREGATED, self.time_s
                 self.last_heard_s[attempt.vehicle], self.last_heard_version[attempt.vehicle] = self.time_s, latest + 1
-                self.ledger.updates += 1
+                self.ledger.accept(record)
+                self._losses_in_a_row = 0
                 fresh.append(attempt)
         jobs = self._pooled(fresh) if self.is_pooled and fresh else {one: self._contribution(one) for one in fresh}
         for attempt in arrived:
@@ -295,7 +317,7 @@ class Engine:
 
     def _contribution(self, attempt: Attempt) -> Contribution:
         assert attempt.base is not None
-        on_rejected = partial(setattr, attempt.record, "outcome", Outcome.REJECTED)
+        on_rejected = partial(self.ledger.reject, attempt.record)
         return Contribution(attempt.order, attempt.base, attempt.frames, on_rejected=on_rejected)
 
     def _pooled(self, attempts: list[Attempt]) -> dict[Attempt, Contribution]:
@@ -305,7 +327,7 @@ class Engine:
 
         def on_rejected() -> None:
             for record in records:
-                record.outcome = Outcome.REJECTED
+                self.ledger.reject(record)
 
         plain = {"train": self.train, "codec": Fp32(), "half_download": False, "faults": None}
         order = replace(first.order, images=sum(record.images for record in records), **plain)  # type: ignore[arg-type]

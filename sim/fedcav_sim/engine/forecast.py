@@ -13,8 +13,8 @@ from fedcav_sim.engine.world import Road, World
 from fedcav_sim.radio.network import Network
 from fedcav_sim.traffic.trace import positions_m
 
-_HORIZON_S = 120.0
-_MOST_STEPS = 120
+_EDGES_S = np.r_[np.arange(120.0), np.geomspace(120, 1e6, 96), 1e9]
+"""A forecast has steps of a second for two minutes, and then each is a tenth longer than the one before."""
 _SQUARE_M = 10.0
 _ROUTE_SPACING_M = 10.0
 _PRIOR_SPEED_MPS, _PRIOR_S = 8.0, 3.0
@@ -26,40 +26,44 @@ class Outlook(NamedTuple):
 
     down_bps: np.ndarray
     up_bps: np.ndarray
-    step_s: float
+    edges_s: np.ndarray
+    """When each step begins, and then when the last ends."""
 
     @property
     def horizon_s(self) -> float:
-        return self.up_bps.shape[1] * self.step_s
+        return float(self.edges_s[-1])
 
     @property
     def contact_s(self) -> np.ndarray:
         """Until the link first breaks or the trip ends; infinite if neither is in sight."""
         breaks = self.up_bps <= 0
-        return np.where(breaks.any(1), breaks.argmax(1) * self.step_s, np.inf)
+        return np.where(breaks.any(1), self.edges_s[breaks.argmax(1)], np.inf)
 
     def end_s(self, upward: bool, start_s: np.ndarray | float, size_bytes: float) -> np.ndarray:
         """When a transfer would end; infinite beyond the horizon."""
         rates_bps = self.up_bps if upward else self.down_bps
         start_s = np.broadcast_to(start_s, len(rates_bps))[:, None]
-        edges_s = np.arange(rates_bps.shape[1] + 1) * self.step_s
-        bits = (rates_bps * (edges_s[1:] - start_s).clip(0, self.step_s)).cumsum(1)
-        last = (bits >= 8 * size_bytes).argmax(1)[:, None]
-        spare_bits, rate_bps = (np.take_along_axis(one, last, 1)[:, 0] for one in (bits - 8 * size_bytes, rates_bps))
-        return np.where(spare_bits >= 0, edges_s[last[:, 0] + 1] - spare_bits / rate_bps.clip(1e-9), np.inf)
+        usable_s = (self.edges_s[1:] - start_s).clip(0, np.diff(self.edges_s))
+        spare_bits = (rates_bps * usable_s).cumsum(1) - 8 * size_bytes
+        last = (spare_bits >= 0).argmax(1)
+        rows = np.arange(len(last))
+        spare_s = spare_bits[rows, last] / rates_bps[rows, last].clip(1e-9)
+        return np.where(spare_s >= 0, self.edges_s[last + 1] - spare_s, np.inf)
 
     def latest_upload_s(self, end_s: float, size_bytes: float) -> np.ndarray:
         """When an upload must start to end by then; minus infinity if it cannot."""
-        backwards = Outlook(self.down_bps, self.up_bps[:, ::-1], self.step_s)
-        return self.horizon_s - backwards.end_s(True, max(0.0, self.horizon_s - end_s), size_bytes)
+        backwards = Outlook(self.down_bps, self.up_bps[:, ::-1], -self.edges_s[::-1])
+        return -backwards.end_s(True, -end_s, size_bytes)
 
 
 class Forecaster:
     def __init__(self, world: World, network: Network | None, deadline_s: float | None) -> None:
-        self._world, self._network = world, network
-        horizon_s = deadline_s or (_HORIZON_S if network else 1e9)
-        self._step_s = max(min(1.0, horizon_s), horizon_s / _MOST_STEPS)
-        self._times_s = np.arange(int(np.ceil(horizon_s / self._step_s))) * self._step_s
+        """It looks as far as the deadline, and with none has no limit."""
+        self._world = world
+        self._network = network
+        horizon_s = deadline_s or _EDGES_S[-1]
+        self._times_s = _EDGES_S[: _EDGES_S.searchsorted(horizon_s)]
+        self._edges_s = np.append(self._times_s, horizon_s)
         self._rates_bps: dict[complex, list[float]] = {}
         self._down: list[bool] = []  # the outages under which the map was surveyed
         self._trip = lru_cache(maxsize=2 * world.vehicles)(self._read_trip)
@@ -75,7 +79,7 @@ class Forecaster:
     def outlook(self, vehicles: np.ndarray, true_future: bool = False) -> Outlook:
         if (network := self._network) is None:
             rates_bps = np.full((len(vehicles), len(self._times_s)), _IDEAL_BPS)
-            return Outlook(rates_bps, rates_bps, self._step_s)
+            return Outlook(rates_bps, rates_bps, self._edges_s)
         spans = (*network.settings.outages, *network.settings.dead_zones)
         if (down := [span.holds_at(network.scene.time_s) for span in spans]) != self._down:
             self._down, self._rates_bps = down, {}
@@ -90,7 +94,7 @@ class Forecaster:
             if (known := (now_bps > 0) & (rates_bps[:, 0] > 0)).any():
                 rates_bps *= now_bps[known].sum() / rates_bps[known, 0].sum()
             rates_bps[:, 0] = now_bps
-        return Outlook(both[0], both[1], self._step_s)
+        return Outlook(both[0], both[1], self._edges_s)
 
     def _places(self, vehicle: int, true_future: bool) -> np.ndarray:
         """As complex numbers; NaN once its radio is off."""

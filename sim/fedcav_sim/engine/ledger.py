@@ -12,6 +12,9 @@ class Ledger:
         self.attempts: list[AttemptRecord] = []
         self.checkpoints: list[Checkpoint] = []
         self.updates = self.backhaul_bytes = 0
+        self._accepted: dict[int, int] = {}  # each record's place in the order, by its identity
+        self._counted: list[tuple[int, Checkpoint]] = []  # each checkpoint, after how many had been accepted by then
+        self._rejected = 0
         self._ended: tuple[float, ...] = (0, 0, 0, 0.0)
 
     @property
@@ -24,13 +27,27 @@ class Ledger:
         """Each counts once for each epoch."""
         return sum(record.images * record.epochs for record in self.attempts if record.outcome == Outcome.AGGREGATED)
 
+    def accept(self, record: AttemptRecord) -> None:
+        self._accepted[id(record)] = self.updates
+        self.updates += 1
+
+    def reject(self, record: AttemptRecord) -> None:
+        """Training runs behind the timeline, so checkpoints since the update was accepted have counted it already."""
+        record.outcome = Outcome.REJECTED
+        self._rejected += 1
+        for accepted, checkpoint in reversed(self._counted):
+            if accepted <= self._accepted[id(record)]:
+                break
+            checkpoint.updates -= 1
+
     def book(self, ended: AttemptRecord) -> None:
         self._ended = _plus(self._ended, ended)
 
     def checkpoint(self, version: int, time_s: float, under_way: Iterable[AttemptRecord]) -> Checkpoint:
         down, up, metered, energy_j = reduce(_plus, under_way, self._ended)
-        totals = self.updates, int(down), int(up), int(metered), energy_j, self.backhaul_bytes
+        totals = self.updates - self._rejected, int(down), int(up), int(metered), energy_j, self.backhaul_bytes
         self.checkpoints.append(Checkpoint(version, time_s, *totals))
+        self._counted.append((self.updates, self.checkpoints[-1]))
         return self.checkpoints[-1]
 
 

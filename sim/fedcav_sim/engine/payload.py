@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fedcav.algorithms import Algorithm
 from fedcav.codecs import Codec
 from fedcav.detectors.base import ModelCard
+from fedcav.errors import InputError, is_count
 from fedcav.training.orders import is_sent
 
 
@@ -19,7 +20,13 @@ class Payload(NamedTuple):
     up_bytes: int = 0
 
     def sized(self, card: ModelCard, algorithm: Algorithm) -> Payload:
-        shared, (down_bytes, up_bytes) = card.only(algorithm.shares), algorithm.extra_bytes(card)
+        shared, extra_bytes = card.only(algorithm.shares), algorithm.extra_bytes(card)
+        if not (isinstance(extra_bytes, tuple | list) and len(extra_bytes) == 2 and all(map(is_count, extra_bytes))):
+            raise InputError(
+                f"federation.algorithm: extra_bytes() of '{algorithm.name}' should return two whole numbers, "
+                f"0 or more, not {extra_bytes!r}"
+            )
+        down_bytes, up_bytes = extra_bytes
         return self._replace(
             down_bytes=down_bytes + 4 * shared.values - 2 * shared.parameters * self.is_half,
             up_bytes=up_bytes + self.codec.size_bytes(card.only(partial(is_sent, algorithm, self.parts))),

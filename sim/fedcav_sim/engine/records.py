@@ -62,6 +62,7 @@ class AttemptRecord:
     base_version: int = 0
     aggregated_s: float | None = None
     peer: int | None = None
+    waiting_s: float = 0.0
 
 
 @dataclass(slots=True)

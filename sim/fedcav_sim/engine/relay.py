@@ -24,7 +24,7 @@ def upload_with_help(attempt: Attempt, size_bytes: int) -> Process:
     target = next_hop()
     transfer = attempt.start_transfer(holder, target, size_bytes)
     while True:
-        yield from attempt.wait(transfer.done | engine.next_step())
+        yield from attempt.suspend(transfer.done | engine.next_step())
         if transfer.done.triggered:
             if not transfer.done.value:
                 attempt.lose(attempt.why_stalled(transfer.parked))

@@ -24,6 +24,7 @@ from fedcav_sim.flower.messages import copy_message, copy_records, metrics_of
 class Answer(NamedTuple):
     reply: Message
     job: LocalWork
+    slept_s: float
 
 
 def is_training(message_type: str) -> bool:
@@ -57,8 +58,7 @@ class Clients:
                 # The reply leaves the file out, or its size would depend on where the app is kept.
                 reply = Message(hooks.raised(described(error, ())), reply_to=message)
         job = self._job(vehicle, message_type, self._examples(reply))
-        cost = job.cost._replace(duration_s=job.cost.duration_s + caller.slept / TICKS_PER_S)
-        return Answer(copy_message(reply), job._replace(cost=cost))
+        return Answer(copy_message(reply), job, caller.slept / TICKS_PER_S)
 
     def _context(self, vehicle: int) -> Context:
         node_config = {"partition-id": vehicle, "num-partitions": self._engine.world.vehicles}

@@ -100,6 +100,7 @@ class AppEngine(Engine):
             for record in updates:
                 record.staleness = self.lineage.latest.number - record.base_version
             self.ledger.updates += len(updates)
+            self._losses_in_a_row = 0
             self.lineage.latest = Slot(self.lineage.latest.number + 1)
             self.note_metrics({})
         if self.world.trace is None:

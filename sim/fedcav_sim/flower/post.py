@@ -93,7 +93,7 @@ class Post:
         yield from attempt.download(letter.size_bytes)
         message, letter.message = letter.message, None
         assert message is not None
-        reply, attempt.job = self._clients.answer(letter.vehicle, message)
+        reply, attempt.job, slept_s = self._clients.answer(letter.vehicle, message)
         hooks.set_id(reply, f"{letter.envelope.metadata.message_id}r")
         letter.columns["reply_bytes"] = attempt.up_bytes = hooks.size_bytes(reply)
         letter.columns.update({f"reply.{key}": value for key, value in metrics_of(reply).items()})
@@ -106,6 +106,8 @@ class Post:
             )
             self._engine.lineage.images_trained += record.images * record.epochs
         yield from attempt.compute(attempt.job.cost)
+        if slept_s:
+            yield from attempt.wait(self._engine.env.timeout(ticks(slept_s)))
         yield from attempt.upload(attempt.up_bytes)
         letter.reply = reply
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.scenario.settings import Scenario
+from fedcav_sim.scenario.unused import unused_keys
 from fedcav_sim.study import Study
 from fedcav_sim.traffic.settings import Span
 from fedcav_sim.traffic.trace import GRIDLOCK_STANDING_SHARE
@@ -19,6 +20,7 @@ def notes(study: Study, engine: Engine) -> list[str]:
     """Whatever made the run other than its settings suggest."""
     return [
         *(study.traffic.notes if study.traffic else ()),
+        *unused_keys(study.scenario),
         *study.data_notes,
         *engine.holdings.notes(),
         *_of_the_method(study),
@@ -70,7 +72,7 @@ def _of_the_jobs(scenario: Scenario, engine: Engine) -> Iterator[str]:
             yield f"Device '{name}' has no measured power, so its energy assumes {device.drawn_w:g} W."
     if engine.mobile:
         ours, theirs = (
-            f"{ledger.updates:,} updates of {ledger.images_aggregated:,} images"
+            f"{ledger.checkpoints[-1].updates:,} updates of {ledger.images_aggregated:,} images"
             for ledger in (engine.ledger, engine.mobile)
         )
         yield f"It aggregated {ours}, and the mobile run {theirs}."

@@ -55,6 +55,7 @@ def summarise(name: str, study: Study, engine: Engine) -> dict[str, Any]:
         "synthetic_data": scenario.uses_camera,
         "test_frames": final.score and len(study.test_frames),
         "vehicles": study.vehicles,
+        "vehicles_trained": len({record.vehicle for record in engine.ledger.attempts if record.epochs}),
         "mode": scenario.federation.mode.name,
         "algorithm": scenario.federation.algorithm.name,
         "selection": scenario.federation.selection.name,
@@ -129,6 +130,7 @@ def _vehicles(study: Study, engine: Engine, attempts: pd.DataFrame) -> pd.DataFr
             "attempts": total(np.ones(len(attempts))).astype(int),
             "aggregated": total(attempts["outcome"] == Outcome.AGGREGATED).astype(int),
             "energy_j": total(attempts["radio_j"] + attempts["compute_j"]),
+            "faulty": np.isin(range(study.vehicles), list(engine.faulty)),
         }
     )
 

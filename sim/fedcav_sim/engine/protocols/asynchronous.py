@@ -26,6 +26,7 @@ class Async(Protocol):
 
     def run(self, engine: Engine) -> Process:
         places = _Places(engine, self.updates_per_version)
+        engine.at_the_end.append(places.flush)
         while True:
             yield places.fill_soon()
             yield engine.next_step()
@@ -60,6 +61,11 @@ class _Places:
             self._filling.callbacks.append(self._fill)
         return self._filling
 
+    def flush(self) -> None:
+        """Make a version of the updates in the buffer, if there are any."""
+        self._engine.aggregate(self._buffer)
+        self._buffer = []
+
     def _fill(self, _: simpy.Event) -> None:
         engine, self._filling = self._engine, None
         most = engine.settings.clients_per_round
@@ -77,8 +83,7 @@ class _Places:
         elif attempt.arrived:
             self._buffer.append(attempt)
         if len(self._buffer) == self._buffer_size:
-            engine.aggregate(self._buffer)
-            self._buffer = []
+            self.flush()
         if (rest_s := attempt.record.start_s + engine.settings.period_s - engine.time_s) > 0:
             self._resting.add(attempt.vehicle)
             engine.wait(rest_s).callbacks.append(partial(self._free, attempt.vehicle))

@@ -92,11 +92,10 @@ def _swap(engine: Engine, models: dict[int, Slot]) -> Generator[Any, Any, list[t
         """The job may end before or after the round does."""
         unsound.add(attempt)
         if attempt.record.outcome == Outcome.AGGREGATED:
-            attempt.record.outcome = Outcome.REJECTED
+            engine.ledger.reject(attempt.record)
 
     def script(attempt: Attempt) -> Process:
         vehicle, record = attempt.vehicle, attempt.record
-        record.base_version = engine.lineage.latest.number
         yield from attempt.train()
         job = Contribution(attempt.order, models[vehicle], attempt.frames, on_rejected=partial(reject, attempt))
         models[vehicle] = engine.lineage.train(job)

@@ -46,8 +46,6 @@ class Tiered(Protocol):
 
         arrived = yield from arrivals(engine, (yield from begin_round(engine, invite)))
         jobs, images = defaultdict(list), Counter[int]()
-        for attempt in arrived:
-            attempt.record.base_version = engine.lineage.latest.number
         for attempt, contribution in engine.accept(arrived).items():
             jobs[groups[attempt.vehicle]].append(contribution)
             images[groups[attempt.vehicle]] += contribution.order.images

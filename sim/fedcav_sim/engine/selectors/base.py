@@ -1,7 +1,7 @@
 """The interface of a selector, and what it may know."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from fedcav.components import Component
-from fedcav.errors import InputError
+from fedcav.errors import InputError, is_count
 from fedcav.seeds import stream
 from fedcav_sim.engine.work import Work
 
@@ -163,6 +163,21 @@ class Selector(Component):
     @abstractmethod
     def select(self, candidates: Candidates, count: int) -> Iterable[int]:
         """At most `count` of `candidates.vehicles`; or a map from each to the `Work` that it is to do."""
+
+    def choose(self, candidates: Candidates, count: int) -> dict[int, Work | None]:
+        """The answer of `select`, checked, as a map in the order of the vehicles' numbers."""
+        answer = self.select(candidates, count)
+        chosen = list(answer) if isinstance(answer, Iterable) else [answer]
+        works = answer if isinstance(answer, Mapping) else {}
+        are_numbers = all(map(is_count, chosen))
+        if not are_numbers or len(chosen) > count or np.isin(candidates.vehicles, chosen).sum() < len(chosen):
+            raise InputError(
+                f"federation.selection: '{self.name}' should return at most {count} different "
+                f"vehicles out of candidates.vehicles, but returned {answer!s:.200}"
+            )
+        if odd := [work for work in works.values() if not isinstance(work, Work | None)]:
+            raise InputError(f"federation.selection: '{self.name}' should map vehicles to Work or None, not {odd[0]!r}")
+        return {int(vehicle): works.get(vehicle) for vehicle in sorted(chosen)}
 
     def invite(self, engine: Engine, count: int | None) -> list[Attempt]:
         """Start a synchronous round. A selector that must first try vehicles out overrides this."""

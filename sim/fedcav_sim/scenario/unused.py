@@ -1,0 +1,68 @@
+"""Keys that a scenario sets to no effect. They are reported and not refused, so that a sweep can vary the mode."""
+
+from collections.abc import Iterator
+from functools import reduce
+
+from pydantic import BaseModel
+
+from fedcav_sim.engine.protocols import PROTOCOLS
+from fedcav_sim.radio.settings import NetworkSettings
+from fedcav_sim.scenario.settings import Scenario
+
+
+def unused_keys(scenario: Scenario) -> list[str]:
+    """A sentence for each key that was changed from its default, and that nothing in this run reads."""
+    if scenario.runs_app:  # which refuses such keys
+        return []
+    reasons: dict[str, str] = {}
+    for reason, keys in _unread(scenario):
+        for key in keys.split():
+            if _is_changed(scenario, key):
+                reasons.setdefault(key, reason)
+    return [f"{key} has no effect: {reason}." for key, reason in reasons.items()]
+
+
+def _unread(scenario: Scenario) -> Iterator[tuple[str, str]]:
+    """Each reason that holds in this scenario, with the keys that it leaves unread."""
+    federation = scenario.federation
+    mode = federation.mode
+    if not mode.uses_radio:
+        yield f"mode {mode.name} sends nothing", "federation.codec federation.download"
+    if not (mode.uses_radio or scenario.network.is_ideal):
+        yield f"mode {mode.name} sends nothing", "network"
+    if not scenario.uses_radio:
+        yield "there is no radio", "federation.relay federation.candidates"
+    if mode.pools_images:
+        yield f"mode {mode.name} trains one model on true labels", "fleet.faults"
+    if not (scenario.semi or federation.algorithm.needs_server_model):
+        yield "the server runs no model", "federation.server_device"
+    if not scenario.data.follows_traffic:
+        yield "the vehicles' images come from a dataset, wherever they drive", "zones data.camera"
+    if mode.name not in PROTOCOLS:  # a user's protocol may read any of the rest
+        return
+    if mode.timing == "sync":
+        yield f"no update is stale in mode {mode.name}", "federation.max_staleness"
+    if not mode.has_server:
+        yield (
+            "vehicles that gossip reach no server",
+            "federation.relay federation.candidates federation.mode.makers federation.mode.backhaul_mbps "
+            "network.cell network.rsu network.measured network.policy network.server_mbps",
+        )
+    elif not federation.relay:
+        yield f"in mode {mode.name} no vehicle sends to another, without federation.relay", "network.v2v"
+    if getattr(mode, "tier", None) == "sites":
+        yield "the middle tier is the sites", "federation.mode.makers"
+
+
+def _is_changed(scenario: Scenario, key: str) -> bool:
+    *parents, name = key.split(".")
+    section: BaseModel = reduce(getattr, parents, scenario)
+    default = type(section).model_fields[name].get_default(call_default_factory=True)
+    value = getattr(section, name)
+    if isinstance(section, NetworkSettings):
+        default = getattr(NetworkSettings.model_validate(section.preset), name)
+    if not isinstance(value, BaseModel) or default is None:
+        return value != default
+    if isinstance(default, str):  # a component, whose default is a name
+        return value.model_dump()["name"] != default
+    return value.model_dump() != type(value).model_validate(default).model_dump()
