@@ -42,7 +42,13 @@ class Imagery:
         settings = self.scenario.fleet
         if self.traffic is None:
             return None
-        return lay_fleet(self.traffic.trace, self.scenario.seed, settings.size, settings.trip_share)
+        return lay_fleet(
+            self.traffic.trace,
+            self.scenario.seed,
+            settings.size,
+            settings.trip_share,
+            with_test_trips=self.scenario.uses_camera,
+        )
 
     @property
     def vehicles(self) -> int:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 lazy import pandas as pd
@@ -18,6 +19,7 @@ lazy from pyarrow import parquet
 from fedcav.errors import InputError, reading
 
 _ROWS_AT_ONCE = 200_000
+_SEPARATORS = ";\t|,"  # the comma comes last, since it may be a decimal one
 _TITLE_ROWS = 30
 _LONGEST_HEADER = 100_000
 MAX_ROWS = 10_000_000
@@ -26,9 +28,12 @@ _THOUSANDS = r"-?[1-9]\d{0,2}[.,]\d{3}"
 POSITION_COLUMNS = {
     "x": ("x", "x_m", "easting"),
     "y": ("y", "y_m", "northing"),
-    "lon": ("lon", "lng", "long", "longitude", "lon_deg", "longitude_deg"),
-    "lat": ("lat", "latitude", "lat_deg", "latitude_deg"),
+    "lon": ("lon", "lng", "long", "longitude", "lon_deg", "longitude_deg", "gps_lon", "gps_longitude"),
+    "lat": ("lat", "latitude", "lat_deg", "latitude_deg", "gps_lat", "gps_latitude"),
 }
+
+type Layout = Callable[[Sequence[str]], dict[int, str]]
+"""Our names for a table's columns, by their index, judged from the cells of one row. Empty if the row does not tell."""
 
 
 @dataclass
@@ -43,6 +48,7 @@ class Rows:
     separator: str = ""
     width: int = 0
     """Cells in the header."""
+    has_header: bool = True
 
     def __contains__(self, column: str) -> bool:
         return column in self.cells
@@ -93,17 +99,26 @@ class Rows:
         return any((cells.str.fullmatch(r"-?\d+\.\d+") & ~cells.str.fullmatch(_THOUSANDS)).any() for cells in columns)
 
 
+def plain_heading(heading: str) -> str:
+    """The heading in lower case, with its words joined by underscores."""
+    return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
+
+
 def read_table(
-    path: Path, columns: Mapping[str, Sequence[str]], is_enough: Callable[[set[str]], bool], needs: str
+    path: Path,
+    columns: Mapping[str, Sequence[str]],
+    is_enough: Callable[[set[str]], bool],
+    needs: str,
+    without_header: Layout = lambda _: {},
 ) -> Iterator[Rows]:
     """Stream a CSV (gzipped or not) or Parquet file.
 
     `columns` gives the headings that stand for each of our names. The header is the first row whose names satisfy
-    `is_enough`; `needs` says what that takes.
+    `is_enough`; `needs` says what that takes. If there is none, `without_header` is asked about the first row.
     """
 
     def match(headings: Sequence[str]) -> dict[int, str]:
-        plain = [re.sub(r"[^a-z0-9]+", "_", heading.lower()).strip("_") for heading in headings]
+        plain = [plain_heading(heading) for heading in headings]
         found = {}
         for name, known in columns.items():
             if heading := next((heading for heading in known if heading in plain), None):
@@ -117,48 +132,71 @@ def read_table(
         return
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with reading(path, pd.errors.ParserError, csv.Error), opener(path, "rt", encoding="utf-8-sig") as file:
-        first = ""
-        for number, line in enumerate(islice(iter(partial(file.readline, _LONGEST_HEADER), ""), _TITLE_ROWS), 1):
-            first = first or line.strip()
-            for separator in ",;\t|":
-                headings = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                if names := match(headings):
-                    break
-            else:
-                continue
-            width = len(headings)
-            chunks = pd.read_csv(
-                file,
-                sep=separator,
-                names=range(width + 1),  # one more, to catch a row with too many cells
-                index_col=False,
-                dtype=str,
-                keep_default_na=False,
-                na_values=[""],
-                skipinitialspace=separator != "\t",
-                skip_blank_lines=False,
-                chunksize=_ROWS_AT_ONCE,
-            )
-            for chunk in _quietly(chunks):
-                chunk.index += number + 1
-                if len(spilled := chunk[width].dropna()):
-                    raise InputError(
-                        f"{path}, line {spilled.index[0]}: the cell '{spilled.iloc[0]}' has no heading. "
-                        "Is a decimal comma unquoted?"
-                    )
-                cells = chunk[list(names)].rename(columns=names).dropna(how="all")
-                yield Rows(
-                    path, cells, {name: headings[index].strip() for index, name in names.items()}, separator, width
+        lines = list(islice(iter(partial(file.readline, _LONGEST_HEADER), ""), _TITLE_ROWS))
+        filled = [(number, line) for number, line in enumerate(lines) if line.strip(_SEPARATORS + " \n")]
+        header = _first_fit(filled, match)
+        fit = header or _first_fit(filled[:1], without_header)
+        if fit is None:
+            first = filled[0][1].strip() if filled else ""
+            raise InputError(f"{path}: found no header row with {needs}. The file starts: {first[:100]!r}")
+        skipped = fit.line + bool(header)
+        file.seek(0)
+        for _ in range(skipped):
+            file.readline(_LONGEST_HEADER)
+        width = len(fit.cells)
+        headings = {
+            name: fit.cells[index].strip() if header else f"column {index + 1}" for index, name in fit.names.items()
+        }
+        chunks = pd.read_csv(
+            file,
+            sep=fit.separator,
+            names=range(width + 1),  # one more, to catch a row with too many cells
+            index_col=False,
+            dtype=str,
+            keep_default_na=False,
+            na_values=[""],
+            skipinitialspace=fit.separator != "\t",
+            skip_blank_lines=False,
+            chunksize=_ROWS_AT_ONCE,
+        )
+        for chunk in _quietly(chunks):
+            chunk.index += skipped + 1
+            if len(spilled := chunk[width].dropna()):
+                raise InputError(
+                    f"{path}, line {spilled.index[0]}: the cell '{spilled.iloc[0]}' has no heading. "
+                    "Is a decimal comma unquoted?"
                 )
-            return
-    raise InputError(f"{path}: found no header row with {needs}. The file starts: {first[:100]!r}")
+            cells = chunk[list(fit.names)].rename(columns=fit.names).dropna(how="all")
+            yield Rows(path, cells, headings, fit.separator, width, bool(header))
+
+
+class _Fit(NamedTuple):
+    """A line that tells which column is which."""
+
+    line: int
+    separator: str
+    cells: list[str]
+    names: dict[int, str]
+
+
+def _first_fit(lines: list[tuple[int, str]], layout: Layout) -> _Fit | None:
+    for number, line in lines:
+        for separator in _SEPARATORS:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if names := layout(cells):
+                return _Fit(number, separator, cells, names)
+    return None
 
 
 def read_whole_table(
-    path: Path, columns: Mapping[str, Sequence[str]], is_enough: Callable[[set[str]], bool], needs: str
+    path: Path,
+    columns: Mapping[str, Sequence[str]],
+    is_enough: Callable[[set[str]], bool],
+    needs: str,
+    without_header: Layout = lambda _: {},
 ) -> Rows:
     parts = []
-    for number, rows in enumerate(read_table(path, columns, is_enough, needs)):
+    for number, rows in enumerate(read_table(path, columns, is_enough, needs, without_header)):
         if number * _ROWS_AT_ONCE >= MAX_ROWS:
             raise InputError(f"{path}: has more than the limit of {MAX_ROWS:,} rows")
         parts += [rows] if len(rows.cells) else []
@@ -181,7 +219,7 @@ def _quietly(chunks: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         yield chunk
 
 
-def _parquet_rows(path: Path, match: Callable[[Sequence[str]], dict[int, str]], needs: str) -> Iterator[Rows]:
+def _parquet_rows(path: Path, match: Layout, needs: str) -> Iterator[Rows]:
     with reading(path, pyarrow.ArrowException), parquet.ParquetFile(path) as file:
         headings = file.schema_arrow.names
         names = {headings[index]: name for index, name in match(headings).items()}

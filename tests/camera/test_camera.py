@@ -6,11 +6,12 @@ from fedcav_sim import load_scenario
 from fedcav_sim.camera.conditions import CONDITIONS, Conditions
 from fedcav_sim.camera.render import CameraFrames, Shot
 from fedcav_sim.camera.scenery import THING
+from fedcav_sim.imagery import Imagery
 from fedcav_sim.study import Study
 from fedcav_sim.traffic.bodies import USUAL_BODY
 from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.streets import read_streets
-from support import ROOT
+from support import ROOT, write_tracks
 
 FOCAL_PX = 192 / np.tan(np.radians(30))
 
@@ -114,3 +115,14 @@ def test_the_default_test_set_is_large_varied_and_the_same_for_every_fleet():
     assert not set(large.traffic.trace.rows["trip"][rows]) & {trip for chain in large.fleet.chains for trip in chain}
     seen = [shot.conditions for shot in large.camera.frames(rows).shots]
     assert len({c.light for c in seen}) == 3 <= len({c.weather for c in seen})
+
+
+def test_the_servers_frames_are_the_same_for_every_fleet():
+    tracks = write_tracks([{time_s: (10 * time_s, 5 * lane) for time_s in range(10)} for lane in range(30)])
+
+    def server_rows(size, count):
+        chosen = Imagery(load_scenario({"traffic": {"source": tracks}, "fleet": {"size": size}}))
+        return chosen.camera.server_rows(chosen.fleet, count).tolist()
+
+    for count in (12, 100):
+        assert server_rows(2, count) == server_rows(20, count) == server_rows(27, count)

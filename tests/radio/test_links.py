@@ -223,6 +223,7 @@ def test_real_mahimahi_trace_carries_its_own_packets_in_one_lap(real_data):
     "text",
     [
         "time_s,rate_mbps\n0,8\n2,0\n3,16\n",
+        "time_s,rate_mbps\n0,2\n0,14\n2,0\n3,10\n3,18\n3,20\n",
         "Drive 1\r\n\r\nTime (s);Rate (kbit/s)\r\n0;8000,0\r\n;\r\n2;0\r\n3;16000\r\n",
     ],
 )

@@ -24,6 +24,8 @@ def downtown(**sites):
         "name,x,y\nnorth,10.5,200\n007,-3,4.25\n",
         "\ufeffSite survey;;\r\n;;\r\n Name ;X (m);Y (m)\r\nnorth;10,5;200\r\n;;\r\n007;-3;4,25\r\n",
         'y\tnote\tx\tid\n200\t"a, b"\t10.5\tnorth\n4.25\t\t-3\t007\n200\t\t10.5\tnorth again',
+        "north,10.5,200\n007,-3,4.25\n",
+        "\n10,5;200;north\n-3;4,25;007\n",
         'name,x,y\rnorth,"10,5",200\r007, -3 ,"4,25"\r',
     ],
 )
@@ -41,7 +43,7 @@ def test_site_tables_as_people_save_them(tmp_path, text):
         ('x,y\n"1,234",5\n', "decimal or thousands"),
         ("x,y\n1,nan\n", "not a number"),
         ("x,y\n1,1e30\n", "should be from"),
-        ("1,2\n3,4\n", "no header row"),
+        ("1,2,3\n4,5,6\n", "no header row"),
         ("x,y\n", "no rows"),
         ("X,Y\n11.33,44.49\n11.34,44.5\n", "head them lon and lat"),
         ("name,x,y\na,1,2\nTotal,5,9\n", "line 3: name 'Total'"),
@@ -63,6 +65,28 @@ def test_a_tower_export_is_projected_as_the_trace_is_and_far_towers_are_dropped(
     bench = Bench([{t: (11 + t * 1e-4, 49.5) for t in range(9)}], {"cell": {"sites": "towers.csv"}, "rsu": "off"})
     row = bench.terrain.trace.at(5)[0]
     assert bench.network.site_positions_m == pytest.approx(np.array([[row["x_m"], row["y_m"]]]), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "LTE,262,1,5,77,0,11.0005,49.5,900,4,1,1459000000,1459000001,0\nNR,262,1,5,78,,13.4,52.5,900,4,1,1,1,0\n",
+        "11.0005,49.5\n13.4,52.5\n",
+        "mast,49.5,11.0005\n",
+    ],
+    ids=["OpenCelliD", "lon first", "lat first"],
+)
+def test_a_tower_list_in_degrees_needs_no_header(tmp_path, text):
+    (tmp_path / "towers.csv").write_text(text)
+    bench = Bench([{t: (11 + t * 1e-4, 49.5) for t in range(9)}], {"cell": {"sites": "towers.csv"}, "rsu": "off"})
+    row = bench.terrain.trace.at(5)[0]
+    assert bench.network.site_positions_m == pytest.approx(np.array([[row["x_m"], row["y_m"]]]), abs=0.01)
+
+
+def test_degrees_with_no_header_and_far_from_the_traffic_are_not_taken_for_metres(tmp_path):
+    (tmp_path / "towers.csv").write_text("13.4,52.5\n2.35,48.85\n")
+    with pytest.raises(InputError, match="Add a header row"):
+        sites_of([{t: (11 + t * 1e-4, 49.5) for t in range(9)}], "towers.csv")
 
 
 def test_pois_of_one_type(tmp_path):

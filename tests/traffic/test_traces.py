@@ -132,7 +132,7 @@ def driven(header, row):
     [
         (driven("timestamp,id,x,y", lambda t: f"{t * 100},a,{t},0"), "time in ms"),
         (driven("time,id,x,y,speed", lambda t: f"{t},a,{10 * t},0,36"), "3.6 times"),
-        (driven("time,id,lon,lat", lambda t: f"{t},a,{(116 + t / 1e4) * (t > 0)},{40 * (t > 0)}"), "without a fix"),
+        (driven("time,id,x,y", lambda t: f"{t},a,{(116 + t / 1e4) * (t > 0)},{40 * (t > 0)}"), "without a fix"),
         ("time,id,x,y\n0,a,0,0\n1,a,9,0\n1,a,9,50\n", "'a' is in two places at 1 s"),
         ("time,id,x,y\n23:59:59,a,0,0\n00:00:00,a,9,0\n", "line 3: .*past midnight"),
         (
@@ -148,11 +148,11 @@ def test_tables_that_would_be_misread_are_refused(tmp_path, text, cause):
         trace_of(tmp_path / "gps.csv")
 
 
-def test_dates_are_times_and_a_long_gap_is_an_absence(tmp_path):
+def test_dates_are_times_and_a_gap_of_minutes_is_an_absence(tmp_path):
     text = driven("time,id,x,y", lambda t: f"2024-05-17T07:30:{t:02}Z,a,{t},0")
-    (tmp_path / "gps.csv").write_text(text + "2024-05-17 07:30:00,b,5,5\n2024-05-17 07:30:29,b,9,9\n")
+    (tmp_path / "gps.csv").write_text(text + "2024-05-17 07:30:00,b,5,5\n2024-05-17 07:32:29,b,9,9\n")
     trace = trace_of(tmp_path / "gps.csv")
-    assert (trace.steps, trace.ids) == (30, ["a", "b", "b"])
+    assert (trace.steps, trace.ids) == (150, ["a", "b", "b"])
 
 
 def test_a_config_as_sumo_saves_it_with_included_types_and_an_interval(tmp_path):

@@ -81,13 +81,15 @@ class Camera:
         return self._some(rows, self.settings.test_frames, "test frames")
 
     def server_rows(self, fleet: Fleet, count: int) -> np.ndarray:
-        """Moments of trips that neither the fleet nor the evaluation uses. The fleet's make up any shortfall."""
-        driven = np.concatenate(fleet.chains)
-        motor_trips = np.flatnonzero(self.trace.trips["kind"] <= Kind.TRUCK)
-        spare = np.setdiff1d(motor_trips, np.concatenate([driven, fleet.test_trips]))
-        rows = self._some(self._rows_of(spare), count, "server frames")
+        """Moments of the fleet's reserve trips, so that they are the same for every size of fleet.
+
+        The other trips make up any shortfall, except for those that the evaluation uses.
+        """
+        rows = self._some(self._rows_of(fleet.reserve_trips), count, "server frames")
         if len(rows) < count:
-            rows = np.union1d(rows, self._some(self._rows_of(driven), count - len(rows), "server frames"))
+            motor_trips = np.flatnonzero(self.trace.trips["kind"] <= Kind.TRUCK)
+            others = np.setdiff1d(motor_trips, np.concatenate([fleet.reserve_trips, fleet.test_trips]))
+            rows = np.union1d(rows, self._some(self._rows_of(others), count - len(rows), "server frames"))
         if len(rows) < count:
             raise InputError(f"data.server.frames: this traffic gives at most {len(rows):,}")
         return rows

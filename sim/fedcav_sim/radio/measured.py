@@ -112,10 +112,16 @@ def _mahimahi(path: Path, text: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _series(rows: Rows, rates_bps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each rate holds until the next row, and the last for as long as the one before it."""
+    """Each rate holds until the next time, and the last for as long as the one before it.
+
+    Rows of one time count as their mean.
+    """
     time = "time_s" if "time_s" in rows else "time_ms"
-    spans_s = np.diff(rows.numbers(time)) / (1 if time == "time_s" else 1000)
-    rows.refuse(np.concatenate([[False], spans_s <= 0]), time, "is not after the row above")
+    times = rows.numbers(time, high=1e13)
+    rows.refuse(np.diff(times, prepend=times[0]) < 0, time, "is before the row above")
+    times, moment = np.unique(times, return_inverse=True)
+    rates_bps = np.bincount(moment, rates_bps) / np.bincount(moment)
+    spans_s = np.diff(times) / (1 if time == "time_s" else 1000)
     spans_s = np.append(spans_s, spans_s[-1] if len(spans_s) else 1)
     return np.concatenate([[0], spans_s.cumsum()]), np.concatenate([[0], (spans_s * rates_bps).cumsum()])
 

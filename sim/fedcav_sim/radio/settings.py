@@ -59,7 +59,7 @@ class SiteSettings(Settings):
     at: list[Site] | None = Field(None, max_length=MAX_SITES)
     """The sites, listed."""
     file: InputPath | None = None
-    """A table with columns x and y, or lon and lat, and optionally name."""
+    """A table with columns x and y, or lon and lat, and optionally name. The header may be left out."""
     poi_type: str | None = None
     """Take the map's POIs of this type."""
 

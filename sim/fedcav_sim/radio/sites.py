@@ -1,6 +1,8 @@
 """Where a link's sites stand: listed, read from a table or the map, or placed by the traffic."""
 
+import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +20,8 @@ _JUNCTION_RADIUS_M = 40.0
 _PATCH_M = 20.0
 _NEAR_THE_TRAFFIC_M = 10_000.0
 _BETWEENNESS_SOURCES = 300
+_OPENCELLID_RADIOS = ("GSM", "UMTS", "CDMA", "LTE", "NR")
+_OPENCELLID_WIDTH = 14
 
 
 class Sites(NamedTuple):
@@ -79,8 +83,9 @@ def _near_traffic(positions_m: np.ndarray, terrain: Terrain) -> np.ndarray:
 def _read_sites(path: Path, terrain: Terrain) -> tuple[list[str | None], np.ndarray]:
     """Tower exports cover whole countries and list each sector, so far sites are dropped and a spot counts once."""
     columns = {**POSITION_COLUMNS, "name": ("name", "site", "site_name", "id", "site_id")}
-    rows = read_whole_table(path, columns, has_position, "x and y, or lon and lat")
-    positions_m = table_positions_m(rows, terrain)
+    rows = read_whole_table(path, columns, has_position, "x and y, or lon and lat", _columns_without_header)
+    is_plain = rows.has_header or "lon" in rows
+    positions_m = table_positions_m(rows, terrain) if is_plain else _unheaded_positions_m(rows, terrain)
     if "name" in rows:
         rows.refuse(
             np.isin(np.char.lower(rows.text("name").astype(str)), ["total", "sum"]),
@@ -91,6 +96,34 @@ def _read_sites(path: Path, terrain: Terrain) -> tuple[list[str | None], np.ndar
     if (near := _near_traffic(positions_m[kept], terrain)).any():
         kept = kept[near]
     return list(rows.text("name")[kept]) if "name" in rows else [None] * len(kept), positions_m[kept][: MAX_SITES + 1]
+
+
+def _columns_without_header(cells: Sequence[str]) -> dict[int, str]:
+    """The columns of OpenCelliD's country files, or of two coordinates with or without a name beside them."""
+    if len(cells) == _OPENCELLID_WIDTH and cells[0] in _OPENCELLID_RADIOS:
+        return {6: "lon", 7: "lat"}
+    filled = [index for index, cell in enumerate(cells) if cell.strip()]
+    numbers = [index for index in filled if re.fullmatch(r"[-+]?\d+([.,]\d*)?", cells[index].strip())]
+    words = [index for index in filled if index not in numbers]
+    if len(numbers) != 2 or len(words) > 1:
+        return {}
+    return dict(zip([*numbers, *words], ("x", "y", "name"), strict=False))
+
+
+def _unheaded_positions_m(rows: Rows, terrain: Terrain) -> np.ndarray:
+    """Two columns with no heading: metres, or degrees in whichever order puts sites near the traffic."""
+    pairs = np.column_stack([rows.numbers(axis) for axis in "xy"])
+    projection = terrain.trace.projection or terrain.streets.projection
+    if projection is None or np.abs(pairs).max() > 180:
+        return table_positions_m(rows, terrain)
+    readings_m = [np.column_stack(projection.to_metres(*order.T)) for order in (pairs, pairs[:, ::-1])]
+    near_m = [reading_m for reading_m in readings_m if _near_traffic(reading_m, terrain).any()]
+    if len(near_m) != 1:
+        raise InputError(
+            f"{rows.path}: the traffic does not show whether these are metres or degrees, or in which order. "
+            "Add a header row: x,y or lon,lat or lat,lon."
+        )
+    return near_m[0]
 
 
 def _place(settings: SiteSettings, terrain: Terrain, key: str) -> np.ndarray:

@@ -24,13 +24,21 @@ USUAL_BODY = {
     Kind.PEDESTRIAN: Body(Kind.PEDESTRIAN, 0.3, 0.55, 1.72),
     Kind.OTHER: Body(Kind.OTHER, 20.0, 2.4, 3.2),
 }
-_WORDS = {
-    Kind.PEDESTRIAN: r"ped|pedtype|pedestrians?|persons?|wheelchair",
-    Kind.CYCLIST: r"bikes?|biketype|bicycles?|cyclists?|motorcycles?|motorbikes?|moped|scooter",
-    Kind.BUS: r"bus|buses|coach",
-    Kind.TRUCK: r"trucks?|lorry|trailer|semitrailer|hgv|hdv",
-    Kind.OTHER: r"tram|rail|railtype|train|subway|ship|aircraft|drone|container|containertype",
+_WORDS = {  # the unmistakable ones count within a longer word too, as in `avgbicycle`
+    Kind.PEDESTRIAN: r".*(pedestrian|wheelchair).*|peds?|pedtype|persons?",
+    Kind.CYCLIST: r".*(bike|(bi|tri|motor|^)cycle|cyclist|moped|scooter|pedelec|fahrrad).*|moto",
+    Kind.BUS: r".*(bus|buses|busses|coach)|bus(line|type).*",
+    Kind.TRUCK: r".*(truck|lorry|lorries|trailer).*|hgv|hdv|lkw",
+    Kind.OTHER: r".*(tram|tramway|rail|railway|subway)|trains?|railtype|ship|aircraft|drone|container|containertype",
 }
+_KINDS_IN_SUMO = {  # the classes and shapes whose words do not say what they are
+    "cable_car": Kind.OTHER,
+    "public_transport": Kind.BUS,
+    "transport": Kind.TRUCK,
+    "firebrigade": Kind.TRUCK,
+}
+_SIZES = ("length", "width", "height")
+_VAGUE_CLASSES = ("ignoring", "custom1", "custom2")
 
 
 def kind_named(text: str) -> Kind:
@@ -42,20 +50,43 @@ def kind_named(text: str) -> Kind:
 
 def read_bodies(files: Iterable[Path]) -> dict[str, Body]:
     """The body of every `vType` in SUMO route and additional files, and in those that they include."""
-    bodies: dict[str, Body] = {}
-    pending, seen = list(files), set()
+    types: dict[str, dict[str, str]] = {}
+    sizes_m: dict[str, dict[str, float]] = {}
+    distribution_of: dict[str, str] = {}
+    open_distribution = ""
+    pending = list(files)
+    seen = set()
 
     def on_element(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal open_distribution
         if tag == "include":
             pending.append(file.parent / attributes["href"])
-        elif tag == "vType":
-            described = f"{attributes.get('vClass', '')} {attributes.get('guiShape', '')}".strip()
-            usual = USUAL_BODY[kind_named(described or attributes["id"])]
-            sizes = zip(("length", "width", "height"), usual[1:], strict=True)
-            bodies[attributes["id"]] = Body(usual.kind, *(float(attributes.get(name, size)) for name, size in sizes))
+        elif tag == "vTypeDistribution":
+            open_distribution = attributes["id"]
+            distribution_of.update(dict.fromkeys(attributes.get("vTypes", "").split(), open_distribution))
+        elif tag == "vType" and (name := attributes.get("id")):
+            types[name] = attributes
+            sizes_m[name] = {f"{size}_m": float(attributes[size]) for size in _SIZES if size in attributes}
+            distribution_of.setdefault(name, open_distribution)
+
+    def on_end(tag: str) -> None:
+        nonlocal open_distribution
+        if tag == "vTypeDistribution":
+            open_distribution = ""
 
     while pending:
         if (file := pending.pop().resolve()) not in seen:
             seen.add(file)
-            parse(file, on_element)
-    return bodies
+            parse(file, on_element, on_end)
+    kinds = {name: _kind_of_type(attributes, distribution_of[name]) for name, attributes in types.items()}
+    return {name: USUAL_BODY[kind]._replace(**sizes_m[name]) for name, kind in kinds.items()}  # type: ignore[arg-type]
+
+
+def _kind_of_type(attributes: dict[str, str], distribution: str) -> Kind:
+    """The kind by a type's `vClass`, then its `guiShape`. With neither, by its name, then its distribution's name."""
+    stated = [
+        attributes[key] for key in ("vClass", "guiShape") if attributes.get(key, "ignoring") not in _VAGUE_CLASSES
+    ]
+    kinds = [_KINDS_IN_SUMO.get(text.partition("/")[0]) or kind_named(text) for text in stated]
+    kinds = kinds or [kind_named(attributes["id"]), kind_named(distribution)]
+    return next((kind for kind in kinds if kind is not Kind.CAR), Kind.CAR)

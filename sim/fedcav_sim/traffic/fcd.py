@@ -1,29 +1,46 @@
 """Floating-car data in XML, CSV or Parquet, read as a stream of samples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-lazy import pandas as pd
 
 from fedcav.errors import InputError
-from fedcav_sim.tables import POSITION_COLUMNS, Rows, has_position, read_table
+from fedcav_sim.tables import POSITION_COLUMNS, Rows, has_position, plain_heading, read_table
+from fedcav_sim.traffic.settings import TraceColumns
+from fedcav_sim.traffic.timestamps import times_s
 from fedcav_sim.traffic.xmlstream import parse_blocks, parse_time_s
 
-_COLUMNS = {
-    **{name: (*known, f"vehicle_{name}", f"person_{name}") for name, known in POSITION_COLUMNS.items()},
-    "time": ("timestep_time", "time", "time_s", "t", "t_s", "timestep", "timestamp"),
-    "id": ("vehicle_id", "person_id", "id", "vehicle", "veh_id"),
-    "angle": ("vehicle_angle", "person_angle", "angle", "heading", "heading_deg", "angle_deg"),
-    "speed": ("vehicle_speed", "person_speed", "speed", "speed_mps", "speed_m_s"),
-    "type": ("vehicle_type", "person_type", "type", "vtype"),
-    "lane": ("vehicle_lane",),
-    "edge": ("vehicle_edge",),
-    "person": ("person_type",),
+_VEHICLE_WORDS = ("vehicle", "veh", "taxi", "cab", "car", "bus", "truck", "van", "device", "unit", "driver")
+_TRACK_WORDS = ("trajectory", "traj", "track", "trace", "trip", "object", "agent", "node", "user")
+_PERSON_FIELDS = ("id", "x", "y", "angle", "speed", "type")
+
+
+def _id_headings(words: Sequence[str]) -> list[str]:
+    return [word + ending for ending in ("_id", "id", "_no", "_number") for word in words]
+
+
+_COLUMNS: dict[str, Sequence[str]] = {
+    **{name: (*known, f"vehicle_{name}") for name, known in POSITION_COLUMNS.items()},
+    "time": (
+        *("timestep_time", "time", "time_s", "t", "t_s", "timestep", "timestamp", "time_stamp", "timestamp_s", "ts"),
+        *("datetime", "date_time", "time_utc", "utc", "gps_time", "unix_time", "unix_s", "epoch", "seconds"),
+    ),
+    "time_ms": ("time_ms", "t_ms", "timestamp_ms"),
+    "date": ("date",),
+    "vehicle": (*_id_headings(_VEHICLE_WORDS), "vehicle", "taxi", "plate", "vin", "imei"),
+    "id": ("id",),
+    "track": (*_id_headings(_TRACK_WORDS), "trajectory", "track"),
+    "angle": ("vehicle_angle", "angle", "heading", "heading_deg", "angle_deg"),
+    "speed": ("vehicle_speed", "speed", "speed_mps", "speed_m_s"),
+    "type": ("vehicle_type", "type", "vtype", "vclass", "vehicle_class"),
+    **{name: (f"vehicle_{name}", name) for name in ("lane", "edge", "pos", "slope")},
+    **{f"person_{name}": (f"person_{name}",) for name in _PERSON_FIELDS},
 }
+_RIVALS = ({"vehicle", "id", "track"}, {"time", "time_ms"}, {"x", "y", "lon", "lat"})
 _ROWS_LOOKED_BACK = 50_000
 _XML_ROWS_AT_ONCE = 100_000
 
@@ -43,14 +60,21 @@ class Samples(NamedTuple):
     """Of this part of the file, empty steps included."""
     in_degrees: bool = False
     """The file says that x and y are longitude and latitude. SUMO's own files do not say."""
+    by_sumo: bool = True
+    """The file is SUMO's FCD output, as against a log of real vehicles."""
 
 
 def is_table(path: Path) -> bool:
     return path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".txt", ".parquet"))
 
 
-def read_samples(path: Path) -> Iterator[Samples]:
-    return _table_samples(path) if is_table(path) else _xml_samples(path)
+def read_samples(path: Path, columns: TraceColumns | None = None) -> Iterator[Samples]:
+    named = columns.model_dump(exclude_none=True) if columns else {}
+    if is_table(path):
+        return _table_samples(path, named)
+    if named:
+        raise InputError(f"traffic.columns: is for tables, and {path.name} is XML")
+    return _xml_samples(path)
 
 
 def _xml_samples(path: Path) -> Iterator[Samples]:
@@ -87,69 +111,106 @@ def _xml_samples(path: Path) -> Iterator[Samples]:
         yield flush()
 
 
-def _table_samples(path: Path) -> Iterator[Samples]:
+def _table_samples(path: Path, named: dict[str, str]) -> Iterator[Samples]:
+    """`named` holds the user's headings for some of our columns, or their numbers if the table has no header."""
+
     def is_enough(names: set[str]) -> bool:
-        return {"time", "id"} <= names and has_position(names)
+        names = {name.removeprefix("person_") for name in names}
+        return all(names & rivals for rivals in _RIVALS) and has_position(names) and named.keys() <= names
 
-    def check(rows: Rows, is_last: bool) -> Samples:
-        if is_last and rows.ends_mid_row():
-            whole_s = np.unique(_times_s(replace(rows, cells=rows.cells[-_ROWS_LOOKED_BACK:-1])))
-            cut_time = rows.text("time")[-1]
-            step_is_cut = len(rows.cells) > 1 and rows.text("time")[-2].startswith(cut_time)
-            good_s = whole_s[: len(whole_s) - step_is_cut]
-            progress = f". The last whole step is at {good_s[-1]:g} s" if len(good_s) else ""
-            raise InputError(f"{path}, line {rows.cells.index[-1]}: the file is cut off within a row{progress}")
-        return _samples(rows, _times_s(rows))
+    def by_number(cells: Sequence[str]) -> dict[int, str]:
+        numbers = {int(heading) - 1: name for name, heading in named.items() if heading.isdecimal()}
+        fits = is_enough(set(numbers.values())) and all(0 <= number < len(cells) for number in numbers)
+        return numbers if fits else {}
 
-    chunks = (
-        rows
-        for rows in read_table(path, _COLUMNS, is_enough, "time, id, and x and y or lon and lat")
-        if len(rows.cells)
-    )
-    for rows, following in pairwise(chain(chunks, [None])):
+    needs = " and ".join(f"'{heading}'" for heading in named.values())
+    needs = f"{needs and needs + ' among '}columns for time, id, and x and y or lon and lat"
+    needs += " (traffic.columns names others)"
+    tables = read_table(path, _known_headings(named), is_enough, needs, by_number)
+    id_column = None
+    for rows, following in pairwise(chain((rows for rows in tables if len(rows.cells)), [None])):
         assert rows is not None
-        yield check(rows, is_last=following is None)
+        if following is None and rows.ends_mid_row():
+            raise InputError(f"{path}, line {rows.cells.index[-1]}: the file is cut off within a row{_progress(rows)}")
+        id_column = id_column or _id_column(rows)
+        yield _samples(rows, id_column)
 
 
-def _times_s(rows: Rows) -> np.ndarray:
-    cells = rows.cells["time"]
-    if pd.api.types.is_numeric_dtype(cells) or not cells.astype("str").str.contains(":", regex=False).any():
-        return rows.numbers("time")
-    if cells.astype("str").str.match(r"\s*\d{4}-\d\d-\d\d").any():
-        moments = pd.to_datetime(cells.astype("str").str.strip(), format="ISO8601", utc=True, errors="coerce")
-        rows.refuse(moments.isna().to_numpy(), "time", "is not a date and time such as 2024-05-17 07:30:00")
-        return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
-    codes, texts = pd.factorize(rows.text("time"))
-    values = np.empty(len(texts))
-    for code, text in enumerate(texts):
-        try:
-            values[code] = parse_time_s(text)
-        except ValueError:
-            rows.refuse(codes == code, "time", "is not a time in seconds, h:m:s or d:h:m:s")
-    wraps = (np.diff(values[codes], prepend=0) < -23 * 3600) & (values.max() < 86_400)
-    rows.refuse(wraps, "time", "seems to be past midnight; write the day too, as d:h:m:s")
-    return values[codes]
+def _known_headings(named: dict[str, str]) -> dict[str, Sequence[str]]:
+    """The headings for each column. One that the user names is no guess for another, and its rivals are dropped."""
+    given = {name: [plain_heading(heading)] for name, heading in named.items()}
+    dropped = {name for rivals in _RIVALS if rivals & named.keys() for name in rivals}
+    for pair in ({"x", "y"}, {"lon", "lat"}):
+        if pair & named.keys():
+            dropped -= pair
+    guessed = {
+        name: [heading for heading in known if [heading] not in given.values()]
+        for name, known in _COLUMNS.items()
+        if name not in dropped
+    }
+    return {**guessed, **given}
 
 
-def _samples(every: Rows, time_s: np.ndarray) -> Samples:
+def _progress(rows: Rows) -> str:
+    """A sentence on the last whole step of rows whose last one is cut off."""
+    earlier = replace(rows, cells=rows.cells[-_ROWS_LOOKED_BACK:-1])
+    if not len(earlier.cells):
+        return ""
+    texts = rows.text("time" if "time" in rows else "time_ms")
+    whole_s = np.unique(times_s(earlier))
+    whole_s = whole_s[:-1] if texts[-2].startswith(texts[-1]) else whole_s
+    return f". The last whole step is at {whole_s[-1]:.12g} s" if len(whole_s) else ""
+
+
+def _id_column(rows: Rows) -> str:
+    """The column that names the vehicle. A bare `id` may number the rows, and a track may be one trip of several."""
+    if "vehicle" in rows:
+        return "vehicle"
+    return min((name for name in ("id", "track") if name in rows), key=lambda c: rows.cells[c].nunique(), default="id")
+
+
+def _with_persons(rows: Rows, id_column: str) -> tuple[Rows, np.ndarray]:
+    """The rows with ids under `id` and persons in the vehicles' columns, and which rows are of persons.
+
+    SUMO's xml2csv.py gives persons columns of their own.
+    """
+    cells = rows.cells.copy()
+    headings = dict(rows.headings)
+    if id_column in rows:
+        cells["id"] = cells[id_column]
+        headings["id"] = headings[id_column]
+    for name in _PERSON_FIELDS:
+        if (own := f"person_{name}") in rows:
+            cells[name] = cells[name].fillna(cells[own]) if name in cells else cells[own]
+    is_person = rows.cells["person_x"].notna().to_numpy() if "person_x" in rows else np.zeros(len(cells), bool)
+    return replace(rows, cells=cells, headings=headings), is_person
+
+
+def _samples(every: Rows, id_column: str) -> Samples:
+    time_s = times_s(every)
+    by_sumo = every.headings.get("time") == "timestep_time" or ("pos" in every and "slope" in every)
+    every, is_person = _with_persons(every, id_column)
     in_degrees = not ("x" in every and "y" in every)
-    x, y = ("lon", "lat") if in_degrees else ("x", "y")
-    filled = every.cells[["id", x, y]].notna().any(axis=1).to_numpy()  # SUMO writes a row for an empty step
+    axes = ["lon", "lat"] if in_degrees else ["x", "y"]
+    filled = every.cells[["id", *axes]].notna().any(axis=1).to_numpy()  # SUMO writes a row for an empty step
     if "type" in every:
         filled = filled & (every.text("type") != "DEFAULT_CONTAINERTYPE")
     rows = replace(every, cells=every.cells[filled])
     count = len(rows.cells)
     rows.refuse(rows.cells["id"].isna().to_numpy(), "id", "")
-    is_person = np.full(count, "person" in rows)
-    if "lane" in rows and "edge" in rows and rows.cells["lane"].notna().any():
+    is_person = is_person[filled]
+    if by_sumo and "lane" in rows and "edge" in rows and rows.cells["lane"].notna().any():
         is_person |= (rows.text("lane") == "") & (rows.text("edge") != "")  # SUMO lists persons among the vehicles
     angle_deg, speed_mps = (
         rows.numbers(name, optional=True) if name in rows else np.full(count, np.nan) for name in ("angle", "speed")
     )
-    type_column = next((name for name in ("type", "person") if name in rows), None)
-    types = rows.text(type_column) if type_column else np.full(count, "", object)
-    position = rows.numbers(x), rows.numbers(y)
+    x, y = (rows.numbers(axis, optional=not by_sumo) for axis in axes)
+    for axis, own, other in zip(axes, (x, y), (y, x), strict=True):
+        rows.refuse(np.isnan(own) & ~np.isnan(other), axis, "")
+    if in_degrees:
+        x = np.where((x == 0) & (y == 0), np.nan, x)  # as a receiver with no fix writes
+    types = rows.text("type") if "type" in rows else np.full(count, "", object)
     first_time_s = float(time_s.min())
     return Samples(
-        time_s[filled], rows.text("id"), types, is_person, *position, angle_deg, speed_mps, first_time_s, in_degrees
+        time_s[filled], rows.text("id"), types, is_person, x, y, angle_deg, speed_mps, first_time_s, in_degrees, by_sumo
     )

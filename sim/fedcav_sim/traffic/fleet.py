@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fedcav_sim.traffic.trace import Trace
 
 DEFAULT_FLEET_SIZE = 40
 _TEST_SHARE = 0.1
+_RESERVE_SHARE = 0.1
 _LEAST_GAP_S, _MOST_GAP_S, _TRANSFER_SPEED_MPS = 10.0, 60.0, 8.0
 
 
@@ -24,6 +25,8 @@ class Fleet:
     """Set aside for evaluation; no vehicle of any fleet drives them."""
     available: int
     """The largest fleet that this traffic can give."""
+    reserve_trips: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    """Those of the vehicles that would be the last to join a growing fleet. They do not depend on its size."""
 
     def vehicle_of_trip(self, trips: int) -> np.ndarray:
         """For each of this many trips, its vehicle or -1."""
@@ -33,38 +36,59 @@ class Fleet:
         return vehicles
 
 
-def lay_fleet(trace: Trace, seed: int, size: int | None = None, trip_share: float | None = None) -> Fleet:
-    """The first `size` of a seeded shuffle of the chains or, given `trip_share`, that share of single trips.
+def lay_fleet(
+    trace: Trace, seed: int, size: int | None = None, trip_share: float | None = None, *, with_test_trips: bool = True
+) -> Fleet:
+    """The first `size` of a seeded shuffle of the possible vehicles or, given `trip_share`, that share of the ids.
 
+    All the trips of an id go to one vehicle. Unless the trace's ids are whole vehicles, they are chained into those.
     Neither the test trips nor the chains depend on the size, so a smaller fleet is part of a larger one.
     """
 
-    def shuffled(trips: list[int], purpose: str) -> list[int]:
-        return sorted(trips, key=lambda trip: uniform(seed, purpose, trace.ids[trip], trace.trips["first_step"][trip]))
+    def shuffled(groups: list[list[int]], purpose: str) -> list[list[int]]:
+        if trace.ids_are_vehicles:  # by their order in the trace, so that anonymising a log changes nothing
+            return sorted(groups, key=lambda trips: uniform(seed, purpose, trips[0]))
+        first_steps = trace.trips["first_step"]
+        return sorted(groups, key=lambda trips: uniform(seed, purpose, trace.ids[trips[0]], first_steps[trips[0]]))
 
-    driven = shuffled(np.flatnonzero(trace.trips["kind"] <= Kind.TRUCK).tolist(), "test trips")
-    set_aside = min(math.ceil(_TEST_SHARE * len(driven)), len(driven) - 1)
-    free = sorted(driven[set_aside:])
-    chains = [[trip] for trip in free] if trip_share is not None else _chain(trace, free)
-    by_first_trip = {chain[0]: chain for chain in chains}
+    trips_of_id: dict[str, list[int]] = {}
+    for trip in np.flatnonzero(trace.trips["kind"] <= Kind.TRUCK).tolist():
+        trips_of_id.setdefault(trace.ids[trip], []).append(trip)
+    journeys = shuffled(list(trips_of_id.values()), "test trips")
+    set_aside = min(math.ceil(_TEST_SHARE * len(journeys)), len(journeys) - 1) if with_test_trips else 0
+    free = sorted(journeys[set_aside:])
+    is_chained = trip_share is None and not trace.ids_are_vehicles
+    chains = shuffled(_chain(trace, free) if is_chained else free, "fleet")
     if trip_share is not None:
         size = max(1, round(trip_share * len(chains)))
     elif size is None:
         size = min(DEFAULT_FLEET_SIZE, len(chains))
     elif size > len(chains):
+        source = "this traffic's trips chain into" if is_chained else "this trace has"
+        withheld = f", besides the {set_aside} set aside for evaluation" if set_aside and not is_chained else ""
         raise InputError(
-            f"fleet.size: {size} is more than the {len(chains)} vehicles that this traffic's trips chain into. "
+            f"fleet.size: {size} is more than the {len(chains)} vehicles that {source}{withheld}. "
             "Ask for fewer, or use denser traffic."
         )
-    chosen = shuffled(list(by_first_trip), "fleet")[:size]
-    return Fleet([by_first_trip[trip] for trip in chosen], np.sort(driven[:set_aside]).astype(int), len(chains))
+    reserve = chains[-math.ceil(_RESERVE_SHARE * len(chains)) :]
+    return Fleet(chains[:size], _all_trips(journeys[:set_aside]), len(chains), _all_trips(reserve))
 
 
-def _chain(trace: Trace, free: list[int]) -> list[list[int]]:
-    """One vehicle after another takes the earliest free trip that it could have reached, until no trip is free."""
-    trips = trace.trips[free]
-    start_s, end_s = ((trips[field] * trace.step_s).tolist() for field in ("first_step", "last_step"))
-    origins, destinations = trips["from_m"].tolist(), trips["to_m"].tolist()
+def _all_trips(groups: list[list[int]]) -> np.ndarray:
+    return np.array(sorted(trip for trips in groups for trip in trips), int)
+
+
+def _chain(trace: Trace, free: list[list[int]]) -> list[list[int]]:
+    """One vehicle after another takes the earliest free journey that it could have reached, until none is free.
+
+    A journey is all the trips of one id.
+    """
+    first_trips = trace.trips[[trips[0] for trips in free]]
+    last_trips = trace.trips[[trips[-1] for trips in free]]
+    start_s = (first_trips["first_step"] * trace.step_s).tolist()
+    end_s = (last_trips["last_step"] * trace.step_s).tolist()
+    origins = first_trips["from_m"].tolist()
+    destinations = last_trips["to_m"].tolist()
     onward = list(range(len(free) + 1))  # leads from any index to the first free one at or after it
 
     def first_free(index: int) -> int:
@@ -75,9 +99,9 @@ def _chain(trace: Trace, free: list[int]) -> list[list[int]]:
 
     chains = []
     while (last := first_free(0)) < len(free):
-        chain = []
+        chain: list[int] = []
         while last < len(free):
-            chain.append(free[last])
+            chain += free[last]
             onward[last] = last + 1
             option = first_free(bisect_left(start_s, end_s[last] + _LEAST_GAP_S))
             while option < len(free):

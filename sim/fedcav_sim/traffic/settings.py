@@ -95,13 +95,48 @@ class Hook(Component):
         """Called after each step with a `fedcav_sim.engine.live.LiveView`. What it changes holds from the next step."""
 
 
+class TraceColumns(Settings):
+    """The headings of a trace table's columns, where they are not guessed. With no header, their numbers from 1."""
+
+    id: str | None = None
+    """What names the vehicle."""
+    time: str | None = None
+    """Seconds, Unix time, a time of day, or a date and time."""
+    time_ms: str | None = None
+    """Instead of `time`: milliseconds."""
+    date: str | None = None
+    """The date, if `time` is only a time of day."""
+    x: str | None = None
+    """Metres east."""
+    y: str | None = None
+    """Metres north."""
+    lon: str | None = None
+    """Instead of `x`: degrees east."""
+    lat: str | None = None
+    """Instead of `y`: degrees north."""
+    angle: str | None = None
+    """The heading, in degrees clockwise from north."""
+    speed: str | None = None
+    """In metres a second."""
+    type: str | None = None
+    """The name of the vehicle's type, such as `city_bus`."""
+
+
 class TrafficSettings(Settings):
     """Where the vehicles come from."""
 
     source: InputPath | None = None
-    """A SUMO config, a bare network or a recorded FCD trace. Default: `downtown`, if the run needs traffic."""
+    """A SUMO config, a bare network, an FCD trace or a GPS log. Default: `downtown`, if the run needs traffic."""
     network: InputPath | None = None
     """For a recorded trace: the SUMO network that it was driven on, for roads and junctions."""
+    columns: TraceColumns = Field(default_factory=TraceColumns)
+    """For a recorded table: the columns whose headings are not guessed."""
+    max_gap_s: Seconds | None = None
+    """For a recorded trace: the longest gap in a vehicle's fixes that is bridged; a longer one ends its trip.
+    Default: 60 s or 3.5 sampling periods, whichever is longer, and none in SUMO's FCD output."""
+    ids: Literal["vehicles", "trips"] | None = None
+    """What a recorded trace's ids stand for. Trips are chained into vehicles.
+    Default: `trips` in SUMO's FCD output, and `vehicles` in any other table."""
     shapes: Annotated[list[InputPath], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = []
     """SUMO polygon files with buildings, districts and POIs, besides those that a config names."""
     demand: DemandSettings = Field(default_factory=DemandSettings)

@@ -1,6 +1,6 @@
 """From `traffic.source` to a trace and a map."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +8,11 @@ import numpy as np
 from fedcav.cache import cached, file_sha256, source_sha256
 from fedcav.errors import InputError
 from fedcav.seeds import derive
+from fedcav_sim import tables
 from fedcav_sim.traffic.config import SumoConfig, as_listed
 from fedcav_sim.traffic.fcd import is_table, read_samples
 from fedcav_sim.traffic.resample import build_trace
-from fedcav_sim.traffic.settings import DemandSettings, Kind, TrafficSettings
+from fedcav_sim.traffic.settings import DemandSettings, Kind, TraceColumns, TrafficSettings
 from fedcav_sim.traffic.simulated import Simulation, simulated_trace, with_demand
 from fedcav_sim.traffic.streets import Streets, read_streets
 from fedcav_sim.traffic.trace import Trace
@@ -63,10 +64,13 @@ def load_traffic(settings: TrafficSettings, duration_s: float | None, seed: int)
     simulation, is_generated = None, False
     if kind == "trace":
         streets = read_streets(settings.network, settings.shapes)
-        trace, notes = _recorded(source, hashes[source], streets), list[str]()
+        trace = _recorded(source, hashes[source], settings, streets, duration_s)
+        notes = trace.notes
         _refuse_if_off_the_map(trace, streets)
     elif settings.network:
         raise InputError(f"traffic.network: is for recorded traces, and {source.name} brings its own network")
+    elif keys := _keys_for_recordings(settings):
+        raise InputError(f"traffic.{keys[0]}: is for recorded traces, and SUMO simulates {source.name}")
     else:
         config = (
             SumoConfig.read(source) if kind == "config" else SumoConfig(source, {"net-file": as_listed(source.name)})
@@ -98,9 +102,19 @@ def _refuse_if_off_the_map(trace: Trace, streets: Streets) -> None:
             )
 
 
-def _recorded(path: Path, digest: str, streets: Streets) -> Trace:
-    def build(folder: Path) -> None:
-        trace = build_trace(read_samples(path), path, folder, {}, streets.projection)
-        trace.save(folder)
+def _keys_for_recordings(settings: TrafficSettings) -> list[str]:
+    """Those of the given keys that only a recorded trace uses."""
+    return [key for key in ("columns", "max_gap_s", "ids") if getattr(settings, key) not in (None, TraceColumns())]
 
-    return Trace.load(cached("traces", [digest, streets.projection, source_sha256(__file__)], build))
+
+def _recorded(path: Path, digest: str, settings: TrafficSettings, streets: Streets, duration_s: float | None) -> Trace:
+    def build(folder: Path) -> None:
+        samples = read_samples(path, settings.columns)
+        build_trace(
+            samples, path, folder, {}, streets.projection, duration_s=duration_s, max_gap_s=settings.max_gap_s
+        ).save(folder)
+
+    code = [source_sha256(__file__), source_sha256(tables.__file__)]
+    given = [settings.columns.model_dump(), settings.max_gap_s, duration_s]
+    trace = Trace.load(cached("traces", [path.name, digest, given, streets.projection, code], build))
+    return replace(trace, ids_are_vehicles=settings.ids == "vehicles") if settings.ids else trace

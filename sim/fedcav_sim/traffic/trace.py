@@ -1,8 +1,8 @@
-"""Where every road user is at each step. A position holds until the next step, so nothing is ever interpolated."""
+"""Where every road user is at each step. A position holds until the next step."""
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,7 @@ TRIP = np.dtype(
 )
 GRIDLOCK_STANDING_SHARE = 0.7
 _ROWS_AT_ONCE = 1 << 17
+_ARRAYS = ("rows", "offsets", "trips")
 
 
 @dataclass
@@ -40,6 +41,10 @@ class Trace:
     ids: list[str]
     """SUMO's id of each trip. An id that leaves and comes back has two trips."""
     projection: Projection | None = None
+    ids_are_vehicles: bool = False
+    """Each id is a whole vehicle, as in a GPS log. SUMO's ids are single journeys, which a fleet chains."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences on whatever was mended in the samples, or left out of them."""
 
     @property
     def steps(self) -> int:
@@ -72,19 +77,19 @@ class Trace:
         trips = self.trips[: np.searchsorted(self.trips["first_step"], steps)].copy()
         trips["last_step"] = trips["last_step"].clip(max=steps - 1)
         rows, offsets = self.rows[: self.offsets[steps]], self.offsets[: steps + 1]
-        return Trace(self.begin_s, self.step_s, rows, offsets, trips, self.ids[: len(trips)], self.projection)
+        return replace(self, rows=rows, offsets=offsets, trips=trips, ids=self.ids[: len(trips)])
 
     def save(self, folder: Path) -> None:
-        for name in ("rows", "offsets", "trips"):
+        for name in _ARRAYS:
             np.save(folder / name, getattr(self, name))
-        facts = {"begin_s": self.begin_s, "step_s": self.step_s, "ids": self.ids, "projection": self.projection}
+        facts = {name: value for name, value in vars(self).items() if name not in _ARRAYS}
         (folder / "trace.json").write_text(json.dumps(facts))
 
     @classmethod
     def load(cls, folder: Path) -> Trace:
         facts = json.loads((folder / "trace.json").read_text())
         facts["projection"] = facts["projection"] and Projection(*facts["projection"])
-        arrays = {name: np.asarray(np.load(folder / f"{name}.npy", "r")) for name in ("rows", "offsets", "trips")}
+        arrays = {name: np.asarray(np.load(folder / f"{name}.npy", "r")) for name in _ARRAYS}
         return cls(**facts | arrays)
 
 

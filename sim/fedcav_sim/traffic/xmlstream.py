@@ -21,13 +21,15 @@ def parse_blocks(
     on_element: Callable[[str, dict[str, str]], None],
     progress: Callable[[], str] = str,
     block_bytes: int = _BLOCK_BYTES,
+    on_end: Callable[[str], None] | None = None,
 ) -> Iterator[None]:
-    """Call `on_element` at each opening tag, and yield after each block of the file.
+    """Call `on_element` at each opening tag and `on_end` at each closing one, and yield after each block of the file.
 
     `on_element` may raise KeyError for a missing attribute or ValueError for a bad one. `progress` adds to an error.
     """
     parser = expat.ParserCreate()
     parser.StartElementHandler = on_element
+    parser.EndElementHandler = on_end
     with reading(path), open_bytes(path) as file:
         try:
             while block := file.read1(block_bytes):  # type: ignore[attr-defined]
@@ -47,8 +49,10 @@ def parse_blocks(
     raise InputError(f"{path}, line {parser.CurrentLineNumber}: {cause}{progress()}")
 
 
-def parse(path: Path, on_element: Callable[[str, dict[str, str]], None]) -> None:
-    for _ in parse_blocks(path, on_element):
+def parse(
+    path: Path, on_element: Callable[[str, dict[str, str]], None], on_end: Callable[[str], None] | None = None
+) -> None:
+    for _ in parse_blocks(path, on_element, on_end=on_end):
         pass
 
 
