@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import msgspec
 
@@ -72,7 +73,7 @@ def files_by_content(tree: Tree) -> list[Path]:
 
 
 def _is_coco(file: Path) -> bool:
-    return not _OTHER_TASKS.match(file.name) and has_keys(file, "images", "categories", "annotations", "category_id")
+    return not _OTHER_TASKS.match(file.name) and has_keys(file, "file_name", "images", "annotations", "category_id")
 
 
 def read(tree: Tree, files: list[Path]) -> Dataset:
@@ -81,7 +82,10 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
         content = read_json(file, _TestFile if split == "test" else _File)
         images = _by_id(content.images, file, "images")
         categories = _by_id(content.categories, file, "categories")
-        kinds = {key: collector.class_id(categories[key].name.strip()) for key in _classes(categories, content)}
+        names = {key: normalize("NFC", categories[key].name.strip()) for key in _classes(categories, content)}
+        if nameless := [key for key, name in names.items() if not name]:
+            raise InputError(f"{file}, at $.categories: the category with the id {nameless[0]} has no name")
+        kinds = {key: collector.class_id(name) for key, name in names.items()}
         rows: dict[str, list[tuple[float, ...]]] = {key: [] for key in images}
         for number, one in enumerate(content.annotations):
             for field, key, known in (("image", one.image_id, images), ("category", one.category_id, kinds)):

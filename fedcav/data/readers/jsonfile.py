@@ -23,13 +23,12 @@ def holds_a_list(path: Path) -> bool:
 
 
 def has_keys(path: Path, *keys: str) -> bool:
-    """Whether the file holds an object, and these keys occur in it at any depth. Each is a regular expression."""
+    """Whether these keys all occur in the file, at any depth. It is searched, not parsed, so it may be damaged."""
     with reading(path):
         if not 0 < path.stat().st_size <= MAX_JSON_BYTES:
             return False
     content = _mapped(path)
-    patterns = [rf'"(?:{key})"\s*:'.encode() for key in keys]
-    return bool(re.match(rb"\s*\{", content)) and all(re.search(pattern, content) for pattern in patterns)
+    return all(re.search(rf'"{key}"\s*:'.encode(), content) for key in keys)
 
 
 def read_json[T](path: Path, kind: type[T]) -> T:

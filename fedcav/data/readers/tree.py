@@ -6,6 +6,7 @@ from collections import defaultdict
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from unicodedata import normalize
 from urllib.parse import unquote
 
 from fedcav.data.dataset import SPLITS
@@ -64,7 +65,7 @@ class Tree:
         """The image that the file `labels` calls `name`. Its suffix may differ, or be left out."""
         typed = PureWindowsPath(name.rpartition("?d=")[2])  # as in Label Studio's /data/local-files/?d=a/1.jpg
         split = self.split_of(labels)
-        stem = typed.stem if typed.suffix.lower() in IMAGE_SUFFIXES else typed.name
+        stem = normalize("NFC", typed.stem if typed.suffix.lower() in IMAGE_SUFFIXES else typed.name)
         found = self._by_stem.get(stem) or self._by_stem.get(unquote(stem), [])
         folders = typed.parts[:-1]
         agreeing = {path: _common_tail(path.parts[:-1], folders) for path in found}
@@ -93,7 +94,7 @@ class Tree:
     def _by_stem(self) -> dict[str, list[Path]]:
         by_stem = defaultdict(list)
         for path in self.images:
-            by_stem[path.stem].append(path)
+            by_stem[normalize("NFC", path.stem)].append(path)  # macOS writes an accent as a character of its own
         return by_stem
 
     @cached_property

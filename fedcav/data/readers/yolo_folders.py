@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fedcav.data.dataset import EXPORT_IMAGES, SPLITS
-from fedcav.data.readers.jsonfile import Record, has_keys, read_json
+from fedcav.data.readers.jsonfile import Record, read_json
 from fedcav.data.readers.tree import Tree, split_named
 from fedcav.data.yolo_config import Listing, dataset_yamls, read_class_list, read_config
 from fedcav.errors import InputError
@@ -16,7 +16,7 @@ class _Category(Record):
 class _Notes(Record):
     """Label Studio's `notes.json`."""
 
-    categories: list[_Category]
+    categories: list[_Category] = []
 
 
 def find_yolo(tree: Tree) -> Listing | None:
@@ -45,9 +45,9 @@ def _classes(file: Path) -> dict[int, str]:
     """Each class by its id. That is its line, unless Label Studio's notes give the classes ids of their own."""
     names = read_class_list(file)
     notes = file.with_name("notes.json")
-    if not (notes.is_file() and has_keys(notes, "categories")):
+    ids = [category.id for category in read_json(notes, _Notes).categories] if notes.is_file() else []
+    if not ids:
         return dict(enumerate(names))
-    ids = [category.id for category in read_json(notes, _Notes).categories]
     if not len(names) == len(ids) == len(set(ids)):
         raise InputError(f"{file} lists {len(names)} classes, but {notes} gives {len(set(ids))} class ids")
     return dict(zip(ids, names, strict=True))
