@@ -24,6 +24,12 @@ _TITLE_ROWS = 30
 _LONGEST_HEADER = 100_000
 MAX_ROWS = 10_000_000
 _THOUSANDS = r"-?[1-9]\d{0,2}[.,]\d{3}"
+_GROUPED = (  # numbers whose thousands are marked beyond doubt, and that mark
+    (r"-?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})", ","),
+    (r"-?[1-9]\d{0,2}(\.\d{3})+,\d+", r"\."),
+    ("-?[1-9]\\d{0,2}([ '\xa0\u202f]\\d{3})+([.,]\\d+)?", "[ '\xa0\u202f]"),
+)
+_NOT_AVAILABLE = ("na", "n/a", "#n/a", "nan", "null", "none")
 
 POSITION_COLUMNS = {
     "x": ("x", "x_m", "easting"),
@@ -74,10 +80,14 @@ class Rows:
         return self.cells[column].astype("str").fillna("").str.strip().to_numpy(object)
 
     def numbers(self, column: str, low: float = -1e12, high: float = 1e12, optional: bool = False) -> np.ndarray:
-        """The column as floats within bounds. Empty cells of an `optional` one are NaN."""
+        """The column as floats within bounds. Empty cells of an `optional` one, and `NA`, are NaN."""
         cells = self.cells[column]
         if not pd.api.types.is_numeric_dtype(cells):
             cells = cells.str.strip().replace("", None)
+            if optional:
+                cells = cells.mask(cells.str.lower().isin(_NOT_AVAILABLE))
+            if cells.str.contains("[, '\xa0\u202f]").any():
+                cells = _without_thousands_marks(cells)
             for mark in ",." if self.separator == ";" else ",":
                 marked = cells.str.contains(mark, regex=False).fillna(False).to_numpy(bool)
                 is_ambiguous = marked.any() and cells[marked].str.fullmatch(_THOUSANDS).all()
@@ -97,6 +107,15 @@ class Rows:
         """Whether any number has a point that cannot mark thousands, as in a file that SUMO wrote."""
         columns = (self.cells[name].str.strip() for name in self.cells)
         return any((cells.str.fullmatch(r"-?\d+\.\d+") & ~cells.str.fullmatch(_THOUSANDS)).any() for cells in columns)
+
+
+def _without_thousands_marks(cells: pd.Series) -> pd.Series:
+    """If one number shows which mark groups thousands, as 1,200.25 does, that mark is dropped from all."""
+    for pattern, mark in _GROUPED:
+        if cells.str.fullmatch(pattern).any():
+            is_grouped = cells.str.fullmatch(rf"{pattern}|-?[1-9]\d{{0,2}}{mark}\d{{3}}")
+            return cells.mask(is_grouped, cells.str.replace(mark, "", regex=True))
+    return cells
 
 
 def plain_heading(heading: str) -> str:

@@ -71,7 +71,7 @@ def test_a_tower_export_is_projected_as_the_trace_is_and_far_towers_are_dropped(
     "text",
     [
         "LTE,262,1,5,77,0,11.0005,49.5,900,4,1,1459000000,1459000001,0\nNR,262,1,5,78,,13.4,52.5,900,4,1,1,1,0\n",
-        "11.0005,49.5\n13.4,52.5\n",
+        "1.10005e+01,49.5\n13.4,52.5\n",
         "mast,49.5,11.0005\n",
     ],
     ids=["OpenCelliD", "lon first", "lat first"],

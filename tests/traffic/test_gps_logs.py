@@ -35,6 +35,7 @@ def three_vans(line):
             row=row,
             van=van,
             s=int(MIDNIGHT) + time_s,
+            days=45_357 + time_s / 86_400,
             since=time_s + 60,
             at=datetime.fromtimestamp(MIDNIGHT + time_s, UTC),
             place=f"{11 + time_s / 8000:.6f},{44 + van / 100}",
@@ -48,6 +49,10 @@ def three_vans(line):
     [
         ("id,trajectory_id,t,lon,lat", "{row},{van},{s},{place}", {}),
         ("id,trip_id,t,lon,lat", "{van},{row},{s},{place}", {}),
+        ("id,taxi_id,t,lon,lat", "{since},{van},{s},{place}", {}),
+        ("id,vehicle,t,lon,lat", "{van},van,{s},{place}", {}),
+        ("id,time,lon,lat", "{van},{at:%d %b %Y %T},{place}", {}),
+        ("id,time,lon,lat", "{van},{days:.10f},{place}", {}),
         ("taxi_id,timestamp,longitude,latitude", "{van},{at:%F %T},{place}", {}),
         ("VehicleID,DateTime,Lng,Lat", "{van},{at:%Y/%m/%d %T},{place}", {}),
         ("id,date,time,lon,lat", "{van},{at:%d.%m.%Y},{at:%T},{place}", {}),
@@ -106,6 +111,12 @@ def test_a_jittering_clock_and_a_slower_logger_break_no_trip():
     assert trace.rows["speed_mps"] == pytest.approx(10, abs=0.02)
 
 
+@pytest.mark.parametrize("xs", [("1,200.5", "1,210"), ("1.200,5", "1.210"), ("1 200,5", "1 210")])
+def test_thousands_marks_that_leave_no_doubt(xs):
+    trace = load("time;id;x;y", [f"{time_s};a;{x};0" for time_s, x in enumerate(xs)]).trace
+    assert trace.rows["x_m"].tolist() == [1200.5, 1210]
+
+
 def test_fixes_in_one_second_count_as_their_mean():
     traffic = load("time,id,x,y", ["0,a,500,0", "1,a,508,0", "1,a,512,2", "2,a,520,0"])
     assert traffic.trace.rows[["x_m", "y_m"]].tolist() == [(500, 0), (510, 1), (520, 0)]
@@ -114,7 +125,7 @@ def test_fixes_in_one_second_count_as_their_mean():
 
 def test_rows_without_a_fix_are_gaps_and_speeds_in_other_units_give_way_to_degrees():
     lines = [f"{time_s},a,11,{44 + time_s * 9e-5:.6f},36" for time_s in range(40)]
-    lines[5:7] = ["5,a,0,0,0", "6,a,,,"]
+    lines[5:7] = ["5,a,0,0,0", "6,a,NA,NA,"]
     traffic = load("time,id,lon,lat,speed", lines)
     assert traffic.trace.rows["speed_mps"] == pytest.approx([10] * 40, abs=0.05)
     assert traffic.notes[0] == "Rows of log.csv left out for having no position: 2."

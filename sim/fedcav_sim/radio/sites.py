@@ -103,7 +103,7 @@ def _columns_without_header(cells: Sequence[str]) -> dict[int, str]:
     if len(cells) == _OPENCELLID_WIDTH and cells[0] in _OPENCELLID_RADIOS:
         return {6: "lon", 7: "lat"}
     filled = [index for index, cell in enumerate(cells) if cell.strip()]
-    numbers = [index for index in filled if re.fullmatch(r"[-+]?\d+([.,]\d*)?", cells[index].strip())]
+    numbers = [index for index in filled if re.fullmatch(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?", cells[index].strip())]
     words = [index for index in filled if index not in numbers]
     if len(numbers) != 2 or len(words) > 1:
         return {}

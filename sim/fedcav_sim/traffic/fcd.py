@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from fedcav.errors import InputError
 from fedcav_sim.tables import POSITION_COLUMNS, Rows, has_position, plain_heading, read_table
@@ -163,10 +164,22 @@ def _progress(rows: Rows) -> str:
 
 
 def _id_column(rows: Rows) -> str:
-    """The column that names the vehicle. A bare `id` may number the rows, and a track may be one trip of several."""
-    if "vehicle" in rows:
-        return "vehicle"
-    return min((name for name in ("id", "track") if name in rows), key=lambda c: rows.cells[c].nunique(), default="id")
+    """The column that names the vehicle. Another may number the rows, name a trip, or be shared by several vehicles.
+
+    Of those that join the rows into short hops, it is the one with the fewest values.
+    """
+    candidates = [name for name in ("vehicle", "id", "track") if name in rows]
+    if len(candidates) < 2 or plain_heading(rows.headings.get("vehicle", "")) == "vehicle_id":
+        return next(iter(candidates), "id")
+    x, y = (rows.numbers(axis, optional=True) for axis in _axes(rows))
+    places = pd.Series(x + 1j * y, rows.cells.index).iloc[np.argsort(times_s(rows), kind="stable")].dropna()
+    hops = {name: (places - places.groupby(rows.cells[name]).shift()).abs().quantile(0.9) for name in candidates}
+    likely = [name for name in candidates if hops[name] <= 2 * pd.Series(hops).min()]
+    return min(likely or candidates, key=lambda name: rows.cells[name].nunique())
+
+
+def _axes(rows: Rows) -> list[str]:
+    return ["x", "y"] if "x" in rows and "y" in rows else ["lon", "lat"]
 
 
 def _with_persons(rows: Rows, id_column: str) -> tuple[Rows, np.ndarray]:
@@ -190,8 +203,8 @@ def _samples(every: Rows, id_column: str) -> Samples:
     time_s = times_s(every)
     by_sumo = every.headings.get("time") == "timestep_time" or ("pos" in every and "slope" in every)
     every, is_person = _with_persons(every, id_column)
-    in_degrees = not ("x" in every and "y" in every)
-    axes = ["lon", "lat"] if in_degrees else ["x", "y"]
+    axes = _axes(every)
+    in_degrees = "lon" in axes
     filled = every.cells[["id", *axes]].notna().any(axis=1).to_numpy()  # SUMO writes a row for an empty step
     if "type" in every:
         filled = filled & (every.text("type") != "DEFAULT_CONTAINERTYPE")

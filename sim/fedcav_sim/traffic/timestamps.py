@@ -9,6 +9,9 @@ from fedcav_sim.traffic.xmlstream import parse_time_s
 _UNIX_TIMES_S = (3e8, 4e9)  # 1979 to 2096
 _YEAR_FIRST = r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)"
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
+_MONTH_NAME = r"\b[A-Za-z]{3}[ -](\d\d?,? )?\d{4}"
+_OTHER_FORMATS = ("%Y-%m-%d %I:%M:%S %p", "%d %b %Y %H:%M:%S", "%d-%b-%Y %H:%M:%S", "%b %d, %Y %H:%M:%S")
+_SPREADSHEET_DAYS = (29_000, 72_000)  # 1979 to 2097
 _DIGITS_ONLY = r"^((?:19|20)\d\d)(\d\d)(\d\d)T?(\d\d)(\d\d)(\d\d)Z?$"
 
 
@@ -20,7 +23,7 @@ def times_s(rows: Rows) -> np.ndarray:
         return _counted_s(rows)
     codes, distinct = pd.factorize(rows.text("time"))
     texts = pd.Series(distinct, dtype="str")
-    if texts.str.match(f"{_YEAR_FIRST}|{_YEAR_LAST}|{_DIGITS_ONLY}").any():
+    if texts.str.match(f"{_YEAR_FIRST}|{_YEAR_LAST}|{_DIGITS_ONLY}|.*{_MONTH_NAME}").any():
         return _dates_s(rows, "time")
     if not texts.str.contains(":", regex=False).any():
         return _counted_s(rows)
@@ -38,12 +41,15 @@ def times_s(rows: Rows) -> np.ndarray:
 
 
 def _counted_s(rows: Rows) -> np.ndarray:
-    """Seconds, or Unix time in milli-, micro- or nanoseconds, which its size gives away."""
+    """Seconds, unless the numbers give away Unix time in smaller units, or a spreadsheet's count of days."""
     values = rows.numbers("time", high=1e19)
     earliest_s, latest_s = _UNIX_TIMES_S
     for per_second in (1e3, 1e6, 1e9):
         if earliest_s < np.median(values) / per_second < latest_s:
             return values / per_second
+    first_day, last_day = _SPREADSHEET_DAYS
+    if first_day < values.min() < last_day and np.ptp(values) < 7 and np.abs(values - values.round(3)).max() > 1e-6:
+        return (values - first_day) * 86_400
     rows.refuse(values > 1e11, "time", "is neither seconds nor Unix time")
     return values
 
@@ -57,17 +63,16 @@ def _dates_s(rows: Rows, column: str) -> np.ndarray:
     texts = pd.Series(distinct, dtype="str").str.replace(_DIGITS_ONLY, r"\1-\2-\3 \4:\5:\6", regex=True)
     texts = texts.str.replace(_YEAR_FIRST, r"\1-\2-\3", regex=True).str.removesuffix(" UTC")
     orders = (r"\3-\2-\1", r"\3-\1-\2") if texts.str.match(_YEAR_LAST).any() else (r"\3-\2-\1",)
-    readings = [_iso_dates_s(texts.str.replace(_YEAR_LAST, order, regex=True)) for order in orders]
+    readings = [_parsed_s(texts.str.replace(_YEAR_LAST, order, regex=True)) for order in orders]
     seconds = min(readings, key=lambda reading: (reading.isna().sum(), reading.max() - reading.min())).to_numpy()[codes]
     rows.refuse(np.isnan(seconds), column, "is not a date such as 2024-05-17 or 2024-05-17 07:30:00")
     return seconds
 
 
-def _iso_dates_s(texts: pd.Series) -> pd.Series:
-    """NaN for a text that is no date. The clock may be one of twelve hours."""
-    moments = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
-    seconds = (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-    if seconds.isna().any():
-        moments = pd.to_datetime(texts, format="%Y-%m-%d %I:%M:%S %p", utc=True, errors="coerce")
+def _parsed_s(texts: pd.Series) -> pd.Series:
+    """Unix time, or NaN for a text that is no date."""
+    seconds = pd.Series(np.nan, texts.index)
+    for form in ("ISO8601", *_OTHER_FORMATS):
+        moments = pd.to_datetime(texts[seconds.isna()], format=form, utc=True, errors="coerce")
         seconds = seconds.fillna((moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
     return seconds
