@@ -2,13 +2,16 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
+from xml.etree import ElementTree
 
 from fedcav.cache import file_sha256
 from fedcav.errors import InputError, reading
-from fedcav_sim.traffic.xmlstream import open_bytes, parse, parse_blocks, parse_time_s, root_tag
+from fedcav_sim.traffic.routes import read_departures
+from fedcav_sim.traffic.xmlstream import open_bytes, parse, parse_time_s
 
 _LONG_NAMES = {
     **dict.fromkeys(("n", "net"), "net-file"),
@@ -17,14 +20,18 @@ _LONG_NAMES = {
     **dict.fromkeys(("w", "weights"), "weight-files"),
     "b": "begin",
     "e": "end",
+    "s": "route-steps",
 }
 _INPUT_FILES = ("net-file", "route-files", "additional-files", "weight-files", "load-state", "device.fcd-replay.files")
 # Outputs, logs, windows, ports and seeds: each would write beside the user's files, wait, or not repeat.
 _DROPPED = re.compile(
     r".*(output|dump|device\.fcd\.).*|.*log|(netstate|save-|gui-|xml-validation|vehroutes|duration-log|step-log).*"
     r"|tripinfo|personinfo|personroutes|summary|person-fcd|log-file|remote-port|num-clients|random|abs-rand|seed|srand"
-    r"|human-readable-time|precision.*|verbose|help|version|print-options|quit-on-end|start|game|[HlvtXgQGSV]"
+    r"|human-readable-time|precision.*|verbose|help|version|print-options|quit-on-end|start|game|[HlvtXgQGSVW]"
+    r"|(no|suppress|aggregate)-warnings|language|device\.tripinfo\..*"
 )
+# Of those, the ones whose absence changes what the user would see drive.
+_FILTER = re.compile(r"(person-)?device\.fcd\.(probability|explicit|knownveh|radius|begin)|fcd-output\.filter.*")
 _LATE_START_S = 600
 _REFERENCE = re.compile(rb'<(?:include|rerouter|variableSpeedSign|calibrator)\b[^>]*?\b(?:href|file)="([^"]+)"')
 
@@ -34,51 +41,49 @@ class SumoConfig:
     origin: Path
     """The file that the user named. Paths among the options are relative to its folder."""
     options: dict[str, str]
+    notes: tuple[str, ...] = ()
+    """Sentences on the options that were set aside, where the user would expect an effect."""
 
     @classmethod
     def read(cls, path: Path) -> SumoConfig:
-        options = {}
-
-        def on_element(tag: str, attributes: dict[str, str]) -> None:
-            value = attributes.get("value", attributes.get("v"))
-            if value and not _DROPPED.fullmatch(tag):
-                name = _LONG_NAMES.get(tag, tag)
-                options[name] = os.path.expandvars(value)
-                if name in ("begin", "end", "step-length") and parse_time_s(value) < 0.001 and name == "step-length":
-                    raise ValueError(f"step-length should be 0.001 s or more, not '{value}'")
-
-        parse(path, on_element)
+        given = _read_options(path)
+        options = {name: value for name, value in given.items() if not _DROPPED.fullmatch(name)}
         if "net-file" not in options:
             raise InputError(f"{path}: this config names no net-file")
         for name in options.keys() & _INPUT_FILES:
             options[name] = unquote(options[name])  # SUMO saves a space as %20
-        config = cls(path, options)
+        config = cls(path, options, _notes_on_ignored(given))
         for name in _INPUT_FILES:
             if missing := [file for file in config.files(name) if not file.is_file()]:
                 raise InputError(f"{path}: {name} names {missing[0]}, which does not exist")
-        if "begin" not in options and (first_s := config.first_departure_s()) and first_s >= _LATE_START_S:
-            options["begin"] = str(
-                int(first_s // 60 * 60)
-            )  # a day's demand that starts at 07:00 has no use for the night
+        # A day's demand that starts at 07:00 has no use for the night.
+        if "begin" not in options and (first_s := config._late_start_s()):
+            options["begin"] = str(int(first_s // 60 * 60))
         return config
 
     def options_through(self, link: Path) -> dict[str, str]:
-        """The file options for a SUMO that starts elsewhere, given a link to the config's folder.
-
-        A link, because SUMO reads a comma in the folder's own name as the start of another file.
-        """
+        """The file options for a SUMO that starts elsewhere, given the config's folder or a link to it."""
         names = self.options.keys() & _INPUT_FILES
         return {name: ",".join(map(as_listed, self.files(name, link))) for name in names}
 
     @property
     def is_bare(self) -> bool:
         """Whether it has roads and no demand."""
-        return not self.options.keys() & {"route-files", "load-state"} and self.first_departure_s() is None
+        return not self.options.keys() & {"route-files", "load-state"} and next(self._departures_s(), None) is None
 
-    def first_departure_s(self) -> float | None:
-        """None if the config has no demand. SUMO wants route files sorted, so only the first entry of each is read."""
-        files = self.files("route-files") + self.files("additional-files")
-        return min((time_s for file in files if (time_s := _first_departure_s(file)) is not None), default=None)
+    def _departures_s(self) -> Iterator[float]:
+        """When each vehicle or flow of vehicles departs, in the order of the files. 0 if no time is given."""
+        for file in self.files("route-files") + self.files("additional-files"):
+            yield from (departure.time_s or 0 for departure in read_departures(file) if departure.is_vehicle)
+
+    def _late_start_s(self) -> float | None:
+        """The earliest departure, unless any is early. The files need not be sorted."""
+        first_s = None
+        for time_s in self._departures_s():
+            if time_s < _LATE_START_S:
+                return None
+            first_s = min(first_s or time_s, time_s)
+        return first_s
 
     def files(self, option: str, folder: Path | None = None) -> list[Path]:
         names = re.split("[,;]", self.options.get(option, ""))
@@ -110,18 +115,40 @@ def as_listed(path: Path | str) -> str:
     return str(path)
 
 
-def _first_departure_s(path: Path) -> float | None:
-    found: list[str] = []
-    root = root_tag(path)
+def _read_options(path: Path) -> dict[str, str]:
+    """Every option by its long name. SUMO takes a value from an attribute, or from the element's text."""
 
-    def on_element(tag: str, given: dict[str, str]) -> None:
-        if tag in ("vehicle", "trip", "flow", "include") or (tag == "interval" and root == "routes"):
-            found.append(given.get("depart", given.get("begin", "0")))
+    def check(tag: str, attributes: dict[str, str]) -> None:
+        value = attributes.get("value", attributes.get("v"))
+        if value and _LONG_NAMES.get(tag, tag) in ("begin", "end", "step-length"):
+            time_s = parse_time_s(value)
+            if tag == "step-length" and time_s < 0.001:
+                raise ValueError(f"step-length should be 0.001 s or more, not '{value}'")
 
-    for _ in parse_blocks(path, on_element, block_bytes=1 << 16):
-        if found:
-            return parse_time_s(found[0]) if re.fullmatch(r"[\d.]+(:[\d.]+){0,3}", found[0]) else 0
-    return None
+    parse(path, check)  # first, since it knows the line of a mistake
+    options = {}
+    with reading(path, ElementTree.ParseError, ValueError), open_bytes(path) as file:
+        for element in ElementTree.parse(file).iter():
+            if value := element.get("value", element.get("v", (element.text or "").strip())):
+                tag = element.tag.rpartition("}")[2]
+                check(tag, {"value": value})
+                options[_LONG_NAMES.get(tag, tag)] = os.path.expandvars(value)
+    return options
+
+
+def _notes_on_ignored(options: dict[str, str]) -> tuple[str, ...]:
+    notes = []
+    if options.get("remote-port", "0") != "0":
+        notes.append(
+            "The SUMO config's remote-port is ignored: no TraCI client can connect, so the traffic lacks whatever "
+            "one would add or change. Steer it with traffic.hook."
+        )
+    if filters := [name for name in options if _FILTER.fullmatch(name)]:
+        notes.append(
+            f"Every road user is in the trace, in spite of the SUMO config's {' and '.join(filters)}. "
+            "fleet.size and fleet.trip_share say how many vehicles are connected."
+        )
+    return tuple(notes)
 
 
 def _references(path: Path) -> list[str]:

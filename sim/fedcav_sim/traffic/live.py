@@ -4,17 +4,20 @@ It is driven through libsumo, which is that API inside this process. A SUMO serv
 """
 
 import os
+import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fedcav.errors import InputError, each_or_refuse, suggest
 from fedcav_sim.traffic import sumo
+from fedcav_sim.traffic.dropped import Tally
 from fedcav_sim.traffic.resample import MAX_COORDINATE_M, body_of, round_as_sumo_prints
 from fedcav_sim.traffic.settings import Kind, RoadEvent
 from fedcav_sim.traffic.source import Traffic
@@ -31,7 +34,10 @@ class LiveSumo:
     """libsumo, once the first step has been asked for."""
 
     def __init__(self, traffic: Traffic, events: list[RoadEvent], gui: bool) -> None:
-        """`traffic` holds the hook-free trace. Its trips keep their numbers, and so their vehicles."""
+        """`traffic` holds the hook-free trace. Its trips keep their numbers, and so their vehicles.
+
+        Once SUMO has closed, `traffic.notes` tell of this run and no longer of the hook-free one.
+        """
         assert traffic.simulation is not None
         self._simulation, self._gui, planned = traffic.simulation, gui, traffic.trace
         if gui and os.name == "posix" and os.uname().sysname == "Linux" and not os.environ.get("DISPLAY"):
@@ -44,6 +50,7 @@ class LiveSumo:
         for trip, (name, kind) in enumerate(zip(planned.ids, planned.trips["kind"], strict=True)):
             self._planned[name, kind == Kind.PEDESTRIAN].append(trip)
         self._present: dict[tuple[str, bool], int] = {}
+        self._notes = traffic.notes
         self._cleanup = ExitStack()
 
     def advance_to(self, step: int) -> None:
@@ -52,6 +59,7 @@ class LiveSumo:
             self._start()
         api, trace = self.api, self.trace
         with self._blaming_the_config():
+            self._forget_removed()
             self._events.apply(api, step * trace.step_s)
             # What FCD output labels t, TraCI shows once the step that began at t is over.
             api.simulationStep(trace.begin_s + step * trace.step_s + api.simulation.getDeltaT())
@@ -93,8 +101,11 @@ class LiveSumo:
             )
         self.api, self._bodies = libsumo, self._simulation.bodies()
         options, outputs = self._cleanup.enter_context(self._simulation.options())
-        (outputs / "inputs").symlink_to(self._simulation.config.origin.parent)
-        options |= self._simulation.config.options_through(outputs / "inputs")
+        inputs = self._simulation.config.origin.parent
+        if re.search("[,;]", str(inputs)):  # SUMO reads these as the start of another file
+            (outputs / "inputs").symlink_to(inputs)
+            inputs = outputs / "inputs"
+        options |= self._simulation.config.options_through(inputs)
         if self._events.closes_a_road:
             options["ignore-route-errors"] = "true"
         if self._gui:
@@ -104,7 +115,19 @@ class LiveSumo:
         with self._blaming_the_config():
             libsumo.start(sumo.command("sumo-gui" if self._gui else "sumo", options))
         if not self._gui:  # closing libsumo 1.28's window never returns, so that stays until the process ends
+            self._cleanup.callback(self._take_notes, outputs, options)
             self._cleanup.callback(libsumo.close)
+
+    def _forget_removed(self) -> None:
+        """libsumo fails on a subscription to a road user that the hook has removed."""
+        for domain, is_person in ((self.api.vehicle, False), (self.api.person, True)):
+            present = {name for name, kind in self._present if kind == is_person}
+            for name in present.difference(domain.getIDList()):
+                domain.unsubscribe(name)
+
+    def _take_notes(self, outputs: Path, options: dict[str, object]) -> None:
+        with suppress(InputError):  # a SUMO that failed leaves its outputs cut off, and its own error says more
+            self._notes[:] = [*self._simulation.config.notes, *self._simulation.notes(Tally.read(outputs), options)]
 
     @contextmanager
     def _blaming_the_config(self) -> Iterator[None]:

@@ -1,9 +1,11 @@
 """An OpenStreetMap extract, made into a SUMO network and building footprints."""
 
+import re
+import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from fedcav_sim.traffic import sumo
+from fedcav_sim.traffic.watchdog import scratch_folder
 
 NETWORK_FILE, BUILDINGS_FILE = "map.net.xml.gz", "buildings.poly.xml.gz"
 _NETWORK_OPTIONS = (
@@ -17,18 +19,19 @@ _BUILDINGS_ONLY = (
 
 def import_osm(extract: Path, folder: Path) -> None:
     """Write `NETWORK_FILE` and `BUILDINGS_FILE` into `folder`. Only roads that cars may use are kept."""
-    with TemporaryDirectory() as scratch:
-        link = Path(scratch, "map.osm")  # SUMO reads a comma in a path as the start of another file
-        link.symlink_to(extract.resolve())
+    with scratch_folder() as scratch:
+        readable = extract.resolve()
+        if re.search("[,;]", str(readable)):  # SUMO reads these as the start of another file
+            readable = shutil.copyfile(extract, scratch / "map.osm")
         Path(scratch, "types.xml").write_text(_BUILDINGS_ONLY)
         roads = {
-            "osm-files": link,
+            "osm-files": readable,
             "output-file": NETWORK_FILE,
             "keep-edges.by-vclass": "passenger",
         }
         sumo.run("netconvert", roads | dict.fromkeys(_NETWORK_OPTIONS, "true"), folder, extract)
         buildings = {
-            "osm-files": link,
+            "osm-files": readable,
             "net-file": NETWORK_FILE,
             "output-file": BUILDINGS_FILE,
             "type-file": Path(scratch, "types.xml"),

@@ -8,7 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from fedcav.errors import FedcavError, InputError
+from fedcav_sim.traffic.watchdog import watchdog
 
+_INTERRUPTED = "Interrupt signal received"
 INSTALL_LIBRARIES = (
     "Install them with:\n"
     "  sudo apt-get install libgl1 libglib2.0-0 libx11-6 libxext6 libxrender1 libatomic1    (Debian, Ubuntu)\n"
@@ -38,17 +40,30 @@ def command(program: str, options: Mapping[str, object]) -> list[str]:
 
 def run(program: str, options: Mapping[str, object], folder: Path, subject: object) -> None:
     """Run one of SUMO's programs in `folder`. `subject` is what a failure is blamed on."""
-    done = subprocess.run(
-        command(program, options),
-        cwd=folder,
-        env=environment(),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
-    if done.returncode:
-        raise failure(program, done.stderr, subject)
+    with (
+        watchdog() as watch,
+        subprocess.Popen(
+            command(program, options),
+            cwd=folder,
+            env=environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+        ) as process,
+    ):
+        try:
+            watch(process.pid)
+            stdout, stderr = process.communicate()
+        finally:
+            process.kill()
+    # `sumo` answers a signal by closing its outputs in good order, and exits with 0.
+    if _INTERRUPTED in stdout + stderr or process.returncode < 0:
+        signal = f" (signal {-process.returncode})" if process.returncode < 0 else ""
+        raise FedcavError(f"{subject}: {program} was interrupted{signal} before it had finished. Nothing was kept.")
+    if process.returncode:
+        raise failure(program, stderr, subject)
 
 
 def failure(program: str, stderr: str, subject: object) -> FedcavError:

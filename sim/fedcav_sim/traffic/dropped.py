@@ -1,0 +1,149 @@
+"""The demand that does not drive, found in SUMO's inputs and outputs and put into sentences."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fedcav_sim.traffic.config import SumoConfig
+from fedcav_sim.traffic.routes import read_departures
+from fedcav_sim.traffic.xmlstream import parse
+
+_TOTALS_FILE = "totals.xml"
+_TRIPS_FILE = "trips.xml"
+TALLY_OPTIONS = {
+    "summary-output": _TOTALS_FILE,
+    "summary-output.period": 10**9,  # only the first step and the last
+    "tripinfo-output": _TRIPS_FILE,
+}
+"""The options that make SUMO write what `Tally.read` needs."""
+_REMOVAL_CAUSES = {
+    "collision": "after a collision",
+    "teleport": "for being stuck",
+    "traci": "at the hook's request",
+    "calibrator": "at a calibrator",
+    "vaporizer": "at a vaporizer",
+}
+
+
+@dataclass
+class Survey:
+    """What the files of a config ask for."""
+
+    is_sorted: bool = True
+    """Whether every route file is in order of departure. SUMO skips what is out of order, unless it loads all first."""
+    early: Counter[str] = field(default_factory=Counter)
+    """How many trips and flows start before the simulation does."""
+    late: Counter[str] = field(default_factory=Counter)
+    """How many start after it has ended."""
+    type_scales: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, config: SumoConfig, begin_s: float, end_s: float) -> Survey:
+        survey = cls()
+        for option in ("additional-files", "route-files"):
+            for file in config.files(option):
+                latest_s = -math.inf
+                for departure in read_departures(file, survey.type_scales):
+                    if departure.time_s is None and not departure.is_flow:
+                        continue
+                    time_s = begin_s if departure.time_s is None else departure.time_s
+                    if not begin_s <= time_s < end_s:
+                        outside = survey.early if time_s < begin_s else survey.late
+                        outside["flow" if departure.is_flow else "trip"] += 1
+                    if time_s < latest_s and option == "route-files":  # additional files are always loaded whole
+                        survey.is_sorted = False
+                    if not departure.has_line:  # SUMO reads on past public transport
+                        latest_s = max(latest_s, time_s)
+        return survey
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What became of the vehicles in one run of SUMO."""
+
+    end_s: float
+    inserted: int
+    waiting: int
+    """Due to depart, and not yet on the road at the end."""
+    discarded: int
+    removed: Counter[str]
+    """Taken off the road before their destination, by SUMO's word for the cause."""
+
+    @classmethod
+    def read(cls, folder: Path) -> Tally:
+        totals: dict[str, str] = {}
+        removed: Counter[str] = Counter()
+
+        def on_trip(tag: str, given: dict[str, str]) -> None:
+            if tag == "tripinfo" and (cause := given.get("vaporized")) and cause != "end":
+                removed[cause] += 1
+
+        parse(folder / _TOTALS_FILE, lambda _, given: totals.update(given))
+        parse(folder / _TRIPS_FILE, on_trip)
+        inserted, waiting, discarded = (int(totals.get(name, 0)) for name in ("inserted", "waiting", "discarded"))
+        return cls(float(totals.get("time", 0)), inserted, waiting, discarded, removed)
+
+
+def notes_on_survey(survey: Survey, config: SumoConfig, is_cut_by_us: bool) -> list[str]:
+    """Sentences on demand outside the time simulated. `is_cut_by_us` says that the user chose no end."""
+    notes = []
+    if survey.early and "load-state" not in config.options:
+        notes.append(
+            f"SUMO's traffic begins at {config.time_s('begin', 0):g} s. What is due earlier is left out, "
+            f"which touches {_listed(survey.early)}."
+        )
+    if survey.late and is_cut_by_us:
+        notes.append(
+            f"SUMO's traffic was ended after a day, which leaves out {_listed(survey.late)}. Set duration_s for more."
+        )
+    notes += [
+        f"SUMO scales the demand of vehicle type '{name}' by {scale:g}, as the type asks."
+        for name, scale in survey.type_scales.items()
+    ]
+    return notes
+
+
+def notes_on_tally(tally: Tally, options: dict[str, str]) -> list[str]:
+    """Sentences on the vehicles that SUMO held back, discarded or removed. `options` are those that it ran with."""
+
+    def is_limited(option: str) -> bool:
+        return not options.get(option, "-1").startswith("-")
+
+    notes = []
+    is_scaled = float(options.get("scale", 1)) != 1
+    if is_scaled:
+        notes.append(
+            f"SUMO scales the demand by {options['scale']}, as its config asks: "
+            f"{_counted(tally.inserted, 'vehicle')} drove."
+        )
+    if tally.discarded:
+        causes = {
+            f"a wait longer than max-depart-delay ({options.get('max-depart-delay')})": is_limited("max-depart-delay"),
+            "a route or start that is not valid": "ignore-route-errors" in options,
+            "the scale": is_scaled,
+        }
+        cause = " or ".join(cause for cause, applies in causes.items() if applies)
+        notes.append(
+            f"SUMO discarded {_counted(tally.discarded, 'vehicle')} before departure"
+            + (f", because of {cause}." if cause else ".")
+        )
+    if tally.waiting:
+        is_capped = is_limited("max-num-vehicles")
+        room = f"room under max-num-vehicles ({options['max-num-vehicles']})" if is_capped else "room on the road"
+        notes.append(f"SUMO's traffic ended with {_counted(tally.waiting, 'vehicle')} still waiting for {room}.")
+    notes += [
+        f"SUMO removed {_counted(count, 'vehicle')} on the way, {_REMOVAL_CAUSES.get(cause, f'for the cause {cause}')}."
+        for cause, count in sorted(tally.removed.items())
+    ]
+    if is_limited("max-num-persons"):
+        notes.append(f"SUMO holds back persons beyond {options['max-num-persons']} at once, as max-num-persons asks.")
+    return notes
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _listed(counts: Counter[str]) -> str:
+    return " and ".join(_counted(count, noun) for noun, count in sorted(counts.items(), reverse=True))
