@@ -5,12 +5,13 @@ import math
 import os
 import shutil
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fedcav.errors import InputError, suggest
+from fedcav.errors import InputError, reading, suggest
 from fedcav_sim.progress import OnProgress, Status
 from fedcav_sim.results import folder as folders
 from fedcav_sim.scenario.loader import load_scenario
@@ -24,6 +25,7 @@ from fedcav_sim.traffic.osm import BUILDINGS_FILE, NETWORK_FILE, import_osm
 from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.source import Traffic, load_traffic, source_kind
 from fedcav_sim.traffic.trace import GRIDLOCK_STANDING_SHARE
+from fedcav_sim.traffic.watchdog import scratch_folder
 
 _BUILT_IN = {"grid": "downtown", "highway": "highway", "rural": "rural"}
 _NO_CYCLISTS = {"car": 0.75, "bus": 0.05, "truck": 0.2}
@@ -73,13 +75,14 @@ def new(
         profile: `steady` or `rush`, for generated demand.
         mix: The shares of `car`, `bus`, `truck` and `cyclist` in generated demand.
     """
-    folder, existed, report = Path(folder), Path(folder).exists(), on_progress or (lambda _: None)
+    folder = Path(folder)
+    report = on_progress or (lambda _: None)
     demand = {key: value for key, value in {"profile": profile, "mix": mix and dict(mix)}.items() if value}
     load_scenario({"duration_s": duration_s, "fleet": {"size": fleet}, "traffic": {"demand": demand}})
-    folders.create(folder, "")
-    try:
+    folders.refuse_if_taken(folder)
+    with scratch_folder() as draft:  # so the user's folder is not touched until everything has worked
         report(Status("reading the map"))
-        settings: dict[str, Any] = _bring_map(str(source), folder.resolve())
+        settings: dict[str, Any] = _bring_map(str(source), draft)
         if (network := _bare_network(settings["source"])) is not None:
             settings["demand"] = _demand(network, demand, fleet or DEFAULT_FLEET_SIZE, str(source))
         elif demand:
@@ -94,20 +97,31 @@ def new(
         laid = lay_fleet(traffic.trace, scenario.seed, fleet)
         text = _TEMPLATE.format(
             duration_s=min(duration_s, traffic.trace.duration_s) if traffic.simulation is None else duration_s,
-            traffic=_traffic_lines(settings, scenario, folder.resolve()),
+            traffic=_traffic_lines(settings, scenario, folder.resolve(), draft),
             size=len(laid.chains),
             available=laid.available,
             preset=str(source) if str(source) in ("highway", "rural") else _preset(traffic),
         )
-        folders.write_text(folder / "scenario.schema.json", json.dumps(scenario_schema(), indent=1))
-        folders.write_text(folder / "scenario.yaml", text)
-    except BaseException:
-        for written in folder.iterdir():  # the folder was empty, so all of these are ours
-            written.unlink()
-        if not existed:
-            folder.rmdir()
-        raise
+        folders.write_text(draft / "scenario.schema.json", json.dumps(scenario_schema(), indent=1))
+        folders.write_text(draft / "scenario.yaml", text)
+        _copy_into(folder, sorted(draft.iterdir()))
     return folder / "scenario.yaml"
+
+
+def _copy_into(folder: Path, files: list[Path]) -> None:
+    """Copy all of the files or none. Whatever else the folder has gained meanwhile stays as it is."""
+    with reading(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as undo:
+        for file in files:
+            copy = folder / file.name
+            try:
+                with copy.open("xb") as target:
+                    undo.callback(copy.unlink)
+                    target.write(file.read_bytes())
+            except FileExistsError:
+                raise InputError(f"{copy}: already exists, and nothing is ever overwritten.") from None
+        undo.pop_all()
 
 
 def _bring_map(source: str, folder: Path) -> dict[str, Any]:
@@ -169,9 +183,9 @@ def _preset(traffic: Traffic) -> str:
     return "highway" if usual_mps > 23 else "rural" if usual_mps > 16 else "urban"
 
 
-def _traffic_lines(settings: dict[str, Any], scenario: Scenario, folder: Path) -> str:
+def _traffic_lines(settings: dict[str, Any], scenario: Scenario, folder: Path, draft: Path) -> str:
     def written(path: Path) -> str:
-        near = os.path.relpath(path, folder)
+        near = path.name if path.parent == draft else os.path.relpath(path, folder)
         return json.dumps(
             near if near.count("..") <= 2 else str(path), ensure_ascii=False
         )  # JSON's quoting is YAML's too

@@ -8,9 +8,11 @@ import jsonschema
 import pytest
 import yaml
 from PIL import Image
+from typer.testing import CliRunner
 
 import fedcav_sim
 from fedcav_sim import InputError
+from fedcav_sim.cli.main import app
 from fedcav_sim.scenario.loader import scenario_yaml
 from fedcav_sim.scenario.schema import scenario_schema
 from fedcav_sim.scenario.shipped import shipped_scenarios
@@ -218,3 +220,26 @@ def test_the_other_shipped_scenarios_run_as_they_are(name, vehicles):
     summary = fedcav_sim.run(name, shorter, train=False).summary
     assert (summary["vehicles"], summary["notes"]) == (vehicles, [])
     assert summary["outcomes"]["aggregated"] > 50
+
+
+@pytest.mark.parametrize("stopped", [True, False])
+def test_new_keeps_what_the_user_saves_in_the_folder_meanwhile(tmp_path, stopped):
+    mine = tmp_path / "study" / ("notes.txt" if stopped else "scenario.yaml")
+
+    def save(_):
+        mine.parent.mkdir(exist_ok=True)
+        mine.write_text("mine")
+        if stopped:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt if stopped else InputError):
+        fedcav_sim.new("study", duration_s=60, fleet=2, on_progress=save)
+    assert [(path, path.read_text()) for path in mine.parent.iterdir()] == [(mine, "mine")]
+
+
+@pytest.mark.parametrize("verb", ["run", "sweep", "check", "new", "report", "data", "profile"])
+def test_help_has_no_stray_backslash_and_explains_the_arguments(verb):
+    shown = " ".join(CliRunner().invoke(app, [verb, "--help"]).output.split())
+    assert "Usage:" in shown
+    assert "\\" not in shown
+    assert verb != "run" or shown.count("network or trace. [required]") == 1

@@ -12,6 +12,7 @@ import typer
 
 from fedcav import __version__
 from fedcav.errors import FedcavError, InputError
+from fedcav_sim.cli.command import Command
 from fedcav_sim.cli.data import data
 from fedcav_sim.cli.profile import profile
 from fedcav_sim.cli.report import report
@@ -31,7 +32,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-ScenarioArgument = Annotated[str, typer.Argument(help="A scenario file, or the name of a shipped scenario.")]
+ScenarioArgument = Annotated[
+    str, typer.Argument(help="A scenario file, a shipped scenario's name, or a SUMO config, network or trace.")
+]
 OverridesArgument = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to change, such as fleet.size=100.")
 ]
@@ -63,7 +66,7 @@ def _options(
     pass
 
 
-@app.command()
+@app.command(cls=Command)
 def run(
     scenario: ScenarioArgument,
     overrides: OverridesArgument = None,
@@ -95,7 +98,7 @@ def run(
     print_summary(results)
 
 
-@app.command()
+@app.command(cls=Command)
 def sweep(
     scenario: ScenarioArgument,
     grid: Annotated[
@@ -142,7 +145,7 @@ def sweep(
         raise typer.Exit(1)
 
 
-@app.command()
+@app.command(cls=Command)
 def check(scenario: ScenarioArgument, overrides: OverridesArgument = None, out: Out = None) -> None:
     """Report every mistake, or preview coverage, fleet and data."""
     fedcav_sim.load_scenario(scenario, overrides)
@@ -151,7 +154,7 @@ def check(scenario: ScenarioArgument, overrides: OverridesArgument = None, out: 
     print(preview)
 
 
-@app.command()
+@app.command(cls=Command)
 def new(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     source: Annotated[
@@ -182,12 +185,12 @@ def new(
     print(f"Wrote {path}. Next:\n  fedcav-sim check {quoted}\n  fedcav-sim run {quoted}")
 
 
-app.command()(report)
-app.command()(data)
-app.command()(profile)
+app.command(cls=Command)(report)
+app.command(cls=Command)(data)
+app.command(cls=Command)(profile)
 
 
-@app.command("list")
+@app.command("list", cls=Command)
 def list_() -> None:
     """List the shipped scenarios and maps, and every built-in choice."""
     print_catalogue()
