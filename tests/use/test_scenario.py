@@ -2,6 +2,7 @@ import pytest
 import yaml
 
 from fedcav_sim import InputError, load_scenario
+from fedcav_sim.scenario.grid import plan_sweep
 from fedcav_sim.scenario.loader import scenario_yaml
 from fedcav_sim.scenario.shipped import shipped_scenarios
 from support import ROOT, cli, with_a_dataset
@@ -154,3 +155,29 @@ def test_a_mistake_exits_with_status_2_and_no_traceback_or_folder(tmp_path, argu
 def test_list_names_what_ships():
     listing = cli("list").stdout
     assert all(name in listing for name in [*shipped_scenarios(), "fedasync", "yolo11n", "orin_nano"])
+
+
+@pytest.mark.parametrize("name", ["city.sumocfg", "city.sumo.cfg", "city.net.xml.gz", "city.csv", "city.parquet"])
+def test_a_traffic_file_stands_for_the_scenario_that_names_it(tmp_path, name):
+    (tmp_path / name).write_bytes(b"\xff")
+    assert load_scenario(name, ["network.preset=rural"]) == load_scenario(
+        {"traffic": {"source": name}, "network": {"preset": "rural"}}
+    )
+    plan = plan_sweep(name, ["seed=0,1"])
+    assert (plan.name, len(plan.cells)) == ("city", 2)
+
+
+def test_a_component_in_short_form_takes_options():
+    scenario = load_scenario({"fleet": {"work": {"0": {"codec": "topk"}}}}, ["fleet.work.0.codec.share=0.25"])
+    assert scenario.fleet.work["0"].codec.share == 0.25
+
+
+def test_a_sweep_gives_an_option_to_the_components_that_have_it():
+    grid = ["federation.algorithm=fedavg,fedprox", "federation.algorithm.mu=0.5,0.25"]
+    algorithms = [typed.validate().federation.algorithm for _, typed in plan_sweep("urban_rush", grid).cells]
+    assert [getattr(algorithm, "mu", None) for algorithm in algorithms] == [None, None, 0.5, 0.25]
+    variants = {"plain": {}, "sparse": {"federation.codec": "topk"}}
+    cells = plan_sweep({"federation": {"codec": "fp16"}}, ["federation.codec.share=0.25"], variants).cells
+    assert [getattr(typed.validate().federation.codec, "share", None) for _, typed in cells] == [None, 0.25]
+    with pytest.raises(InputError, match=r"federation\.algorithm\.nu: unknown key"):
+        plan_sweep("urban_rush", [grid[0], "federation.algorithm.nu=1"])

@@ -1,10 +1,10 @@
 """A sweep's cells: the `sweep` section of a scenario file, and lists of values from the command line or from Python."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
+from itertools import accumulate, pairwise, product
 from typing import Any
 
 from pydantic import Field, ValidationError
@@ -12,6 +12,7 @@ from pydantic import Field, ValidationError
 from fedcav.errors import InputError, each_or_refuse, suggest
 from fedcav.settings import Settings
 from fedcav.yamlfile import parse_yaml
+from fedcav_sim.scenario.keys import names_a_component
 from fedcav_sim.scenario.loader import ScenarioSource, Typed, mistakes_in
 from fedcav_sim.scenario.overrides import as_mapping, split_assignment
 
@@ -71,7 +72,7 @@ def plan_sweep(
     variants: Mapping[str, Mapping[str, Any]] | None = None,
     forms: Sequence[str] = (),
 ) -> Plan:
-    """Every cell, with its settings validated."""
+    """Every cell, with its settings validated. An option that only some cells' components have applies to those."""
     typed = Typed(scenario)
     try:
         settings = SweepSettings.model_validate(typed.sweep)
@@ -96,7 +97,7 @@ def plan_sweep(
     if (count := math.prod(map(len, axes.values()))) > MAX_CELLS:
         raise InputError(f"the grid has {count:,} cells; the limit is {MAX_CELLS:,}")
 
-    def cell(values: tuple[Any, ...]) -> tuple[dict[str, Any], Typed]:
+    def build(values: tuple[Any, ...], left_out: Set[str] = frozenset()) -> tuple[dict[str, Any], Typed]:
         chosen = dict(zip(axes, values, strict=True))
         keys = {
             key: value for key, value in chosen.items() if len(axes[key]) > 1 or key == "variant" or key not in outside
@@ -105,16 +106,37 @@ def plan_sweep(
         from_python = changes if name in (variants or {}) else {}
         if both := [key for key in changes if key in chosen and (key in keys or len(axes["variant"]) > 1)]:
             raise InputError(f"{both[0]}: is both swept and set by variant '{name}'")
-        own = Typed(
-            scenario, from_python | {key: chosen[key] for key in outside if key in chosen}, fixed | chosen | changes
-        )
+        shared = {key: value for key, value in (fixed | chosen).items() if key not in left_out}
+        overrides = from_python | {key: shared[key] for key in outside if key in shared}
+        return keys, Typed(scenario, overrides, shared | changes)
+
+    def cell(values: tuple[Any, ...], left_out: Set[str]) -> tuple[dict[str, Any], Typed]:
+        keys, own = build(values, left_out)
         own.validate()
         return keys, own
 
+    def lacking(values: tuple[Any, ...]) -> set[str]:
+        """The shared options that this cell's components do not have."""
+        unknown = build(values)[1].unknown_keys() if options else set()
+        return {key for key, option in options.items() if option in unknown}
+
+    options = {key: option for key in fixed | axes if (option := _component_option(key))}
+    combinations = list(product(*axes.values()))
     try:
-        return Plan(typed.name, settings, each_or_refuse(partial(cell, values) for values in product(*axes.values())))
+        lacks = each_or_refuse(partial(lacking, values) for values in combinations)
+        nowhere = set.intersection(*lacks)  # these stay in, and so are refused
+        cells = each_or_refuse(
+            partial(cell, values, lacked - nowhere) for values, lacked in zip(combinations, lacks, strict=True)
+        )
     except InputError as error:
         raise InputError(*error.args[:_MOST_MISTAKES_SHOWN]) from None
+    return Plan(typed.name, settings, cells)
+
+
+def _component_option(key: str) -> str | None:
+    """The option of a component that this key sets, or sets a part of, such as `federation.algorithm.mu`."""
+    paths = pairwise(accumulate(key.split("."), "{}.{}".format))
+    return next((option for component, option in paths if names_a_component(component)), None)
 
 
 def _as_axes(grid: Grid | None) -> dict[str, list[Any]]:

@@ -22,10 +22,11 @@ from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.scenario.shipped import shipped_maps, shipped_scenarios
 
 type ScenarioSource = str | Path | Mapping[str, Any]
-"""A file, the name of a shipped scenario, or a scenario's content."""
+"""A scenario file, a shipped scenario's name, a scenario's content, or a traffic file to run with every default."""
 
 _MOST_MISTAKES_SHOWN = 30
 _MOST_BASES = 8
+_TRAFFIC_SUFFIXES = {".sumocfg", ".cfg", ".xml", ".gz", ".csv", ".tsv", ".txt", ".parquet", ".osm", ".pbf"}
 _RESOLVED = "# Every setting of a run, defaults included."
 _KEYS_THAT_SET_DEFAULTS = {
     *("network.preset", "network.cell.preset", "network.rsu.preset", "network.measured.up", "network.measured"),
@@ -48,11 +49,14 @@ class Typed:
     ) -> None:
         """`variant` holds changes that the file itself lists, so its paths are relative to the file. Overrides win."""
         self.file = None if isinstance(source, Mapping) else find_scenario(source)
+        is_traffic = self.file is not None and _is_traffic(self.file)
         self.name = "run" if self.file is None else self.file.stem
+        if is_traffic:
+            self.name = self.name.partition(".")[0] or self.name
         if self.file is not None and self.name == "scenario":
             self.name = self.file.resolve().parent.name or self.name
         self._folder, self._working_folder = self.file.absolute().parent if self.file else Path.cwd(), Path.cwd()
-        content, lines = (deepcopy(dict(source)), {}) if isinstance(source, Mapping) else read_yaml(self.file)  # type: ignore[arg-type]
+        content, lines = (deepcopy(dict(source)), {}) if isinstance(source, Mapping) else _read_file(self.file)  # type: ignore[arg-type]
         if self.file and not content:
             raise InputError(f"{self.file}: holds no settings")
         self._lines = {".".join(map(str, path)): line for path, line in lines.items()}
@@ -69,6 +73,7 @@ class Typed:
                 assign(self._data, str(key), value)
         if (
             self.file
+            and not is_traffic
             and self._overrides.keys() & _KEYS_THAT_SET_DEFAULTS
             and read_text(self.file).startswith(_RESOLVED)
         ):
@@ -95,6 +100,24 @@ class Typed:
         return base
 
     def validate(self) -> Scenario:
+        try:
+            scenario = self._settings()
+            mistakes = scenario.conflicts()
+        except ValidationError as failure:
+            mistakes = mistakes_in(failure.errors())
+        if mistakes:
+            raise self.refusal(mistakes)
+        return scenario
+
+    def unknown_keys(self) -> set[str]:
+        """The dotted keys that `validate` would refuse as unknown."""
+        try:
+            self._settings()
+        except ValidationError as failure:
+            return {".".join(map(str, error["loc"])) for error in failure.errors() if error["type"] == "unknown_key"}
+        return set()
+
+    def _settings(self) -> Scenario:
         traffic = self._data.get("traffic")
         source = traffic.get("source") if isinstance(traffic, dict) else None
         if (
@@ -103,14 +126,7 @@ class Typed:
             and not (self._folder_of(Path(source)) / source).is_file()
         ):
             assign(self._data, "traffic.source", shipped_maps()[source])
-        try:
-            scenario = Scenario.model_validate(self._data, context={"folder_of": self._folder_of})
-            mistakes = scenario.conflicts()
-        except ValidationError as failure:
-            mistakes = mistakes_in(failure.errors())
-        if mistakes:
-            raise self.refusal(mistakes)
-        return scenario
+        return Scenario.model_validate(self._data, context={"folder_of": self._folder_of})
 
     def placed(self, error: InputError) -> InputError:
         """The same mistakes; each that starts with a key gains that key's file and line."""
@@ -201,6 +217,16 @@ def find_scenario(name: str | Path) -> Path:
         return shipped[short]
     nearby = [str(file) for file in path.parent.glob("*.y*ml")]
     raise InputError(f"{name}: no such file or shipped scenario. {suggest(str(name), [*shipped, *nearby])}")
+
+
+def _is_traffic(file: Path) -> bool:
+    suffixes = [suffix.lower() for suffix in file.suffixes]
+    return file.suffix.lower() in _TRAFFIC_SUFFIXES and not {".yaml", ".yml"}.intersection(suffixes)
+
+
+def _read_file(file: Path) -> tuple[dict[str, Any], dict[KeyPath, int]]:
+    """A scenario's content, and the line of each key. A traffic file stands for the scenario that names only it."""
+    return ({"traffic": {"source": str(file.absolute())}}, {}) if _is_traffic(file) else read_yaml(file)
 
 
 def scenario_yaml(scenario: Scenario) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from fedcav.errors import InputError
 from fedcav.yamlfile import parse_yaml
 from fedcav_sim.radio.settings import SitedSettings, SiteSettings
-from fedcav_sim.scenario.keys import all_keys
+from fedcav_sim.scenario.keys import all_keys, names_a_component
 
 type Overrides = Mapping[str, Any] | Iterable[str]
 """`{"fleet.size": 100}` or `["fleet.size=100"]`."""
@@ -56,10 +56,10 @@ def remove(data: dict[str, Any], dotted: str) -> None:
 def assign(data: dict[str, Any], dotted: str, value: Any) -> None:
     *parents, last = dotted.split(".")
     here: Any = data
-    for part in parents:
+    for depth, part in enumerate(parents, 1):
         key = _key(here, part, dotted)
         # Copied, because a YAML alias may share it with another key.
-        here[key] = _spelled_out(part, here[key] if isinstance(here, list) else here.get(key), dotted)
+        here[key] = _spelled_out(parents[:depth], here[key] if isinstance(here, list) else here.get(key), dotted)
         here = here[key]
     here[_key(here, last, dotted)] = deepcopy(value)
 
@@ -72,18 +72,21 @@ def _key(container: Any, part: str, dotted: str) -> Any:
     return int(part)
 
 
-def _spelled_out(key: str, value: Any, dotted: str) -> Any:
+def _spelled_out(path: list[str], value: Any, dotted: str) -> Any:
     """A section's short form as the map that it stands for, so that one of its keys can be set."""
     if value is None or isinstance(value, dict | list):
         return {} if value is None else value.copy()
+    key = path[-1]
     if key in ("cell", "rsu", "network"):
         return SitedSettings.spelled_out(value)
     if dotted.startswith(f"fleet.profiles.{key}."):
         return {"file": value}
     if key == "semi":
         return {"preset": value}
+    if key == "wraps":
+        return {"strategy": value}
     if key == "sites":
         return SiteSettings.spelled_out(value)
-    if key in ("model", "mode", "algorithm", "selection", "codec", "partition"):
+    if names_a_component(".".join(path)):
         return {"name": value}
     raise InputError(f"{dotted}: '{key}' holds a single value, so it has no keys under it")
