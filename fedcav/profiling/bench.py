@@ -93,9 +93,6 @@ def _trainer(recipe: Recipe) -> Trainer:
     trainer = resident(recipe)
     if trainer.device.type == "cuda":
         torch.cuda.set_device(trainer.device)
-        if torch.cuda.current_stream() == torch.cuda.default_stream():  # on which no graph can be recorded
-            torch.cuda.synchronize()
-            torch.cuda.set_stream(torch.cuda.Stream())
     return trainer
 
 

@@ -2,8 +2,8 @@
 
 import gc
 import json
-import threading
 from dataclasses import asdict, replace
+from functools import partial
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,8 +19,8 @@ from fedcav.detectors.offline import import_ultralytics
 from fedcav.errors import InputError
 from fedcav.layout import Arrays, Layout, TensorInfo
 from fedcav.seeds import stream
+from fedcav.training.gpu_process import finish_apart, lane
 from fedcav.training.journal import Facts
-from fedcav.training.lanes import lane
 from fedcav.training.metrics import Score, score_frames
 from fedcav.training.orders import SERVER, Order, Recipe, is_sent
 from fedcav.training.store import read_arrays, read_weights, write_arrays
@@ -32,24 +32,23 @@ if TYPE_CHECKING:
     from fedcav.training.pool import Pool
 
 _MOST_FRAMES_DRAWN = 512
-_resident = threading.local()
 
 
 def resident(recipe: Recipe, new: bool = False) -> Trainer:
     """This thread's one trainer. `new` asks for it with its first weights."""
     device = getattr(lane, "device", recipe.device)
     wanted = (recipe.model, recipe.classes, recipe.seed, device)
-    if getattr(_resident, "kind", None) != wanted or (new and not _resident.trainer.is_new):
+    if getattr(lane, "kind", None) != wanted or (new and not lane.trainer.is_new):
         try:
             torch.zeros(1, device=device).item()
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"device '{device}' cannot be used: {str(error).splitlines()[0]}") from None
-        if vars(_resident).pop("kind", None):
-            del _resident.trainer
+        if vars(lane).pop("kind", None):
+            del lane.trainer
             gc.collect()
-        _resident.trainer, _resident.kind = Trainer(recipe.model, list(recipe.classes), recipe.seed, device), wanted
+        lane.trainer, lane.kind = Trainer(recipe.model, list(recipe.classes), recipe.seed, device), wanted
     torch.set_num_threads(recipe.train.threads)  # after the build, since importing Ultralytics sets it too
-    return _resident.trainer
+    return lane.trainer
 
 
 def _loaded(recipe: Recipe, weights: Path) -> Trainer:
@@ -104,6 +103,7 @@ def train(
         facts = {"images": order.images * order.train.epochs, "steps": sum(fit.steps for fit in job.fits)}
         facts |= {"loss": job.fits[-1].loss, "rms_loss": job.fits[-1].rms_loss} if job.fits else {}
         facts["ran_on"] = [trainer.device.type, resolve_precision(order.train.precision, trainer.device)]
+        facts |= {"note": trainer.graphs.note} if trainer.graphs and trainer.graphs.note else {}
         facts |= job.teacher.hand_in(kept) if job.teacher else {}
     with np.errstate(all="ignore"):
         sent = weights if order.client == SERVER else _transmit(recipe, order, layout, weights, received, kept)
@@ -175,7 +175,12 @@ def detect(recipe: Recipe, weights: Path, frames: Frames) -> list[np.ndarray]:
 
 def evaluate(recipe: Recipe, frames: StoredFrames, *models: Path) -> Facts:
     """The mean of the models' scores."""
-    scores = [score_frames(frames, detect(recipe, weights, frames), len(recipe.classes)) for weights in models]
+    detections = [detect(recipe, weights, frames) for weights in models]
+    return finish_apart(partial(_mean_score, frames, detections, len(recipe.classes)))
+
+
+def _mean_score(frames: StoredFrames, detections: list[list[np.ndarray]], classes: int) -> Facts:
+    scores = [score_frames(frames, found, classes) for found in detections]
     slices = [
         alike[0]._replace(
             **{key: float(np.mean([getattr(one, key) for one in alike])) for key in ("map50", "map50_95")}

@@ -1,85 +1,110 @@
 """Workers on GPUs. A lane is a thread with its own stream and resident model, so clients share a card.
 
-Processes would not do: they take turns on a GPU.
+A process for each lane would not do, since processes take turns on a GPU. Nor would threads of this process, which
+would wait for the timeline at each of torch's operations. So each GPU has one process, which holds only its lanes.
 """
 
-import gc
 import threading
+from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from itertools import zip_longest
+from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
-lazy import pynvml
-lazy import torch
-
 from fedcav.detectors.base import ModelCard
-from fedcav.errors import InputError
+from fedcav.training.devices import resolve_devices as resolve_devices
+from fedcav.training.devices import survey
+from fedcav.training.gpu_process import GpuMemoryError, GpuProcess, Remainder, run_on
 from fedcav.training.pool import Job, Pool, default_workers
 
 MOST_LANES_PER_GPU = 6
+_STREAMS_PER_GPU = 32  # torch has no more, and lanes that shared one would capture each other's kernels
 _USABLE_SHARE = 0.8
 _WEIGHT_COPIES = 10  # weights, gradients twice, moments, the optimiser's workspace, and reference models
 _ACTIVATION_COPIES = 2.5  # a graph's memory is apart from that of eager steps, and both need workspace
 _LANE_BYTES = 1e9
-lane = threading.local()
-"""On a lane's thread, `lane.device` is its GPU."""
-
-
-def resolve_devices(device: str) -> list[str]:
-    """`auto` and `cuda` mean every GPU that torch can use; `auto` falls back on the CPU. A list has commas."""
-    names = [name.strip().lower() for name in device.split(",")]
-    names = [f"cuda:{name}" if name.isdecimal() else name for name in names]
-    if names == ["auto"] and not _has_nvidia_driver():
-        return ["cpu"]
-    if names != ["auto"] and not any(name.startswith("cuda") for name in names):
-        return names[:1]
-    present = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
-    if names == ["auto"] or (names == ["cuda"] and present):
-        return present or ["cpu"]
-    if missing := [name for name in names if name not in present]:
-        raise InputError(f"device '{missing[0]}' cannot be used: torch finds {', '.join(present) or 'no GPU'}")
-    return list(dict.fromkeys(names))
-
-
-def _has_nvidia_driver() -> bool:
-    """Asked first, since importing torch takes seconds."""
-    with suppress(pynvml.NVMLError):
-        pynvml.nvmlInit()
-        pynvml.nvmlShutdown()
-        return True
-    return False
 
 
 def plan_lanes(free_bytes: dict[str, int], card: ModelCard, batch: int, workers: int | None) -> list[str]:
     """The GPU of each lane: as many as memory allows, dealt in turn, and at least one on each."""
     lane_bytes = _LANE_BYTES + 4 * _WEIGHT_COPIES * card.values + _ACTIVATION_COPIES * card.activation_bytes * batch
-    most = workers or MOST_LANES_PER_GPU
+    most = min(workers or MOST_LANES_PER_GPU, _STREAMS_PER_GPU)
     fitting = [[gpu] * min(most, max(1, int(_USABLE_SHARE * free / lane_bytes))) for gpu, free in free_bytes.items()]
     return [gpu for turn in zip_longest(*fitting) for gpu in turn if gpu][:workers]
 
 
 class Lanes(Pool):
-    """Frames are drawn in processes, where they do not hold up the threads."""
+    """Frames are drawn, and detections scored, in worker processes. A thread here waits for each job."""
 
     prepares_apart = True
 
     def __init__(self, gpus: list[str]) -> None:
         super().__init__(len(gpus))
-        unclaimed: SimpleQueue[str] = SimpleQueue()
-        for gpu in gpus:
-            unclaimed.put(gpu)
-        self._threads = ThreadPoolExecutor(len(gpus), initializer=lambda: setattr(lane, "device", unclaimed.get()))
+        self._gpus = gpus
+        self._gpu_processes: list[GpuProcess] = []
+        self._lock = threading.Lock()
 
     @classmethod
     def fitting(cls, gpus: list[str], card: ModelCard, batch: int, workers: int | None) -> Lanes:
-        gc.collect()
-        torch.cuda.empty_cache()  # an earlier run's lanes had other streams, whose blocks these could not use
-        return cls(plan_lanes({gpu: torch.cuda.mem_get_info(gpu)[0] for gpu in gpus}, card, batch, workers))
+        found = survey()
+        return cls(plan_lanes({gpu: found[gpu].free_bytes for gpu in gpus}, card, batch, workers))
 
     def start[T](self, job: Job[T]) -> Future[T]:
-        return self._in_a_process(job.call, default_workers(1)) if job.apart else self._threads.submit(job.call)
+        if job.apart:
+            return self._apart(job.call)
+        if not self._gpu_processes:
+            self._start_lanes()
+        return self._waiters.submit(self._run, job.call)
 
-    def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
-        super().close()
+    def _start_lanes(self) -> None:
+        self._gpu_processes = [GpuProcess(gpu, lanes) for gpu, lanes in Counter(self._gpus).items()]
+        self._idle: SimpleQueue[Connection] = SimpleQueue()
+        for turn in zip_longest(*(process.pipes for process in self._gpu_processes)):
+            for pipe in filter(None, turn):
+                self._idle.put(pipe)
+        self.workers = len(self._gpus)
+        self._waiters = ThreadPoolExecutor(2 * self.workers)  # some wait for a remainder, whose lane is free again
+
+    def _run[T](self, call: Callable[[], T]) -> T:
+        result = self._on_a_lane(call)
+        return self._apart(result.call).result() if isinstance(result, Remainder) else result
+
+    def _on_a_lane[T](self, call: Callable[[], T]) -> T | Remainder:
+        """A lane that runs out of memory closes, and its job goes to another. The last one tries once more, empty."""
+        is_last_try = False
+        while True:
+            pipe = self._idle.get()
+            was_alone = self.workers == 1
+            try:
+                return run_on(pipe, call)
+            except GpuMemoryError:
+                if is_last_try:
+                    raise
+                is_last_try = was_alone
+                self._close_unless_last(pipe)
+            finally:
+                if not pipe.closed:
+                    self._idle.put(pipe)
+
+    def _close_unless_last(self, pipe: Connection) -> None:
+        with self._lock:
+            if self.workers > 1:
+                self.workers -= 1
+                self.notes = ["GPU memory ran short, so fewer jobs ran at once than were planned."]
+                pipe.close()
+
+    def _apart[T](self, call: Callable[[], T]) -> Future[T]:
+        with self._lock:
+            return self._in_a_process(call, default_workers(1))
+
+    def _end_processes(self) -> None:
+        """Jobs are cut short, not waited for."""
+        for process in self._gpu_processes:
+            process.kill()
+        with self._lock:
+            super()._end_processes()
+        if self._gpu_processes:
+            self._waiters.shutdown()  # each fails at once, now that its process has gone
+            self._gpu_processes = []
+            super()._end_processes()  # a remainder may have started them again

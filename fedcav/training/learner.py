@@ -52,8 +52,15 @@ class Learner(Lineage):
         """By the version that their job began from: how many were made and were right, and the true boxes."""
         self.ran_on: set[tuple[str, ...]] = set()
         """Each kind of device that jobs ran on, with its precision."""
+        self._pool = pool
+        self._job_notes: set[str] = set()
         first: Task = Task([], lambda: (jobs.initialise, recipe, first.outputs[0].path))
         (self.latest,) = self._schedule.add(first, 1)
+
+    @property
+    def notes(self) -> list[str]:
+        """A sentence for each way in which the work on a GPU fell back on a slower path."""
+        return [*sorted(self._job_notes), *self._pool.notes]
 
     def watch(self, watcher: Callable[[], None]) -> None:
         """Have it called after each piece of work."""
@@ -155,6 +162,8 @@ class Learner(Lineage):
         def on_done(facts: Facts) -> None:
             self.images_trained += facts.get("images", 0)
             self.ran_on |= {tuple(facts["ran_on"])} if "ran_on" in facts else set()
+            if "note" in facts:
+                self._job_notes.add(facts["note"])
             if "pseudo_labels" in facts:
                 self.pseudo_labels.setdefault(sent.base.number, Counter()).update(facts["pseudo_labels"])
             if not facts["is_sound"] and sent.on_rejected:

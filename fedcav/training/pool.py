@@ -18,7 +18,7 @@ from loky.process_executor import ShutdownExecutorError
 from fedcav.errors import FedcavError
 
 _TRIES = 3
-_WORKER_ENVIRONMENT = {
+WORKER_ENVIRONMENT = {
     "PYTHONSAFEPATH": "1",  # a user's own module in the working folder must not shadow a library
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
@@ -64,6 +64,8 @@ class Pool:
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
+        self.notes: list[str] = []
+        """What the user should know of how jobs were run."""
         self._processes: Any = None
         self._jobs: WeakKeyDictionary[Job[Any], None] = WeakKeyDictionary()  # in order, and only while someone cares
 
@@ -97,7 +99,7 @@ class Pool:
     def _in_a_process[T](self, call: Callable[[], T], processes: int) -> Future[T]:
         if self._processes is None:
             self._processes = loky.ProcessPoolExecutor(
-                processes, initializer=_enter_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
+                processes, initializer=enter_worker, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
             )
         try:
             return self._processes.submit(call)
@@ -127,7 +129,9 @@ def _own_thread(_caller: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1)
 
 
-def _enter_worker(parent: int) -> None:
+def enter_worker(parent: int) -> None:
+    """The first thing that a worker process does."""
+
     def leave_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(1)

@@ -1,6 +1,5 @@
 """One resident detector, whose weights are swapped for each job."""
 
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,11 +20,11 @@ from fedcav.training.graphs import Graphs
 from fedcav.training.optimizers import learning_rate
 from fedcav.training.step import Step, Terms
 from fedcav.training.store import read_arrays, write_arrays
+from fedcav.training.turns import TURN, seeded
 
 CHECKPOINT_PERIOD_S = 30.0
 _LEAST_FRESHNESS = 0.1
 _INFERENCE_PIXELS = {"cpu": 200_000, "cuda": 4_000_000}
-_BUILDING = threading.Lock()  # a build draws from the process's one generator
 
 
 class Fit(NamedTuple):
@@ -41,10 +40,14 @@ class Fit(NamedTuple):
 class Trainer:
     def __init__(self, model: Model, classes: list[str], seed: int, device: str) -> None:
         self._recipe, self.device = (model, classes, seed, device), torch.device(device)
-        with _BUILDING, torch.random.fork_rng([]):
+        with TURN, torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
             self.detector = model.assemble(classes)
-        self.graphs = Graphs(self.device) if self.device.type == "cuda" else None
+        self.graphs: Graphs | None = None
+        if self.device.type == "cuda":
+            self.graphs = Graphs(self.device)
+            # By default cuDNN rounds float32 to TF32's ten bits.
+            torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
         self.flat = FlatWeights(self.detector, self.device)
         self.layout = self.flat.layout
         self.is_new = True
@@ -90,6 +93,7 @@ class Trainer:
             for name, values in saved.items():
                 changing[name].copy_(torch.from_numpy(values))
         saved_s = time.monotonic()
+        checked = [self.flat.parameters, *changing.values()]  # alone too, or the statistics' change would hide theirs
         for number in range(first, len(batches)):
             now = progress[0] + (progress[1] - progress[0]) * number / len(batches)
             # BatchNorm takes a plain mean of the job's first batches, then has a short memory: Ultralytics' 0.03 would
@@ -100,13 +104,10 @@ class Trainer:
                 *plan([frames[index] for index in batches[number].tolist()], settings, stream(seed, number)),
                 scalars,
             )
-            if self.graphs and step.graph_key:
-                self.graphs.run(step.graph_key, step, arrays)
-            else:
-                with _BUILDING:
-                    torch.default_generator.manual_seed(derive(seed, number))
-                with _without_denormals():
-                    step(*(torch.from_numpy(array).to(self.device) for array in arrays))
+            if not (self.graphs and step.graph_key and self.graphs.run(step.graph_key, step, arrays, checked)):
+                inputs = [torch.from_numpy(array).to(self.device) for array in arrays]
+                with seeded(derive(seed, number), self.device), _without_denormals():
+                    step(*inputs)
             if checkpoint and time.monotonic() - saved_s > CHECKPOINT_PERIOD_S:
                 state = {name: tensor.cpu().numpy() for name, tensor in changing.items()}
                 write_arrays(checkpoint, state | {"next": np.array([number + 1])})

@@ -1,5 +1,12 @@
-"""All of the GPU path that a CPU can test. A tape of torch's operations stands in for a CUDA graph."""
+"""All of the GPU path that a CPU can test. A tape of torch's operations stands in for a CUDA graph.
 
+tools/check_gpu.py checks the rest, on a GPU.
+"""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
 
 import numpy as np
@@ -8,14 +15,18 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-import fedcav_sim
-from fedcav.data.frames import StoredFrames
+from fedcav.data.frames import Frame, StoredFrames
 from fedcav.data.yolo import read_yolo
 from fedcav.detectors.yolo import Yolo
-from fedcav.errors import InputError
+from fedcav.errors import FedcavError, InputError
 from fedcav.settings import TrainSettings
+from fedcav.training import devices, gpu_process, jobs
+from fedcav.training.devices import Gpu, passed_over
+from fedcav.training.gpu_process import finish_apart
 from fedcav.training.graphs import Graphs
 from fedcav.training.lanes import Lanes, plan_lanes, resolve_devices
+from fedcav.training.learner import Learner
+from fedcav.training.probe import try_gpu
 from fedcav.training.step import Terms
 from fedcav.training.trainer import Trainer
 from fedcav_sim.runner import Options, carry_out
@@ -23,7 +34,6 @@ from fedcav_sim.scenario.loader import Typed
 from support import MEGABYTE_MODEL, run_here
 
 NOT_CAPTURABLE = ("_local_scalar_dense", "nonzero", "unique", "masked_select", "lift_fresh", "equal", "is_nonzero")
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")
 
 
 class Tape(TorchDispatchMode):
@@ -31,7 +41,7 @@ class Tape(TorchDispatchMode):
 
     def __init__(self):
         super().__init__()
-        self.calls, self.is_fresh = [], True
+        self.calls = []
 
     def __torch_dispatch__(self, operation, types, arguments=(), options=None):
         assert operation.__name__.split(".")[0] not in NOT_CAPTURABLE
@@ -41,9 +51,6 @@ class Tape(TorchDispatchMode):
 
     @torch.no_grad()
     def replay(self):
-        if self.is_fresh:  # unlike a capture, the recording ran
-            self.is_fresh = False
-            return
         for operation, arguments, options, kept in self.calls:
             for old, new in zip(tree_leaves(kept), tree_leaves(operation(*arguments, **options)), strict=True):
                 if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
@@ -82,6 +89,86 @@ def test_replayed_steps_give_the_eager_weights_and_read_nothing_back(dataset, mo
     assert np.array_equal(replayed[1], eager[1])
 
 
+def small_job(trainer, seed=0):
+    rng, box = np.random.default_rng(0), np.array([[0, 8, 8, 40, 40, 1]], np.float32)
+    frames = [Frame(rng.integers(0, 256, (64, 64, 3), np.uint8), box) for _ in range(7)]
+    trainer.train(frames, TrainSettings(optimizer="sgd", batch=4, precision="fp32"), (0, 1), seed)
+    return trainer.weights()
+
+
+def small_trainer(hook=None):
+    trainer = Trainer(Yolo(name="yolov8n"), ["a"], 0, "cpu")
+    if hook:
+        trainer.detector.early_layer.register_forward_hook(lambda _layer, _input, output: hook(output))
+    return trainer
+
+
+class SpoiltGraphs(TapedGraphs):
+    """The first graph is sound. The second is what `spoil` makes of it."""
+
+    def __init__(self, spoil):
+        super().__init__(torch.device("cpu"))
+        self.spoil = spoil
+
+    def record(self, step):
+        replay = super().record(step)
+        return replay if self.recorded == 1 else self.spoil(replay)
+
+
+def failing_with(error):
+    def fail(*_):
+        raise error
+
+    return fail
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda _: lambda: None, "first replay differed"),
+        (lambda replay: lambda: (replay(), replay()), "first replay differed"),
+        (failing_with(RuntimeError("not permitted\nmore")), "could not be captured (not permitted)."),
+        (failing_with(torch.OutOfMemoryError()), "memory ran short"),
+    ],
+)
+def test_a_bad_graph_is_given_up_and_the_job_gives_the_eager_weights(spoil, words):
+    trainer = small_trainer()
+    trainer.graphs = SpoiltGraphs(spoil)
+    assert np.array_equal(small_job(trainer), small_job(small_trainer()))
+    assert words in trainer.graphs.note
+    small_job(trainer)
+    assert trainer.graphs.recorded == 2
+
+
+def test_a_model_that_draws_random_numbers_follows_its_seed_beside_other_threads():
+    def weights(seed, graphs=None):
+        trainer = small_trainer(lambda output: output + torch.rand_like(output))
+        trainer.graphs = graphs
+        return small_job(trainer, seed).tobytes()
+
+    graphs = TapedGraphs(torch.device("cpu"))
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(4) as four:
+        alone = list(one.map(weights, (0, 1), (None, graphs)))
+        assert list(four.map(weights, (0, 1, 0, 1))) == 2 * alone
+    assert "random numbers" in graphs.note
+
+
+def test_a_fallback_reaches_the_learners_notes(dataset, monkeypatch):
+    learners, resident = [], jobs.resident
+
+    def with_failing_graphs(recipe, new=False):
+        trainer = resident(recipe, new)
+        monkeypatch.setattr(trainer, "graphs", graphs)
+        return trainer
+
+    graphs = Graphs(torch.device("cpu"))
+    graphs.record = failing_with(torch.OutOfMemoryError())
+    monkeypatch.setattr(jobs, "resident", with_failing_graphs)
+    monkeypatch.setattr(Learner, "watch", lambda learner, _: learners.append(learner))
+    run_here({"data.source": dataset, "network": "ideal", "fleet.size": 2, "federation.rounds": 1, "train.imgsz": 64})
+    assert learners[0].notes == [graphs.note] != [""]
+
+
 def test_lanes_fill_each_gpus_memory_in_turn():
     free = {"cuda:0": 80e9, "cuda:1": 3e9, "cuda:2": 1e8}
     assert plan_lanes(free, MEGABYTE_MODEL, 8, None) == ["cuda:0", "cuda:1", "cuda:2", *["cuda:0"] * 5]
@@ -89,30 +176,99 @@ def test_lanes_fill_each_gpus_memory_in_turn():
     assert plan_lanes({"cuda:0": 80e9}, MEGABYTE_MODEL, 1000, None) == ["cuda:0"] * 2
 
 
-def test_devices_resolve_to_what_torch_finds(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
-    monkeypatch.setattr("fedcav.training.lanes._has_nvidia_driver", lambda: True)
+def test_no_gpu_gets_more_lanes_than_torch_has_streams():
+    assert plan_lanes({"cuda:0": 1e12, "cuda:1": 1e12}, MEGABYTE_MODEL, 8, 100) == ["cuda:0", "cuda:1"] * 32
+
+
+@pytest.fixture
+def gpus(monkeypatch):
+    found = {f"cuda:{index}": Gpu(10**10, "") for index in range(3)}
+    monkeypatch.setattr(devices, "survey", lambda: found)
+    monkeypatch.setattr(devices, "_has_nvidia_driver", lambda: True)
+    return found
+
+
+def test_devices_resolve_to_what_torch_finds(gpus):
     assert resolve_devices("auto") == resolve_devices("cuda") == ["cuda:0", "cuda:1", "cuda:2"]
     assert (resolve_devices("0, 2"), resolve_devices("CPU")) == (["cuda:0", "cuda:2"], ["cpu"])
+    assert passed_over("auto") == []
     with pytest.raises(InputError, match="'cuda:3' cannot be used"):
         resolve_devices("3")
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    gpus.clear()
     assert resolve_devices("auto") == ["cpu"]
 
 
-def test_threads_with_frames_drawn_apart_give_the_weights_of_one_worker():
+def test_auto_passes_over_a_gpu_that_is_full_or_cannot_be_driven(gpus):
+    gpus |= {"cuda:0": Gpu(3 * 10**8, ""), "cuda:2": Gpu(0, "no kernel image")}
+    assert resolve_devices("auto") == resolve_devices("cuda") == ["cuda:1"]
+    assert passed_over("auto") == [
+        "GPU cuda:0 was passed over: only 0.3 GB of its memory is free.",
+        "GPU cuda:2 was passed over: no kernel image.",
+    ]
+    assert (resolve_devices("0"), passed_over("0")) == (["cuda:0"], [])
+    del gpus["cuda:1"]
+    assert resolve_devices("auto") == ["cpu"]
+    for device in ("2", "cuda"):
+        with pytest.raises(InputError, match="no kernel image"):
+            resolve_devices(device)
+
+
+def test_the_probe_reports_a_gpu_that_does_not_answer():
+    free_bytes, failure = try_gpu("cuda:99")
+    assert (free_bytes, bool(failure)) == (0, True)
+
+
+@pytest.fixture(scope="module")
+def lanes():
+    with closing(Lanes(["cpu"] * 3)) as shared:
+        yield shared
+
+
+def test_neither_lanes_nor_the_remainder_of_a_job_share_the_timelines_process(lanes):
+    def job():
+        on_the_lane = os.getpid()
+        return finish_apart(lambda: {on_the_lane, os.getpid()})
+
+    assert len(lanes.submit(job).result() - {os.getpid()}) == 2
+
+
+def test_a_lanes_error_keeps_its_type_and_its_trace(lanes):
+    with pytest.raises(ZeroDivisionError) as raised:
+        lanes.submit(lambda: 1 / 0).result()
+    assert __file__ in str(raised.value.__cause__)
+
+
+def test_lanes_close_as_memory_runs_out_and_then_the_job_is_refused():
+    def fits_on_the_third_try(tries):
+        gpu_process.tries = getattr(gpu_process, "tries", 0) + 1
+        held, gpu_process.lane.held = hasattr(gpu_process.lane, "held"), True
+        if gpu_process.tries < tries:
+            raise RuntimeError("CUDA error: out of memory")
+        return held
+
+    with closing(Lanes(["cpu"] * 2)) as lanes:
+        assert lanes.submit(fits_on_the_third_try, 3).result() is False  # the last lane had let go of what it held
+        assert (lanes.workers, len(lanes.notes)) == (1, 1)
+        with pytest.raises(FedcavError, match=r"too little memory for one job\. Lower train\.batch"):
+            lanes.submit(fits_on_the_third_try, 99).result()
+
+
+def test_jobs_run_again_when_a_gpus_process_dies_and_closing_waits_for_none(tmp_path):
+    def dies_once(number):
+        if number == 0 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return number
+
+    with closing(Lanes(["cpu"] * 2)) as lanes:
+        assert [job.result() for job in [lanes.submit(dies_once, number) for number in range(6)]] == [*range(6)]
+        endless = lanes.submit(lambda: threading.Event().wait())
+        lanes.submit(int).result()
+    assert isinstance(endless.future.exception(0), BrokenProcessPool)
+
+
+def test_threads_with_frames_drawn_apart_give_the_weights_of_one_worker(lanes):
     short = {"duration_s": 130, "train": {"imgsz": 96, "max_images": 8, "min_images": 8}, "data.camera.test_frames": 20}
     short |= {"evaluation.every_s": 999}
-    with closing(Lanes(["cpu"] * 3)) as lanes:
-        threaded = carry_out(Typed("urban_rush", short), None, Options(device="cpu"), lanes, lambda _: None)
+    threaded = carry_out(Typed("urban_rush", short), None, Options(device="cpu"), lanes, lambda _: None)
     assert threaded.summary["weights_sha256"] == run_here("urban_rush", short).summary["weights_sha256"]
-
-
-@needs_gpu
-@pytest.mark.parametrize("optimizer", ["muon", "adamw"])
-def test_a_gpu_learns_what_the_cpu_does(dataset, optimizer):
-    scenario = {"data.source": dataset, "network": "ideal", "fleet.size": 2, "federation.rounds": 10}
-    scenario |= {"train": {"imgsz": 96, "epochs": 6, "optimizer": optimizer}}
-    on_gpu, on_cpu = (fedcav_sim.run(scenario, device=device).summary["map50"] for device in ("cuda", "cpu"))
-    assert on_gpu == pytest.approx(on_cpu, abs=0.15)
