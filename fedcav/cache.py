@@ -18,8 +18,11 @@ lazy import psutil
 
 from fedcav import __version__
 from fedcav.errors import FedcavError, InputError, reading
+from fedcav.files import sync_tree
+from fedcav.versions import code_sha256, library_versions, modules_used_by
 
 _MANIFEST = "manifest.json"
+_ENTRY = "[0-9a-f]" * 32
 _LIMIT_GB = 50
 _FOREIGN_LEASE_S = 7 * 86_400  # of another machine, whose processes cannot be looked up
 _HOST = platform.node()
@@ -41,8 +44,12 @@ def fingerprint(inputs: object) -> str:
 
 @cache
 def source_sha256(module_file: str) -> str:
-    """A hash of the code beside `module_file`, so that an edit to what builds an entry retires that entry."""
-    return fingerprint([file_sha256(path) for path in sorted(Path(module_file).parent.glob("*.py"))])
+    """A hash of all the code that the modules beside `module_file` run, for the key of an entry that they build.
+
+    It covers their source, that of our modules which they import, and the versions of Python and the libraries.
+    """
+    source = code_sha256(modules_used_by(Path(module_file).parent))
+    return fingerprint([source, platform.python_version(), library_versions()])
 
 
 def cached(kind: str, inputs: object, build: Callable[[Path], None]) -> Path:
@@ -76,19 +83,26 @@ def _build_whole(entry: Path, build: Callable[[Path], None]) -> None:
     try:
         build(draft)
         (draft / _MANIFEST).write_text(json.dumps(_stamps(draft)))
+        sync_tree(draft)
         draft.rename(entry)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
 def trim() -> None:
-    """Remove the entries used longest ago until the cache is within its limit. One that is in use stays."""
+    """Remove the entries used longest ago until the cache is within its limit. One that is in use stays.
+
+    The drafts of builders that were killed are removed too.
+    """
     try:
         excess_bytes = -1e9 * float(given := os.environ.get("FEDCAV_CACHE_GB") or _LIMIT_GB)
     except ValueError:
         raise InputError(f"FEDCAV_CACHE_GB should be a number, not '{given}'") from None
+    for draft in cache_folder().glob(f"*/{_ENTRY}.draft"):
+        with suppress(OSError), FileLock(draft.with_suffix(".lock"), timeout=0):
+            shutil.rmtree(draft)
     entries = []
-    for manifest in cache_folder().glob(f"*/{'[0-9a-f]' * 32}/{_MANIFEST}"):
+    for manifest in cache_folder().glob(f"*/{_ENTRY}/{_MANIFEST}"):
         with suppress(OSError):
             entries.append(
                 (manifest.stat().st_mtime, sum(size for size, _ in _stamps(manifest.parent).values()), manifest.parent)

@@ -1,23 +1,27 @@
-"""An unfinished run's folder: finding it, holding it, and refusing to go on with it under other settings or inputs."""
+"""A run's folder while it is made: finding it, holding it, and refusing to reuse it once anything has changed."""
 
 import json
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
-from fedcav.errors import InputError
+from fedcav.errors import InputError, read_text, reading
+from fedcav.files import locked, sync, sync_tree
 from fedcav.yamlfile import parse_yaml, read_yaml
-from fedcav_sim.results.folder import write_text
+from fedcav_sim.provenance import ORIGINS, Origins, own_source_sha256
+from fedcav_sim.results.folder import LOCK, refuse_if_taken, write_text
 from fedcav_sim.scenario.overrides import flatten
 
 WORKING = ".resume"
 """The folder, inside a run's own, that is there until the run has finished."""
+_DISCARDED = ".done"
 _MOST_CHANGES_SHOWN = 12
+_LOCK_TIMEOUT_S = 5
 
 
 def is_unfinished(folder: Path) -> bool:
@@ -39,62 +43,101 @@ def latest_unfinished(name: str) -> Path:
     return max(found, key=lambda folder: (folder / WORKING).stat().st_mtime)
 
 
-def refuse_other_settings(folder: Path, settings_yaml: str) -> None:
+def changes_since(folder: Path, settings_yaml: str, origins: Origins | None = None) -> list[str]:
+    """A line for each thing that differs from what made the run in `folder`.
+
+    Without `origins`, only the source and the settings are compared, which needs no input to be read.
+    """
+    stored = _stored_origins(folder)
+    if stored is not None and (source := stored["source_sha256"]) != own_source_sha256():
+        was = source[:16] if source else "that of an earlier release, which did not record it"
+        return [f"the source of fedcav-sim: was {was}, is {own_source_sha256()[:16]}"]
+    changes = []
     if (path := folder / "scenario.yaml").exists():
-        _refuse_changes(folder, dict(flatten(read_yaml(path)[0])), dict(flatten(parse_yaml(settings_yaml, "")[0])))
+        changes += differences(dict(flatten(read_yaml(path)[0])), dict(flatten(parse_yaml(settings_yaml, "")[0])))
+    if stored and origins:
+        changes += differences(in_words(stored), in_words(origins))
+    return changes
 
 
-def refuse_other_origins(folder: Path, origins: dict[str, Any]) -> None:
-    """`origins` are the hashes of the inputs, the versions of the libraries, and whether the run trains."""
-    if is_finished(folder):
-        summary = json.loads((folder / "summary.json").read_text("utf-8"))
-        before = origins_of(summary["input_sha256"], summary["libraries"], summary["weights_sha256"] is not None)
-        _refuse_changes(folder, before, origins)
-    elif (path := folder / WORKING / "origins.json").exists():
-        _refuse_changes(folder, json.loads(path.read_text("utf-8")), origins)
+def refuse_if_changed(folder: Path, settings_yaml: str, origins: Origins | None = None) -> None:
+    if changes := changes_since(folder, settings_yaml, origins):
+        listed = "\n  ".join(changes[:_MOST_CHANGES_SHOWN] + ["..."] * (len(changes) > _MOST_CHANGES_SHOWN))
+        raise InputError(
+            f"{folder}: cannot be resumed, since these have changed:\n  {listed}\n"
+            "The folder is left as it is. To run afresh, name a new one with --out."
+        )
 
 
-def origins_of(input_sha256: dict[str, str], libraries: dict[str, str], trains: bool) -> dict[str, Any]:
+def in_words(origins: Origins) -> dict[str, Any]:
+    """The origins as one flat table, under the names that messages give them."""
     return (
-        {f"the hash of {name}": digest[:16] for name, digest in input_sha256.items()}
-        | libraries
-        | {"--no-train": not trains}
+        {"the source of fedcav-sim": origins["source_sha256"][:16], "--no-train": origins["device"] is None}
+        | {f"the hash of {name}": digest[:16] for name, digest in origins["input_sha256"].items()}
+        | origins["libraries"]
+        | {f"the {name}": origins[name] for name in ("device", "precision")}
     )
 
 
-def _refuse_changes(folder: Path, before: dict[str, Any], now: dict[str, Any]) -> None:
-    changes = [
+def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    return [
         f"{key}: was {before.get(key)}, is {now.get(key)}" for key in before | now if before.get(key) != now.get(key)
     ]
-    if changes:
-        listed = "\n  ".join(changes[:_MOST_CHANGES_SHOWN] + ["..."] * (len(changes) > _MOST_CHANGES_SHOWN))
-        raise InputError(f"{folder}: cannot be resumed, since these have changed:\n  {listed}")
+
+
+def _stored_origins(folder: Path) -> Origins | None:
+    path = folder / "summary.json" if is_finished(folder) else folder / WORKING / "origins.json"
+    if not path.exists():
+        return None
+    with reading(path, json.JSONDecodeError):
+        stored = json.loads(read_text(path))
+    return {name: stored.get(name) for name in ORIGINS}
 
 
 @contextmanager
-def working_in(folder: Path, settings_yaml: str, origins: dict[str, Any]) -> Iterator[float]:
-    """Hold the folder against other processes. Yields the seconds that earlier ones worked in it.
+def holding(folder: Path) -> Iterator[None]:
+    """Make the folder if need be, and hold it against other processes."""
+    with ExitStack() as stack:
+        with reading(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        try:
+            stack.enter_context(locked(folder / LOCK, _LOCK_TIMEOUT_S))
+        except Timeout:
+            raise InputError(f"{folder}: another process is running it") from None
+        yield
 
-    If the block ends without an error, the run is finished.
+
+@contextmanager
+def working_in(folder: Path, settings_yaml: str, origins: Origins) -> Iterator[float]:
+    """Start the run in a folder that is held, or go on with it. Yields the seconds that earlier processes worked.
+
+    If the block ends without an error, the run is finished, and its files are on the disk.
     """
+    if not is_unfinished(folder):
+        refuse_if_taken(folder)
     working = folder / WORKING
     working.mkdir(exist_ok=True)
-    try:
-        lock = FileLock(working / "lock", timeout=5).acquire()
-    except Timeout:
-        raise InputError(f"{folder}: another process is running it") from None
-    with lock:
-        refuse_other_settings(folder, settings_yaml)
-        refuse_other_origins(folder, origins)
-        write_text(folder / "scenario.yaml", settings_yaml)
-        write_text(working / "origins.json", json.dumps(origins))
-        earlier_s, clock = 0.0, working / "clock.json"
-        with suppress(FileNotFoundError):
-            earlier_s, started_s = json.loads(clock.read_text())
-            earlier_s += max(0, (working / "journal.jsonl").stat().st_mtime - started_s)
-        write_text(clock, json.dumps([earlier_s, time.time()]))
-        yield earlier_s
-        for draft in folder.glob(".*.draft"):
-            draft.unlink()
-        done = working.rename(folder / ".done")  # in one step, so that a kill never leaves part of it to resume from
-    shutil.rmtree(done, ignore_errors=True)
+    earlier_s = 0.0
+    clock = working / "clock.json"
+    with suppress(FileNotFoundError):
+        earlier_s, started_s = json.loads(clock.read_text())
+        earlier_s += max(0, (working / "journal.jsonl").stat().st_mtime - started_s)
+    for path, text in (
+        (working / "origins.json", json.dumps(origins)),
+        (folder / "scenario.yaml", settings_yaml),
+        (clock, json.dumps([earlier_s, time.time()])),
+    ):
+        write_text(path, text)
+        sync(path)
+    yield earlier_s
+    for draft in folder.glob(".*.draft"):
+        draft.unlink()
+    sync_tree(folder, but=(WORKING, LOCK))
+    working.rename(folder / _DISCARDED)  # in one step, so that a kill never leaves part of it to resume from
+    sync(folder)
+    discard_working_files(folder)
+
+
+def discard_working_files(folder: Path) -> None:
+    """Remove what a finished run no longer needs. A kill may have left part of it."""
+    shutil.rmtree(folder / _DISCARDED, ignore_errors=True)

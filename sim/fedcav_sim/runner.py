@@ -2,12 +2,13 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fedcav.arithmetic import resolve_arithmetic
 from fedcav.errors import InputError
 from fedcav.profiling.monitor import host_log
 from fedcav.training import jobs
@@ -22,7 +23,7 @@ from fedcav_sim.engine.engine import Engine
 from fedcav_sim.flower.study import study_of
 from fedcav_sim.flower.tables import add_app
 from fedcav_sim.progress import OnProgress, Status, status_of
-from fedcav_sim.provenance import libraries
+from fedcav_sim.provenance import UNTRAINED, Origins, origins_of
 from fedcav_sim.results import folder as run_folder
 from fedcav_sim.results.folder import Results
 from fedcav_sim.results.pictures import telling_frames
@@ -31,6 +32,7 @@ from fedcav_sim.results.report import write_report
 from fedcav_sim.results.tables import summarise, tabulate
 from fedcav_sim.scenario.loader import ScenarioSource, Typed, scenario_yaml
 from fedcav_sim.scenario.overrides import Overrides
+from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.study import Study
 
 _FRAMES_SHOWN = 6
@@ -104,7 +106,7 @@ def run(
         raise InputError("--resume: a Flower app keeps its state in its own variables, so it cannot be taken up again")
     folder = Path(out) if out is not None else resuming.latest_unfinished(typed.name) if resume else None
     if folder and resume and (resuming.is_unfinished(folder) or resuming.is_finished(folder)):
-        resuming.refuse_other_settings(folder, scenario_yaml(settings))
+        resuming.refuse_if_changed(folder, scenario_yaml(settings))
     elif folder and resuming.is_unfinished(folder):
         raise InputError(f"{folder}: holds an unfinished run. Add --resume to go on with it, or name a new folder.")
     else:
@@ -119,15 +121,15 @@ def carry_out(
     options: Options,
     pool: Pool,
     report: OnProgress,
-    vet: Callable[[Study], None] = lambda _: None,
+    vet: Callable[[Origins], None] = lambda _: None,
 ) -> Results:
-    """Start the run, or go on with it, or read it. With no folder, it gets a fresh one. `vet` may refuse its inputs."""
+    """Start the run, or go on with it, or read it. With no folder, it gets a fresh one. `vet` may refuse it."""
     started_s, settings, train = time.monotonic(), typed.validate(), options.train
     if settings.runs_app:
         if not train:
             raise InputError("--no-train: only running a Flower app tells which messages it sends, and their sizes")
         train = False  # the app does that itself, as the timeline runs
-    devices = _devices(options.device, pool) if train else ["cpu"]
+    devices = devices_of(options.device, pool) if train else ["cpu"]
     on_lanes = devices[0].startswith("cuda") and not isinstance(pool, Cluster)
     study = study_of(settings, pool, devices[0], options.gui)
     report(Status("preparing traffic, data and radio"))
@@ -135,21 +137,22 @@ def carry_out(
     for _ in range(pool.workers * (train and not on_lanes and not is_finished)):
         pool.submit(jobs.import_libraries, settings.model)  # while SUMO runs and the images are read
     study.load(typed, frames=train and not is_finished)
-    vet(study)
-    origins = resuming.origins_of(study.input_hashes, libraries(*settings.model.libraries), train)
-    if folder:
-        resuming.refuse_other_origins(folder, origins)
-        if is_finished:
-            return run_folder.load_results(folder)
+    origins = origins_of(settings, study.input_hashes, arithmetic_of(devices, settings, pool) if train else UNTRAINED)
+    vet(origins)
+    settings_yaml = scenario_yaml(settings)
+    if folder and (stored := _reused(folder, settings_yaml, origins)):
+        return stored
     engine = study.engine()
     recording = Recording(study, engine)
     engine.watchers.append(_throttled(lambda: report(status_of(engine))))
     if not train:
         engine.run()  # first, since it may refuse
-    if folder is None or not resuming.is_unfinished(folder):
-        folder = run_folder.create(folder, typed.name)
+    folder = folder or run_folder.create(None, typed.name)
     with ExitStack() as stack:
-        earlier_s = stack.enter_context(resuming.working_in(folder, scenario_yaml(settings), origins))
+        stack.enter_context(resuming.holding(folder))
+        if stored := _reused(folder, settings_yaml, origins):  # another process may have finished it meanwhile
+            return stored
+        earlier_s = stack.enter_context(resuming.working_in(folder, settings_yaml, origins))
         mirror = stack.enter_context(trackers.mirrors(options.track, folder, settings.model_dump(mode="json")))
         trained: dict[str, Any] = {"weights_sha256": None}
         if train:
@@ -167,7 +170,7 @@ def carry_out(
             recording.save(folder)
         mirror(engine.ledger.checkpoints)
         report(Status("writing the report"))
-        summary = summarise(typed.name, study, engine) | trained
+        summary = summarise(typed.name, study, engine) | origins | trained
         summary["wall_time_s"] = round(earlier_s + time.monotonic() - started_s, 2)
         add_app(engine, summary, tables := tabulate(study, engine), folder)
         results = run_folder.save(folder, summary, tables)
@@ -175,7 +178,24 @@ def carry_out(
     return results
 
 
-def _devices(device: str, pool: Pool) -> list[str]:
+def _reused(folder: Path, settings_yaml: str, origins: Origins) -> Results | None:
+    """The folder's results if its run has finished. A folder that anything else made is refused."""
+    resuming.refuse_if_changed(folder, settings_yaml, origins)
+    if not resuming.is_finished(folder):
+        return None
+    resuming.discard_working_files(folder)
+    return run_folder.load_results(folder)
+
+
+def arithmetic_of(devices: list[str], settings: Scenario, pool: Pool) -> Mapping[str, str | None]:
+    """The kind of device and the precision that the pool's jobs will use. On the CPU only a worker imports torch."""
+    if devices[0].startswith("cuda") and not isinstance(pool, Cluster):
+        return resolve_arithmetic(devices, settings.train.precision)
+    return pool.submit(resolve_arithmetic, devices, settings.train.precision).result()
+
+
+def devices_of(device: str, pool: Pool) -> list[str]:
+    """The devices that `device` names where the pool's jobs run."""
     return pool.submit(resolve_devices, device).result() if isinstance(pool, Cluster) else resolve_devices(device)
 
 
@@ -202,7 +222,7 @@ def _train(
     ran_on = {
         key: ",".join(sorted({pair[n] for pair in learner.ran_on})) for n, key in enumerate(("device", "precision"))
     }
-    return {"weights_sha256": hashlib.sha256(read_weights(final).data).hexdigest()} | ran_on
+    return {"weights_sha256": hashlib.sha256(read_weights(final).data).hexdigest()} | (ran_on if learner.ran_on else {})
 
 
 def _throttled(action: Callable[[], None]) -> Callable[..., None]:

@@ -1,44 +1,43 @@
 """A sweep: its cells are checked, those that are missing are run, and all are compared."""
 
 import gc
-import json
 import re
-import shutil
 import time
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
+from filelock import Timeout
 from markupsafe import Markup
 
 from fedcav.cache import fingerprint
-from fedcav.errors import FedcavError, InputError, each_or_refuse, reading
+from fedcav.errors import FedcavError, InputError, each_or_refuse
 from fedcav.plugins import place_in_a_plugin
 from fedcav.training.cluster import Cluster
 from fedcav.training.lanes import resolve_devices
 from fedcav.training.pool import Inline, Job, Pool
+from fedcav_sim import resume as resuming
+from fedcav_sim.claims import Claims, joining, refuse_if_foreign
 from fedcav_sim.flower.study import study_of
 from fedcav_sim.progress import OnProgress, Status
-from fedcav_sim.provenance import libraries
+from fedcav_sim.provenance import UNTRAINED, Origins, origins_of
 from fedcav_sim.results.comparison import Cell, Comparison, check_target, compare
 from fedcav_sim.results.digest import label
-from fedcav_sim.results.folder import refuse_if_taken, write_text
+from fedcav_sim.results.earlier import keep_earlier_tables
 from fedcav_sim.results.published import beside_published
 from fedcav_sim.results.typeset import for_notebook
 from fedcav_sim.results.words import counted
-from fedcav_sim.resume import is_finished
-from fedcav_sim.runner import Options, carry_out
+from fedcav_sim.runner import Options, arithmetic_of, carry_out, devices_of
 from fedcav_sim.scenario.grid import Grid, plan_sweep
-from fedcav_sim.scenario.loader import ScenarioSource, Typed
-from fedcav_sim.study import Study
+from fedcav_sim.scenario.loader import ScenarioSource, Typed, scenario_yaml
 
-_MARK = ".sweep"
 _POLL_S = 0.5
+_MOST_CHANGES_SHOWN = 4
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,6 +51,8 @@ class Sweep:
     comparison: Comparison | None
     """The tables. None for one shard of several."""
     published: str = ""
+    notes: list[str] = field(default_factory=list)
+    """Why cells that the folder held were not reused, and where the tables that they were in are kept."""
 
     @property
     def failed(self) -> list[Cell]:
@@ -67,7 +68,7 @@ class Sweep:
         failed, reused = len(self.failed), len(self.cells) - max(self.ran, len(self.failed))
         counts = f"{max(0, self.ran - failed)} run, {reused} reused, {failed} failed."
         failures = [f"  {_label(cell.keys)}: {cell.error}" for cell in self.failed]
-        return "\n".join([f"{counted(len(self.cells), 'cell')}: {counts}", *failures])
+        return "\n".join([f"{counted(len(self.cells), 'cell')}: {counts}", *failures, *self.notes])
 
     def _repr_html_(self) -> str:
         table = self.comparison._repr_html_() if self.comparison else ""
@@ -111,129 +112,213 @@ def sweep(
     if not 0 <= index < shards:
         raise InputError(f"--shard {index}/{shards}: should be I/N, with I from 0 to N - 1")
     folder = Path(out or Path("runs", "-".join([plan.name, *forms, "sweep", *["no-train"] * (not train)])))
-    if not (folder / _MARK).exists():
-        refuse_if_taken(folder)
+    refuse_if_foreign(folder)
     mine = plan.cells[index::shards]
     with closing(options.open_pool(max(typed.validate().train.threads for _, typed in plan.cells))) as pool:
         report(Status("checking every cell's inputs"))
-        names = each_or_refuse([pool.submit(_name_cell, keys, typed, train).result for keys, typed in mine])
-        known = {path.name.rpartition("-")[2]: path.name for path in folder.glob("*-*") if path.is_dir()}
-        names = [known.setdefault(name.rpartition("-")[2], name) for name in names]  # the hash alone identifies it
-        with reading(folder):
-            (folder / _MARK).mkdir(parents=True, exist_ok=True)
-        if isinstance(pool, Cluster):
-            pool.require_shared(folder)
-        missing = {
-            folder / name: typed for name, (_, typed) in zip(names, mine, strict=True) if not is_finished(folder / name)
-        }
-        with closing(_Progress(folder, len(mine), len(mine) - len(missing), report)) as progress:
-            errors = dict(_run_cells(missing, options, pool, progress))
-    cells = [Cell(keys, folder / name, errors.get(folder / name)) for name, (keys, _) in zip(names, mine, strict=True)]
+        planned = _plan_cells(folder, mine, options, pool)
+        distinct = {cell.folder: cell for cell in planned}.values()
+        missing = [cell for cell in distinct if not resuming.is_finished(cell.folder)]
+        notes = _why_not_reused(folder, missing, {cell.folder for cell in planned})
+        for note in notes:
+            report(Status(note.removesuffix(".")))
+        with joining(folder) as claims:
+            if isinstance(pool, Cluster):
+                pool.require_shared(folder)
+            for cell in distinct:
+                resuming.discard_working_files(cell.folder)
+            progress = _Progress(len(mine), len(mine) - len(missing), report)
+            outcomes = dict(_run_cells(missing, options, pool, claims, progress))
+    ran = sum(outcome.is_ours for outcome in outcomes.values())
+    errors = {place: outcome.error for place, outcome in outcomes.items()}
+    cells = [Cell(cell.keys, cell.folder, errors.get(cell.folder)) for cell in planned]
     if shards > 1:
-        return Sweep(folder, cells, len(missing), None)
+        return Sweep(folder, cells, ran, None, notes=notes)
     report(Status("writing the tables and the report"))
-    comparison, settings = compare(folder, cells, target_map50 or plan.settings.target_map50), plan.settings
-    published = "" if forms or not train else beside_published(folder, cells, settings.published, settings.source)
-    return Sweep(folder, cells, len(missing), comparison, published)
+    settings = plan.settings
+    with joining(folder) as claims, claims.claim("tables", timeout_s=-1):
+        if kept := keep_earlier_tables(folder, cells):
+            notes.append(f"The earlier tables are kept in {kept}.")
+        comparison = compare(folder, cells, target_map50 or settings.target_map50)
+        published = "" if forms or not train else beside_published(folder, cells, settings.published, settings.source)
+    return Sweep(folder, cells, ran, comparison, published, notes)
+
+
+@dataclass(frozen=True)
+class _PlannedCell:
+    """A cell before it runs."""
+
+    keys: dict[str, Any]
+    typed: Typed
+    origins: Origins
+    folder: Path
+    """Its name is the keys, then a hash of the settings and the origins."""
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """How a cell ended."""
+
+    error: str | None = None
+    is_ours: bool = True
+    """False if another sweep ran it."""
 
 
 def _label(keys: dict[str, Any]) -> str:
     return ",".join(f"{key.rpartition('.')[2]}={label(value)}" for key, value in keys.items()) or "run"
 
 
-def _name_cell(keys: dict[str, Any], typed: Typed, train: bool) -> str:
-    """Its keys, then a hash of all that its result depends on."""
+def _stem(keys: dict[str, Any]) -> str:
+    """The name of a cell's folder, up to its hash."""
+    return re.sub(r"[^A-Za-z0-9_.,=+-]+", "_", _label(keys))[:100]
+
+
+def _stored_cells(folder: Path) -> list[tuple[str, str, Path]]:
+    """The stem, the hash and the path of each cell in the folder, the newest last."""
+    paths = sorted((path for path in folder.glob("*-*") if path.is_dir()), key=lambda path: path.stat().st_mtime)
+    return [(path.name.rpartition("-")[0], path.name.rpartition("-")[2], path) for path in paths]
+
+
+def _plan_cells(
+    folder: Path, cells: Sequence[tuple[dict[str, Any], Typed]], options: Options, pool: Pool
+) -> list[_PlannedCell]:
+    """Check every cell's inputs, and give it its folder. The hash alone identifies a cell, whatever its keys."""
+    inputs = each_or_refuse([pool.submit(_input_hashes, typed).result for _, typed in cells])
+    by_hash = {digest: path for _, digest, path in _stored_cells(folder)}
+    by_precision: dict[str, Mapping[str, str | None]] = {}
+    planned = []
+    for (keys, typed), hashes in zip(cells, inputs, strict=True):
+        settings = typed.validate()
+        trains = options.train and not settings.runs_app
+        if trains and settings.train.precision not in by_precision:
+            by_precision[settings.train.precision] = arithmetic_of(devices_of(options.device, pool), settings, pool)
+        origins = origins_of(settings, hashes, by_precision[settings.train.precision] if trains else UNTRAINED)
+        digest = fingerprint([settings.model_dump(mode="json"), origins, options.train])[:10]
+        planned.append(
+            _PlannedCell(keys, typed, origins, by_hash.setdefault(digest, folder / f"{_stem(keys)}-{digest}"))
+        )
+    return planned
+
+
+def _input_hashes(typed: Typed) -> dict[str, str]:
     study = study_of(typed.validate(), Inline())
     study.load(typed, model=False)
-    return f"{re.sub(r'[^A-Za-z0-9_.,=+-]+', '_', _label(keys))[:100]}-{_hash_of(study, train)}"
+    return study.input_hashes
 
 
-def _hash_of(study: Study, train: bool) -> str:
-    versions = libraries(*study.scenario.model.libraries)
-    return fingerprint([study.scenario.model_dump(mode="json"), study.input_hashes, versions, train])[:10]
+def _why_not_reused(folder: Path, missing: list[_PlannedCell], current: set[Path]) -> list[str]:
+    """A sentence for each set of changes since the folder's cells of the same keys were made."""
+    newest = {stem: path for stem, _, path in _stored_cells(folder) if path not in current}
+    causes = Counter[str]()
+    for cell in missing:
+        if earlier := newest.get(_stem(cell.keys)):
+            try:
+                changes = resuming.changes_since(earlier, scenario_yaml(cell.typed.validate()), cell.origins)
+            except InputError as error:  # a damaged folder that is not needed stops nothing
+                changes = [str(error)]
+            causes["; ".join(changes[:_MOST_CHANGES_SHOWN])] += 1
+    return [
+        f"Kept but not reused, {counted(count, 'earlier cell')}: {cause}." for cause, count in causes.items() if cause
+    ]
 
 
 class _Progress:
-    """Cells run in other processes, perhaps on other machines, so each says how far it is in a file."""
+    """How far the sweep is, for its `on_progress`."""
 
-    def __init__(self, folder: Path, cells: int, reused: int, report: OnProgress) -> None:
-        self.folder, self._cells, self._report = Path(mkdtemp(dir=folder / _MARK)).absolute(), cells, report
+    def __init__(self, cells: int, reused: int, report: OnProgress) -> None:
+        self._cells = cells
+        self._report = report
         self.ended = self._reused = reused
 
     def show(self, under_way: float) -> None:
         done = (self.ended - self._reused + under_way) / (self._cells - self._reused)
         self._report(Status(f"{self.ended} of {self._cells} cells", done))
 
-    def read(self, cell: Path) -> float:
-        with suppress(OSError, ValueError):
-            return float(json.loads((self.folder / cell.name).read_text()))
-        return 0.0
-
-    def close(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
-
 
 def _run_cells(
-    cells: dict[Path, Typed], options: Options, pool: Pool, progress: _Progress
-) -> Iterator[tuple[Path, str | None]]:
-    """Each worker runs whole cells. Those left over, or whose worker died, then take turns with all the workers."""
-    waiting, alone = list(cells), []
-    if options.train and not isinstance(pool, Cluster):
+    cells: list[_PlannedCell], options: Options, pool: Pool, claims: Claims, progress: _Progress
+) -> Iterator[tuple[Path, _Outcome]]:
+    """Each worker runs whole cells. Then the rest take turns with all the workers.
+
+    Those are the cells left over, those whose worker died, and those that another sweep held, which are waited for.
+    """
+    together = len(cells)
+    if cells and options.train and not isinstance(pool, Cluster):
         on_gpu = resolve_devices(options.device)[0].startswith("cuda")
-        together = 0 if on_gpu else len(waiting) - len(waiting) % pool.workers
-        waiting, alone = waiting[:together], waiting[together:]
-    running: dict[Path, Job[str | None]] = {}
+        together = 0 if on_gpu else len(cells) - len(cells) % pool.workers
+    waiting = deque(cells[:together])
+    alone = deque(cells[together:])
+    running: dict[Job[_Outcome | None], _PlannedCell] = {}
     while waiting or running:
         while waiting and (len(running) < pool.workers or isinstance(pool, Cluster)):
-            cell = waiting.pop(0)
-            running[cell] = pool.submit(
-                _in_a_worker, cells[cell], cell.absolute(), options, progress.folder / cell.name
-            )
-        wait([job.future for job in running.values()], _POLL_S, "FIRST_COMPLETED")
-        if any(job.done() and isinstance(job.future.exception(), BrokenProcessPool) for job in running.values()):
-            alone += running
+            cell = waiting.popleft()
+            running[pool.submit(_in_a_worker, replace(cell, folder=cell.folder.absolute()), options, claims)] = cell
+        wait([job.future for job in running], _POLL_S, "FIRST_COMPLETED")
+        if any(job.done() and isinstance(job.future.exception(), BrokenProcessPool) for job in running):
+            alone += running.values()
             running = {}
             pool.close()
-        for cell in [cell for cell, job in running.items() if job.done()]:
+        for job in [job for job in running if job.done()]:
+            cell = running.pop(job)
+            failure = job.future.exception()
+            if outcome := _Outcome(_cause(failure)) if failure else job.result():
+                progress.ended += 1
+                yield cell.folder, outcome
+            else:
+                alone.append(cell)
+        progress.show(sum(claims.read_progress(cell.folder.name) for cell in running.values()))
+    while alone:
+        cell = alone.popleft()
+        if outcome := _attempt(cell, options, pool, claims, progress.show):
             progress.ended += 1
-            failure = running[cell].future.exception()
-            yield cell, _cause(failure) if failure else running[cell].result()
-            del running[cell]
-        progress.show(sum(map(progress.read, running)))
-    for cell in alone:
-        yield cell, _attempt(cells[cell], cell, options, pool, progress.show)
-        progress.ended += 1
+            yield cell.folder, outcome
+        else:
+            alone.append(cell)
+            progress.show(claims.read_progress(cell.folder.name))
+            time.sleep(_POLL_S)
 
 
-def _in_a_worker(typed: Typed, folder: Path, options: Options, status_file: Path) -> str | None:
+def _in_a_worker(cell: _PlannedCell, options: Options, claims: Claims) -> _Outcome | None:
     next_s = 0.0
 
     def note(done: float) -> None:
         nonlocal next_s
         if time.monotonic() >= next_s:
-            if not status_file.parent.exists():
+            if claims.is_stopped:
                 raise FedcavError("the sweep was stopped")  # Dask cannot stop a task that has begun
-            with suppress(OSError):
-                write_text(status_file, json.dumps(done))
+            claims.write_progress(cell.folder.name, done)
             next_s = time.monotonic() + 2 * _POLL_S
 
     gc.collect()  # the last cell's timeline
     with closing(Inline()) as pool:
-        return _attempt(typed, folder, replace(options, workers=None), pool, note)
+        return _attempt(cell, replace(options, workers=None), pool, claims, note)
 
 
-def _attempt(typed: Typed, folder: Path, options: Options, pool: Pool, note: Callable[[float], None]) -> str | None:
-    """Returns why it failed, if it did."""
+def _attempt(
+    cell: _PlannedCell, options: Options, pool: Pool, claims: Claims, note: Callable[[float], None]
+) -> _Outcome | None:
+    """Run the cell, unless another sweep has done so. Returns None while another sweep holds it."""
 
-    def vet(study: Study) -> None:
-        if _hash_of(study, options.train) != folder.name.rpartition("-")[2]:
-            raise InputError("one of its input files has changed since the sweep began. Run the command again.")
+    def vet(origins: Origins) -> None:
+        if changes := resuming.differences(resuming.in_words(cell.origins), resuming.in_words(origins)):
+            raise InputError(f"this has changed since the sweep began: {'; '.join(changes)}. Start it again.")
 
-    try:
-        carry_out(typed, folder, options, pool, lambda status: None if status.done is None else note(status.done), vet)
-    except Exception as error:  # a user's plug-in may raise anything
-        return _cause(error)
-    return None
+    def report(status: Status) -> None:
+        if status.done is not None:
+            note(status.done)
+
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(claims.claim(cell.folder.name, timeout_s=0))
+        except Timeout:
+            return None
+        if resuming.is_finished(cell.folder):
+            return _Outcome(is_ours=False)
+        try:
+            carry_out(cell.typed, cell.folder, options, pool, report, vet)
+        except Exception as error:  # a user's plug-in may raise anything
+            return _Outcome(_cause(error))
+    return _Outcome()
 
 
 def _cause(error: BaseException) -> str:

@@ -7,6 +7,7 @@ import pytest
 from selenium.webdriver import ActionChains
 
 from browser import CHROMIUM, DRIVER, Browser
+from fedcav_sim.results import vega
 from fedcav_sim.results.comparison import Cell, compare
 from fedcav_sim.results.report import write_report
 from report_support import HOSTILE, attempt, drive, write_run
@@ -171,3 +172,9 @@ def test_a_sweep_shows_its_statistics_and_links_to_its_cells(page):
         200
     ] * 2
     assert not overflows(page)
+
+
+def test_a_page_without_the_chart_library_says_so_and_works_otherwise(page, dataset, monkeypatch):
+    monkeypatch.setattr(vega, "bundle", lambda: None)
+    page.open(drive(Path("run"), dataset).folder / "report.html")
+    assert "ulimit -v" in page.find("#no-charts").text

@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 from pathlib import Path
@@ -94,6 +95,29 @@ def test_keys_that_only_change_together_are_one_variant():
 def test_repeats_of_one_seed_are_not_taken_for_replicates():
     found = report(*runs({"seed": 3}, {"seed": 3})).comparison
     assert (found.keys, set(found.means["n"])) == (["run"], {1})
+
+
+@pytest.mark.parametrize(
+    ("key", "entry", "values"),
+    [
+        ("code", "source_sha256", ["a" * 64, "b" * 64]),
+        ("libraries", "libraries", [{"fedcav-sim": "0", "torch": "1"}, {"fedcav-sim": "0", "torch": "2"}]),
+        ("device", "device", ["cpu", "cuda"]),
+        ("precision", "precision", ["fp32", "bf16"]),
+        ("inputs", "input_sha256", [{"sites.csv": "a"}, {"sites.csv": "b"}]),
+    ],
+)
+def test_runs_of_different_origins_are_not_pooled_as_seeds(key, entry, values):
+    folders = runs(*({"seed": seed} for seed in range(4)))
+    for folder, value in zip(folders, values * 2, strict=True):
+        path = folder / "summary.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {entry: value}))
+    found = report(*folders).comparison
+    assert found.keys == [key]
+    assert found.means.query("metric == 'map50'")[["n", "mean"]].values.tolist() == [
+        [2, pytest.approx(0.4)],
+        [2, pytest.approx(0.5)],
+    ]
 
 
 def test_exported_figures_follow_the_tables_and_no_other_file_is_touched():

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 lazy import vl_convert
 
+from fedcav_sim.results import vega
 from fedcav_sim.results.palette import INK, OUTCOMES, RULE
 
 type Spec = dict[str, Any]
@@ -57,6 +58,7 @@ class Chart:
 
     @cached_property
     def _svg(self) -> str:
+        vega.require_engine()
         sized = {"width": round(COLUMN_IN * 72 / _POINTS_PER_PX), "autosize": {"type": "fit-x", "contains": "padding"}}
         svg = vl_convert.vegalite_to_svg(self.spec | sized | {"config": theme(_FONT)}, allowed_base_urls=[])
         return re.sub(

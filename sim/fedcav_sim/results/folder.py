@@ -15,6 +15,8 @@ from fedcav_sim.results import words
 from fedcav_sim.results.typeset import for_notebook
 
 FORMAT_VERSION = 1
+LOCK = ".lock"
+"""The file, inside a run's folder, that the process which runs it holds."""
 TABLES = ("results", "attempts", "classes", "slices", "vehicles", "sites")
 _TEXT_COLUMNS = ("class", "device", "site", "link", "outcome", "attribute", "value")
 _FORMULA = r"^(?=[=+\-@\t\r'])"
@@ -47,7 +49,9 @@ class Results:
 
 
 def refuse_if_taken(out: str | Path | None) -> None:
-    if out is not None and (path := Path(out)).exists() and (not path.is_dir() or any(path.iterdir())):
+    if out is None or not (path := Path(out)).exists():
+        return
+    if not path.is_dir() or any(entry.name != LOCK for entry in path.iterdir()):
         raise InputError(f"{out}: already exists, and nothing is ever overwritten. Name a new or empty folder.")
 
 

@@ -5,16 +5,13 @@ import json
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
-lazy import vl_convert
 
-from fedcav.cache import cached
-from fedcav_sim.results import words
+from fedcav_sim.results import vega, words
 from fedcav_sim.results.charts import Chart, theme
 from fedcav_sim.results.folder import write_text
 
@@ -27,7 +24,8 @@ def write_page(
     folder: Path, template: str, scripts: Sequence[str], charts: Iterable[Chart], data: dict[str, Any], **context: Any
 ) -> None:
     """`scripts` are files of web/, joined into one module. They find `data` and the charts in `DATA`."""
-    library, script = _vega(), "\n".join((_WEB / name).read_text("utf-8") for name in ("charts.js", *scripts))
+    library = vega.bundle() or ""
+    script = "\n".join((_WEB / name).read_text("utf-8") for name in ("charts.js", *scripts))
     hashes = [f"'sha256-{b64encode(hashlib.sha256(code.encode()).digest()).decode()}'" for code in (library, script)]
     specs = {chart.name: chart.spec for chart in charts}
     text = json.dumps(data | {"charts": specs, "theme": theme(_FONT)}, separators=(",", ":"), allow_nan=False)
@@ -51,13 +49,3 @@ def write_page(
 def _templates() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(_WEB)
     return jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-
-
-@cache
-def _vega() -> str:
-    """Vega, Vega-Lite and Vega-Embed, from the copies inside vl-convert. Bundling them takes seconds, so it is kept."""
-
-    def build(folder: Path) -> None:
-        write_text(folder / "vega.js", vl_convert.javascript_bundle())  # type: ignore[call-arg]
-
-    return (cached("vega", version("vl-convert-python"), build) / "vega.js").read_text("utf-8")

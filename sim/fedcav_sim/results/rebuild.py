@@ -18,6 +18,7 @@ from fedcav_sim.results.figures import Figures
 from fedcav_sim.results.files import load_run
 from fedcav_sim.results.gif import write_gif
 from fedcav_sim.results.measures import check_metrics
+from fedcav_sim.results.origins_diff import differing_origins
 from fedcav_sim.results.report import write_report
 from fedcav_sim.results.run_charts import run_charts, timeline_chart
 from fedcav_sim.results.run_view import RunView
@@ -126,7 +127,7 @@ def _charts_of(run: RunView) -> list[Chart]:
 
 
 def _as_cells(folders: Sequence[Path]) -> list[Cell]:
-    """Separate runs, keyed by the settings in which they differ."""
+    """Separate runs, keyed by the settings and the origins in which they differ."""
     places = [folder.resolve() for folder in folders]
     for folder, place in zip(folders, places, strict=True):
         if (folder / MANIFEST).exists():
@@ -135,14 +136,9 @@ def _as_cells(folders: Sequence[Path]) -> list[Cell]:
             raise InputError(f"{folder}: is named twice")
     summaries = [load_run(folder).summary for folder in folders]
     keys = differing_settings(folders)
-    for key, own in (
-        ("release", [one["libraries"]["fedcav-sim"] for one in summaries]),
-        ("dataset", [one.get("input_sha256", {}).get("dataset", "camera")[:8] for one in summaries]),
-    ):  # runs that differ in these are no replicates, whatever their settings say
-        if len(set(own)) > 1 and not (key == "dataset" and any(name.startswith("data.") for name in keys)):
-            keys[key] = own
     seeds = {"seed": keys.pop("seed")} if "seed" in keys else {}
-    keys = _with_variant(keys, [one["name"] for one in summaries], places)
+    origins = differing_origins(summaries, keys)
+    keys = _with_variant(keys, [one["name"] for one in summaries], places) | origins
     if len(set(_pattern(list(zip(*keys.values(), *seeds.values(), strict=True))))) < len(folders):
         keys["run"] = list(map(str, folders))  # repeats of one seed are no replicates
     return [Cell({key: own[index] for key, own in (keys | seeds).items()}, one) for index, one in enumerate(folders)]

@@ -3,7 +3,8 @@
 const DATA = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 
-function embed(element, spec) {
+async function embed(element, spec) {
+  if (!globalThis.vegaEmbed) return null; // the page says why
   const sized = { ...spec, width: "container", autosize: { type: "fit-x", contains: "padding", resize: true } };
   // `ast` interprets expressions, since the page's policy forbids eval.
   return vegaEmbed(element, sized, {

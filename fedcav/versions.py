@@ -1,0 +1,76 @@
+"""Hashes of our own source and versions of the libraries, by which a stored result is known to be out of date."""
+
+import ast
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+LIBRARIES = (
+    *("eclipse-sumo", "libsumo", "sumolib", "traci", "simpy", "networkx", "pyproj", "shapely"),
+    *("numpy", "scipy", "pandas", "pyarrow", "msgspec", "pydantic", "pyyaml", "pillow", "opencv-python"),
+    *("torch", "torchvision", "ultralytics", "safetensors", "faster-coco-eval"),
+)
+"""The dependencies that read inputs or compute results. The others only draw, print, lock or start processes."""
+_FEDCAV = Path(__file__).parent
+
+
+@cache
+def library_versions(*more: str) -> dict[str, str]:
+    """The version of each of `LIBRARIES` and of `more` that is installed."""
+    versions = {}
+    for name in (*LIBRARIES, *more):
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def code_sha256(files: Iterable[Path]) -> str:
+    """A hash of these modules' names and contents. It does not depend on where their packages are installed."""
+    by_name = {file.relative_to(_package_of(file).parent).as_posix(): file for file in files}
+    digest = hashlib.sha256()
+    for name, file in sorted(by_name.items()):
+        digest.update(name.encode() + hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def modules_used_by(folder: Path) -> list[Path]:
+    """The modules in `folder`, and all those of their own package or of `fedcav` that they import, directly or not."""
+    files = sorted(folder.glob("*.py"))
+    packages = {package.name: package for package in (_FEDCAV, *map(_package_of, files))}
+    for file in files:  # it grows as it goes
+        for name in imported_names(file):
+            top, *rest = name.split(".")
+            if top in packages:
+                stem = packages[top].joinpath(*rest)
+                files += [
+                    one for one in (stem.with_suffix(".py"), stem / "__init__.py") if one not in files and one.is_file()
+                ]
+    return files
+
+
+def imported_names(file: Path) -> list[str]:
+    """The dotted names that a module imports. `from a import b` gives both `a` and `a.b`."""
+    return _imported_names(file.read_bytes())
+
+
+@cache
+def _imported_names(source: bytes) -> list[str]:
+    names: list[str] = []
+    with suppress(SyntaxError, ValueError):  # importing it says where
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return names
+
+
+def _package_of(file: Path) -> Path:
+    """The folder of the outermost package that holds this module."""
+    folder = file.parent
+    while (folder.parent / "__init__.py").is_file():
+        folder = folder.parent
+    return folder
