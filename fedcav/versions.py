@@ -43,16 +43,13 @@ def modules_used_by(folder: Path) -> list[Path]:
     for file in files:  # it grows as it goes
         for name in imported_names(file):
             top, *rest = name.split(".")
-            if top in packages:
-                stem = packages[top].joinpath(*rest)
-                files += [
-                    one for one in (stem.with_suffix(".py"), stem / "__init__.py") if one not in files and one.is_file()
-                ]
+            if top in packages and (module := _module_in(packages[top], rest)) not in files:
+                files.append(module)
     return files
 
 
 def imported_names(file: Path) -> list[str]:
-    """The dotted names that a module imports. `from a import b` gives both `a` and `a.b`."""
+    """The dotted names that a module imports. `from a import b` gives `a.b`."""
     return _imported_names(file.read_bytes())
 
 
@@ -64,8 +61,15 @@ def _imported_names(source: bytes) -> list[str]:
             if isinstance(node, ast.Import):
                 names += [alias.name for alias in node.names]
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+                names += [f"{node.module}.{alias.name}" for alias in node.names]
     return names
+
+
+def _module_in(package: Path, parts: list[str]) -> Path:
+    """The file of the innermost module on the way to a dotted name in this package."""
+    stems = [package.joinpath(*parts[:depth]) for depth in range(len(parts), 0, -1)]
+    files = [file for stem in stems for file in (stem / "__init__.py", stem.with_suffix(".py"))]
+    return next(filter(Path.is_file, files), package / "__init__.py")
 
 
 def _package_of(file: Path) -> Path:

@@ -120,7 +120,7 @@ def test_the_example_plug_ins_train_together():
 def test_the_example_protocol_aggregates_at_its_fixed_times():
     mode = {"federation": {"mode": "examples/plugins/protocol.py:Periodic"}}
     done = fedcav_sim.run("small.yaml", mode, train=False)
-    assert set(done.attempts["aggregated_s"].dropna()) >= {15, 30}
+    assert set(done.attempts["aggregated_s"].dropna() % 15) == {0}
 
 
 def test_the_example_hook_runs():
