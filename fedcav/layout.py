@@ -10,14 +10,16 @@ import numpy as np
 
 Part = Literal["backbone", "neck", "head", "classifier"]
 """`classifier` is the head's last layer, which turns features into class scores."""
+Kind = Literal["kernel", "bias", "norm", "statistic"]
+"""`norm` is the scale or shift of a BatchNorm or InstanceNorm layer. `statistic` is a running mean or variance, or any
+other buffer."""
 type Arrays = dict[str, np.ndarray]
 
 
 class TensorInfo(NamedTuple):
     name: str
     shape: tuple[int, ...]
-    kind: Literal["kernel", "bias", "norm", "statistic"]
-    """`norm` is BatchNorm's scale or shift, and `statistic` its running mean or variance."""
+    kind: Kind
     part: Part
 
     @property
@@ -27,9 +29,9 @@ class TensorInfo(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """The trainable parameters, then the BatchNorm statistics. Convolution kernels lie channels last.
+    """The trainable parameters, then the statistics. Convolution kernels lie channels last.
 
-    Frozen tensors and integer counters are the same everywhere, and are left out.
+    Frozen tensors and BatchNorm's counters are the same everywhere, and are left out.
     """
 
     tensors: tuple[TensorInfo, ...]

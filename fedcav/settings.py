@@ -58,11 +58,16 @@ def section() -> Any:
     return Field(default_factory=dict, validate_default=True)
 
 
+def folder_of(path: Path, info: ValidationInfo) -> Path:
+    """The folder that a typed path is relative to, which the scenario loader knows."""
+    return (info.context or {}).get("folder_of", lambda _: Path.cwd())(path)
+
+
 def locate(path: Path, info: ValidationInfo) -> Path:
-    """An existing `path` made absolute. The scenario loader says which folder each typed path is relative to."""
+    """An existing `path` made absolute."""
     if str(path) == "???":
         raise ValueError("is needed. Give the path on the command line, as key=PATH, or in a copy of the file.")
-    folder = (info.context or {}).get("folder_of", lambda _: Path.cwd())(path)
+    folder = folder_of(path, info)
     try:
         exists = (found := (folder / path.expanduser()).resolve()).exists()
     except (OSError, RuntimeError) as error:  # too long, not allowed, a loop of links, or a ~name that is nobody's
@@ -112,6 +117,8 @@ class TrainSettings(Settings):
     """Augmentation: random zoom by up to this share."""
     translate: float = Field(0.04, ge=0, le=0.5)
     """Augmentation: random shift by up to this share of the frame."""
+    border_px: int = Field(20, ge=0, le=1024)
+    """Augmentation: the widest letterbox border that half of the images are shifted by; none with `translate: 0`."""
     fliplr: float = Field(0.5, ge=0, le=1)
     """Augmentation: chance of a left-right flip."""
     colour: float = Field(0.3, ge=0, le=0.9)

@@ -12,6 +12,7 @@ from fedcav.data.frames import IGNORED, Frame
 from fedcav.settings import TrainSettings
 
 _LEAST_SHARE_IN_VIEW = 0.25
+_SHARE_WITH_BORDER = 0.5
 
 
 class Batch(NamedTuple):
@@ -39,7 +40,7 @@ def plan(frames: Sequence[Frame], settings: TrainSettings, rng: np.random.Genera
     count = len(frames)
     zoom = 1 + settings.scale * rng.uniform(-1, 1, count)
     gain = np.stack([np.where(rng.random(count) < settings.fliplr, -zoom, zoom), zoom], axis=1)
-    shift = 2 * settings.translate * rng.uniform(-1, 1, (count, 2))
+    shift = _shifts(count, np.array(frames[0].image.shape[1::-1]), settings, rng)
     changes = np.hstack([gain, shift, 1 + settings.colour * rng.uniform(-1, 1, (count, 3))], dtype=np.float32)
     return Plan(np.stack([frame.image for frame in frames]), changes, padded(_move_boxes(frames, gain, shift)))
 
@@ -75,6 +76,19 @@ def recolour(images: torch.Tensor, factors: torch.Tensor) -> torch.Tensor:
     grey = images.mean(1, keepdim=True)
     rest = torch.addcmul(grey.mean((2, 3), keepdim=True) * (1 - contrast), grey, contrast * (1 - saturation))
     return torch.addcmul(rest.mul_(brightness), images, brightness * contrast * saturation).clamp_(0, 1)
+
+
+def _shifts(count: int, size_px: np.ndarray, settings: TrainSettings, rng: np.random.Generator) -> np.ndarray:
+    """Each image's x and y shift, in halves of the frame's width and height.
+
+    A network can tell how far a pixel is from the frame's edge. If the horizon is always at one height it leans on
+    that, and fails once a letterbox moves the edge. So some images get a grey border as wide as a letterbox's.
+    """
+    slight = settings.translate * rng.uniform(-1, 1, (count, 2))
+    if not (settings.translate and settings.border_px):
+        return 2 * slight
+    border = settings.border_px / size_px * rng.uniform(0.5, 1, (count, 2)) * rng.choice([-1, 1], (count, 2))
+    return 2 * np.where(rng.random((count, 1)) < _SHARE_WITH_BORDER, border, slight)
 
 
 def _move_boxes(frames: Sequence[Frame], gain: np.ndarray, shift: np.ndarray) -> list[np.ndarray]:

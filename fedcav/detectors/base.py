@@ -1,7 +1,7 @@
 """What the trainer asks of a detector, and what the simulator needs to know of one without loading it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, get_args
@@ -13,8 +13,9 @@ from fedcav.detectors.sources import checkpoint_files, download
 from fedcav.errors import InputError, suggest
 from fedcav.layout import Layout, Part
 from fedcav.settings import TrainSettings, locate
+lazy from fedcav.detectors.checked import CheckedDetector
 lazy from fedcav.detectors.checkpoints import read_checkpoint
-lazy from fedcav.detectors.transfer import freeze, transfer
+lazy from fedcav.detectors.transfer import freeze, random_values_note, transfer
 
 if TYPE_CHECKING:
     import numpy as np
@@ -61,14 +62,17 @@ class Output(NamedTuple):
 class Detector(ABC):
     """A network with its loss and decoding. It lives in a worker.
 
-    Parameters that do not require a gradient are frozen, as is a BatchNorm layer whose scale does not.
+    Parameters that do not require a gradient are frozen, as is a BatchNorm layer whose scale does not. Buffers in the
+    state dictionary are sent and averaged; the others start each job at their first values.
     """
 
     module: torch.nn.Module
     early_layer: torch.nn.Module
     """One near the input, whose output is a feature map."""
-    has_fixed_shapes: ClassVar[bool] = False
+    has_fixed_shapes: bool = False
     """Whether `forward` and `loss` never read a value back to the host, so that a CUDA graph can replay them."""
+    frozen_buffers: Collection[str] = ()
+    """The names of buffers that need not be sent, since training leaves them as they are."""
     notes: Sequence[str] = ()
     """Set by `Model.assemble`."""
 
@@ -195,13 +199,23 @@ class Model(Component):
 
     def assemble(self, classes: list[str]) -> Detector:
         """The detector that is trained: built, given `weights`, and frozen."""
-        detector, loaded, notes = self.build(classes), set[str](), list[str]()
+        detector = self._checked_build(classes)
+        loaded: set[str] = set()
+        notes: list[str] = []
         if self.weights is not None:
             label = self.weights if self.weights in self.published() else Path(self.weights).name
             loaded, notes = transfer(read_checkpoint(self._checkpoint_files()), label, detector, self.name, classes)
-        detector.notes = [*notes, *freeze(detector, self.freeze, loaded)]
+        if self.freeze:
+            frozen, note = freeze(detector, self.freeze)
+            notes.append(note)
+            if not_loaded := [name for name in frozen if name not in loaded]:
+                notes += random_values_note(not_loaded, detector, self._checked_build(classes))
+        detector.notes = notes
         return detector
+
+    def _checked_build(self, classes: list[str]) -> Detector:
+        return CheckedDetector(self, classes) if ".py:" in self.name else self.build(classes)
 
     @abstractmethod
     def build(self, classes: list[str]) -> Detector:
-        """A detector with random weights, drawn from torch's global generator."""
+        """A new detector. Weights that it does not load itself are drawn from torch's global generator."""

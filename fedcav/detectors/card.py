@@ -37,8 +37,9 @@ def count_card(model: Model, detector: Detector, layout: Layout, classes: int, i
                 stack.enter_context(layer.register_forward_hook(leave_frozen))
         with counter, torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
             output = detector.forward(image)
-    held = [*module.parameters(), *module.buffers()]
-    for tensor in held:
+    held = dict([*module.named_parameters(), *module.named_buffers()])
+    sent = {info.name for info in layout.tensors}
+    for tensor in held.values():
         kept.pop(tensor.untyped_storage().data_ptr(), None)
     flops = counter.get_total_flops()
     return ModelCard(
@@ -48,6 +49,6 @@ def count_card(model: Model, detector: Detector, layout: Layout, classes: int, i
         classes=classes,
         feature_channels=output.maps[0].shape[1],
         backward_passes=2 - spared_flops / max(flops, 1),
-        frozen_values=sum(tensor.numel() for tensor in held if tensor.is_floating_point()) - layout.values,
+        frozen_values=sum(one.numel() for name, one in held.items() if one.is_floating_point() and name not in sent),
         notes=list(detector.notes),
     )

@@ -43,6 +43,7 @@ class DetrNetwork(Detector):
                 heads[index] = heads[0]
         network.requires_grad_(True)  # transformers freezes some of the backbone, or all; here `freeze` decides
         self.module = self._network = network
+        self.frozen_buffers = {name for name, _ in network.named_buffers()}  # those of its frozen BatchNorm
         self._resnet = network.model.backbone.model
         self.early_layer = self._resnet.encoder.stages[0]
         self._set_priors()

@@ -1,7 +1,7 @@
 """A new detector takes a checkpoint's tensors by name and shape, and some of its layers are frozen."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
@@ -20,17 +20,16 @@ _OTHER_SHAPE = "their shapes differ"
 def transfer(
     checkpoint: Checkpoint, label: str, detector: Detector, model: str, classes: list[str]
 ) -> tuple[set[str], list[str]]:
-    """Returns the names of the tensors that transferred whole, and notes that name all the others."""
-    theirs = {
-        detector.own_name(name): tensor for name, tensor in checkpoint.tensors.items() if tensor.is_floating_point()
-    }
+    """Returns the names of the tensors that it supplied, whole or for some classes, and notes on what it did not."""
+    theirs = {detector.own_name(name): tensor for name, tensor in checkpoint.tensors.items() if not _is_counter(name)}
     ours, rows = _tensors(detector), _shared_rows(checkpoint.classes, classes)
     loaded: set[str] = set()
+    supplied: set[str] = set()
     left: dict[str, list[str]] = defaultdict(list)
     example = ""
     for name, (tensor, aliases) in ours.items():
         found = [theirs.pop(alias) for alias in aliases if alias in theirs]
-        if not all(one.isfinite().all() for one in found):
+        if not all(one.isfinite().all() or torch.equal(one, tensor) for one in found):
             raise InputError(f"model.weights: in {label}, tensor '{name}' holds inf or NaN")
         if not all(torch.equal(found[0], other) for other in found[1:]):
             raise InputError(f"model.weights: {model} shares '{name}' between layers, but {label} has one for each")
@@ -38,6 +37,8 @@ def transfer(
             left["the checkpoint lacks them"].append(name)
         elif rows is not None and detector.part_of(name) == "classifier" and _has_rows(found[0], tensor, checkpoint):
             tensor[list(rows)] = found[0][list(rows.values())].to(tensor.dtype)
+            if rows:
+                supplied.add(name)
             if missing := [own for row, own in enumerate(classes) if row not in rows]:
                 left[f"the checkpoint has no class {', '.join(missing)} (any others went by name)"].append(name)
             else:
@@ -73,37 +74,53 @@ def transfer(
         notes.append(f"Not transferred, since {cause}{detail}: {_listed(names, ours)}.")
     if theirs:
         notes.append(f"In {label} but not in {model}: {_listed(theirs, [*ours, *theirs])}.")
-    return loaded, notes
+    return loaded | supplied, notes
 
 
-def freeze(detector: Detector, what: int | list[Part], loaded: Collection[str]) -> list[str]:
-    """Returns notes. `loaded` names the tensors that are not random."""
-    if not what:
-        return []
+def freeze(detector: Detector, what: int | list[Part]) -> tuple[list[str], str]:
+    """Returns the names of the parameters that it froze, and a note."""
     trained = {name: tensor for name, tensor in detector.module.named_parameters() if tensor.requires_grad}
+    buffers = dict(detector.module.named_buffers())
     if isinstance(what, int):
-        within = {id(tensor) for layer in detector.layers[:what] for tensor in layer.parameters()}
-        frozen = [name for name, tensor in trained.items() if id(tensor) in within]
+        within = {id(tensor) for layer in detector.layers[:what] for tensor in (*layer.parameters(), *layer.buffers())}
+        chosen = [name for name, tensor in (trained | buffers).items() if id(tensor) in within]
     else:
-        frozen = [name for name in trained if detector.part_of(name) in what]
+        chosen = [name for name in trained | buffers if detector.part_of(name) in what]
+    frozen = [name for name in chosen if name in trained]
     if len(frozen) == len(trained):
         raise InputError(f"model.freeze: leaves nothing to train. The model has {len(detector.layers)} layers.")
     for name in frozen:
         trained[name].requires_grad_(False)
+    detector.frozen_buffers = {*detector.frozen_buffers, *(name for name in chosen if name in buffers)}
     values, all_values = (sum(trained[name].numel() for name in names) for names in (frozen, trained))
-    notes = [f"{values:,} of {all_values:,} parameters are frozen. Each vehicle is taken to hold them from the start."]
-    if random := [name for name in frozen if name not in loaded]:
-        notes.append(f"Frozen at random values: {_listed(random, trained)}.")
-    return notes
+    return (
+        frozen,
+        f"{values:,} of {all_values:,} parameters are frozen. Each vehicle is taken to hold them from the start.",
+    )
+
+
+def random_values_note(names: list[str], detector: Detector, rebuilt: Detector) -> list[str]:
+    """A note on which of these frozen parameters are random, if any is: those that came out otherwise in `rebuilt`.
+
+    So what a model's own `build` loads is not called random, nor is a constant such as BatchNorm's first scale.
+    """
+    ours, again = (dict(one.module.named_parameters()) for one in (detector, rebuilt))
+    random = [name for name in names if name in again and not torch.equal(ours[name], again[name])]
+    constants = {name for name in names if ours[name].ndim < 2}.difference(random)
+    return [f"Frozen at random values: {_listed(random, ours.keys() - constants)}."] if random else []
 
 
 def _tensors(detector: Detector) -> dict[str, tuple[Tensor, list[str]]]:
-    """Each one once, with every name that it goes by. Integer counters are left out."""
+    """Each one once, with every name that it goes by. BatchNorm's counters are left out."""
     found: dict[int, tuple[Tensor, list[str]]] = {}
     for name, tensor in detector.module.state_dict(keep_vars=True).items():
-        if tensor.is_floating_point():
+        if isinstance(tensor, Tensor) and not _is_counter(name):
             found.setdefault(id(tensor), (tensor, []))[1].append(name)
     return {names[0]: (tensor, names) for tensor, names in found.values()}
+
+
+def _is_counter(name: str) -> bool:
+    return name.endswith("num_batches_tracked")
 
 
 def _shared_rows(theirs: list[str] | None, ours: list[str]) -> dict[int, int] | None:

@@ -1,8 +1,17 @@
 """The YOLO models that a scenario can name."""
 
-from pydantic import Field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
 
+from pydantic import Field, ValidationInfo, field_validator
+lazy import torch
+
+from fedcav.cache import cached, source_sha256
+from fedcav.detectors.architectures import architecture_file, is_architecture_file, read_architecture
 from fedcav.detectors.base import Detector, Model
+from fedcav.errors import InputError
+from fedcav.settings import folder_of, locate
 lazy from fedcav.detectors.offline import import_ultralytics
 lazy from fedcav.detectors.yolo_network import YoloNetwork
 
@@ -16,7 +25,7 @@ RELEASE = "https://github.com/ultralytics/assets/releases/download/v8.4.0"
 
 
 class Yolo(Model):
-    """One of Ultralytics' YOLO architectures."""
+    """One of Ultralytics' YOLO architectures, or that of a .yaml file in their form."""
 
     libraries = ("ultralytics",)
 
@@ -27,20 +36,79 @@ class Yolo(Model):
     dfl_gain: float = Field(1.5, ge=0, le=1000)
     """Weight of the distribution focal loss."""
 
+    @field_validator("name")
+    @classmethod
+    def _find_file(cls, name: str, info: ValidationInfo) -> str:
+        """A file of the user's goes before one of Ultralytics' of the same name."""
+        if not is_architecture_file(name):
+            return name
+        typed = Path(name.strip())
+        try:
+            own = locate(typed, info)
+        except ValueError as error:
+            own = folder_of(typed, info) / typed
+            if not architecture_file(own):
+                if architecture_file(typed):
+                    return str(typed)
+                raise ValueError(f"{error} Nor is it one of Ultralytics' architecture files.") from None
+        return str(own)
+
+    def model_post_init(self, _: Any) -> None:
+        if is_architecture_file(self.name):
+            try:
+                _measured_stride_px(self._architecture)  # so that a faulty file is refused with the other settings
+            except InputError as error:
+                raise ValueError(str(error)) from None
+
     @classmethod
     def published(cls) -> dict[str, str]:
         """Trained on COCO."""
-        return {file: f"{RELEASE}/{file}" for file in map(cls.own_published, YOLO_CONFIGS)}
+        return {file: f"{RELEASE}/{file}" for file in map(_published_name, YOLO_CONFIGS)}
 
     @classmethod
-    def own_published(cls, name: str) -> str:
-        """Ultralytics marks its anchor-free v3 and v5 with a `u`."""
-        return f"{name.removesuffix('u')}u.pt" if name.startswith(("yolov3", "yolov5")) else f"{name}.pt"
+    def own_published(cls, name: str) -> str | None:
+        stem = name.removesuffix(".yaml")
+        return next((_published_name(ours) for ours, theirs in YOLO_CONFIGS.items() if stem in (ours, theirs)), None)
 
     @property
     def stride_px(self) -> int:
-        return 64 if YOLO_CONFIGS[self.name].endswith("-p6") else 32
+        if is_architecture_file(self.name):
+            return max(32, _measured_stride_px(self._architecture))
+        return 64 if self._architecture.stem.endswith("-p6") else 32
+
+    @property
+    def input_files(self) -> list[Path]:
+        file = architecture_file(self._architecture) if is_architecture_file(self.name) else None
+        return [*([file] if file else []), *super().input_files]
+
+    @property
+    def _architecture(self) -> Path:
+        return Path(f"{YOLO_CONFIGS[self.name]}.yaml" if self.name in YOLO_CONFIGS else self.name)
 
     def build(self, classes: list[str]) -> Detector:
         import_ultralytics()
-        return YoloNetwork(YOLO_CONFIGS[self.name], classes, (self.box_gain, self.cls_gain, self.dfl_gain))
+        gains = (self.box_gain, self.cls_gain, self.dfl_gain)
+        return YoloNetwork(read_architecture(self._architecture), classes, gains)
+
+
+def _published_name(model: str) -> str:
+    """Ultralytics marks its anchor-free v3 and v5 with a `u`."""
+    return f"{model.removesuffix('u')}u.pt" if model.startswith(("yolov3", "yolov5")) else f"{model}.pt"
+
+
+def _measured_stride_px(name: Path) -> int:
+    """The network is built once to find it. After that it is in the cache, and torch is not imported."""
+    architecture = read_architecture(name)
+
+    def build(folder: Path) -> None:
+        import_ultralytics()
+        try:
+            with torch.random.fork_rng([]):
+                stride_px = YoloNetwork(architecture, ["object"], (1, 1, 1)).coarsest_stride_px()
+        except Exception as error:  # Ultralytics checks nothing, so a wrong row can raise anything
+            cause = f"it has no module {error}" if isinstance(error, KeyError) else f"{type(error).__name__}: {error}"
+            raise InputError(f"{architecture_file(name)}: Ultralytics cannot build this network: {cause}") from None
+        (folder / "stride_px").write_text(str(stride_px))
+
+    inputs = [repr(architecture), version("ultralytics"), source_sha256(__file__)]
+    return int((cached("strides", inputs, build) / "stride_px").read_text())

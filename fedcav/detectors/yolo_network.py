@@ -1,15 +1,17 @@
 """An Ultralytics network, without Ultralytics' trainer. Call `import_ultralytics` before importing."""
 
 import math
+import re
+from contextlib import ExitStack
 from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 import torchvision  # noqa: F401  (Ultralytics uses its fast suppression only if it is already imported)
-from ultralytics.nn.modules import Detect
+from ultralytics.nn.modules import Conv, Detect
 from ultralytics.nn.tasks import DetectionModel
-from ultralytics.utils import ROOT
 from ultralytics.utils.nms import non_max_suppression
 
 from fedcav.data.augment import Batch
@@ -21,24 +23,39 @@ from fedcav.layout import Part
 class YoloNetwork(Detector):
     has_fixed_shapes = True
 
-    def __init__(self, config: str, classes: list[str], gains: tuple[float, float, float]) -> None:
+    def __init__(self, architecture: dict[str, Any], classes: list[str], gains: tuple[float, float, float]) -> None:
         """`gains` are those of the box, class and distribution losses."""
-        # A bare name would be looked for in the working folder first.
-        family = "v" + config[5] if config.startswith("yolov") else config[4:6]
-        network = DetectionModel(str(ROOT / "cfg/models" / family / f"{config}.yaml"), nc=len(classes), verbose=False)
-        network.yaml["yaml_file"] = f"{config}.yaml"
+        usual_activation = Conv.default_act
+        try:
+            network = DetectionModel(architecture | {"nc": len(classes)}, verbose=False)
+        finally:  # a faulty file would leave its own activation to every later network of this process
+            Conv.default_act = usual_activation
         network.names = dict(enumerate(classes))
         head = network.model[-1]
         _set_priors(head)
         self.module = self._network = network
-        self.early_layer = network.model[2]
+        self.early_layer = network.model[min(2, len(network.model) - 2)]
         self._loss = YoloLoss(head.stride.tolist(), head.reg_max, *gains)
 
     @property
     def layers(self) -> list[torch.nn.Module]:
         return list(self._network.model)
 
+    @torch.no_grad()
+    def coarsest_stride_px(self) -> int:
+        """That of the smallest feature map, which the head need not read."""
+        side_px = 256
+        outputs: list[Any] = []
+        with ExitStack() as hooks:
+            for layer in self.layers[:-1]:
+                hooks.enter_context(layer.register_forward_hook(lambda _, __, output: outputs.append(output)))
+            self._network.eval()(torch.zeros(1, 3, side_px, side_px))
+        heights = [one.shape[2] for one in outputs if isinstance(one, torch.Tensor) and one.ndim == 4]
+        return side_px // min(height for height in heights if height > 1)  # a pooled vector has no stride
+
     def part_of(self, name: str) -> Part:
+        if not re.match(r"model\.\d+\.", name):  # a plug-in added it outside the numbered layers
+            return "head"
         _, layer, *inside = name.split(".")
         if int(layer) < len(self._network.model) - 1:
             return "backbone" if int(layer) < len(self._network.yaml["backbone"]) else "neck"

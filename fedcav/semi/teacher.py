@@ -26,6 +26,7 @@ class Teacher:
     def labelled(self, batch: Batch) -> Batch:
         """Of the batch, it reads the images alone."""
         settings, (height, width) = self._settings, batch.images.shape[2:]
+        self._twin.flat.spread_buffers()
         boxes = [
             np.column_stack(
                 [

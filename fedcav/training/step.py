@@ -111,6 +111,7 @@ class Step:
         batch, count = Batch(render(pixels, changes), targets), len(pixels)
         if terms.labeller:
             batch = terms.labeller.label(batch)
+        flat.spread_buffers()
         with self.precision():
             output = self._detector.forward(batch.images)
         loss = self._detector.loss(output, batch, progress)
@@ -130,6 +131,7 @@ class Step:
             if terms.parts:
                 torch.where(self._is_trained, flat.parameters, self._first, out=flat.parameters)
             flat.statistics.copy_(self.statistics.lerp_(flat.statistics, freshness))
+            flat.gather_buffers()
             if terms.labeller:
                 terms.labeller.follow(flat.values)
 

@@ -104,7 +104,7 @@ def test_augmented_boxes_follow_their_pixels(seed):
     image = np.zeros((64, 96, 3), np.uint8)
     image[20:40, 10:34] = 255
     frames = [Frame(image, np.array([[1, 10, 20, 34, 40, 1]], np.float32))] * 3
-    settings = TrainSettings(scale=0.3, translate=0.05, colour=0)
+    settings = TrainSettings(scale=0.3, translate=0.05, border_px=8, colour=0)
     pixels, changes, targets = map(torch.from_numpy, plan(frames, settings, np.random.default_rng(seed)))
     assert targets[:, :, 0].tolist() == [[1, -1, -1, -1]] * 3
     for image, target in zip(render(pixels, changes), targets[:, 0], strict=True):
@@ -112,6 +112,16 @@ def test_augmented_boxes_follow_their_pixels(seed):
         assert target[1:].tolist() == pytest.approx(
             [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], abs=1
         )
+
+
+@pytest.mark.parametrize(("translate", "least", "most"), [(0.04, 0.05, 0.2), (0, 0, 0)])
+def test_training_shows_the_border_that_ultralytics_adds_on_every_side(translate, least, most):
+    frames = [Frame(np.full((96, 320, 3), 255, np.uint8), np.zeros((0, 6), np.float32))] * 200
+    settings = TrainSettings(scale=0, colour=0, translate=translate)
+    pixels, changes, _ = map(torch.from_numpy, plan(frames, settings, np.random.default_rng(0)))
+    is_grey = render(pixels, changes)[:, 0] < 0.5
+    for side in (is_grey[:, :16], is_grey[:, -16:], is_grey[:, :, :16], is_grey[:, :, -16:]):
+        assert least <= side.all((1, 2)).float().mean() <= most
 
 
 def test_a_damaged_or_unfinished_cache_entry_is_built_again():
