@@ -153,6 +153,7 @@ def test_vehicles_that_never_enter_are_counted_from_the_cache_too(options, sente
             "removed 2 vehicles on the way, after a collision",
         ),
         (BLOCKER + trips(5, 10, 15), {"time-to-teleport": 5, "max-num-teleports": 1}, "passed max-num-teleports (1)"),
+        (trips(0) + f'<trip id="z" depart="triggered" {WAY}/>', {}, "1 vehicle still waiting for a trigger"),
         (trips(0), {"remote-port": 9999}, "remote-port is ignored"),
     ],
 )

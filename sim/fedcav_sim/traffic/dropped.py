@@ -15,6 +15,7 @@ TALLY_OPTIONS = {
     "summary-output": _TOTALS_FILE,
     "summary-output.period": 10**9,  # only the first step and the last
     "tripinfo-output": _TRIPS_FILE,
+    "tripinfo-output.write-unfinished": "true",
 }
 """The options that make SUMO write what `Tally.read` needs."""
 _REMOVAL_CAUSES = {
@@ -37,6 +38,8 @@ class Survey:
     late: Counter[str] = field(default_factory=Counter)
     """How many start after it has ended."""
     type_scales: dict[str, float] = field(default_factory=dict)
+    untimed: set[str] = field(default_factory=set)
+    """The ids of vehicles that have no time to depart, but wait for a trigger such as a passenger."""
 
     @classmethod
     def of(cls, config: SumoConfig, begin_s: float, end_s: float) -> Survey:
@@ -46,6 +49,8 @@ class Survey:
                 latest_s = -math.inf
                 for departure in read_departures(file, survey.type_scales):
                     if departure.time_s is None and not departure.is_flow:
+                        if departure.is_vehicle:
+                            survey.untimed.add(departure.id)
                         continue
                     time_s = begin_s if departure.time_s is None else departure.time_s
                     if not begin_s <= time_s < end_s:
@@ -63,7 +68,8 @@ class Tally:
     """What became of the vehicles in one run of SUMO."""
 
     end_s: float
-    inserted: int
+    driven: set[str]
+    """The ids of those that entered the road."""
     waiting: int
     """Due to depart, and not yet on the road at the end."""
     discarded: int
@@ -74,15 +80,18 @@ class Tally:
     def read(cls, folder: Path) -> Tally:
         totals: dict[str, str] = {}
         removed: Counter[str] = Counter()
+        driven: set[str] = set()
 
         def on_trip(tag: str, given: dict[str, str]) -> None:
-            if tag == "tripinfo" and (cause := given.get("vaporized")) and cause != "end":
-                removed[cause] += 1
+            if tag == "tripinfo":
+                driven.add(given["id"])
+                if (cause := given.get("vaporized")) and cause != "end":
+                    removed[cause] += 1
 
         parse(folder / _TOTALS_FILE, lambda _, given: totals.update(given))
         parse(folder / _TRIPS_FILE, on_trip)
-        inserted, waiting, discarded = (int(totals.get(name, 0)) for name in ("inserted", "waiting", "discarded"))
-        return cls(float(totals.get("time", 0)), inserted, waiting, discarded, removed)
+        waiting, discarded = (int(totals.get(name, 0)) for name in ("waiting", "discarded"))
+        return cls(float(totals.get("time", 0)), driven, waiting, discarded, removed)
 
 
 def notes_on_survey(survey: Survey, config: SumoConfig, is_cut_by_us: bool) -> list[str]:
@@ -104,7 +113,7 @@ def notes_on_survey(survey: Survey, config: SumoConfig, is_cut_by_us: bool) -> l
     return notes
 
 
-def notes_on_tally(tally: Tally, options: dict[str, str]) -> list[str]:
+def notes_on_tally(tally: Tally, survey: Survey, options: dict[str, str]) -> list[str]:
     """Sentences on the vehicles that SUMO held back, discarded or removed. `options` are those that it ran with."""
 
     def is_limited(option: str) -> bool:
@@ -115,7 +124,7 @@ def notes_on_tally(tally: Tally, options: dict[str, str]) -> list[str]:
     if is_scaled:
         notes.append(
             f"SUMO scales the demand by {options['scale']}, as its config asks: "
-            f"{_counted(tally.inserted, 'vehicle')} drove."
+            f"{_counted(len(tally.driven), 'vehicle')} drove."
         )
     if tally.discarded:
         causes = {
@@ -128,6 +137,8 @@ def notes_on_tally(tally: Tally, options: dict[str, str]) -> list[str]:
             f"SUMO discarded {_counted(tally.discarded, 'vehicle')} before departure"
             + (f", because of {cause}." if cause else ".")
         )
+    if untriggered := len(survey.untimed - tally.driven):
+        notes.append(f"SUMO's traffic ended with {_counted(untriggered, 'vehicle')} still waiting for a trigger.")
     if tally.waiting:
         is_capped = is_limited("max-num-vehicles")
         room = f"room under max-num-vehicles ({options['max-num-vehicles']})" if is_capped else "room on the road"

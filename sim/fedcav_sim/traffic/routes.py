@@ -18,6 +18,7 @@ _RECORDING_SHARE = re.compile(r"(person-)?device\.fcd\.probability")
 class Departure(NamedTuple):
     """One vehicle, person or container, or a flow of them."""
 
+    id: str
     time_s: float | None
     """None if the file gives no time, as for a vehicle that waits for its passenger."""
     is_vehicle: bool
@@ -44,7 +45,8 @@ def read_departures(
             is_flow = tag.lower().endswith("flow")
             time = given.get("begin", interval_begin) if is_flow else given.get("depart", "")
             time_s = parse_time_s(time) if _TIME.fullmatch(time) else None
-            found.append(Departure(time_s, tag in _VEHICLE_TAGS, is_flow, bool(given.get("line"))))
+            is_vehicle = tag in _VEHICLE_TAGS
+            found.append(Departure(given.get("id", ""), time_s, is_vehicle, is_flow, bool(given.get("line"))))
         elif tag == "interval":
             interval_begin = given.get("begin", "")
         elif tag == "include":

@@ -80,7 +80,7 @@ class Simulation:
         is_cut_by_us = self.duration_s is None and self.end_s != self.config.time_s("end", -1)
         return [
             *notes_on_survey(self._survey, self.config, is_cut_by_us),
-            *notes_on_tally(tally, {name: str(value) for name, value in options.items()}),
+            *notes_on_tally(tally, self._survey, {name: str(value) for name, value in options.items()}),
         ]
 
 
