@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -188,10 +189,17 @@ def _reused(folder: Path, settings_yaml: str, origins: Origins) -> Results | Non
 
 
 def arithmetic_of(devices: list[str], settings: Scenario, pool: Pool) -> Mapping[str, str | None]:
-    """The kind of device and the precision that the pool's jobs will use. On the CPU only a worker imports torch."""
+    """The kind of device and the precision that the pool's jobs will use. Only a worker imports torch for it."""
     if devices[0].startswith("cuda") and not isinstance(pool, Cluster):
-        return resolve_arithmetic(devices, settings.train.precision)
+        return _arithmetic_on_gpus(tuple(devices), settings.train.precision)
     return pool.submit(resolve_arithmetic, devices, settings.train.precision).result()
+
+
+@cache
+def _arithmetic_on_gpus(gpus: tuple[str, ...], precision: str) -> dict[str, str]:
+    """Asked of a worker that then ends, so that it holds none of a GPU's memory."""
+    with closing(Pool(1)) as pool:
+        return pool.submit(resolve_arithmetic, gpus, precision).result()
 
 
 def devices_of(device: str, pool: Pool) -> list[str]:
