@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from fedcav.errors import InputError
 from fedcav_sim.cli.report import report as command
+from fedcav_sim.results import vega
 from fedcav_sim.results.atlas import Atlas
 from fedcav_sim.results.comparison import Cell, compare, load_cells
 from fedcav_sim.results.folder import load_results
@@ -138,6 +139,15 @@ def test_exported_figures_follow_the_tables_and_no_other_file_is_touched():
     assert f"chart that has gone: {pdf}" in str(found)
     assert png in compare(folder, [Cell({}, Path("r0"))]).outdated_figures
     assert [path.read_bytes() == b"mine" for path in sorted(figures.glob("[!.]*"))] == [True, False, True, True, False]
+
+
+def test_figures_that_cannot_be_redrawn_here_are_named_and_stop_nothing(monkeypatch):
+    def refuse():
+        raise vega.NoEngineError
+
+    first = report(*runs({"size": 1}, {"size": 20}), figures=True, metrics="time_to_target_s")
+    monkeypatch.setattr(vega, "require_engine", refuse)
+    assert first.figures[-1] in report(first.page.parent, target_map50=0.1).comparison.outdated_figures
 
 
 def test_a_rebuild_keeps_what_is_still_true():

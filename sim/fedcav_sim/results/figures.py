@@ -16,6 +16,7 @@ from fedcav_sim.results.atlas import Atlas
 from fedcav_sim.results.charts import COLUMN_IN, STYLE, Chart
 from fedcav_sim.results.files import write_bytes
 from fedcav_sim.results.pictures import coverage_figure
+from fedcav_sim.results.vega import NoEngineError
 
 _DPI = 300
 _FORMS = ("pdf", "png")
@@ -39,8 +40,12 @@ class Figures:
         for chart in charts:
             for form in _FORMS:
                 name = re.sub(r"[^\w-]", "-", chart.name) + f".{form}"
-                if chart.name in asked or (name in self._drawn and (self._folder / name).exists()):
-                    self._put(name, fingerprint([chart.spec]), partial(chart.draw, form, _DPI))
+                put = partial(self._put, name, fingerprint([chart.spec]), partial(chart.draw, form, _DPI))
+                if chart.name in asked:
+                    put()
+                elif name in self._drawn and (self._folder / name).exists():
+                    with suppress(NoEngineError):  # it is then listed as outdated, and stops no sweep
+                        put()
         orphans = {self._folder / name for name in self._drawn} - {*self.current, *self.outdated}
         self.outdated += sorted(filter(Path.exists, orphans))
 

@@ -85,4 +85,5 @@ def headline(summary: dict[str, Any]) -> str:
 def left_outdated(figures: Sequence[Path]) -> list[str]:
     """A line for the figures that could not be redrawn, if there are any."""
     names = ", ".join(map(str, figures[:4])) + f" and {len(figures) - 4} more" * (len(figures) > 4)
-    return [f"Not redrawn, being your own, edited, or of a chart that has gone: {names}"] * bool(figures)
+    causes = "your own, edited, beyond what `ulimit -v` allows, or of a chart that has gone"
+    return [f"Not redrawn, being {causes}: {names}"] * bool(figures)
