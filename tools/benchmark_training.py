@@ -2,7 +2,7 @@
 
     python tools/benchmark_training.py                       # camera frames, as in urban_rush's jobs
     python tools/benchmark_training.py DATA.yaml --imgsz 640 --batch 16 --images 192
-    python tools/benchmark_training.py DATA.yaml --imgsz 640 --batch 16 --images 1024 --epochs 3 --device cuda \\
+    python tools/benchmark_training.py DATA.yaml --imgsz 640 --batch 16 --epochs 3 --device cuda \\
         --shares 1 1 1 1 1 1 1 1
 
 All train the same frames from random weights, with the same optimiser unless their row says otherwise, and average by
@@ -14,7 +14,7 @@ import argparse
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -41,7 +41,7 @@ from fedcav_sim.study import Study
 
 TUNED = {"val": False, "plots": False, "cache": "ram", "rect": True, "warmup_epochs": 0, "lrf": 1, "workers": 0}
 RATES = {"AdamW": 0.002, "SGD": 0.01, "MuSGD": 0.01}
-Rounds = Iterator[Callable[[], float]]
+Rounds = Generator[Callable[[], float]]
 """Each step trains a round, and yields a way to score its result."""
 
 
@@ -81,7 +81,7 @@ class Work:
         recipe, rounds = self.study(optimizer, pool, precision).recipe, self.given.rounds
         with ExitStack() as stack:
             if (gpus := resolve_devices(self.given.device))[0].startswith("cuda"):
-                pool = stack.enter_context(closing(Lanes.fitting(gpus, self.card, self.given.batch, None)))
+                pool = stack.enter_context(closing(Lanes.fitting(gpus, self.card, self.given.batch, self.given.lanes)))
             learner = Learner(recipe, self.card, len(self.shards), self.test, pool, Path(mkdtemp(dir=self.scratch)))
             for number in range(rounds):
                 stretch, contributions = (number / rounds, (number + 1) / rounds), []
@@ -90,6 +90,8 @@ class Work:
                     contributions.append(Contribution(order, learner.latest, partial(replace, shard)))
                 learner.aggregate(contributions)
                 learner.finish()
+                for note in learner.notes if number == rounds - 1 else ():
+                    print(note)
                 evaluation = partial(pool.submit, jobs.evaluate, recipe, self.test, learner.latest.path)
                 yield lambda evaluation=evaluation: Score.from_json(evaluation().result()).map50  # type: ignore[misc]
 
@@ -147,8 +149,8 @@ def skipped_work() -> str:
 
 
 def measure(name: str, workers: int, contender: Callable[[Pool], Rounds], work: Work) -> None:
-    with closing(Pool(workers)) as pool, memory_samples_gb() as memory_gb:
-        rounds, marks = contender(pool), []
+    with closing(Pool(workers)) as pool, memory_samples_gb() as memory_gb, closing(contender(pool)) as rounds:
+        marks = []
         for number in range(work.given.rounds + 1):
             score = next(rounds) if number else float
             marks.append((time.perf_counter(), _each_process(lambda process: sum(process.cpu_times()[:2]))))
@@ -173,6 +175,7 @@ def main() -> None:
     parser.add_argument("--optimizer", choices=RATES, default="AdamW", help="only the stock pattern has MuSGD")
     parser.add_argument("--model", default="yolov8n")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--lanes", type=int, help="our jobs at once on GPUs; default: as in a run")
     parser.add_argument("--only", default="", help="the rows whose name matches this pattern")
     given = parser.parse_args()
     with TemporaryDirectory() as scratch:
@@ -189,7 +192,7 @@ def main() -> None:
                 else {}
             ),
             "Plain loop": (ours, work.plain),
-            **({"Stock, tuned, a process per core": (cores, partial(work.stock, tuned, 1))} if on_cpu else {}),
+            "Stock, tuned, a process per core": (cores, partial(work.stock, tuned, 1)),
             "Stock, tuned, one process": (1, partial(work.stock, tuned, cores)),
             "Stock, default, one process": (1, partial(work.stock, work.options, cores)),
         }

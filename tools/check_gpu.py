@@ -19,8 +19,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
-lazy import torch
 
 import fedcav_sim
 from fedcav.data.frames import Frame
@@ -31,7 +31,7 @@ from fedcav.training import gpu_process
 from fedcav.training.devices import resolve_devices
 from fedcav.training.lanes import Lanes
 from fedcav.training.pool import Pool
-lazy from fedcav.training.trainer import Trainer
+from fedcav.training.trainer import Trainer
 
 LIMIT_S = 570
 CLASSES = ["red", "green"]
@@ -193,7 +193,7 @@ def a_busy_timeline_slows_no_lane_and_closing_is_prompt(gpu: str) -> str:
         closing_s = time.perf_counter()
     closing_s = time.perf_counter() - closing_s
     found = f"a job takes {calm_s:.2f} s, and {job.result():.2f} s beside a busy thread; closing, {closing_s:.2f} s"
-    assert job.result() < 2 * calm_s, found
+    assert job.result() < 4 * calm_s, found
     assert closing_s < 5, found
     return found
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from fedcav.data.augment import Batch, as_images, padded, plan
-from fedcav.data.frames import Frames
+from fedcav.data.frames import IGNORED, Frames
 from fedcav.detectors.base import Model, ModelCard
 from fedcav.detectors.card import count_card
 from fedcav.seeds import derive, stream
@@ -24,6 +24,7 @@ from fedcav.training.turns import TURN, seeded
 
 CHECKPOINT_PERIOD_S = 30.0
 _LEAST_FRESHNESS = 0.1
+_LEAST_BOXES_ON_A_GPU = 32
 _INFERENCE_PIXELS = {"cpu": 200_000, "cuda": 4_000_000}
 
 
@@ -100,10 +101,10 @@ class Trainer:
             # still mostly hold the statistics of earlier weights when a job ends.
             freshness = max(1 / (number + 1), _LEAST_FRESHNESS)
             scalars = np.array([learning_rate(settings, now), now, freshness, terms.pull], np.float32)
-            arrays = (
-                *plan([frames[index] for index in batches[number].tolist()], settings, stream(seed, number)),
-                scalars,
-            )
+            planned = plan([frames[index] for index in batches[number].tolist()], settings, stream(seed, number))
+            if self.device.type == "cuda":
+                planned = planned._replace(targets=_widened(planned.targets))
+            arrays = (*planned, scalars)
             if not (self.graphs and step.graph_key and self.graphs.run(step.graph_key, step, arrays, checked)):
                 inputs = [torch.from_numpy(array).to(self.device) for array in arrays]
                 with seeded(derive(seed, number), self.device), _without_denormals():
@@ -156,6 +157,13 @@ class Trainer:
 def _batches(count: int, settings: TrainSettings, rng: np.random.Generator) -> Iterator[np.ndarray]:
     for _ in range(settings.epochs):
         yield from np.array_split(rng.permutation(count), settings.steps(count) // settings.epochs)
+
+
+def _widened(targets: np.ndarray) -> np.ndarray:
+    """With room for more boxes. Empty ones cost a GPU next to nothing, and each new shape costs a graph."""
+    padding = np.array([IGNORED, 0, 0, 0, 0], np.float32)
+    room = np.tile(padding, (len(targets), max(0, _LEAST_BOXES_ON_A_GPU - targets.shape[1]), 1))
+    return np.concatenate([targets, room], axis=1)
 
 
 @contextmanager
