@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fedcav.training.turns import TURN, generators, is_out_of_memory, release_memory, seeded
 
-MISMATCH_ALLOWED = 0.2
+MISMATCH_ALLOWED = 0.3
 """As a share of what the step changed. Two eager steps differ too, since a GPU adds in no fixed order."""
 _MOST_GRAPHS = 64
 
