@@ -1,5 +1,7 @@
 """The YOLO models that a scenario can name."""
 
+import sys
+from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from fedcav.errors import InputError
 from fedcav.settings import folder_of, locate
 lazy from fedcav.detectors.offline import import_ultralytics
 lazy from fedcav.detectors.yolo_network import YoloNetwork
+lazy from fedcav.training.pool import Pool
 
 # Our name, then that of Ultralytics' architecture file. Its v3 and v5 are the anchor-free variants.
 YOLO_CONFIGS = {
@@ -97,18 +100,26 @@ def _published_name(model: str) -> str:
 
 
 def _measured_stride_px(name: Path) -> int:
-    """The network is built once to find it. After that it is in the cache, and torch is not imported."""
+    """The network is built once to find it, by a worker unless this process has torch already."""
     architecture = read_architecture(name)
 
     def build(folder: Path) -> None:
-        import_ultralytics()
-        try:
-            with torch.random.fork_rng([]):
-                stride_px = YoloNetwork(architecture, ["object"], (1, 1, 1)).coarsest_stride_px()
-        except Exception as error:  # Ultralytics checks nothing, so a wrong row can raise anything
-            cause = f"it has no module {error}" if isinstance(error, KeyError) else f"{type(error).__name__}: {error}"
-            raise InputError(f"{architecture_file(name)}: Ultralytics cannot build this network: {cause}") from None
+        if "torch" in sys.modules:
+            stride_px = _build_for_stride_px(name, architecture)
+        else:
+            with closing(Pool(1)) as pool:
+                stride_px = pool.submit(_build_for_stride_px, name, architecture).result()
         (folder / "stride_px").write_text(str(stride_px))
 
     inputs = [repr(architecture), version("ultralytics"), source_sha256(__file__)]
     return int((cached("strides", inputs, build) / "stride_px").read_text())
+
+
+def _build_for_stride_px(name: Path, architecture: dict[str, Any]) -> int:
+    import_ultralytics()
+    try:
+        with torch.random.fork_rng([]):
+            return YoloNetwork(architecture, ["object"], (1, 1, 1)).coarsest_stride_px()
+    except Exception as error:  # Ultralytics checks nothing, so a wrong row can raise anything
+        cause = f"it has no module {error}" if isinstance(error, KeyError) else f"{type(error).__name__}: {error}"
+        raise InputError(f"{architecture_file(name)}: Ultralytics cannot build this network: {cause}") from None
