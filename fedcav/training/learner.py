@@ -6,6 +6,8 @@ keeps the caller's order. So the weights do not depend on the number of workers.
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from math import fsum
 from pathlib import Path
 
 from fedcav.algorithms import Algorithm
@@ -146,6 +148,7 @@ class Learner(Lineage):
 
     def _train(self, sent: Contribution, is_fleeting: bool = False) -> Slot:
         recipe, order, start = self._recipe, sent.order, sent.start or sent.base
+        self._count([sent])
         keeps_teacher = recipe.semi is not None and not recipe.semi.reset_teacher
         trains_a_client = sent.frames is not None and order.client != SERVER
         keeps_state = order.codec.keeps_state or (trains_a_client and (recipe.algorithm.keeps_state or keeps_teacher))
@@ -160,6 +163,7 @@ class Learner(Lineage):
             return (jobs.draw, frames) if sent.frames and jobs.is_worth_drawing_first(frames := sent.frames()) else None
 
         def on_done(facts: Facts) -> None:
+            sent.result.update(facts, weight=order.images)
             self.images_trained += facts.get("images", 0)
             self.ran_on |= {tuple(facts["ran_on"])} if "ran_on" in facts else set()
             if "note" in facts:
@@ -191,7 +195,11 @@ class Learner(Lineage):
             for sent, update in zip(contributions, updates, strict=True):
                 assert update.task is not None
                 facts = self._schedule.complete(update.task)
-                yield Arrival(sent.order, facts, update.path, sent.base.path, current.number - sent.base.number)
+                order = sent.order
+                if sent.members:
+                    facts = _combined(sent.members)
+                    order = replace(order, images=facts["weight"])
+                yield Arrival(order, facts, update.path, sent.base.path, current.number - sent.base.number)
                 if update.task.is_fleeting:
                     update.path.unlink()
 
@@ -209,3 +217,11 @@ class Learner(Lineage):
             update.task for update in updates if update.task and update.task.is_fleeting and update.task.facts is None
         ]
         return self._schedule.add(task, 2, number)
+
+
+def _combined(members: Sequence[Facts]) -> Facts:
+    """The sound ones of these jobs as one job: the sum of their images, and their mean loss and steps."""
+    sound = [member for member in members if member["is_sound"]]
+    images = sum(member["weight"] for member in sound)
+    loss, steps = (fsum(one["weight"] * one.get(key, 0) / images for one in sound) for key in ("loss", "steps"))
+    return {"weight": images, "loss": loss, "steps": round(steps), "is_sound": bool(sound)}

@@ -1,7 +1,7 @@
 """What a timeline may ask of learning. On its own it numbers the versions and trains nothing."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fedcav.data.frames import Frames
 from fedcav.errors import InputError
@@ -27,6 +27,10 @@ class Contribution:
     start: Slot | None = None
     """Weights of the client's own to go on from. Default: `base`."""
     on_rejected: Callable[[], None] | None = None
+    result: Facts = field(default_factory=dict)
+    """Filled in when the job has run."""
+    members: Sequence[Facts] = ()
+    """For a middle tier's model: the `result` of each job that went into it."""
 
 
 class Lineage:
@@ -34,17 +38,21 @@ class Lineage:
         self.latest = Slot()
         """The newest version of the global model."""
         self.images_trained = 0
+        self.images_submitted = 0
 
     def aggregate(self, contributions: list[Contribution]) -> None:
         """Make the next version from one or more updates, by the run's algorithm."""
+        self._count(contributions)
         self.latest = Slot(self.latest.number + 1)
 
     def average(self, current: Slot, contributions: list[Contribution]) -> Slot:
         """A model that a middle tier keeps to itself: FedAvg of the updates."""
+        self._count(contributions)
         return Slot(current.number)
 
     def train(self, contribution: Contribution) -> Slot:
         """A model that a client keeps to itself."""
+        self._count([contribution])
         return Slot(contribution.base.number)
 
     def mix(self, shares: Sequence[tuple[Slot, float]], number: int) -> Slot:
@@ -67,6 +75,9 @@ class Lineage:
 
     def finish(self) -> None:
         """Wait for everything that was asked for."""
+
+    def _count(self, contributions: list[Contribution]) -> None:
+        self.images_submitted += sum(one.order.images * one.order.train.epochs for one in contributions if one.frames)
 
 
 def _needs_training() -> NeedsTrainingError:

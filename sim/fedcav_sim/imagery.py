@@ -110,7 +110,7 @@ class Imagery:
         """Each vehicle's images at the start of a run."""
         data, seed, dataset = self.scenario.data, self.scenario.seed, self.dataset
         if dataset and not data.follows_traffic:
-            shards = data.partition.split(dataset, self.vehicles, stream(seed, "data"))
+            shards = data.partition.shards(dataset, self.vehicles, stream(seed, "data"))
             return Shards(shards, self._decoded, len(dataset.train))
         if self.traffic is None:
             raise InputError("data.partition: `route` needs traffic.source")

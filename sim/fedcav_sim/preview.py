@@ -10,13 +10,11 @@ from markupsafe import Markup
 from matplotlib import rc_context
 
 from fedcav.data.frames import Frame
+from fedcav.plugins import refusing_exit
 from fedcav.training.lineage import NeedsTrainingError
 from fedcav.training.pool import Pool
 from fedcav_sim.engine.engine import Engine
-from fedcav_sim.engine.protocols.fda import Fda
-from fedcav_sim.engine.protocols.sync import Sync
 from fedcav_sim.engine.records import Outcome
-from fedcav_sim.engine.selectors.simple import Random
 from fedcav_sim.flower.study import AppStudy, study_of
 from fedcav_sim.progress import OnProgress, Status
 from fedcav_sim.radio.link import NO_SITE
@@ -28,8 +26,7 @@ from fedcav_sim.results.typeset import for_notebook
 from fedcav_sim.results.words import clock, counted, losses, quantity
 from fedcav_sim.scenario.loader import ScenarioSource, Typed
 from fedcav_sim.scenario.overrides import Overrides
-from fedcav_sim.scenario.settings import Scenario
-from fedcav_sim.study import Study
+from fedcav_sim.study import Study, stand_in_for
 
 _SPREADS = "Times are medians, with the 10th to 90th percentile in brackets."
 _STAND_IN = "This timeline reads training results, so these figures are for random selection, in plain rounds for fda."
@@ -85,6 +82,7 @@ class _Contacts:
         self._since_s[changed] = time_s
 
 
+@refusing_exit()
 def check(
     scenario: ScenarioSource,
     overrides: Overrides | None = None,
@@ -111,7 +109,7 @@ def check(
     try:
         attempts = engine.run().attempts
     except NeedsTrainingError:
-        study.scenario = settings = _without_reading_results(settings)
+        study.scenario = settings = stand_in_for(settings)
         engine, stand_in = study.engine(), True
         engine.watchers += [contacts := _Contacts(engine)] if engine.network else []
         attempts = engine.run().attempts
@@ -147,15 +145,6 @@ def check(
         with rc_context(STYLE):  # type: ignore[arg-type]
             coverage_map(engine.network).savefig(folder / "coverage.png", dpi=140)
     return Preview(findings, driving_share, len(kept) / ended if ended else None, sorted(folder.iterdir()))
-
-
-def _without_reading_results(scenario: Scenario) -> Scenario:
-    federation, plain = scenario.federation, {"selection": Random(name="random")}
-    rounds = {"mode": Sync(name="sync")} if isinstance(federation.mode, Fda) else {}
-    evaluation = scenario.evaluation.model_copy(update={"stop_map50": None})
-    return scenario.model_copy(
-        update={"federation": federation.model_copy(update=plain | rounds), "evaluation": evaluation}
-    )
 
 
 def _spread(values_s: list[float] | np.ndarray, weights: list[float] | None = None) -> str:

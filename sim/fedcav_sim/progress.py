@@ -7,12 +7,15 @@ from typing import IO
 
 import numpy as np
 
-from fedcav.training.learner import Learner
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.records import Activity
 from fedcav_sim.results.words import clock
 
 _LOG_PERIOD_S = 15.0
+_USUAL_THREAD_FLOPS = 30e9
+_USUAL_GPU_FLOPS = 5e12
+_USUAL_PACE_IMAGES = 200
+"""The usual pace counts for as much as this many images at the measured one."""
 
 
 @dataclass(frozen=True)
@@ -25,20 +28,44 @@ class Status:
     vehicles: dict[str, int] = field(default_factory=dict)
     """How many are in each state."""
     map50: float | None = None
+    left_s: float | None = None
+    """The time that the host should still need, if the run trains."""
 
 
 type OnProgress = Callable[[Status], None]
 
 
-def status_of(engine: Engine) -> Status:
+class Workload:
+    """The images that a run will train on, and the host's pace: at first a usual one, and then its own."""
+
+    def __init__(self, images: int, flops_per_image: float, threads: int, gpus: int) -> None:
+        self.images = images
+        self.usual_s = flops_per_image / (gpus * _USUAL_GPU_FLOPS or threads * _USUAL_THREAD_FLOPS)
+        """For one image."""
+        self._first: tuple[float, int] | None = None
+
+    def start(self, trained: int) -> None:
+        """Time the pace from the first call, so that it leaves out start-up and the images of a resumed run."""
+        self._first = self._first or (time.monotonic(), trained)
+
+    def left_s(self, trained: int) -> float:
+        started_s, before = self._first or (time.monotonic(), trained)
+        spent_s = time.monotonic() - started_s + _USUAL_PACE_IMAGES * self.usual_s
+        return max(0, self.images - trained) * spent_s / (trained - before + _USUAL_PACE_IMAGES)
+
+
+def status_of(engine: Engine, workload: Workload | None = None) -> Status:
     version, rounds = engine.lineage.latest.number, engine.settings.rounds
     done = max(version / rounds if rounds else 0, engine.time_s / engine.duration_s if engine.duration_s else 0)
-    if isinstance(engine.lineage, Learner):  # the timeline runs ahead of the training, which is what takes the time
-        done *= (engine.lineage.computed + 1) / (version + 1)
+    left_s = None
+    if workload:  # the timeline runs ahead of the training, which is what takes the time
+        workload.images = max(workload.images, engine.lineage.images_submitted)
+        done = engine.lineage.images_trained / max(1, workload.images)
+        left_s = workload.left_s(engine.lineage.images_trained)
     counts = np.bincount(engine.states, minlength=len(Activity))
     vehicles = {activity.name.lower().replace("_", " "): int(counts[activity]) for activity in Activity}
     scores = [checkpoint.score for checkpoint in engine.ledger.checkpoints if checkpoint.score]
-    return Status("running", done, engine.time_s, version, vehicles, scores[-1].map50 if scores else None)
+    return Status("running", done, engine.time_s, version, vehicles, scores[-1].map50 if scores else None, left_s)
 
 
 class Lines:
@@ -62,7 +89,9 @@ class Lines:
         if status.map50 is not None:
             parts.append(f"mAP50 {status.map50:.3f}")
         elapsed_s = time.monotonic() - self._started_s
-        if status.done and elapsed_s > (2 if status.done > 0.05 else 30):  # a run of days should say so early
+        if status.left_s is not None:
+            parts.append(f"about {clock(status.left_s)} left")
+        elif status.done and elapsed_s > (2 if status.done > 0.05 else 30):  # a run of days should say so early
             parts.append(f"about {clock(elapsed_s * (1 - status.done) / status.done)} left")
         states = ", ".join(f"{count} {state}" for state, count in status.vehicles.items() if count)
         return ["  ".join(parts), *([f"vehicles: {states}"] if states else [])]

@@ -11,6 +11,7 @@ from typing import Any
 
 from fedcav.arithmetic import resolve_arithmetic
 from fedcav.errors import InputError
+from fedcav.plugins import refusing_exit
 from fedcav.profiling.monitor import host_log
 from fedcav.training import jobs
 from fedcav.training.cluster import Cluster
@@ -23,7 +24,7 @@ from fedcav_sim import trackers
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.flower.study import study_of
 from fedcav_sim.flower.tables import add_app
-from fedcav_sim.progress import OnProgress, Status, status_of
+from fedcav_sim.progress import OnProgress, Status, Workload, status_of
 from fedcav_sim.provenance import UNTRAINED, Origins, origins_of
 from fedcav_sim.results import folder as run_folder
 from fedcav_sim.results.folder import Results
@@ -31,6 +32,7 @@ from fedcav_sim.results.pictures import telling_frames
 from fedcav_sim.results.recording import Recording
 from fedcav_sim.results.report import write_report
 from fedcav_sim.results.tables import summarise, tabulate
+from fedcav_sim.results.words import clock
 from fedcav_sim.scenario.loader import ScenarioSource, Typed, scenario_yaml
 from fedcav_sim.scenario.overrides import Overrides
 from fedcav_sim.scenario.settings import Scenario
@@ -116,6 +118,7 @@ def run(
         return carry_out(typed, folder, options, pool, on_progress or (lambda _: None))
 
 
+@refusing_exit()
 def carry_out(
     typed: Typed,
     folder: Path | None,
@@ -144,8 +147,9 @@ def carry_out(
     if folder and (stored := _reused(folder, settings_yaml, origins)):
         return stored
     engine = study.engine()
+    workload = _workload(study, devices, pool, report) if train else None
     recording = Recording(study, engine)
-    engine.watchers.append(_throttled(lambda: report(status_of(engine))))
+    engine.watchers.append(_throttled(lambda: report(status_of(engine, workload))))
     if not train:
         engine.run()  # first, since it may refuse
     folder = folder or run_folder.create(None, typed.name)
@@ -163,7 +167,9 @@ def carry_out(
                 pool = stack.enter_context(closing(Lanes.fitting(devices, card, settings.train.batch, options.workers)))
 
             def show() -> None:
-                report(status_of(engine))
+                assert workload is not None
+                workload.start(engine.lineage.images_trained)
+                report(status_of(engine, workload))
                 mirror([checkpoint for checkpoint in engine.ledger.checkpoints if checkpoint.score])
 
             trained = _train(study, engine, pool, folder.absolute(), recording, show)
@@ -205,6 +211,15 @@ def _arithmetic_on_gpus(gpus: tuple[str, ...], precision: str) -> dict[str, str]
 def devices_of(device: str, pool: Pool) -> list[str]:
     """The devices that `device` names where the pool's jobs run."""
     return pool.submit(resolve_devices, device).result() if isinstance(pool, Cluster) else resolve_devices(device)
+
+
+def _workload(study: Study, devices: list[str], pool: Pool, report: OnProgress) -> Workload:
+    train = study.scenario.train
+    flops = study.card.training_flops * (train.imgsz / (train.charged_imgsz or train.imgsz)) ** 2
+    gpus = sum(device.startswith("cuda") for device in devices)
+    workload = Workload(study.planned_images(), flops, pool.workers * train.threads, gpus)
+    report(Status(f"training on {workload.images:,} images, for roughly {clock(workload.left_s(0))}"))
+    return workload
 
 
 def _train(

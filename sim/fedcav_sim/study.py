@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,6 +19,10 @@ from fedcav_sim.engine.computers import Computers
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.ledger import Ledger
 from fedcav_sim.engine.live import LiveRoad, Steering
+from fedcav_sim.engine.protocols import PROTOCOLS
+from fedcav_sim.engine.protocols.fda import Fda
+from fedcav_sim.engine.protocols.sync import Sync
+from fedcav_sim.engine.selectors.simple import Random
 from fedcav_sim.engine.world import Road, World
 from fedcav_sim.imagery import Imagery
 from fedcav_sim.provenance import input_hashes
@@ -125,7 +130,7 @@ class Study(Imagery):
         computers = self._computers()
         if scenario.control in ("ideal", "matched"):
             grows = scenario.data.follows_traffic
-            parts |= controls.beside(self._mobile_ledger(), scenario.control, federation, grows, computers.has_budgets)
+            parts |= controls.beside(self._mobile_ledger, scenario.control, federation, grows, computers.has_budgets)
         if scenario.control == "matched":
             computers.lift_budgets()  # the attempts that it repeats have lost to them already
         engine = self.engine_type(
@@ -172,11 +177,30 @@ class Study(Imagery):
         server = self.scenario.data.server
         return 0 if server is None else len(self.dataset.server) if self.dataset else len(self.server_frames or ())
 
+    def planned_images(self) -> int:
+        """How many images the run will train on, from a rehearsal of its timeline with no training and no hook."""
+        federation = self.scenario.federation
+        runs_plugin = federation.mode.source_files or federation.selection.source_files  # it must run only once
+        for scenario in [self.scenario] * (not runs_plugin) + [stand_in_for(self.scenario)]:
+            rehearsal = self._variant(scenario)
+            rehearsal.live = None
+            if scenario.control in ("ideal", "matched"):
+                rehearsal._mobile_ledger = self._mobile_ledger
+            with suppress(NeedsTrainingError):
+                (engine := rehearsal.engine()).run()
+                break
+        return engine.lineage.images_submitted
+
+    def _variant(self, scenario: Scenario) -> Study:
+        other = Study(scenario, self.pool)
+        vars(other).update({part: getattr(self, part) for part in ("traffic", "fleet", "dataset", "network", "card")})
+        return other
+
+    @cached_property
     def _mobile_ledger(self) -> Ledger:
         """Of the run that this one is a control of."""
         plain = {"control": "none", "evaluation": self.scenario.evaluation.model_copy(update={"stop_map50": None})}
-        mobile = Study(self.scenario.model_copy(update=plain), self.pool)
-        vars(mobile).update({part: getattr(self, part) for part in ("traffic", "fleet", "dataset", "network", "card")})
+        mobile = self._variant(self.scenario.model_copy(update=plain))
         try:
             ledger = mobile.engine().run()
         except NeedsTrainingError:
@@ -186,3 +210,13 @@ class Study(Imagery):
         if not ledger.updates:
             raise InputError("control: the mobile run aggregates no update, so there is nothing to compare with")
         return ledger
+
+
+def stand_in_for(scenario: Scenario) -> Scenario:
+    """The nearest scenario whose timeline reads no training result: random selection, and plain rounds for fda."""
+    mode = scenario.federation.mode
+    if isinstance(mode, Fda) or mode.name not in PROTOCOLS:
+        mode = Sync(name="sync")
+    federation = scenario.federation.model_copy(update={"selection": Random(name="random"), "mode": mode})
+    evaluation = scenario.evaluation.model_copy(update={"stop_map50": None})
+    return scenario.model_copy(update={"federation": federation, "evaluation": evaluation})

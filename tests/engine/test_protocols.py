@@ -49,7 +49,9 @@ class Numbers(Lineage):
         return self._slot(job.base.number, (job.start or job.base).value + bool(job.frames) * (job.order.client + 1))
 
     def average(self, current, jobs):
-        return self.mix([(self.train(job), job.order.images) for job in jobs], current.number)
+        for job in jobs:
+            job.result["weight"] = job.order.images + sum(member["weight"] for member in job.members)
+        return self.mix([(self.train(job), job.result["weight"]) for job in jobs], current.number)
 
     def aggregate(self, jobs):
         self.latest = self._slot(self.latest.number + 1, self.average(self.latest, jobs).value)

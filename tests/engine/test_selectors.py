@@ -159,3 +159,13 @@ def test_with_no_deadline_a_long_job_is_given_to_whoever_stays_long_enough(datas
     tracks = [standing(0, until_s=400), standing(50, until_s=150)]
     (attempt,) = timeline(slow_box(dataset), overrides, tracks).run().attempts
     assert (attempt.vehicle, attempt.outcome, attempt.end_s) == (0, "aggregated", pytest.approx(202))
+
+
+@pytest.mark.parametrize("selection", ["contact_time", "oracle"])
+def test_a_moment_with_no_rate_does_not_stay_on_the_map(dataset, tmp_path, selection):
+    rows = [f"{time_s},{8 * (time_s % 10 < 5)}" for time_s in range(10)]
+    (tmp_path / "rates.csv").write_text("\n".join(["time_s,rate_mbps", *rows]))
+    overrides = {"network.measured.up": tmp_path / "rates.csv", "federation": {"selection": selection, "period_s": 1}}
+    tracks = [standing(100 * number, until_s=300) for number in range(12)]
+    attempts = timeline(slow_box(dataset), overrides, tracks).run().attempts
+    assert {one.vehicle for one in attempts if one.outcome == "aggregated"} == set(range(12))

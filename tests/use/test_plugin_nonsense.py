@@ -41,6 +41,7 @@ def run_with(dataset, tmp_path, key, body, train=False):
         ("federation.mode", RUN + "engine.dispatch(-1)", "that is free"),
         ("federation.codec", DECODED + "def change_bytes(self, layout): return -5", "not -5"),
         ("federation.codec", DECODED + "def change_bytes(self, layout): return None", "not None"),
+        ("data.partition", "def split(self, *_): return [[0, 1], [1, 2]]", ""),
         ("federation.algorithm", AGGREGATE + "def extra_bytes(self, card): return 0, -1", "0 or more"),
     ],
 )
@@ -59,3 +60,18 @@ def test_nonsense_on_the_timeline(dataset, tmp_path, key, body, cause):
 def test_nonsense_in_training(dataset, tmp_path, key, body):
     with pytest.raises(FedcavError, match=r"mine\.py:Mine"):
         run_with(dataset, tmp_path, key, body, train=True)
+
+
+@pytest.mark.parametrize(
+    ("key", "body"),
+    [
+        ("federation.selection", "sys.exit()"),
+        ("federation.selection", SELECT + "sys.exit(0)"),
+        ("federation.mode", RUN + "sys.exit()"),
+        ("data.partition", "def split(self, *_): sys.exit()"),
+        ("federation.algorithm", AGGREGATE + "def train(self, job): sys.exit(0)"),
+    ],
+)
+def test_a_plug_in_cannot_end_the_program(dataset, tmp_path, key, body):
+    with pytest.raises(InputError, match=r"mine\.py.*(SystemExit|must not end the program)"):
+        run_with(dataset, tmp_path, key, body, train="train" in body)

@@ -71,6 +71,9 @@ class Link(ABC):
         """Which vehicles would use this link although they have another. `holds` marks those that used it last step."""
         return True
 
+    def steady(self) -> None:  # noqa: B027  (most links have nothing to do)
+        """From now on, give the mean of any rate that varies with time alone. A map of rates is made this way."""
+
     def silent(self, upward: bool) -> list[int]:
         """Vehicles that have a site, but nothing passing in this direction."""
         return []

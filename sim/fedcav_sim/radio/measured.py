@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,9 @@ class Measured(Link):
         self.site = np.where(rates_bps.any(axis=1), 0, NO_SITE)
         self._rates_bps = rates_bps.T.tolist()
 
+    def steady(self) -> None:
+        self._sources = [source.mean if isinstance(source, _Replay) else source for source in self._sources]
+
     def silent(self, upward: bool) -> list[int]:
         return [vehicle for vehicle, rate_bps in enumerate(self._rates_bps[upward]) if not rate_bps]
 
@@ -80,17 +84,29 @@ def _source(given: float | Path, settings: MeasuredSettings, terrain: Terrain) -
         if has_position(set(rows.cells)):
             return _rate_map(rows, rates_bps, settings.reach_m, terrain)
         times_s, carried_bits = _series(rows, rates_bps)
-    step_s, period_s = terrain.trace.step_s, times_s[-1]
+    return _Replay(times_s, carried_bits, settings.stagger, terrain)
 
-    def mean_rates_bps(scene: Scene) -> np.ndarray:
-        offsets_s = (
-            stream(terrain.seed, "replay").random(len(scene.fleet_m))[scene.listening] * period_s * settings.stagger
-        )
+
+@dataclass(frozen=True)
+class _Replay:
+    """A time series of rates, which each vehicle plays in a loop."""
+
+    times_s: np.ndarray
+    carried_bits: np.ndarray
+    stagger: bool
+    terrain: Terrain
+
+    def __call__(self, scene: Scene) -> np.ndarray:
+        step_s = self.terrain.trace.step_s
+        period_s = self.times_s[-1]
+        draws = stream(self.terrain.seed, "replay").random(len(scene.fleet_m))
+        offsets_s = draws[scene.listening] * period_s * self.stagger
         laps, within_s = np.divmod(offsets_s + np.array([[0], [step_s]]) + scene.time_s, period_s)
-        before, after = np.interp(within_s, times_s, carried_bits)
-        return np.maximum((laps[1] - laps[0]) * carried_bits[-1] + after - before, 0) / step_s
+        before, after = np.interp(within_s, self.times_s, self.carried_bits)
+        return np.maximum((laps[1] - laps[0]) * self.carried_bits[-1] + after - before, 0) / step_s
 
-    return mean_rates_bps
+    def mean(self, scene: Scene) -> np.ndarray:
+        return np.full(len(scene.listening), self.carried_bits[-1] / self.times_s[-1])
 
 
 def _mahimahi(path: Path, text: str) -> tuple[np.ndarray, np.ndarray]:

@@ -60,6 +60,8 @@ class Network:
     def surveyed(self, points_m: np.ndarray, time_s: float = 0.0) -> Network:
         """The same sites with no traffic, and a vehicle standing at each point."""
         probe = self.for_fleet_of(len(points_m))
+        for link in probe.links:
+            link.steady()
         for delay_s in (0.0, 1e-3):  # the second finds every association made
             probe.update(time_s + delay_s, np.empty((0, 2)), points_m, np.ones(len(points_m), bool))
             for link in probe.links:

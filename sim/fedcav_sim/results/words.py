@@ -65,8 +65,11 @@ def losses(outcomes: Mapping[str, int]) -> tuple[int, int]:
 
 def headline(summary: dict[str, Any]) -> str:
     (lost, attempts), under_way = losses(summary["outcomes"]), summary["outcomes"].get(RUN_ENDED)
+    vehicles = counted(summary["vehicles"], "vehicle")
+    if 0 < summary.get("vehicles_trained", 0) < summary["vehicles"]:
+        vehicles = f"{summary['vehicles_trained']:,} of {vehicles}"
     text = (
-        f"In {clock(summary['sim_time_s'])} of simulated time, {counted(summary['vehicles'], 'vehicle')} made "
+        f"In {clock(summary['sim_time_s'])} of simulated time, {vehicles} made "
         f"{counted(summary['model_versions'], 'version')} and lost {lost:,} of {counted(attempts, 'attempt')}"
         f"{f' ({lost / attempts:.0%})' if attempts else ''}"
         f"{f', with {under_way:,} more under way at the end' if under_way else ''}."

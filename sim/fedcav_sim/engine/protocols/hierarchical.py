@@ -1,11 +1,12 @@
 """Hierarchical FedAvg (Liu et al., 2020)."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
+from fedcav.training.journal import Facts
 from fedcav.training.lineage import Contribution
 from fedcav.training.orders import Order
 from fedcav_sim.engine.protocols.base import Process, Protocol
@@ -30,8 +31,8 @@ class Tiered(Protocol):
 
     def group_round(
         self, engine: Engine, group_of: Callable[[int], int], models: dict[int, Slot], first: Slot
-    ) -> Generator[Any, Any, Counter[int]]:
-        """One synchronous round in every group at once. Updates `models`, and returns each group's images.
+    ) -> Generator[Any, Any, dict[int, list[Contribution]]]:
+        """One synchronous round in every group at once. Updates `models`, and returns each group's jobs.
 
         A group with no model yet starts from `first`. A vehicle stays with the group that it downloaded from.
         """
@@ -45,13 +46,12 @@ class Tiered(Protocol):
             ]
 
         arrived = yield from arrivals(engine, (yield from begin_round(engine, invite)))
-        jobs, images = defaultdict(list), Counter[int]()
+        jobs = defaultdict(list)
         for attempt, contribution in engine.accept(arrived).items():
             jobs[groups[attempt.vehicle]].append(contribution)
-            images[groups[attempt.vehicle]] += contribution.order.images
         for group, contributions in jobs.items():
             models[group] = engine.lineage.average(models.get(group, first), contributions)
-        return images
+        return jobs
 
     def crossing(self, engine: Engine) -> Any:
         """Wait for a model to cross a wired link. Each group has its own."""
@@ -73,7 +73,8 @@ class Hierarchical(Tiered):
 
     def run(self, engine: Engine) -> Process:
         models: dict[int, Slot] = {}
-        images, served = Counter[int](), set[int]()
+        members: dict[int, list[Facts]] = defaultdict(list)
+        served: set[int] = set()
 
         def group_of(vehicle: int) -> int:
             sites = engine.network.site if engine.network and self.tier == "sites" else None
@@ -83,9 +84,12 @@ class Hierarchical(Tiered):
         def merge() -> None:
             latest = engine.lineage.latest
             engine.ledger.backhaul_bytes += (len(served) + len(models)) * 4 * engine.card.values
-            orders = [Order(group, images[group], engine.train, (0, 0), 0) for group in sorted(models)]
-            jobs = [Contribution(order, latest, None, models[order.client]) for order in orders]
-            for held in (models, images, served):
+            orders = [Order(group, 0, engine.train, (0, 0), 0) for group in sorted(models)]
+            jobs = [
+                Contribution(order, latest, None, models[order.client], members=members[order.client])
+                for order in orders
+            ]
+            for held in (models, members, served):
                 held.clear()
             if jobs:
                 engine.merge(jobs)
@@ -93,7 +97,9 @@ class Hierarchical(Tiered):
         engine.at_the_end.append(merge)
         while True:
             for _ in range(self.edge_rounds):
-                images.update((yield from self.group_round(engine, group_of, models, engine.lineage.latest)))
+                jobs = yield from self.group_round(engine, group_of, models, engine.lineage.latest)
+                for group, own in jobs.items():
+                    members[group] += [job.result for job in own]
             yield self.crossing(engine)
             merge()
             yield self.crossing(engine)
