@@ -3,7 +3,7 @@
 data:
   source: ???
 traffic:
-  source: _desks.csv          # three that stand still for a week; one is set aside
+  source: _desks.csv          # three that stand still for a week
 network:
   measured: {up: 20, down: 40, shared: true}
 fleet:

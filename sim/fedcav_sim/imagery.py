@@ -1,6 +1,7 @@
 """What a scenario's vehicles see, and what its model is scored on: a dataset, or the camera's frames."""
 
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 
 from fedcav.data.classes import with_classes
@@ -39,16 +40,20 @@ class Imagery:
 
     @cached_property
     def fleet(self) -> Fleet | None:
-        settings = self.scenario.fleet
+        """A short run may have as many vehicles as one of the usual length. Those yet to set off have no trip."""
         if self.traffic is None:
             return None
-        return lay_fleet(
-            self.traffic.trace,
-            self.scenario.seed,
-            settings.size,
-            settings.trip_share,
-            with_test_trips=self.scenario.uses_camera,
-        )
+        scenario = self.scenario
+        size = scenario.fleet.size
+        options = {"trip_share": scenario.fleet.trip_share, "with_test_trips": scenario.uses_camera}
+        lay = partial(lay_fleet, seed=scenario.seed, **options)
+        usual_s = Scenario.model_fields["duration_s"].default
+        is_short = scenario.duration_s is not None and scenario.duration_s < usual_s
+        if size is None or not is_short or size <= (driving := lay(self.traffic.trace).available):
+            return lay(self.traffic.trace, size=size)
+        usual = lay(load_traffic(scenario.traffic, usual_s, scenario.seed).trace, size=size)  # it may refuse the size
+        fleet = lay(self.traffic.trace, size=driving)
+        return replace(fleet, chains=fleet.chains + [[] for _ in range(size - driving)], available=usual.available)
 
     @property
     def vehicles(self) -> int:
@@ -84,7 +89,8 @@ class Imagery:
         frames = self.camera.stored_frames(self.camera.test_rows(self.fleet.test_trips, self.scenario.data.test.where))
         if not frames.box_counts(len(CLASSES)).any():
             raise InputError(
-                "data.source: no evaluation frame shows a road user 8 px tall. Add traffic, or raise train.imgsz."
+                "data.source: no evaluation frame shows a road user 8 px tall. "
+                "Add traffic or time, or raise train.imgsz."
             )
         return frames
 

@@ -38,7 +38,7 @@ duration_s: {duration_s:g}
 traffic:
 {traffic}
 fleet:
-  size: {size:<19} # this traffic's trips chain into {available} vehicles
+  size: {size:<19} # this traffic gives up to {available} vehicles
 network:
   preset: {preset:<17} # urban, highway, rural or ideal; it places cells and roadside units
   # rsu: {{sites: {{place: greedy, count: 6}}}}

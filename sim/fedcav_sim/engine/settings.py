@@ -29,9 +29,9 @@ class FleetSettings(Settings):
     """The connected vehicles."""
 
     size: int | None = Field(None, ge=1, le=MAX_FLEET)
-    """Vehicles, each of which drives a chain of trips. Default: 40, or all that the traffic gives if that is fewer."""
+    """Connected vehicles. Default: 40, or all that the traffic gives if that is fewer."""
     trip_share: float | None = Field(None, gt=0, le=1)
-    """Instead of `size`: this share of all trips is connected, each as a vehicle that makes that one trip."""
+    """Instead of `size`: this share of the traffic's ids is connected, each as one vehicle."""
     devices: Annotated[dict[str, Annotated[float, Field(ge=0, le=1e9)]], BeforeValidator(_as_mix)] = {
         "orin_nano": 0.4,
         "orin_nx": 0.3,
