@@ -152,7 +152,7 @@ def _transmit(
 
 def mix(shares: list[tuple[Path, float]], out: Path) -> Facts:
     total = sum(np.multiply(read_weights(path), share, dtype=np.float64) for path, share in shares)
-    write_arrays(out, {"weights": np.float32(total / sum(share for _, share in shares))})  # type: ignore[dict-item]
+    write_arrays(out, {"weights": np.float32(total / sum(share for _, share in shares))})
     return {}
 
 

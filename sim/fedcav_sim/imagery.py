@@ -1,7 +1,7 @@
 """What a scenario's vehicles see, and what its model is scored on: a dataset, or the camera's frames."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from fedcav.data.classes import with_classes
@@ -45,8 +45,12 @@ class Imagery:
             return None
         scenario = self.scenario
         size = scenario.fleet.size
-        options = {"trip_share": scenario.fleet.trip_share, "with_test_trips": scenario.uses_camera}
-        lay = partial(lay_fleet, seed=scenario.seed, **options)
+
+        def lay(trace: Trace, size: int | None = None) -> Fleet:
+            return lay_fleet(
+                trace, scenario.seed, size, scenario.fleet.trip_share, with_test_trips=scenario.uses_camera
+            )
+
         usual_s = Scenario.model_fields["duration_s"].default
         is_short = scenario.duration_s is not None and scenario.duration_s < usual_s
         if size is None or not is_short or size <= (driving := lay(self.traffic.trace).available):

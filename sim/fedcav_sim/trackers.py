@@ -54,7 +54,7 @@ def _mlflow(folder: Path, settings: dict[str, Any]) -> Iterator[Log]:
     try:
         yield lambda step, metrics: client.log_batch(
             run, [Metric(name, value, round(time.time() * 1000), step) for name, value in metrics.items()]
-        )  # type: ignore[misc]
+        )
         status = "FINISHED"
     finally:
         client.set_terminated(run, status)

@@ -121,7 +121,8 @@ def _corners(one: _Annotation, file: Path, place: str) -> tuple[float, float, fl
     if one.bbox and len(one.bbox) != 4:
         raise InputError(f"{file}, at {place}.bbox: expected a list of length 4: left, top, width and height")
     if not (one.bbox and any(one.bbox)):
-        polygons = decode(file, one.segmentation, list[list[float]] | dict[str, Any] | None, f"{place}.segmentation")
+        forms: Any = list[list[float]] | dict[str, Any] | None
+        polygons = decode(file, one.segmentation, forms, f"{place}.segmentation")
         if isinstance(polygons, list) and len(points := [value for polygon in polygons for value in polygon]) > 1:
             return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
     if not one.bbox:

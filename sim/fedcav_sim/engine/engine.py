@@ -1,10 +1,9 @@
 """The timeline. A protocol drives it with `select`, `dispatch`, `aggregate` and `wait`."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Generator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from inspect import isgenerator
 
 import numpy as np
 import simpy
@@ -158,7 +157,7 @@ class Engine:
         return self.ledger
 
     def _run_protocol(self) -> Process:
-        if not isgenerator(process := self.settings.mode.run(self)):
+        if not isinstance(process := self.settings.mode.run(self), Generator):
             raise self._misuse("run() should yield the events that it waits for")
         value = None
         with suppress(StopIteration):

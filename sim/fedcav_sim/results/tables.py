@@ -13,7 +13,6 @@ from fedcav.training.learner import Learner
 from fedcav.training.metrics import Slice
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.records import AttemptRecord, Checkpoint, Outcome
-from fedcav_sim.provenance import libraries
 from fedcav_sim.results.notes import estimated_devices, notes
 from fedcav_sim.study import Study
 
@@ -66,8 +65,6 @@ def summarise(name: str, study: Study, engine: Engine) -> dict[str, Any]:
         "charged_imgsz": scenario.train.charged_imgsz or scenario.train.imgsz,
         "estimated_devices": estimated_devices(scenario),
         "notes": notes(study, engine),
-        "libraries": libraries(*study.scenario.model.libraries),
-        "input_sha256": study.input_hashes,
     }
 
 

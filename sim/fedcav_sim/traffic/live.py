@@ -103,7 +103,10 @@ class LiveSumo:
         options, outputs = self._cleanup.enter_context(self._simulation.options())
         inputs = self._simulation.config.origin.parent
         if re.search("[,;]", str(inputs)):  # SUMO reads these as the start of another file
-            (outputs / "inputs").symlink_to(inputs)
+            try:
+                (outputs / "inputs").symlink_to(inputs)
+            except OSError:  # on Windows a link needs privileges
+                raise InputError(f"{inputs}: SUMO cannot read a path with a comma or semicolon. Rename it.") from None
             inputs = outputs / "inputs"
         options |= self._simulation.config.options_through(inputs)
         if self._events.closes_a_road:

@@ -8,7 +8,6 @@ import numpy as np
 from fedcav.cache import cached, file_sha256, source_sha256
 from fedcav.errors import InputError
 from fedcav.seeds import derive
-from fedcav_sim import tables
 from fedcav_sim.traffic.config import SumoConfig, as_listed
 from fedcav_sim.traffic.fcd import is_table, read_samples
 from fedcav_sim.traffic.resample import build_trace
@@ -114,7 +113,7 @@ def _recorded(path: Path, digest: str, settings: TrafficSettings, streets: Stree
             samples, path, folder, {}, streets.projection, duration_s=duration_s, max_gap_s=settings.max_gap_s
         ).save(folder)
 
-    code = [source_sha256(__file__), source_sha256(tables.__file__)]
+    code = source_sha256(__file__)
     given = [settings.columns.model_dump(), settings.max_gap_s, duration_s]
     trace = Trace.load(cached("traces", [path.name, digest, given, streets.projection, code], build))
     return replace(trace, ids_are_vehicles=settings.ids == "vehicles") if settings.ids else trace
