@@ -49,7 +49,7 @@ def learn(name: str, folder: Path, data: Path) -> bool:
         "fleet": {"size": 2},
         "network": {"preset": "ideal"},
         "model": {"name": name, **options},
-        "train": {"imgsz": 96, "batch": 4, "epochs": 3, **train},
+        "train": {"imgsz": 96, "batch": 4, "epochs": 3, "border_px": 0, **train},
         "federation": {"rounds": rounds},
         "evaluation": {"every_s": 86_400},
     }
