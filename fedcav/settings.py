@@ -118,7 +118,8 @@ class TrainSettings(Settings):
     translate: float = Field(0.04, ge=0, le=0.5)
     """Augmentation: random shift by up to this share of the frame."""
     border_px: int = Field(20, ge=0, le=1024)
-    """Augmentation: the widest letterbox border that half of the images are shifted by; none with `translate: 0`."""
+    """Augmentation: the widest letterbox border that half of the images are shifted by; none with `translate: 0`.
+    With the camera the default is 0."""
     fliplr: float = Field(0.5, ge=0, le=1)
     """Augmentation: chance of a left-right flip."""
     colour: float = Field(0.3, ge=0, le=0.9)
