@@ -19,6 +19,8 @@ from fedcav.training.gpu_process import GpuMemoryError, GpuProcess, Remainder, r
 from fedcav.training.pool import Job, Pool, default_workers
 
 MOST_LANES_PER_GPU = 6
+_MOST_RUNS_PER_GPU = 3
+_LANES_ON_A_SHARED_GPU = 3
 _STREAMS_PER_GPU = 32  # torch has no more, and lanes that shared one would capture each other's kernels
 _USABLE_SHARE = 0.8
 _WEIGHT_COPIES = 10  # weights, gradients twice, moments, the optimiser's workspace, and reference models
@@ -32,6 +34,17 @@ def plan_lanes(free_bytes: dict[str, int], card: ModelCard, batch: int, workers:
     most = min(workers or MOST_LANES_PER_GPU, _STREAMS_PER_GPU)
     fitting = [[gpu] * min(most, max(1, int(_USABLE_SHARE * free / lane_bytes))) for gpu, free in free_bytes.items()]
     return [gpu for turn in zip_longest(*fitting) for gpu in turn if gpu][:workers]
+
+
+def deal_gpus(gpus: list[str], most_runs: int) -> list[tuple[str, int | None]]:
+    """For each of the runs that are to share these GPUs: its `device`, and its number of lanes or None for the usual.
+
+    A small run cannot fill a GPU, which is idle while the run starts, draws frames and writes its report.
+    """
+    runs = min(most_runs, _MOST_RUNS_PER_GPU * len(gpus))
+    if runs <= len(gpus):
+        return [(",".join(gpus[run::runs]), None) for run in range(runs)]
+    return [(gpus[run % len(gpus)], _LANES_ON_A_SHARED_GPU) for run in range(runs)]
 
 
 class Lanes(Pool):

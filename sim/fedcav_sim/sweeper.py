@@ -19,7 +19,7 @@ from fedcav.cache import fingerprint
 from fedcav.errors import FedcavError, InputError, each_or_refuse
 from fedcav.plugins import place_in_a_plugin
 from fedcav.training.cluster import Cluster
-from fedcav.training.lanes import resolve_devices
+from fedcav.training.lanes import deal_gpus, resolve_devices
 from fedcav.training.pool import Inline, Job, Pool
 from fedcav_sim import resume as resuming
 from fedcav_sim.claims import Claims, joining, refuse_if_foreign
@@ -241,18 +241,31 @@ def _run_cells(
     """Each worker runs whole cells. Then the rest take turns with all the workers.
 
     Those are the cells left over, those whose worker died, and those that another sweep held, which are waited for.
+    So are those that fail on their share of the GPUs, which may have been too small.
     """
     together = len(cells)
+    on_gpus = False
+    # A seat is the options of one cell that runs beside others.
+    seats = [replace(options, workers=None)] * (len(cells) if isinstance(pool, Cluster) else pool.workers)
     if cells and options.train and not isinstance(pool, Cluster):
-        on_gpu = resolve_devices(options.device)[0].startswith("cuda")
-        together = 0 if on_gpu else len(cells) - len(cells) % pool.workers
+        devices = resolve_devices(options.device)
+        if on_gpus := devices[0].startswith("cuda"):
+            shares = deal_gpus(devices, min(len(cells), pool.workers))
+            seats = [replace(options, device=device, workers=lanes) for device, lanes in shares]
+            together = len(cells) if len(seats) > 1 else 0
+        else:
+            together -= len(cells) % pool.workers
     waiting = deque(cells[:together])
     alone = deque(cells[together:])
     running: dict[Job[_Outcome | None], _PlannedCell] = {}
+    taken: dict[Job[_Outcome | None], Options] = {}
     while waiting or running:
-        while waiting and (len(running) < pool.workers or isinstance(pool, Cluster)):
+        seats += [taken.pop(job) for job in list(taken) if job not in running]
+        while waiting and seats:
             cell = waiting.popleft()
-            running[pool.submit(_in_a_worker, replace(cell, folder=cell.folder.absolute()), options, claims)] = cell
+            job = pool.submit(_in_a_worker, replace(cell, folder=cell.folder.absolute()), seats[-1], claims)
+            running[job] = cell
+            taken[job] = seats.pop()
         wait([job.future for job in running], _POLL_S, "FIRST_COMPLETED")
         if any(job.done() and isinstance(job.future.exception(), BrokenProcessPool) for job in running):
             alone += running.values()
@@ -261,7 +274,8 @@ def _run_cells(
         for job in [job for job in running if job.done()]:
             cell = running.pop(job)
             failure = job.future.exception()
-            if outcome := _Outcome(_cause(failure)) if failure else job.result():
+            outcome = _Outcome(_cause(failure)) if failure else job.result()
+            if outcome and not (on_gpus and outcome.error):
                 progress.ended += 1
                 yield cell.folder, outcome
             else:
@@ -291,7 +305,7 @@ def _in_a_worker(cell: _PlannedCell, options: Options, claims: Claims) -> _Outco
 
     gc.collect()  # the last cell's timeline
     with closing(Inline()) as pool:
-        return _attempt(cell, replace(options, workers=None), pool, claims, note)
+        return _attempt(cell, options, pool, claims, note)
 
 
 def _attempt(

@@ -8,6 +8,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
+from pathlib import Path
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -24,11 +26,13 @@ from fedcav.training import devices, gpu_process, jobs
 from fedcav.training.devices import Gpu, passed_over
 from fedcav.training.gpu_process import finish_apart
 from fedcav.training.graphs import Graphs
-from fedcav.training.lanes import Lanes, plan_lanes, resolve_devices
+from fedcav.training.lanes import Lanes, deal_gpus, plan_lanes, resolve_devices
 from fedcav.training.learner import Learner
+from fedcav.training.pool import Inline
 from fedcav.training.probe import try_gpu
 from fedcav.training.step import Terms
 from fedcav.training.trainer import Trainer
+from fedcav_sim import sweeper
 from fedcav_sim.runner import Options, carry_out
 from fedcav_sim.scenario.loader import Typed
 from support import MEGABYTE_MODEL, run_here
@@ -216,6 +220,28 @@ def test_auto_passes_over_a_gpu_that_is_full_or_cannot_be_driven(gpus):
 def test_the_probe_reports_a_gpu_that_does_not_answer():
     free_bytes, failure = try_gpu("cuda:99")
     assert (free_bytes, bool(failure)) == (0, True)
+
+
+def test_runs_are_dealt_whole_gpus_until_they_must_share():
+    three = ["cuda:0", "cuda:1", "cuda:2"]
+    assert deal_gpus(three, 2) == [("cuda:0,cuda:2", None), ("cuda:1", None)]
+    assert deal_gpus(three, 99) == [(gpu, 3) for gpu in three * 3]
+
+
+def test_a_sweep_runs_a_cell_on_each_gpu_and_one_that_fails_there_alone(gpus, monkeypatch):
+    tries = []
+
+    def attempt(cell, options, *_):
+        tries.append((cell.folder.name, options.device))
+        return sweeper._Outcome("too little memory" if tries[-1] == ("b", "cuda:1") else None)
+
+    monkeypatch.setattr(sweeper, "_attempt", attempt)
+    cells = [sweeper._PlannedCell({}, None, {}, Path(name)) for name in "abc"]
+    with closing(Inline()) as pool:
+        pool.workers = 8
+        outcomes = dict(sweeper._run_cells(cells, Options(), pool, MagicMock(), MagicMock()))
+    assert tries == [("a", "cuda:2"), ("b", "cuda:1"), ("c", "cuda:0"), ("b", "auto")]
+    assert [outcome.error for outcome in outcomes.values()] == [None] * 3
 
 
 @pytest.fixture(scope="module")
