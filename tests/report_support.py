@@ -6,7 +6,7 @@ import yaml
 
 import fedcav_sim
 from fedcav_sim.results import folder as run_folder
-from fedcav_sim.study import Study
+from fedcav_sim.simulation.inputs import ScenarioInputs
 from support import MEGABYTE_MODEL, one_vehicle_per_id, standing, write_tracks
 
 HOSTILE = ("</script><b>x", "=1+1")
@@ -125,6 +125,6 @@ def drive(folder, dataset, overrides=None):
         "federation": {"period_s": 30, "deadline_s": 20},
     }
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Study, "card", MEGABYTE_MODEL)
-        patch.setattr(Study, "fleet", property(lambda study: one_vehicle_per_id(study.traffic.trace)))
+        patch.setattr(ScenarioInputs, "card", MEGABYTE_MODEL)
+        patch.setattr(ScenarioInputs, "fleet", property(lambda inputs: one_vehicle_per_id(inputs.traffic.trace)))
         return fedcav_sim.run(scenario, overrides, out=folder, train=False)

@@ -13,18 +13,18 @@ from PIL import Image, ImageDraw
 from fedcav.cache import cache_folder
 from fedcav.detectors.base import ModelCard
 from fedcav.layout import TensorInfo
-from fedcav.training.orders import SERVER
-from fedcav.training.pool import Inline, Pool
+from fedcav.runtime.pool import Inline, Pool
+from fedcav.training.specs import SERVER
 from fedcav_sim import load_scenario
-from fedcav_sim.engine.air import Air
+from fedcav_sim.commands.run import Options, carry_out
 from fedcav_sim.engine.clock import TICKS_PER_S, ticks
-from fedcav_sim.engine.world import Road
+from fedcav_sim.engine.transport import Transport
+from fedcav_sim.fleet.world import Road
 from fedcav_sim.radio.network import Network
 from fedcav_sim.radio.settings import NetworkSettings
 from fedcav_sim.radio.terrain import Terrain
-from fedcav_sim.runner import Options, carry_out
-from fedcav_sim.scenario.loader import Typed
-from fedcav_sim.study import Study
+from fedcav_sim.scenario.loader import RawScenario
+from fedcav_sim.simulation.inputs import ScenarioInputs
 from fedcav_sim.traffic.fleet import Fleet
 from fedcav_sim.traffic.settings import TrafficSettings
 from fedcav_sim.traffic.source import load_traffic
@@ -88,7 +88,7 @@ class Bench:
         self.env, self.duration_s = simpy.Environment(), traffic.trace.duration_s
         self.terrain = Terrain(NetworkSettings.model_validate(network), traffic.trace, traffic.streets, seed)
         self.network = Network(self.terrain).for_fleet_of(len(tracks))
-        self.air = Air(self.env, Road(traffic.trace, one_vehicle_per_id(traffic.trace)), self.network)
+        self.air = Transport(self.env, Road(traffic.trace, one_vehicle_per_id(traffic.trace)), self.network)
         self.env.process(self.air.drive())
         self.transfers, self.ended_s = [], []
 
@@ -125,18 +125,18 @@ class Bench:
 def timeline(scenario, overrides=None, tracks=None):
     """An engine for a model of one megabyte, at its start. With `tracks`, each is one vehicle."""
     overrides = dict(overrides or {}) | ({"traffic.source": write_tracks(tracks)} if tracks else {})
-    study = Study(load_scenario(scenario, overrides), Pool(1))
-    study.card = MEGABYTE_MODEL
+    inputs = ScenarioInputs(load_scenario(scenario, overrides), Pool(1))
+    inputs.card = MEGABYTE_MODEL
     if tracks:
-        study.fleet = one_vehicle_per_id(study.traffic.trace)
-    return study.engine()
+        inputs.fleet = one_vehicle_per_id(inputs.traffic.trace)
+    return inputs.engine()
 
 
 def run_here(scenario, overrides=None, out=None, train=True):
     """A run whose worker is a thread of this process, which has torch loaded already."""
     with closing(Inline()) as pool:
         return carry_out(
-            Typed(scenario, overrides), out and Path(out), Options(train, device="cpu"), pool, lambda _: None
+            RawScenario(scenario, overrides), out and Path(out), Options(train, device="cpu"), pool, lambda _: None
         )
 
 

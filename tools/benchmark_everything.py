@@ -23,13 +23,13 @@ import fedcav_sim
 from fedcav.algorithms import ALGORITHMS
 from fedcav.codecs import CODECS
 from fedcav.layout import Layout
-from fedcav.training import jobs
-from fedcav.training.merging import Arrival, Merge
-from fedcav.training.orders import Order
-from fedcav.training.pool import Inline
+from fedcav.runtime import jobs
+from fedcav.runtime.merging import Arrival, Merge
+from fedcav.runtime.pool import Inline
+from fedcav.training.specs import JobSpec
 from fedcav_sim.engine.selectors import SELECTORS
-from fedcav_sim.scenario.loader import Typed
-from fedcav_sim.study import Study
+from fedcav_sim.scenario.loader import RawScenario
+from fedcav_sim.simulation.inputs import ScenarioInputs
 
 SCALES = (1, 10)
 
@@ -57,8 +57,8 @@ def fresh() -> Path:
     return Path(mkdtemp(dir=".")).absolute()
 
 
-def study_of(scenario: str, overrides: Mapping[str, Any]) -> Study:
-    return Study(Typed(scenario, dict(overrides)).validate(), Inline())
+def inputs_of(scenario: str, overrides: Mapping[str, Any]) -> ScenarioInputs:
+    return ScenarioInputs(RawScenario(scenario, dict(overrides)).validate(), Inline())
 
 
 def start() -> None:
@@ -75,8 +75,8 @@ def commands() -> None:
     def both(name: str, words: Callable[[int], list[Any]], call: Callable[[int], object]) -> None:
         for scale in SCALES if name == "new" else SCALES[:1]:  # fills the cache
             call(scale)
-        typed = [seconds(partial(command, *words(scale))) for scale in SCALES]
-        show(name, *typed, *(seconds(partial(call, scale)) for scale in SCALES))
+        raw = [seconds(partial(command, *words(scale))) for scale in SCALES]
+        show(name, *raw, *(seconds(partial(call, scale)) for scale in SCALES))
 
     def keys(scale: int) -> list[str]:
         return ["seed=3", "duration_s=600", f"fleet.size={10 * scale}", f"federation.clients_per_round={2 * scale}"]
@@ -129,7 +129,7 @@ def timelines() -> None:
         times_s = []
         for scale in SCALES:
             keys = {"duration_s": 600, "fleet.size": 40 * scale, "federation.clients_per_round": 8 * scale}
-            times_s.append(seconds(study_of("metro", keys | {"federation": federation}).engine().run))
+            times_s.append(seconds(inputs_of("metro", keys | {"federation": federation}).engine().run))
         show(name, *times_s)
 
 
@@ -141,28 +141,28 @@ def rules() -> None:
             continue
         mode = "sync" if "sync" in kind.timings else "async"
         keys = {"federation": {"algorithm": name, "mode": mode, "clients_per_round": 5}, "data.server.frames": 32}
-        study = study_of("urban_rush", keys)
-        recipe, frames = study.recipe, study.server_frames
+        inputs = inputs_of("urban_rush", keys)
+        config, frames = inputs.config, inputs.server_frames
         first, second, update, state, merged, notes = (folder / f"{name}{number}" for number in range(6))
-        jobs.initialise(recipe, first)
-        order = Order(0, 32, recipe.train, (0, 0), 0)
-        kept = [state] * recipe.algorithm.keeps_state
-        facts = jobs.train(recipe, order, frames, first, first, None, update, *kept)
+        jobs.initialise(config, first)
+        order = JobSpec(0, 32, config.train, (0, 0), 0)
+        kept = [state] * config.algorithm.keeps_state
+        facts = jobs.train(config, order, frames, first, first, None, update, *kept)
         merge, arrival = (
-            Merge(recipe, recipe.algorithm, study.card, 40, frames, 1),
+            Merge(config, config.algorithm, inputs.card, 40, frames, 1),
             Arrival(order, facts, update, first, 0),
         )
         server_s = []
         for scale in SCALES:
-            arrivals = [arrival._replace(order=Order(n, 32, recipe.train, (0, 0), 0)) for n in range(5 * scale)]
+            arrivals = [arrival._replace(order=JobSpec(n, 32, config.train, (0, 0), 0)) for n in range(5 * scale)]
             server_s.append(seconds(partial(merge, first, None, arrivals, second, notes)))
-        again = partial(jobs.train, recipe, order, frames, second, second, state if kept else None, merged, *kept)
+        again = partial(jobs.train, config, order, frames, second, second, state if kept else None, merged, *kept)
         show(name, seconds(again, 2), *server_s)
 
 
 def codecs() -> None:
     """Seconds to encode and decode YOLOv8n's change, and one ten times as long."""
-    tensors, rng = study_of("urban_rush", {}).card.tensors, np.random.default_rng(0)
+    tensors, rng = inputs_of("urban_rush", {}).card.tensors, np.random.default_rng(0)
     for name, kind in CODECS.items():
         codec, times_s = kind.model_validate({"clients": 8} if name == "secagg" else {}), []
         for scale in SCALES:

@@ -12,7 +12,7 @@ from typing import Any
 from benchmark_training import memory_samples_gb
 
 import fedcav_sim
-from fedcav_sim.progress import Status
+from fedcav_sim.commands.progress import Status
 
 CASES: dict[str, dict[str, Any]] = {
     "sync, all 800 in one round": {"rounds": 1},

@@ -18,7 +18,7 @@ lazy from ultralytics.nn.tasks import DetectionModel
 from fedcav.data.frames import StoredFrames
 from fedcav.detectors.offline import import_ultralytics
 from fedcav.training.metrics import score
-from fedcav.training.orders import Recipe
+from fedcav.training.specs import TrainingConfig
 lazy from fedcav.training.trainer import Trainer
 
 type State = dict[str, np.ndarray]
@@ -47,8 +47,8 @@ def _network(name: str, class_count: int) -> Any:
     return network
 
 
-def _loaded(recipe: Recipe, state: State | None) -> Any:
-    network = _network(recipe.model.name, len(recipe.classes))
+def _loaded(config: TrainingConfig, state: State | None) -> Any:
+    network = _network(config.model.name, len(config.classes))
     if state:
         network.load_state_dict({name: torch.as_tensor(values) for name, values in state.items()})
     return network
@@ -58,8 +58,8 @@ def _state_of(network: Any) -> State:
     return {name: tensor.float().cpu().numpy().copy() for name, tensor in network.state_dict().items()}
 
 
-def write_checkpoint(recipe: Recipe, state: State | None, path: Path) -> None:
-    network = _loaded(recipe, state)
+def write_checkpoint(config: TrainingConfig, state: State | None, path: Path) -> None:
+    network = _loaded(config, state)
     torch.save({"model": network, "train_args": {"task": "detect"}}, path)
 
 
@@ -83,9 +83,9 @@ def stock_job(checkpoint: Path, data: Path, options: dict[str, Any], threads: in
 _decoded: dict[bytes, list[dict[str, Any]]] = {}
 
 
-def plain_job(recipe: Recipe, state: State | None, frames: StoredFrames, options: dict[str, Any]) -> State:
+def plain_job(config: TrainingConfig, state: State | None, frames: StoredFrames, options: dict[str, Any]) -> State:
     """One model in memory, stepped eagerly on batches that are already on the device, with no augmentation."""
-    network, on_gpu = _loaded(recipe, state).to(options["device"]).train(), options["device"] != "cpu"
+    network, on_gpu = _loaded(config, state).to(options["device"]).train(), options["device"] != "cpu"
     if (key := frames.indices.tobytes()) not in _decoded:
         parts = np.array_split(np.arange(len(frames)), -(-len(frames) // options["batch"]))
         _decoded[key] = [_batch([frames[index] for index in part], options["device"]) for part in parts]
@@ -111,9 +111,9 @@ def _batch(frames: list[Any], device: str) -> dict[str, Any]:
     return {"img": images} | {name: torch.tensor(values, device=device).float() for name, values in arrays.items()}
 
 
-def map50(recipe: Recipe, state: State, frames: StoredFrames) -> float:
+def map50(config: TrainingConfig, state: State, frames: StoredFrames) -> float:
     """By fedcav-sim's own scorer, so that every trainer is marked alike."""
-    trainer = Trainer(recipe.model, list(recipe.classes), 0, "cpu")
+    trainer = Trainer(config.model, list(config.classes), 0, "cpu")
     trainer.detector.module.load_state_dict({name: torch.as_tensor(values) for name, values in state.items()})
     truths = [frames[index].boxes for index in range(len(frames))]
-    return score(truths, trainer.detect(frames), len(recipe.classes)).map50
+    return score(truths, trainer.detect(frames), len(config.classes)).map50

@@ -28,16 +28,16 @@ import psutil
 
 from fedcav.data.frames import StoredFrames
 from fedcav.data.partition import Shares
+from fedcav.runtime import jobs
+from fedcav.runtime.backend import Job
+from fedcav.runtime.gpu_threads import GpuThreadPool, resolve_devices
+from fedcav.runtime.pool import Pool, default_workers
+from fedcav.runtime.real_training import RealTraining
 from fedcav.seeds import derive
-from fedcav.training import jobs
-from fedcav.training.lanes import Lanes, resolve_devices
-from fedcav.training.learner import Learner
-from fedcav.training.lineage import Contribution
 from fedcav.training.metrics import Score
-from fedcav.training.orders import Order
-from fedcav.training.pool import Pool, default_workers
+from fedcav.training.specs import JobSpec
 from fedcav_sim import load_scenario, run
-from fedcav_sim.study import Study
+from fedcav_sim.simulation.inputs import ScenarioInputs
 
 TUNED = {"val": False, "plots": False, "cache": "ram", "rect": True, "warmup_epochs": 0, "lrf": 1, "workers": 0}
 RATES = {"AdamW": 0.002, "SGD": 0.01, "MuSGD": 0.01}
@@ -49,18 +49,18 @@ class Work:
     def __init__(self, given: argparse.Namespace, scratch: Path) -> None:
         self.given, self.scratch = given, scratch
         with closing(Pool(1)) as pool:
-            study = self.study("adamw", pool)
-            self.recipe, self.card, self.test = study.recipe, study.card, study.test_frames
-            frames = study.train_frames or self.test
-        self.images = min(given.images or len(frames), len(frames) - (not study.train_frames) * 200)
-        if not study.train_frames:
+            inputs = self.inputs("adamw", pool)
+            self.config, self.card, self.test = inputs.config, inputs.card, inputs.test_frames
+            frames = inputs.train_frames or self.test
+        self.images = min(given.images or len(frames), len(frames) - (not inputs.train_frames) * 200)
+        if not inputs.train_frames:
             self.test = StoredFrames(frames.folder, np.arange(self.images, len(frames)))
         order = np.random.default_rng(0).permutation(self.images)
         self.shards = [StoredFrames(frames.folder, part) for part in Shares(shares=given.shares).deal(order)]
         self.options = {key: getattr(given, key) for key in ("epochs", "imgsz", "batch", "optimizer", "device")}
         self.options["lr0"] = RATES[given.optimizer]
 
-    def study(self, optimizer: str, pool: Pool, precision: str = "auto") -> Study:
+    def inputs(self, optimizer: str, pool: Pool, precision: str = "auto") -> ScenarioInputs:
         given = self.given
         train = {
             "imgsz": given.imgsz,
@@ -71,35 +71,39 @@ class Work:
         }
         data = {"source": given.data, "camera": {"test_frames": (given.images or 448) + 200}}
         scenario = load_scenario("urban_rush", {"data": data, "train": train, "model.name": given.model})
-        return Study(scenario, pool, given.device)
+        return ScenarioInputs(scenario, pool, given.device)
 
     def average(self, states: list[rivals.State]) -> rivals.State:
         weights = [len(shard) for shard in self.shards]
         return {name: np.average([state[name] for state in states], 0, weights) for name in states[0]}
 
     def ours(self, optimizer: str, pool: Pool, precision: str = "auto") -> Rounds:
-        recipe, rounds = self.study(optimizer, pool, precision).recipe, self.given.rounds
+        config, rounds = self.inputs(optimizer, pool, precision).config, self.given.rounds
         with ExitStack() as stack:
             if (gpus := resolve_devices(self.given.device))[0].startswith("cuda"):
-                pool = stack.enter_context(closing(Lanes.fitting(gpus, self.card, self.given.batch, self.given.lanes)))
-            learner = Learner(recipe, self.card, len(self.shards), self.test, pool, Path(mkdtemp(dir=self.scratch)))
+                pool = stack.enter_context(
+                    closing(GpuThreadPool.fitting(gpus, self.card, self.given.batch, self.given.lanes))
+                )
+            backend = RealTraining(
+                config, self.card, len(self.shards), self.test, pool, Path(mkdtemp(dir=self.scratch))
+            )
             for number in range(rounds):
                 stretch, contributions = (number / rounds, (number + 1) / rounds), []
                 for client, shard in enumerate(self.shards):
-                    order = Order(client, len(shard), recipe.train, stretch, derive(number, client))
-                    contributions.append(Contribution(order, learner.latest, partial(replace, shard)))
-                learner.aggregate(contributions)
-                learner.finish()
-                for note in learner.notes if number == rounds - 1 else ():
+                    order = JobSpec(client, len(shard), config.train, stretch, derive(number, client))
+                    contributions.append(Job(order, backend.latest, partial(replace, shard)))
+                backend.aggregate(contributions)
+                backend.finish()
+                for note in backend.notes if number == rounds - 1 else ():
                     print(note)
-                evaluation = partial(pool.submit, jobs.evaluate, recipe, self.test, learner.latest.path)
+                evaluation = partial(pool.submit, jobs.evaluate, config, self.test, backend.latest.path)
                 yield lambda evaluation=evaluation: Score.from_json(evaluation().result()).map50  # type: ignore[misc]
 
     def stock(self, options: dict[str, Any], threads: int, pool: Pool) -> Rounds:
         clients, checkpoint = sorted(self.scratch.glob("client*/data.yaml")), self.scratch / "global.pt"
         state: Any = None
         while True:
-            pool.submit(rivals.write_checkpoint, self.recipe, state, checkpoint).result()
+            pool.submit(rivals.write_checkpoint, self.config, state, checkpoint).result()
             running = [pool.submit(rivals.stock_job, checkpoint, data, options, threads) for data in clients]
             state = self.average([job.result() for job in running])
             yield partial(self._score, state, pool)
@@ -107,12 +111,12 @@ class Work:
     def plain(self, pool: Pool) -> Rounds:
         state: Any = None
         while True:
-            running = [pool.submit(rivals.plain_job, self.recipe, state, shard, self.options) for shard in self.shards]
+            running = [pool.submit(rivals.plain_job, self.config, state, shard, self.options) for shard in self.shards]
             state = self.average([job.result() for job in running])
             yield partial(self._score, state, pool)
 
     def _score(self, state: rivals.State, pool: Pool) -> float:
-        return pool.submit(rivals.map50, self.recipe, state, self.test).result()
+        return pool.submit(rivals.map50, self.config, state, self.test).result()
 
 
 def _each_process(read: Callable[[psutil.Process], float]) -> float:
@@ -181,7 +185,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         work, on_cpu, cores = Work(given, Path(scratch)), given.device == "cpu", given.cores
         for number, shard in enumerate(work.shards):
-            rivals.write_client(shard, work.recipe.classes, work.scratch / f"client{number:04}")
+            rivals.write_client(shard, work.config.classes, work.scratch / f"client{number:04}")
         tuned, ours = work.options | TUNED | {"nbs": given.batch}, cores if on_cpu else 1
         contenders: dict[str, tuple[int, Callable[[Pool], Rounds]]] = {
             "fedcav-sim, its default Muon": (ours, partial(work.ours, "muon")),

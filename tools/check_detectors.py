@@ -14,11 +14,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from fedcav.detectors import MODELS
-from fedcav.training.pool import Inline
+from fedcav.runtime.pool import Inline
 from fedcav.training.trainer import Trainer
-from fedcav_sim.engine.devices import memory_bytes
-from fedcav_sim.runner import Options, carry_out
-from fedcav_sim.scenario.loader import Typed
+from fedcav_sim.commands.run import Options, carry_out
+from fedcav_sim.fleet.devices import memory_bytes
+from fedcav_sim.scenario.loader import RawScenario
 
 SMALL_DETR = {"backbone": "resnet10", "backbone_width": 16, "width": 64, "encoder_layers": 1, "decoder_layers": 2}
 # Each family's smallest member: its options, those of `train`, and its rounds.
@@ -57,7 +57,7 @@ def learn(name: str, folder: Path, data: Path) -> bool:
     def run(out: str, overrides: dict[str, Any]) -> dict[str, Any]:
         with closing(Inline()) as pool:
             return carry_out(
-                Typed(scenario, overrides), folder / out, Options(device="cpu"), pool, lambda _: None
+                RawScenario(scenario, overrides), folder / out, Options(device="cpu"), pool, lambda _: None
             ).summary
 
     started_s = time.process_time()

@@ -26,11 +26,11 @@ import fedcav_sim
 from fedcav.data.frames import Frame
 from fedcav.detectors.yolo import Yolo
 from fedcav.errors import InputError
+from fedcav.runtime import gpu_process
+from fedcav.runtime.devices import resolve_devices
+from fedcav.runtime.gpu_threads import GpuThreadPool
+from fedcav.runtime.pool import Pool
 from fedcav.settings import TrainSettings
-from fedcav.training import gpu_process
-from fedcav.training.devices import resolve_devices
-from fedcav.training.lanes import Lanes
-from fedcav.training.pool import Pool
 from fedcav.training.trainer import Trainer
 
 LIMIT_S = 570
@@ -151,7 +151,7 @@ def _draws_in_a_job(seed: int) -> list[float]:
 
 
 def lanes_keep_their_own_seeds(gpu: str) -> str:
-    with closing(Lanes([gpu] * 4)) as lanes:
+    with closing(GpuThreadPool([gpu] * 4)) as lanes:
         alone = [lanes.submit(_draws_in_a_job, seed).result() for seed in (0, 1)]
         together = [job.result() for job in [lanes.submit(_draws_in_a_job, seed) for seed in (0, 1, 0, 1)]]
     assert together == 2 * alone
@@ -166,7 +166,7 @@ def _hold_memory(share: float) -> None:
 
 
 def lanes_close_when_memory_runs_out(gpu: str) -> str:
-    with closing(Lanes([gpu] * 3)) as lanes:
+    with closing(GpuThreadPool([gpu] * 3)) as lanes:
         for job in [lanes.submit(_hold_memory, 0.6) for _ in range(6)]:
             job.result()
     assert lanes.workers == 1, lanes.workers
@@ -182,7 +182,7 @@ def _eager_seconds(epochs: int) -> float:
 
 
 def a_busy_timeline_slows_no_lane_and_closing_is_prompt(gpu: str) -> str:
-    with closing(Lanes([gpu])) as lanes:
+    with closing(GpuThreadPool([gpu])) as lanes:
         lanes.submit(_eager_seconds, 1).result()
         calm_s = lanes.submit(_eager_seconds, 10).result()
         job = lanes.submit(_eager_seconds, 10)

@@ -16,7 +16,7 @@ from fedcav.errors import InputError
 from fedcav.settings import folder_of, locate
 lazy from fedcav.detectors.offline import import_ultralytics
 lazy from fedcav.detectors.yolo_network import YoloNetwork
-lazy from fedcav.training.pool import Pool
+lazy from fedcav.runtime.pool import Pool
 
 # Our name, then that of Ultralytics' architecture file. Its v3 and v5 are the anchor-free variants.
 YOLO_CONFIGS = {

@@ -16,8 +16,8 @@ lazy import torch
 
 from fedcav.data.frames import Frame
 from fedcav.profiling.sensors import MIB
-from fedcav.training.jobs import resident
-from fedcav.training.orders import Recipe
+from fedcav.runtime.jobs import resident
+from fedcav.training.specs import TrainingConfig
 lazy from fedcav.training.step import resolve_precision
 
 if TYPE_CHECKING:
@@ -43,10 +43,10 @@ class Timing(NamedTuple):
     cpu_s: float
 
 
-def load(recipe: Recipe) -> Hardware:
-    device = _trainer(recipe).device
+def load(config: TrainingConfig) -> Hardware:
+    device = _trainer(config).device
     gc.freeze()  # a worker collects garbage between jobs, and a sweep of torch's objects would count as part of a phase
-    precision = resolve_precision(recipe.train.precision, device)
+    precision = resolve_precision(config.train.precision, device)
     if device.type != "cuda":
         name = _cpu_name() if device.type == "cpu" else str(device)
         return Hardware(name, psutil.virtual_memory().total / 2**30, precision, None)
@@ -54,23 +54,23 @@ def load(recipe: Recipe) -> Hardware:
     return Hardware(card.name, card.total_memory / 2**30, precision, f"GPU-{card.uuid}")
 
 
-def warm_up(recipe: Recipe, shape: tuple[int, int], seconds: float) -> int:
+def warm_up(config: TrainingConfig, shape: tuple[int, int], seconds: float) -> int:
     """Let the libraries plan, allocate and record. Returns the number of steps that take about `seconds`."""
-    train(recipe, shape, 2)
-    return max(LEAST_REPEATS, min(10_000, math.ceil(seconds / train(recipe, shape, 1).wall_s)))
+    train(config, shape, 2)
+    return max(LEAST_REPEATS, min(10_000, math.ceil(seconds / train(config, shape, 1).wall_s)))
 
 
-def train(recipe: Recipe, shape: tuple[int, int], steps: int) -> Timing:
+def train(config: TrainingConfig, shape: tuple[int, int], steps: int) -> Timing:
     """One job of full batches. It ends by reading its loss, so a GPU has finished too."""
-    trainer, frames = _trainer(recipe), _frames(shape, recipe.train.batch, len(recipe.classes))
-    settings = recipe.train.model_copy(update={"epochs": steps})
-    return _timed(lambda: trainer.train(frames, settings, (0, 0), recipe.seed).steps)
+    trainer, frames = _trainer(config), _frames(shape, config.train.batch, len(config.classes))
+    settings = config.train.model_copy(update={"epochs": steps})
+    return _timed(lambda: trainer.train(frames, settings, (0, 0), config.seed).steps)
 
 
-def infer(recipe: Recipe, shape: tuple[int, int], seconds: float) -> Timing:
+def infer(config: TrainingConfig, shape: tuple[int, int], seconds: float) -> Timing:
     """Of a batch that is already on the device, up to its detections on the host, in float32."""
-    trainer = _trainer(recipe)
-    (batch,) = trainer.batches(_frames(shape, recipe.train.batch, len(recipe.classes)), recipe.train.batch)
+    trainer = _trainer(config)
+    (batch,) = trainer.batches(_frames(shape, config.train.batch, len(config.classes)), config.train.batch)
 
     def repeat(least: int, for_s: float) -> int:
         done, end_s = 0, time.perf_counter() + for_s
@@ -84,13 +84,13 @@ def infer(recipe: Recipe, shape: tuple[int, int], seconds: float) -> Timing:
         return _timed(lambda: repeat(LEAST_REPEATS, seconds))
 
 
-def reserved_mib(recipe: Recipe) -> float:
+def reserved_mib(config: TrainingConfig) -> float:
     """The most GPU memory that torch has held in this process."""
-    return torch.cuda.max_memory_reserved(recipe.device) / MIB
+    return torch.cuda.max_memory_reserved(config.device) / MIB
 
 
-def _trainer(recipe: Recipe) -> Trainer:
-    trainer = resident(recipe)
+def _trainer(config: TrainingConfig) -> Trainer:
+    trainer = resident(config)
     if trainer.device.type == "cuda":
         torch.cuda.set_device(trainer.device)
     return trainer

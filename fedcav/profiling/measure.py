@@ -9,9 +9,9 @@ from fedcav.errors import FedcavError, InputError
 from fedcav.profiling import bench
 from fedcav.profiling.monitor import Sample, sampling, summarise
 from fedcav.profiling.sensors import gpu_with
-from fedcav.training.jobs import model_card
-from fedcav.training.orders import Recipe
-from fedcav.training.pool import Pool
+from fedcav.runtime.jobs import model_card
+from fedcav.runtime.pool import Pool
+from fedcav.training.specs import TrainingConfig
 
 _PERIOD_S = 0.25
 _SHORT_PHASE_SHARE = 0.25
@@ -27,11 +27,11 @@ class Measurement:
     phases: dict[str, list[Sample]] = field(default_factory=dict)
 
 
-def measure(recipe: Recipe, shape: tuple[int, int], seconds: float, pool: Pool) -> Measurement:
+def measure(config: TrainingConfig, shape: tuple[int, int], seconds: float, pool: Pool) -> Measurement:
     """`pool` has one worker, which should be new: memory that an earlier setting left would count."""
     found = Measurement()
     try:
-        _measure(found, recipe, shape, seconds, pool)
+        _measure(found, config, shape, seconds, pool)
     except InputError:
         raise
     except FedcavError:
@@ -43,10 +43,10 @@ def measure(recipe: Recipe, shape: tuple[int, int], seconds: float, pool: Pool) 
     return found
 
 
-def _measure(found: Measurement, recipe: Recipe, shape: tuple[int, int], seconds: float, pool: Pool) -> None:
-    hardware = found.hardware = pool.submit(bench.load, recipe).result()
+def _measure(found: Measurement, config: TrainingConfig, shape: tuple[int, int], seconds: float, pool: Pool) -> None:
+    hardware = found.hardware = pool.submit(bench.load, config).result()
     gpus, origin_s = gpu_with(hardware.gpu_uuid) if hardware.gpu_uuid else [], time.monotonic()
-    batch, short_s = recipe.train.batch, _SHORT_PHASE_SHARE * seconds
+    batch, short_s = config.train.batch, _SHORT_PHASE_SHARE * seconds
 
     @contextmanager
     def phase(name: str) -> Iterator[None]:
@@ -56,18 +56,18 @@ def _measure(found: Measurement, recipe: Recipe, shape: tuple[int, int], seconds
 
     with phase("before"):
         time.sleep(short_s)
-    steps = pool.submit(bench.warm_up, recipe, shape, seconds).result()
+    steps = pool.submit(bench.warm_up, config, shape, seconds).result()
     with phase("training"):
-        step = pool.submit(bench.train, recipe, shape, steps).result()
+        step = pool.submit(bench.train, config, shape, steps).result()
     with phase("after"):
         time.sleep(short_s)
     figures = {"steps": steps, "step_s": step.wall_s, "step_cpu_s": step.cpu_s, "images_per_s": batch / step.wall_s}
     if hardware.gpu_uuid:
-        figures["torch_reserved_mib"] = pool.submit(bench.reserved_mib, recipe).result()
+        figures["torch_reserved_mib"] = pool.submit(bench.reserved_mib, config).result()
     with phase("inference"):
-        inference = pool.submit(bench.infer, recipe, shape, short_s).result()
+        inference = pool.submit(bench.infer, config, shape, short_s).result()
     figures |= {"latency_ms": 1000 * inference.wall_s, "inference_ms_per_image": 1000 * inference.wall_s / batch}
-    figures["step_gflop"] = model_card(recipe, shape, pool).training_flops * batch / 1e9
+    figures["step_gflop"] = model_card(config, shape, pool).training_flops * batch / 1e9
     figures |= summarise(found.phases["training"])
     if "gpu_energy_j" in figures:
         figures["gpu_energy_j_per_image"] = figures["gpu_energy_j"] / (steps * batch)

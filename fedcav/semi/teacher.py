@@ -9,8 +9,8 @@ lazy from torchvision.ops import box_iou
 from fedcav.data.augment import Batch, padded, recolour
 from fedcav.data.frames import IGNORED
 from fedcav.layout import Arrays
+from fedcav.runtime.journal import JobResult
 from fedcav.semi.settings import SemiSettings
-from fedcav.training.journal import Facts
 from fedcav.training.trainer import Trainer
 
 _OVERLAP = 0.65
@@ -47,7 +47,7 @@ class Teacher:
     def follow(self, values: Tensor) -> None:
         self._twin.flat.values.lerp_(values, 1 - self._settings.teacher_decay)
 
-    def hand_in(self, state: Arrays) -> Facts:
+    def hand_in(self, state: Arrays) -> JobResult:
         if not self._settings.reset_teacher:
             state["teacher"] = self._twin.weights()
         return {"pseudo_labels": dict(zip(("made", "right", "true"), self._tally.tolist(), strict=True))}

@@ -15,7 +15,7 @@ from fedcav.layout import Arrays
 from fedcav.seeds import derive
 from fedcav.semi.orthogonality import orthogonality_penalty
 from fedcav.semi.teacher import Teacher
-from fedcav.training.orders import SERVER, Order, Recipe
+from fedcav.training.specs import SERVER, JobSpec, TrainingConfig
 from fedcav.training.step import Terms
 from fedcav.training.trainer import Fit, Trainer
 
@@ -24,8 +24,8 @@ class LocalJob:
     def __init__(
         self,
         trainer: Trainer,
-        recipe: Recipe,
-        order: Order,
+        config: TrainingConfig,
+        spec: JobSpec,
         frames: Frames,
         broadcast: Arrays,
         state: Arrays,
@@ -33,7 +33,7 @@ class LocalJob:
     ) -> None:
         """The trainer holds the weights to start from."""
         self.trainer, self.layout, self.frames = trainer, trainer.layout, frames
-        self.client, self.settings, self.classes = order.client, order.train, len(recipe.classes)
+        self.client, self.settings, self.classes = spec.client, spec.train, len(config.classes)
         self.base = trainer.weights()
         self.broadcast = broadcast
         """What the server rule sent with the model."""
@@ -43,9 +43,9 @@ class LocalJob:
         """Sent to the server with the update."""
         self.fits: list[Fit] = []
         self.checkpoints: list[Path] = []
-        self._order, self._out = order, out
-        semi = recipe.semi
-        has_teacher = semi is not None and semi.client_labels == "pseudo" and order.client != SERVER
+        self._spec, self._out = spec, out
+        semi = config.semi
+        has_teacher = semi is not None and semi.client_labels == "pseudo" and spec.client != SERVER
         self.teacher = Teacher(trainer, semi, state.get("teacher", self.base)) if semi and has_teacher else None
 
     @property
@@ -64,15 +64,15 @@ class LocalJob:
         **settings: Any,
     ) -> Fit:
         """Train on the job's frames. `Terms` explains the arguments; `settings` override keys of `train`."""
-        order, penalties = self._order, [penalty] if penalty else []
-        if order.orthogonality:
-            penalties.append(orthogonality_penalty(self.trainer.flat, order.orthogonality))
-        terms = Terms(parts or order.parts, pull, offset, sums_gradients, tuple(penalties), self.teacher)
-        if parts and order.parts:
-            terms = replace(terms, parts=tuple(part for part in parts if part in order.parts))
+        spec, penalties = self._spec, [penalty] if penalty else []
+        if spec.orthogonality:
+            penalties.append(orthogonality_penalty(self.trainer.flat, spec.orthogonality))
+        terms = Terms(parts or spec.parts, pull, offset, sums_gradients, tuple(penalties), self.teacher)
+        if parts and spec.parts:
+            terms = replace(terms, parts=tuple(part for part in parts if part in spec.parts))
             if not terms.parts:
                 return Fit(np.nan, np.nan, 0, None)
         self.checkpoints.append(self._out.with_suffix(f".fit{len(self.fits)}"))
-        arguments = (self.settings.model_copy(update=settings), order.progress, derive(order.seed, len(self.fits)))
+        arguments = (self.settings.model_copy(update=settings), spec.progress, derive(spec.seed, len(self.fits)))
         self.fits.append(self.trainer.train(self.frames, *arguments, terms, self.checkpoints[-1]))
         return self.fits[-1]

@@ -13,13 +13,13 @@ from fedcav.data.augment import Batch, as_images, padded, plan
 from fedcav.data.frames import IGNORED, Frames
 from fedcav.detectors.base import Model, ModelCard
 from fedcav.detectors.card import count_card
+from fedcav.runtime.store import read_arrays, write_arrays
 from fedcav.seeds import derive, stream
 from fedcav.settings import TrainSettings
 from fedcav.training.flat import FlatWeights
 from fedcav.training.graphs import Graphs
 from fedcav.training.optimizers import learning_rate
 from fedcav.training.step import Step, Terms
-from fedcav.training.store import read_arrays, write_arrays
 from fedcav.training.turns import TURN, seeded
 
 CHECKPOINT_PERIOD_S = 30.0
@@ -40,7 +40,7 @@ class Fit(NamedTuple):
 
 class Trainer:
     def __init__(self, model: Model, classes: list[str], seed: int, device: str) -> None:
-        self._recipe, self.device = (model, classes, seed, device), torch.device(device)
+        self._config, self.device = (model, classes, seed, device), torch.device(device)
         with TURN, torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
             self.detector = model.assemble(classes)
@@ -65,7 +65,7 @@ class Trainer:
 
     def twin(self, role: str, weights: np.ndarray) -> Trainer:
         """Another resident copy, one for each role, in evaluation mode and holding these weights."""
-        twin = self._twins[role] = self._twins.get(role) or Trainer(*self._recipe)
+        twin = self._twins[role] = self._twins.get(role) or Trainer(*self._config)
         twin.load(weights)
         twin.detector.module.eval()
         return twin
@@ -147,7 +147,7 @@ class Trainer:
 
     def card(self, shape: tuple[int, int]) -> ModelCard:
         """Count one forward pass at this height and width."""
-        model, classes, *_ = self._recipe
+        model, classes, *_ = self._config
         self.flat.train_only(None)
         return count_card(
             model, self.detector, self.layout, len(classes), torch.zeros(1, 3, *shape, device=self.device)

@@ -6,15 +6,15 @@ The names below are imported on first use, so that the command line starts at on
 from fedcav import __version__
 from fedcav.errors import FedcavError, InputError
 lazy from fedcav.data.contents import describe_dataset
-lazy from fedcav_sim.preview import Preview, check
-lazy from fedcav_sim.profiler import Profile, profile
-lazy from fedcav_sim.progress import ProgressLog
+lazy from fedcav_sim.commands.check import Preview, check
+lazy from fedcav_sim.commands.new import new
+lazy from fedcav_sim.commands.profile import Profile, profile
+lazy from fedcav_sim.commands.progress import ProgressLog
+lazy from fedcav_sim.commands.report import report
+lazy from fedcav_sim.commands.run import run
+lazy from fedcav_sim.commands.sweep import Sweep, sweep
 lazy from fedcav_sim.results.folder import Results, load_results
-lazy from fedcav_sim.results.rebuild import report
-lazy from fedcav_sim.runner import run
-lazy from fedcav_sim.scaffold import new
 lazy from fedcav_sim.scenario.loader import load_scenario
-lazy from fedcav_sim.sweeper import Sweep, sweep
 
 __all__ = [
     "FedcavError",

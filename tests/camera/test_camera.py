@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from fedcav.training.pool import Pool
+from fedcav.runtime.pool import Pool
 from fedcav_sim import load_scenario
 from fedcav_sim.camera.conditions import CONDITIONS, Conditions
 from fedcav_sim.camera.render import CameraFrames, Shot
 from fedcav_sim.camera.scenery import THING
-from fedcav_sim.imagery import Imagery
-from fedcav_sim.study import Study
+from fedcav_sim.simulation.data_source import DataSource
+from fedcav_sim.simulation.inputs import ScenarioInputs
 from fedcav_sim.traffic.bodies import USUAL_BODY
 from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.streets import read_streets
@@ -89,13 +89,13 @@ def test_weather_and_light_change_the_picture_but_not_the_boxes():
     assert day.boxes.tolist() == night.boxes.tolist() == fog.boxes.tolist()
 
 
-def study(**overrides):
-    return Study(load_scenario(ROOT / "scenarios/urban_rush.yaml", overrides), Pool(1))
+def inputs(**overrides):
+    return ScenarioInputs(load_scenario(ROOT / "scenarios/urban_rush.yaml", overrides), Pool(1))
 
 
 def test_zones_decide_the_conditions():
     zones = [{"light": "dusk"}, {"area": "harbour", "weather": "fog", "start_s": 10, "end_s": 20}]
-    climate = study(duration_s=60, zones=zones).camera.climate
+    climate = inputs(duration_s=60, zones=zones).camera.climate
     found = climate.along(np.array([(700, 50), (700, 50), (50, 50)]), np.array([15.0, 20.0, 15.0]))
     assert [CONDITIONS[index] for index in found] == [
         ("fog", "dusk"),
@@ -105,7 +105,7 @@ def test_zones_decide_the_conditions():
 
 
 def test_the_default_test_set_is_large_varied_and_the_same_for_every_fleet():
-    small, large = study(**{"fleet.size": 5}), study(**{"fleet.size": 100})
+    small, large = inputs(**{"fleet.size": 5}), inputs(**{"fleet.size": 100})
     frames = large.test_frames
     assert small.test_frames.folder == frames.folder
     boxes = np.concatenate([frames[index].boxes for index in range(len(frames))])
@@ -121,7 +121,7 @@ def test_the_servers_frames_are_the_same_for_every_fleet():
     tracks = write_tracks([{time_s: (10 * time_s, 5 * lane) for time_s in range(10)} for lane in range(30)])
 
     def server_rows(size, count):
-        chosen = Imagery(load_scenario({"traffic": {"source": tracks}, "fleet": {"size": size}}))
+        chosen = DataSource(load_scenario({"traffic": {"source": tracks}, "fleet": {"size": size}}))
         return chosen.camera.server_rows(chosen.fleet, count).tolist()
 
     for count in (12, 100):

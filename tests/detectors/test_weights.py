@@ -17,13 +17,13 @@ from fedcav.detectors import MODELS, yolo
 from fedcav.detectors.checkpoints import read_checkpoint
 from fedcav.detectors.offline import import_ultralytics
 from fedcav.errors import InputError
+from fedcav.runtime.pool import Inline
 from fedcav.settings import TrainSettings
-from fedcav.training.pool import Inline
 from fedcav.training.trainer import Trainer
 from fedcav_sim import load_scenario
-from fedcav_sim.runner import Options, carry_out
-from fedcav_sim.scenario.loader import Typed
-from fedcav_sim.study import Study
+from fedcav_sim.commands.run import Options, carry_out
+from fedcav_sim.scenario.loader import RawScenario
+from fedcav_sim.simulation.inputs import ScenarioInputs
 
 CLASSES = ["car", "bus", "cyclist"]
 FRAMES = [
@@ -250,7 +250,7 @@ def test_freezing_everything_is_refused():
 def test_a_method_that_needs_a_frozen_part_is_refused(dataset, overrides, cause):
     scenario = {"data": {"source": dataset}, "model": {"freeze": "classifier"}, "train": {"imgsz": 64}}
     with closing(Inline()) as pool, pytest.raises(InputError, match=f"model.freeze: .*{cause}"):
-        _ = Study(load_scenario(scenario, overrides), pool).card
+        _ = ScenarioInputs(load_scenario(scenario, overrides), pool).card
 
 
 def test_a_run_tells_of_its_checkpoint_sends_no_frozen_layer_and_logs_the_host(dataset, trained, exported):
@@ -264,7 +264,7 @@ def test_a_run_tells_of_its_checkpoint_sends_no_frozen_layer_and_logs_the_host(d
     }
     with closing(Inline()) as pool:
         results, dry = (
-            carry_out(Typed(scenario), None, Options(train, device="cpu"), pool, lambda _: None)
+            carry_out(RawScenario(scenario), None, Options(train, device="cpu"), pool, lambda _: None)
             for train in (True, False)
         )
     assert any("has no class square, disc" in note for note in results.summary["notes"])

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from fedcav.errors import InputError
-from fedcav.training.lineage import Lineage
+from fedcav.runtime.backend import NoTraining
+from fedcav.runtime.schedule import ModelRef
 from fedcav.training.metrics import Score
-from fedcav.training.schedule import Slot
 from fedcav_sim import load_scenario
 from fedcav_sim.engine.protocols.fda import Fda
 from fedcav_sim.engine.protocols.gossip import metropolis
@@ -21,19 +21,19 @@ STAGGERED |= {"fleet.profiles.box.tflops": 1e6, "fleet.profiles.box.power_w": 10
 
 @pytest.fixture
 def three(dataset):
-    def run(overrides, lineage=None):
+    def run(overrides, backend=None):
         engine = timeline(slow_box(dataset), STAGGERED | overrides, [standing(0)] * 3)
-        engine.lineage = lineage or engine.lineage
+        engine.backend = backend or engine.backend
         return engine.run()
 
     return run
 
 
-def endings(ledger):
-    return [(str(attempt.outcome), round(attempt.end_s, 3)) for attempt in ledger.attempts]
+def endings(log):
+    return [(str(attempt.outcome), round(attempt.end_s, 3)) for attempt in log.attempts]
 
 
-class Numbers(Lineage):
+class Numbers(NoTraining):
     """Each model is one number, and training adds the client's own number plus one to it."""
 
     def __init__(self, variances=()):
@@ -41,7 +41,7 @@ class Numbers(Lineage):
         self.latest.value, self.variances = 0.0, iter(variances)
 
     def _slot(self, number, value):
-        slot = Slot(number)
+        slot = ModelRef(number)
         slot.value = value
         return slot
 
@@ -82,8 +82,8 @@ def test_a_round_closes_by_deadline_quorum_and_surplus(three, federation, expect
 
 def test_absences_follow_rounds_and_dropout_has_its_rate(three):
     absences = [{"vehicles": [1], "first_round": 2, "last_round": 3}]
-    ledger = three({"federation": {"absences": absences, "rounds": 4, "period_s": 0}})
-    assert [attempt.base_version for attempt in ledger.attempts if attempt.vehicle == 1] == [0, 3]
+    log = three({"federation": {"absences": absences, "rounds": 4, "period_s": 0}})
+    assert [attempt.base_version for attempt in log.attempts if attempt.vehicle == 1] == [0, 3]
     outcomes = three(
         {
             "federation": {"dropout": 0.3, "period_s": 0},
@@ -95,9 +95,9 @@ def test_absences_follow_rounds_and_dropout_has_its_rate(three):
 
 
 def test_a_buffer_makes_a_version_when_it_is_full(three):
-    ledger = three({"federation": {"mode": {"name": "buffered", "size": 2}, "period_s": 0, "rounds": 3}})
+    log = three({"federation": {"mode": {"name": "buffered", "size": 2}, "period_s": 0, "rounds": 3}})
     used = sorted(
-        (round(a.end_s), round(a.aggregated_s), a.staleness) for a in ledger.attempts if a.outcome == "aggregated"
+        (round(a.end_s), round(a.aggregated_s), a.staleness) for a in log.attempts if a.outcome == "aggregated"
     )
     assert used == [(3, 5, 0), (5, 5, 0), (6, 9, 1), (9, 9, 0), (9, 10, 2), (10, 10, 1)]
 
@@ -105,15 +105,15 @@ def test_a_buffer_makes_a_version_when_it_is_full(three):
 @pytest.mark.parametrize("makers", [1, 2, 3])
 def test_one_edge_round_equals_flat_fedavg_for_any_grouping(three, makers):
     mode = {"name": "hierarchical", "tier": "makers", "makers": makers, "edge_rounds": 1, "backhaul_mbps": 8}
-    ledger = three({"federation": {"mode": mode, "rounds": 1}}, numbers := Numbers())
+    log = three({"federation": {"mode": mode, "rounds": 1}}, numbers := Numbers())
     assert numbers.latest.value == pytest.approx(np.average([1, 2, 3], weights=[2, 6, 14]))
-    assert (ledger.checkpoints[-1].sim_time_s, ledger.backhaul_bytes) == pytest.approx((10, makers * 2e6), rel=1e-3)
+    assert (log.checkpoints[-1].sim_time_s, log.backhaul_bytes) == pytest.approx((10, makers * 2e6), rel=1e-3)
 
 
 def test_edges_go_on_from_their_own_models(three):
     mode = {"name": "hierarchical", "tier": "makers", "makers": 3, "edge_rounds": 4}
-    ledger = three({"federation": {"mode": mode, "rounds": 1, "period_s": 0}}, numbers := Numbers())
-    assert (ledger.updates, numbers.latest.value) == pytest.approx((12, 4 * np.average([1, 2, 3], weights=[2, 6, 14])))
+    log = three({"federation": {"mode": mode, "rounds": 1, "period_s": 0}}, numbers := Numbers())
+    assert (log.updates, numbers.latest.value) == pytest.approx((12, 4 * np.average([1, 2, 3], weights=[2, 6, 14])))
 
 
 def test_metropolis_mixing():
@@ -135,7 +135,7 @@ def test_vehicles_gossip_only_within_range_and_need_no_coverage(dataset):
     network = CLEAR | {"cell": "off", "rsu": {"sites": [[0, 8000]]}, "v2v": INSTANT}
     scenario = slow_box(dataset) | {"network": network}
     engine = timeline(scenario, {"federation.mode": "gossip"}, [standing(0), standing(30), standing(3000)])
-    engine.lineage = numbers = Numbers()
+    engine.backend = numbers = Numbers()
     first, second, far = engine.run().attempts
     assert (first.peer, second.peer, far.outcome) == (1, 0, "no_peer")
     assert (first.outcome, second.outcome, first.end_s) == ("aggregated", "aggregated", second.end_s)
@@ -166,10 +166,10 @@ def test_fda_ends_a_round_when_the_variance_passes_its_threshold(three):
             "deadline_s": None,
         }
     }
-    ledger = three(overrides, numbers := Numbers([2.5, 1, 5, 15, 1, 1, 1, 1]))
-    assert [attempt.epochs for attempt in ledger.attempts if attempt.vehicle == 0] == [1, 3, 4]
+    log = three(overrides, numbers := Numbers([2.5, 1, 5, 15, 1, 1, 1, 1]))
+    assert [attempt.epochs for attempt in log.attempts if attempt.vehicle == 0] == [1, 3, 4]
     assert numbers.latest.value == pytest.approx(8 * np.average([1, 2, 3], weights=[2, 6, 14]))
-    assert (ledger.attempts[-1].up_bytes, ledger.attempts[-1].down_bytes) == (10**6 + 4 * 8, 10**6 + 4)
+    assert (log.attempts[-1].up_bytes, log.attempts[-1].down_bytes) == (10**6 + 4 * 8, 10**6 + 4)
 
 
 def test_a_vehicle_that_missed_a_version_downloads_the_direction_of_the_linear_estimator(three):
@@ -180,7 +180,7 @@ def test_a_vehicle_that_missed_a_version_downloads_the_direction_of_the_linear_e
 
 
 def test_a_barrier_gives_up_on_a_laggard(three):
-    ledger = three(
+    log = three(
         {
             "federation": {
                 "mode": {"name": "fda", "patience": 0.01, "estimator": "linear"},
@@ -190,7 +190,7 @@ def test_a_barrier_gives_up_on_a_laggard(three):
         },
         Numbers([1]),
     )
-    assert endings(ledger) == [("aggregated", 6), ("aggregated", 6), ("deadline", 5)]
+    assert endings(log) == [("aggregated", 6), ("aggregated", 6), ("deadline", 5)]
 
 
 SHORT = {"duration_s": 400, "federation": {"clients_per_round": 20, "period_s": 5, "deadline_s": 5}}
@@ -218,10 +218,10 @@ def test_the_matched_control_asks_as_many_as_the_mobile_run_did(mode):
 def test_the_servers_own_training_delays_a_round_and_costs_no_vehicle_its_deadline(dataset):
     overrides = {"data.server.frames": 24, "semi": "fedsto", "train.max_images": 1}
     overrides |= {"federation": {"server_device": "box", "rounds": 2, "period_s": 0, "deadline_s": 3}}
-    ledger = timeline(slow_box(dataset), overrides, [standing(0)]).run()
-    (first, second), server_s = ledger.attempts, 3 * 0.5 + 24 * 3 / 144
-    assert (ledger.updates, second.start_s) == (2, pytest.approx(first.end_s + server_s))
-    assert [one.sim_time_s for one in ledger.checkpoints] == pytest.approx(
+    log = timeline(slow_box(dataset), overrides, [standing(0)]).run()
+    (first, second), server_s = log.attempts, 3 * 0.5 + 24 * 3 / 144
+    assert (log.updates, second.start_s) == (2, pytest.approx(first.end_s + server_s))
+    assert [one.sim_time_s for one in log.checkpoints] == pytest.approx(
         [first.end_s + server_s, second.end_s + server_s]
     )
 
@@ -236,15 +236,13 @@ def test_aha_keeps_the_next_round_waiting_for_its_passes_and_its_distillation(da
 def test_the_matched_control_keeps_outcomes_with_their_durations_but_not_with_their_vehicles():
     mobile, matched = (timeline("urban_rush", SHORT | {"control": control}).run() for control in ("none", "matched"))
 
-    def pairs(ledger):
-        return {
-            (one.outcome, round(one.end_s - one.start_s, 6)) for one in ledger.attempts if one.outcome != "run_ended"
-        }
+    def pairs(log):
+        return {(one.outcome, round(one.end_s - one.start_s, 6)) for one in log.attempts if one.outcome != "run_ended"}
 
-    def spread(ledger):
+    def spread(log):
         tries, kept = (
-            Counter(one.vehicle for one in ledger.attempts),
-            Counter(one.vehicle for one in ledger.attempts if one.outcome == "aggregated"),
+            Counter(one.vehicle for one in log.attempts),
+            Counter(one.vehicle for one in log.attempts if one.outcome == "aggregated"),
         )
         return np.std([kept[vehicle] / count for vehicle, count in tries.items()])
 
@@ -288,23 +286,23 @@ def test_a_rule_that_assumes_sgd_defaults_to_it():
 
 @pytest.mark.parametrize("mode", ["sync", "gossip", "hierarchical", {"name": "gossip", "peers": "makers"}])
 def test_the_period_counts_from_when_a_round_began_even_if_it_had_to_wait_for_vehicles(mode):
-    ledger = timeline("urban_rush", {"duration_s": 400, "federation.mode": mode}).run()
-    starts_s = sorted({attempt.start_s for attempt in ledger.attempts})
+    log = timeline("urban_rush", {"duration_s": 400, "federation.mode": mode}).run()
+    starts_s = sorted({attempt.start_s for attempt in log.attempts})
     assert starts_s[0] > 0 and np.diff(starts_s).min() >= 40
 
 
 def test_a_middle_tier_hands_in_what_it_holds_when_the_run_ends_between_its_rounds(three):
     federation = {"mode": {"name": "hierarchical", "tier": "makers", "edge_rounds": 5}, "period_s": 60}
-    ledger = three({"federation": federation}, numbers := Numbers())
-    assert (ledger.updates, ledger.checkpoints[-1].version) == (6, 1)
+    log = three({"federation": federation}, numbers := Numbers())
+    assert (log.updates, log.checkpoints[-1].version) == (6, 1)
     assert numbers.latest.value == pytest.approx(2 * np.average([1, 2, 3], weights=[2, 6, 14]))
 
 
 def test_a_stale_update_takes_no_room_in_the_buffer(three):
     federation = {"mode": {"name": "buffered", "size": 2}, "max_staleness": 0, "period_s": 0}
-    ledger = three({"federation": federation})
-    assert ledger.outcomes["too_stale"] > 0
-    assert ledger.updates == 2 * ledger.checkpoints[-1].version
+    log = three({"federation": federation})
+    assert log.outcomes["too_stale"] > 0
+    assert log.updates == 2 * log.checkpoints[-1].version
 
 
 def test_the_score_that_reached_the_target_is_the_last_one(three):
@@ -330,8 +328,8 @@ def test_fedpac_pays_for_its_three_passes_once_however_many_epochs(three):
     assert pac.train_s - plain.train_s == pytest.approx(2 * 3)
 
 
-def lost_share(ledger):
-    ended = [attempt for attempt in ledger.attempts if attempt.outcome != "run_ended"]
+def lost_share(log):
+    ended = [attempt for attempt in log.attempts if attempt.outcome != "run_ended"]
     return np.mean([attempt.outcome != "aggregated" for attempt in ended])
 
 
@@ -349,13 +347,13 @@ def test_the_matched_control_loses_to_an_energy_budget_once_and_not_twice():
 def test_updates_that_arrive_are_not_fruitless_however_long_a_version_takes(dataset, mode, monkeypatch):
     monkeypatch.setattr("fedcav_sim.engine.engine._ENDLESS", (50, "never"))
     scenario = {"data": {"source": dataset}, "network": "ideal", "fleet": {"size": 3}}
-    ledger = timeline(scenario, {"federation": {"mode": mode, "rounds": 1}}).run()
-    assert (ledger.checkpoints[-1].version, ledger.outcomes["aggregated"]) == (1, 120)
+    log = timeline(scenario, {"federation": {"mode": mode, "rounds": 1}}).run()
+    assert (log.checkpoints[-1].version, log.outcomes["aggregated"]) == (1, 120)
 
 
 def test_what_the_buffer_holds_at_the_end_makes_a_last_version(three):
-    ledger = three({"federation.mode": {"name": "buffered", "size": 2}}, numbers := Numbers())
-    assert (ledger.outcomes, numbers.latest.number) == ({"aggregated": 3}, 2)
+    log = three({"federation.mode": {"name": "buffered", "size": 2}}, numbers := Numbers())
+    assert (log.outcomes, numbers.latest.number) == ({"aggregated": 3}, 2)
 
 
 def test_a_rejected_update_is_not_counted_even_if_its_job_ends_after_the_evaluation(three):
@@ -369,8 +367,8 @@ def test_a_rejected_update_is_not_counted_even_if_its_job_ends_after_the_evaluat
         def finish(self):
             self.jobs[4].on_rejected()
 
-    ledger = three({"federation": {"rounds": 3, "period_s": 0}}, Late())
-    assert [checkpoint.updates for checkpoint in ledger.checkpoints] == [3, 5, 8]
+    log = three({"federation": {"rounds": 3, "period_s": 0}}, Late())
+    assert [checkpoint.updates for checkpoint in log.checkpoints] == [3, 5, 8]
 
 
 def test_waiting_after_training_costs_no_energy_and_is_no_training(dataset):

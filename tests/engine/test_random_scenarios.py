@@ -69,8 +69,8 @@ def test_the_books_balance(overrides, extreme):
         engine = timeline("urban_rush", {"duration_s": 200, "train.min_images": 4} | overrides | extreme)
     except InputError:
         reject()
-    ledger, last_end_s = engine.run(), {}
-    for attempt in ledger.attempts:
+    log, last_end_s = engine.run(), {}
+    for attempt in log.attempts:
         assert last_end_s.get(attempt.vehicle, 0) <= attempt.start_s <= attempt.end_s <= engine.time_s <= 200
         last_end_s[attempt.vehicle] = attempt.end_s
         assert attempt.download_s + attempt.train_s + attempt.upload_s == pytest.approx(attempt.end_s - attempt.start_s)
@@ -81,8 +81,8 @@ def test_the_books_balance(overrides, extreme):
             assert (
                 attempt.down_bytes >= engine.down_bytes and attempt.up_bytes >= engine.up_bytes - 2 and attempt.images
             )
-    final = ledger.checkpoints[-1]
-    assert (final.sim_time_s, final.updates) == (engine.time_s, ledger.outcomes.get("aggregated", 0))
+    final = log.checkpoints[-1]
+    assert (final.sim_time_s, final.updates) == (engine.time_s, log.outcomes.get("aggregated", 0))
     assert final.version <= (engine.settings.rounds or final.updates)
-    assert final.energy_j == pytest.approx(sum(attempt.radio_j + attempt.compute_j for attempt in ledger.attempts))
+    assert final.energy_j == pytest.approx(sum(attempt.radio_j + attempt.compute_j for attempt in log.attempts))
     assert not engine.at_work

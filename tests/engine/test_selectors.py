@@ -3,7 +3,7 @@ import pytest
 from pydantic import PrivateAttr
 
 from fedcav.errors import InputError
-from fedcav.training.lineage import Lineage
+from fedcav.runtime.backend import NoTraining
 from fedcav_sim.engine.forecast import Outlook
 from fedcav_sim.engine.selectors import SELECTORS, Selector
 from fedcav_sim.engine.selectors.fedcs import schedule
@@ -112,7 +112,7 @@ def test_a_selector_that_reads_a_loss_refuses_to_run_untrained(dataset, selectio
 
 
 def test_power_of_choice_keeps_the_highest_losses_and_charges_the_rest(dataset):
-    class Losses(Lineage):
+    class Losses(NoTraining):
         def ask(self, function, job, base):
             return lambda: {"loss": job.args[0].images}
 
@@ -121,7 +121,7 @@ def test_power_of_choice_keeps_the_highest_losses_and_charges_the_rest(dataset):
         "federation": {"selection": "power_of_choice", "clients_per_round": 2},
     }
     engine = timeline(slow_box(dataset), overrides, [standing(0)] * 4)
-    engine.lineage = Losses()
+    engine.backend = Losses()
     attempts = engine.run().attempts
     assert [one.outcome for one in attempts] == ["not_chosen", "aggregated", "not_chosen", "aggregated"]
     assert (attempts[0].down_bytes, attempts[0].up_bytes, attempts[0].train_s) == (
@@ -140,12 +140,12 @@ def test_the_newest_frames_are_the_last_taken():
         [],
     )
 
-    class Noting(Lineage):
+    class Noting(NoTraining):
         def aggregate(self, jobs):
             picked.extend(engine.world.trace.step_of(job.frames.args[0]) for job in jobs)
             super().aggregate(jobs)
 
-    engine.lineage = Noting()
+    engine.backend = Noting()
     used = sorted(
         (one for one in engine.run().attempts if one.outcome == "aggregated"), key=lambda one: (one.end_s, one.vehicle)
     )

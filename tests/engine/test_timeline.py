@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fedcav.errors import InputError
-from fedcav.training.lineage import Lineage
+from fedcav.runtime.backend import NoTraining
 from support import slow_box, standing, timeline
 
 
@@ -66,16 +66,16 @@ def test_each_loss_has_its_cause_and_its_waste(simple, overrides, absent, outcom
 def test_staleness_counts_versions_since_the_download(simple):
     overrides = {"federation.mode": "async", "data.partition": {"shares": [1, 2, 3]}}
     assert [a.staleness for a in timeline(simple, overrides, [standing(0)] * 3).run().attempts] == [0, 1, 2]
-    ledger = timeline(simple, overrides | {"federation.max_staleness": 1}, [standing(0)] * 3).run()
-    assert [a.outcome for a in ledger.attempts] == ["aggregated", "aggregated", "too_stale"]
+    log = timeline(simple, overrides | {"federation.max_staleness": 1}, [standing(0)] * 3).run()
+    assert [a.outcome for a in log.attempts] == ["aggregated", "aggregated", "too_stale"]
 
 
 @pytest.mark.parametrize("mode", ["sync", "async", "centralized"])
 def test_rounds_end_the_run_and_an_empty_client_is_never_asked(dataset, mode):
     scenario = {"data": {"source": dataset, "partition": {"shares": [1, 0, 1]}}, "network": "ideal"}
-    ledger = timeline(scenario, {"federation.mode": mode, "federation.rounds": 7}).run()
-    assert ledger.checkpoints[-1].version == 7
-    assert {attempt.vehicle for attempt in ledger.attempts} == {0, 2}
+    log = timeline(scenario, {"federation.mode": mode, "federation.rounds": 7}).run()
+    assert log.checkpoints[-1].version == 7
+    assert {attempt.vehicle for attempt in log.attempts} == {0, 2}
 
 
 def test_rounds_that_can_never_come_are_refused_not_awaited(dataset):
@@ -84,7 +84,7 @@ def test_rounds_that_can_never_come_are_refused_not_awaited(dataset):
         timeline(scenario).run()
 
 
-class Spy(Lineage):
+class Spy(NoTraining):
     def __init__(self):
         super().__init__()
         self.contributions = []
@@ -106,13 +106,13 @@ RUSH = {
 @pytest.mark.parametrize("mode", ["sync", "async"])
 def test_only_aggregated_updates_are_trained_and_only_on_frames_that_the_vehicle_took_earlier(mode):
     engine = timeline("urban_rush", RUSH | {"federation.mode": mode})
-    engine.lineage = Spy()
-    ledger = engine.run()
-    kept = [attempt for attempt in ledger.attempts if attempt.outcome == "aggregated"]
-    assert 0 < len(kept) < len(ledger.attempts)
-    assert Counter(c.order.client for c in engine.lineage.contributions) == Counter(attempt.vehicle for attempt in kept)
+    engine.backend = Spy()
+    log = engine.run()
+    kept = [attempt for attempt in log.attempts if attempt.outcome == "aggregated"]
+    assert 0 < len(kept) < len(log.attempts)
+    assert Counter(c.order.client for c in engine.backend.contributions) == Counter(attempt.vehicle for attempt in kept)
     trace, fleet = engine.world.trace, engine.world.fleet
-    for contribution in engine.lineage.contributions:
+    for contribution in engine.backend.contributions:
         attempt = next(
             a
             for a in kept
@@ -122,12 +122,12 @@ def test_only_aggregated_updates_are_trained_and_only_on_frames_that_the_vehicle
         rows, _ = contribution.frames.args
         assert set(trace.rows["trip"][rows]) <= set(fleet.chains[attempt.vehicle])
         assert trace.step_of(rows).max() <= attempt.start_s + attempt.download_s
-    final = ledger.checkpoints[-1]
-    assert final.down_bytes + final.up_bytes == sum(a.down_bytes + a.up_bytes for a in ledger.attempts)
+    final = log.checkpoints[-1]
+    assert final.down_bytes + final.up_bytes == sum(a.down_bytes + a.up_bytes for a in log.attempts)
     assert final.down_bytes + final.up_bytes == pytest.approx(
-        engine.air.transfers.site_bytes.sum(), abs=len(ledger.attempts)
+        engine.air.transfers.site_bytes.sum(), abs=len(log.attempts)
     )
-    assert [checkpoint.sim_time_s for checkpoint in ledger.checkpoints] == list(range(40, 401, 40))
+    assert [checkpoint.sim_time_s for checkpoint in log.checkpoints] == list(range(40, 401, 40))
 
 
 def test_the_ideal_network_loses_nothing():

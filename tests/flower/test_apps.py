@@ -13,8 +13,8 @@ import pytest
 
 import fedcav_sim
 from fedcav.errors import InputError
-from fedcav.training.pool import Inline
-from fedcav_sim.flower.study import study_of
+from fedcav.runtime.pool import Inline
+from fedcav_sim.flower.inputs import inputs_of
 from support import INSTANT, ROOT, one_vehicle_per_id, standing, write_tracks
 
 pytest.importorskip("flwr")
@@ -81,21 +81,21 @@ def timeline(settings, overrides=None, tracks=None):
             "network": {"measured": {"up": 8, **INSTANT}},
             "traffic": {"source": write_tracks(tracks)},
         }
-    study = study_of(fedcav_sim.load_scenario(settings, overrides), Inline())
+    inputs = inputs_of(fedcav_sim.load_scenario(settings, overrides), Inline())
     if tracks:
-        study.fleet = one_vehicle_per_id(study.traffic.trace)
-    engine = study.engine()
+        inputs.fleet = one_vehicle_per_id(inputs.traffic.trace)
+    engine = inputs.engine()
     engine.run()
     return engine
 
 
 def rows(engine):
     """To a hundredth of a second, which hides the few hundred bytes of a message's envelope."""
-    return [(one.vehicle, round(one.start_s, 2), round(one.end_s, 2), one.outcome) for one in engine.ledger.attempts]
+    return [(one.vehicle, round(one.start_s, 2), round(one.end_s, 2), one.outcome) for one in engine.log.attempts]
 
 
 def metric(engine, name):
-    both = zip(engine.ledger.checkpoints, engine.findings.metrics, strict=True)
+    both = zip(engine.log.checkpoints, engine.findings.metrics, strict=True)
     return [(round(checkpoint.sim_time_s, 2), row[name]) for checkpoint, row in both if name in row]
 
 
@@ -108,10 +108,10 @@ def test_fedavg_with_federated_evaluation_keeps_the_simulated_clock():
     # Each round adds (8 × 1 + 24 × 2) / 32, which it would not if one client saw what another did to the message.
     assert metric(engine, "evaluate.weight") == [(10.5, 1.75), (21, 3.5)]
     assert metric(engine, "train.own") == [(8, 0.75), (18.5, 0.75)]
-    one = next(one for one in engine.ledger.attempts if one.vehicle == 0)
+    one = next(one for one in engine.log.attempts if one.vehicle == 0)
     assert 10**6 < one.down_bytes < 10**6 + 400 and 10**6 < one.up_bytes < 10**6 + 400
     assert (one.download_s, one.compute_j) == pytest.approx((one.down_bytes / 1e6, 20), abs=2e-6)
-    assert (engine.lineage.latest.number, engine.ledger.updates, engine.findings.has_returned) == (2, 4, True)
+    assert (engine.backend.latest.number, engine.log.updates, engine.findings.has_returned) == (2, 4, True)
 
 
 def test_a_strategy_waits_in_simulated_time_for_vehicles_to_come_on_the_road():
@@ -164,7 +164,7 @@ def test_an_asynchronous_app_pushes_and_polls(pause):
             ids += grid.push_messages([letter(reply.metadata.src_node_id)])
         {pause}
     """
-    attempts = timeline(scenario(server, poll_s=0.5)).ledger.attempts
+    attempts = timeline(scenario(server, poll_s=0.5)).log.attempts
     assert [(one.vehicle, one.start_s, one.outcome, one.staleness) for one in attempts] == [
         (0, 0, "aggregated", 0),
         (1, 0, "aggregated", 2),
@@ -218,7 +218,7 @@ def test_a_project_runs_without_torch_and_leaves_nothing_behind(tmp_path):
     Path("one.yaml").write_text(json.dumps(settings))
     before = set(tmp_path.rglob("*"))
     code = """
-    import sys, fedcav_sim.runner, fedcav_sim.preview
+    import sys, fedcav_sim.commands.run, fedcav_sim.commands.check
     assert "flwr" not in sys.modules
     fedcav_sim.run("one.yaml", out="out")
     assert not {"torch", "ultralytics", "ray"} & set(sys.modules)

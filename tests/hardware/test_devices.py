@@ -12,10 +12,10 @@ from fedcav.layout import TensorInfo
 from fedcav.settings import TrainSettings
 from fedcav.training.trainer import Trainer
 from fedcav_sim import load_scenario
-from fedcav_sim.engine.computers import Computers
-from fedcav_sim.engine.devices import DEVICES, Device, job_cost, memory_bytes
 from fedcav_sim.engine.settings import FleetSettings
-from fedcav_sim.engine.work import Work
+from fedcav_sim.fleet.compute import ComputeModel
+from fedcav_sim.fleet.devices import DEVICES, Device, job_cost, memory_bytes
+from fedcav_sim.fleet.work import Work
 from fedcav_sim.scenario.loader import scenario_yaml
 from support import standing, timeline
 
@@ -26,7 +26,9 @@ TRAIN = TrainSettings(batch=8, epochs=2, imgsz=256)
 
 def computers(box=None, deadline_s=None, vehicles=3, **fleet):
     fleet = {"devices": "box", "profiles": {"box": BOX | (box or {})}, "compute_share": 1} | fleet
-    return Computers(0, vehicles, FleetSettings(**fleet), TRAIN, CARD, lambda side_px: side_px**2, 32, 0, 0, deadline_s)
+    return ComputeModel(
+        0, vehicles, FleetSettings(**fleet), TRAIN, CARD, lambda side_px: side_px**2, 32, 0, 0, deadline_s
+    )
 
 
 def test_time_is_overhead_and_work_over_the_share_that_driving_leaves():

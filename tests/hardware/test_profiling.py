@@ -14,9 +14,10 @@ from fedcav.profiling import bench
 from fedcav.profiling.fit import fit_step_time, held_out_errors
 from fedcav.profiling.monitor import host_log, summarise
 from fedcav.profiling.sensors import Cpu, all_gpus, gpu_with
-from fedcav.training.pool import Inline
-from fedcav_sim import load_scenario, profiler
+from fedcav.runtime.pool import Inline
+from fedcav_sim import load_scenario
 from fedcav_sim.cli.main import app
+from fedcav_sim.commands import profile as profiler
 
 
 def unsupported(*_):
@@ -138,10 +139,10 @@ def test_the_command_writes_tables_plots_and_a_profile_with_no_gpu_figure(in_thi
 def test_a_gpus_figures_reach_the_profile_and_a_setting_too_large_has_none(in_this_process, nvml, monkeypatch):
     train = bench.train
 
-    def train_if_small(recipe, *rest):
-        if recipe.train.batch > 3:
+    def train_if_small(config, *rest):
+        if config.train.batch > 3:
             raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
-        return train(recipe, *rest)
+        return train(config, *rest)
 
     nvml("DeviceGetTotalEnergyConsumption")
     monkeypatch.setattr(bench, "load", lambda _: bench.Hardware("A card", 24, "bf16", "GPU-1"))

@@ -13,15 +13,15 @@ from fedcav.data.frames import Frame
 from fedcav.detectors.base import Detector, Model, ModelCard, Output
 from fedcav.faults import Faults
 from fedcav.layout import TensorInfo
+from fedcav.runtime.backend import Job
+from fedcav.runtime.pool import Inline
+from fedcav.runtime.real_training import RealTraining
+from fedcav.runtime.store import read_arrays, read_weights
 from fedcav.semi.orthogonality import departure
 from fedcav.semi.settings import SemiSettings
 from fedcav.semi.teacher import Teacher, tally
 from fedcav.settings import TrainSettings
-from fedcav.training.learner import Learner
-from fedcav.training.lineage import Contribution
-from fedcav.training.orders import Order, Recipe
-from fedcav.training.pool import Inline
-from fedcav.training.store import read_arrays, read_weights
+from fedcav.training.specs import JobSpec, TrainingConfig
 from fedcav.training.trainer import Trainer
 
 CARD = ModelCard((TensorInfo("w", (1,), "bias", "head"),), 0, 0)
@@ -60,17 +60,17 @@ def frame(a, c):
 def federate(name, clients, steps, rounds=1, attending=lambda _: slice(None), order=None, train=None, **options):
     settings = TrainSettings(**PLAIN | {"epochs": steps} | (train or {}))
     with closing(Inline()) as pool:
-        recipe = Recipe(BowlModel(), ("a",), settings, 0, "cpu", ALGORITHMS[name](**options))
-        learner = Learner(recipe, CARD, len(clients), None, pool, Path(mkdtemp(dir=".")))
+        config = TrainingConfig(BowlModel(), ("a",), settings, 0, "cpu", ALGORITHMS[name](**options))
+        backend = RealTraining(config, CARD, len(clients), None, pool, Path(mkdtemp(dir=".")))
         for number in range(rounds):
             jobs = []
             for client, bowls in enumerate(clients):
                 frames = [frame(*bowl) for bowl in np.reshape(bowls, (-1, 2))]
                 fields = {"client": client, "images": len(frames), "train": settings, "progress": (0, 0), "seed": 0}
-                jobs.append(Contribution(Order(**fields | (order or {})), learner.latest, frames.copy))
-            learner.aggregate(jobs[attending(number)])
-        learner.finish()
-    return read_weights(learner.latest.path).item(), learner
+                jobs.append(Job(JobSpec(**fields | (order or {})), backend.latest, frames.copy))
+            backend.aggregate(jobs[attending(number)])
+        backend.finish()
+    return read_weights(backend.latest.path).item(), backend
 
 
 @pytest.mark.parametrize(
@@ -104,9 +104,9 @@ def test_fednova_removes_the_bias_of_unequal_steps():
 
 def test_scaffold_starts_as_fedavg_and_keeps_the_mean_of_all_controls():
     assert federate("scaffold", DRIFT, 10)[0] == pytest.approx(federate("fedavg", DRIFT, 10)[0])
-    _, learner = federate("scaffold", [*DRIFT, (1, 2), (1, 9)], 3, 4, lambda number: slice(number % 2, 2 + number % 2))
-    controls = [read_arrays(state.path)["control"].item() for state in learner._client_states.values()]
-    assert read_arrays(learner.latest.path)["control"].item() == pytest.approx(sum(controls) / 4, rel=1e-5)
+    _, backend = federate("scaffold", [*DRIFT, (1, 2), (1, 9)], 3, 4, lambda number: slice(number % 2, 2 + number % 2))
+    controls = [read_arrays(state.path)["control"].item() for state in backend._client_states.values()]
+    assert read_arrays(backend.latest.path)["control"].item() == pytest.approx(sum(controls) / 4, rel=1e-5)
 
 
 def test_faulty_updates_and_the_hardest_images():

@@ -15,9 +15,9 @@ from fedcav.data.dataset import Dataset, LabelledImage
 from fedcav.data.settings import ClassSettings
 from fedcav.errors import InputError
 from fedcav_sim import load_scenario
-from fedcav_sim.engine.world import Road
-from fedcav_sim.imagery import Imagery
+from fedcav_sim.fleet.world import Road
 from fedcav_sim.scenario.loader import scenario_yaml
+from fedcav_sim.simulation.data_source import DataSource
 from support import one_vehicle_per_id, timeline, write_tracks
 
 WEATHERS, LIGHTS = ("clear", "partly cloudy", "rainy", "snowy"), ("daytime", "night")
@@ -41,14 +41,14 @@ def bdd(tmp_path_factory):
 
 
 def imagery(source, data=(), **more):
-    return Imagery(
+    return DataSource(
         load_scenario({"data": {"source": source, **dict(data)}, "network": "ideal", "train.imgsz": 64}, more)
     )
 
 
 def shards(chosen):
-    holdings = chosen.holdings(None)
-    return [holdings.images(vehicle) for vehicle in range(chosen.vehicles)]
+    client_data = chosen.client_data(None)
+    return [client_data.images(vehicle) for vehicle in range(chosen.vehicles)]
 
 
 def values(chosen, images, attribute):
@@ -166,7 +166,7 @@ def test_clients_divide_a_value_or_get_several_whole(bdd):
 def test_shares_of_values_are_in_proportion_and_the_images_left_over_are_noted(bdd):
     chosen = imagery(bdd, {"partition": {"by": "weather", "values": ["rain", "snow", "rain"], "shares": [3, 2, 1]}})
     assert [len(shard) for shard in shards(chosen)] == [30, 20, 10]
-    assert chosen.holdings(None).notes() == ["The partition gives 100 of the 160 training images to no client."]
+    assert chosen.client_data(None).notes() == ["The partition gives 100 of the 160 training images to no client."]
 
 
 def test_windows_overlap_with_their_neighbours_only(bdd):
@@ -193,37 +193,39 @@ def drive(source, data, zones, seconds):
     tracks = write_tracks([{time: (10 * time, y_m) for time in range(seconds)} for y_m in (0, 100)])
     chosen = imagery(source, data, **{"traffic.source": tracks, "zones": zones, "data.camera.spacing_m": 1})
     chosen.fleet = one_vehicle_per_id(chosen.traffic.trace)
-    holdings, world = chosen.holdings(None), Road(chosen.traffic.trace, chosen.fleet)
+    client_data, world = chosen.client_data(None), Road(chosen.traffic.trace, chosen.fleet)
     for step in range(seconds):
         world.move_to(step)
-        holdings.collect(world)
-    return chosen, holdings
+        client_data.collect(world)
+    return chosen, client_data
 
 
 def test_on_a_route_a_vehicle_collects_images_of_the_zone_that_it_is_in(bdd):
     south = [[-5, -50], [999, -50], [999, 50], [-5, 50]]
     zones = [{"area": south, "weather": "rain"}, {"light": "night", "start_s": 6}, {"weather": "fog", "start_s": 10}]
-    chosen, holdings = drive(bdd, {"partition": "route"}, zones, 13)
+    chosen, client_data = drive(bdd, {"partition": "route"}, zones, 13)
     for vehicle, weather in enumerate(("rain", "clear")):
-        attributes = holdings.frames(holdings.images(vehicle), 64).attributes
+        attributes = client_data.frames(client_data.images(vehicle), 64).attributes
         assert (attributes["weather"], attributes["light"]) == ([weather] * 10, ["day"] * 6 + ["night"] * 4)
-    assert "matches fog/night, so 6 of the vehicles' 26" in holdings.notes()[0]
+    assert "matches fog/night, so 6 of the vehicles' 26" in client_data.notes()[0]
     assert chosen.scenario.data.follows_traffic
 
 
 def test_on_a_route_vehicles_share_images_only_when_they_run_out_and_none_holds_one_twice(bdd, dataset):
     for seconds, each, together in ((10, 10, 20), (50, 20, 20)):
-        _, holdings = drive(bdd, {"partition": "route"}, [], seconds)
-        assert holdings.counts.tolist() == [len(set(holdings.images(vehicle))) for vehicle in (0, 1)] == [each] * 2
-        assert len({*holdings.images(0), *holdings.images(1)}) == together
+        _, client_data = drive(bdd, {"partition": "route"}, [], seconds)
+        assert (
+            client_data.counts.tolist() == [len(set(client_data.images(vehicle))) for vehicle in (0, 1)] == [each] * 2
+        )
+        assert len({*client_data.images(0), *client_data.images(1)}) == together
     with pytest.raises(InputError, match="give the weather or the light"):
         drive(dataset, {"partition": "route"}, [], 5)
 
 
 def test_a_reservoir_is_an_even_sample_of_the_drive_and_newest_is_its_end(bdd):
     def kept_steps(keep):
-        chosen, holdings = drive("camera", {"camera": {"keep": keep, "frames_kept": 200}}, [], 1000)
-        return np.array([chosen.traffic.trace.step_of(holdings.images(vehicle)) for vehicle in (0, 1)])
+        chosen, client_data = drive("camera", {"camera": {"keep": keep, "frames_kept": 200}}, [], 1000)
+        return np.array([chosen.traffic.trace.step_of(client_data.images(vehicle)) for vehicle in (0, 1)])
 
     assert sorted(kept_steps("newest")[0]) == list(range(800, 1000))
     steps = kept_steps("reservoir")
@@ -231,8 +233,8 @@ def test_a_reservoir_is_an_even_sample_of_the_drive_and_newest_is_its_end(bdd):
     assert np.bincount(steps.ravel() // 250) == pytest.approx([100] * 4, abs=25)
     for keep, lights in (("newest", {"night"}), ("reservoir", {"day", "night"})):
         data = {"partition": "route", "camera": {"keep": keep, "frames_kept": 12}}
-        chosen, holdings = drive(bdd, data, [{"light": "night", "start_s": 20}], 40)
-        assert values(chosen, holdings.images(0), "light") == lights
+        chosen, client_data = drive(bdd, data, [{"light": "night", "start_s": 20}], 40)
+        assert values(chosen, client_data.images(0), "light") == lights
 
 
 def test_the_servers_camera_frames_are_in_its_conditions_and_from_trips_of_its_own():

@@ -21,20 +21,21 @@ from fedcav.data.frames import Frame, StoredFrames
 from fedcav.data.yolo import read_yolo
 from fedcav.detectors.yolo import Yolo
 from fedcav.errors import FedcavError, InputError
+from fedcav.runtime import devices, gpu_process, jobs
+from fedcav.runtime.devices import Gpu, passed_over
+from fedcav.runtime.gpu_process import finish_apart
+from fedcav.runtime.gpu_threads import GpuThreadPool, plan_lanes, resolve_devices
+from fedcav.runtime.probe import try_gpu
+from fedcav.runtime.real_training import RealTraining
 from fedcav.settings import TrainSettings
-from fedcav.training import devices, gpu_process, jobs
-from fedcav.training.devices import Gpu, passed_over
-from fedcav.training.gpu_process import finish_apart
 from fedcav.training.graphs import Graphs
-from fedcav.training.lanes import Lanes, deal_gpus, plan_lanes, resolve_devices
-from fedcav.training.learner import Learner
-from fedcav.training.pool import Inline
-from fedcav.training.probe import try_gpu
 from fedcav.training.step import Terms
 from fedcav.training.trainer import Trainer
-from fedcav_sim import sweeper
-from fedcav_sim.runner import Options, carry_out
-from fedcav_sim.scenario.loader import Typed
+from fedcav_sim.commands.run import Options, carry_out
+from fedcav_sim.scenario.loader import RawScenario
+from fedcav.runtime.pool import Inline
+from fedcav.runtime.gpu_threads import deal_gpus
+from fedcav_sim.commands import sweep as sweeper
 from support import MEGABYTE_MODEL, run_here
 
 NOT_CAPTURABLE = ("_local_scalar_dense", "nonzero", "unique", "masked_select", "lift_fresh", "equal", "is_nonzero")
@@ -160,15 +161,15 @@ def test_a_model_that_draws_random_numbers_follows_its_seed_beside_other_threads
 def test_a_fallback_reaches_the_learners_notes(dataset, monkeypatch):
     learners, resident = [], jobs.resident
 
-    def with_failing_graphs(recipe, new=False):
-        trainer = resident(recipe, new)
+    def with_failing_graphs(config, new=False):
+        trainer = resident(config, new)
         monkeypatch.setattr(trainer, "graphs", graphs)
         return trainer
 
     graphs = Graphs(torch.device("cpu"))
     graphs.record = failing_with(torch.OutOfMemoryError())
     monkeypatch.setattr(jobs, "resident", with_failing_graphs)
-    monkeypatch.setattr(Learner, "watch", lambda learner, _: learners.append(learner))
+    monkeypatch.setattr(RealTraining, "watch", lambda backend, _: learners.append(backend))
     run_here({"data.source": dataset, "network": "ideal", "fleet.size": 2, "federation.rounds": 1, "train.imgsz": 64})
     assert learners[0].notes == [graphs.note] != [""]
 
@@ -246,7 +247,7 @@ def test_a_sweep_runs_a_cell_on_each_gpu_and_one_that_fails_there_alone(gpus, mo
 
 @pytest.fixture(scope="module")
 def lanes():
-    with closing(Lanes(["cpu"] * 3)) as shared:
+    with closing(GpuThreadPool(["cpu"] * 3)) as shared:
         yield shared
 
 
@@ -272,7 +273,7 @@ def test_lanes_close_as_memory_runs_out_and_then_the_job_is_refused():
             raise RuntimeError("CUDA error: out of memory")
         return held
 
-    with closing(Lanes(["cpu"] * 2)) as lanes:
+    with closing(GpuThreadPool(["cpu"] * 2)) as lanes:
         assert lanes.submit(fits_on_the_third_try, 3).result() is False  # the last lane had let go of what it held
         assert (lanes.workers, len(lanes.notes)) == (1, 1)
         with pytest.raises(FedcavError, match=r"too little memory for one job\. Lower train\.batch"):
@@ -286,7 +287,7 @@ def test_jobs_run_again_when_a_gpus_process_dies_and_closing_waits_for_none(tmp_
             os._exit(1)
         return number
 
-    with closing(Lanes(["cpu"] * 2)) as lanes:
+    with closing(GpuThreadPool(["cpu"] * 2)) as lanes:
         assert [job.result() for job in [lanes.submit(dies_once, number) for number in range(6)]] == [*range(6)]
         endless = lanes.submit(lambda: threading.Event().wait())
         lanes.submit(int).result()
@@ -296,5 +297,5 @@ def test_jobs_run_again_when_a_gpus_process_dies_and_closing_waits_for_none(tmp_
 def test_threads_with_frames_drawn_apart_give_the_weights_of_one_worker(lanes):
     short = {"duration_s": 130, "train": {"imgsz": 96, "max_images": 8, "min_images": 8}, "data.camera.test_frames": 20}
     short |= {"evaluation.every_s": 999}
-    threaded = carry_out(Typed("urban_rush", short), None, Options(device="cpu"), lanes, lambda _: None)
+    threaded = carry_out(RawScenario("urban_rush", short), None, Options(device="cpu"), lanes, lambda _: None)
     assert threaded.summary["weights_sha256"] == run_here("urban_rush", short).summary["weights_sha256"]

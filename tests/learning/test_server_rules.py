@@ -14,7 +14,7 @@ from fedcav.algorithms.fednova import nesterov_work
 from fedcav.algorithms.fedpac import collaboration
 from fedcav.detectors.base import ModelCard
 from fedcav.layout import TensorInfo
-from fedcav.training.variance import variance
+from fedcav.runtime.variance import variance
 
 
 def server(parameters=1, statistics=0, clients=2):

@@ -10,10 +10,10 @@ from fedcav.data.frames import StoredFrames
 from fedcav.data.yolo import read_yolo
 from fedcav.detectors.yolo import Yolo
 from fedcav.errors import FedcavError
+from fedcav.runtime.pool import Pool
 from fedcav.settings import TrainSettings
 from fedcav.training import trainer as trainer_module
 from fedcav.training.optimizers import Optimizer, orthogonalise
-from fedcav.training.pool import Pool
 from fedcav.training.step import Terms
 from fedcav.training.trainer import Trainer
 

@@ -3,9 +3,9 @@ import pytest
 from scipy.spatial.distance import cdist, pdist
 
 from fedcav.errors import InputError
-from fedcav.training.pool import Pool
+from fedcav.runtime.pool import Pool
 from fedcav_sim import load_scenario
-from fedcav_sim.study import Study
+from fedcav_sim.simulation.inputs import ScenarioInputs
 from support import Bench, standing
 
 
@@ -14,8 +14,8 @@ def sites_of(tracks, sites, shapes=()):
 
 
 def downtown(**sites):
-    study = Study(load_scenario("urban_rush", {"duration_s": 400, "network.rsu.sites": sites}), Pool(1))
-    return study.network.links[0].sites.positions_m, study.terrain
+    inputs = ScenarioInputs(load_scenario("urban_rush", {"duration_s": 400, "network.rsu.sites": sites}), Pool(1))
+    return inputs.network.links[0].sites.positions_m, inputs.terrain
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ import pytest
 from selenium.webdriver import ActionChains
 
 from browser import CHROMIUM, DRIVER, Browser
-from fedcav_sim.results import vega
-from fedcav_sim.results.comparison import Cell, compare
-from fedcav_sim.results.report import write_report
+from fedcav_sim.reporting import vega
+from fedcav_sim.reporting.comparison import Cell, compare
+from fedcav_sim.reporting.run_page import write_report
 from report_support import HOSTILE, attempt, drive, write_run
 
 pytestmark = pytest.mark.skipif(not (CHROMIUM and DRIVER), reason="needs chromium and chromedriver on the PATH")

@@ -10,12 +10,12 @@ from typer.testing import CliRunner
 
 from fedcav.errors import InputError
 from fedcav_sim.cli.report import report as command
-from fedcav_sim.results import vega
-from fedcav_sim.results.atlas import Atlas
-from fedcav_sim.results.comparison import Cell, compare, load_cells
+from fedcav_sim.commands.report import report
+from fedcav_sim.reporting import vega
+from fedcav_sim.reporting.comparison import Cell, compare, load_cells
+from fedcav_sim.reporting.pictures import coverage_figure
 from fedcav_sim.results.folder import load_results
-from fedcav_sim.results.pictures import coverage_figure
-from fedcav_sim.results.rebuild import report
+from fedcav_sim.results.static_map import StaticMap
 from report_support import HOSTILE, drive, write_run
 
 
@@ -178,7 +178,7 @@ def test_a_notebook_shows_results_briefly_and_names_stay_text():
 
 def test_the_coverage_map_shows_and_names_a_site_far_from_the_roads():
     site = {"name": "market", "link": "rsu", "at_m": [-900, 50]}
-    axes = coverage_figure(Atlas([0, 0, 100, 100], [], [], [], [], [site], [[50, 50, 1]]), 8).axes[0]
+    axes = coverage_figure(StaticMap([0, 0, 100, 100], [], [], [], [], [site], [[50, 50, 1]]), 8).axes[0]
     assert axes.get_xlim()[0] < -900 and [text.get_text() for text in axes.texts] == ["market"]
 
 

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 from fedcav.data.frames import IGNORED, Frame
-from fedcav_sim.results import recording
+from fedcav_sim.reporting.pictures import frame_sheet
 from fedcav_sim.results.folder import read_table
 from fedcav_sim.results.packing import pack, unpack
-from fedcav_sim.results.pictures import frame_sheet
 from fedcav_sim.results.replay import Changes, load_replay
+from fedcav_sim.simulation import recording
 from report_support import HOSTILE, attempt, drive
 
 
@@ -91,7 +91,7 @@ def test_an_unlabelled_region_is_not_drawn_as_an_object():
 
 def test_a_page_needs_neither_matplotlib_nor_once_bundled_vl_convert(driven):
     script = (
-        "import sys, fedcav_sim.runner, fedcav_sim.results.report as report\n"
+        "import sys, fedcav_sim.commands.run, fedcav_sim.reporting.run_page as report\n"
         f"report.write_report(fedcav_sim.load_results({str(driven.folder)!r}))\n"
         "print({'matplotlib', 'vl_convert'} & set(sys.modules))"
     )

@@ -6,10 +6,10 @@ import pytest
 from scipy import stats
 
 from fedcav.errors import InputError
-from fedcav_sim.results.comparison import Cell, compare, load_cells
-from fedcav_sim.results.digest import labels
+from fedcav_sim.commands.report import report
+from fedcav_sim.reporting.comparison import Cell, compare, load_cells
+from fedcav_sim.reporting.comparison_tables import labels
 from fedcav_sim.results.folder import read_table
-from fedcav_sim.results.rebuild import report
 from fedcav_sim.results.statistics import estimate, jain, p_value
 from fedcav_sim.results.typeset import Table
 from report_support import HOSTILE, attempt, write_run

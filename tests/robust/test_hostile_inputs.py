@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from fedcav.cache import cached
 from fedcav.errors import MAX_TEXT_BYTES, FedcavError, InputError
-from fedcav_sim import describe_dataset, load_scenario, tables
+from fedcav_sim import describe_dataset, load_scenario
 from fedcav_sim.scenario.grid import plan_sweep
-from fedcav_sim.traffic import sumo
+from fedcav_sim.traffic import sumo, tables
 from fedcav_sim.traffic.config import SumoConfig
 from fedcav_sim.traffic.settings import TrafficSettings
 from fedcav_sim.traffic.source import load_traffic

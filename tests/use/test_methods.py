@@ -9,12 +9,12 @@ import pytest
 import fedcav_sim
 from fedcav.algorithms import ALGORITHMS
 from fedcav.codecs import CODECS
-from fedcav.training import jobs
-from fedcav.training.journal import Journal
-from fedcav.training.learner import Learner
-from fedcav.training.pool import Inline
-from fedcav.training.store import read_weights
-from fedcav_sim.study import Study
+from fedcav.runtime import jobs
+from fedcav.runtime.journal import Journal
+from fedcav.runtime.pool import Inline
+from fedcav.runtime.real_training import RealTraining
+from fedcav.runtime.store import read_weights
+from fedcav_sim.simulation.inputs import ScenarioInputs
 from support import ROOT, run_here
 
 PLUGINS = ROOT / "examples/plugins"
@@ -57,14 +57,14 @@ def tiny(dataset):
 
 def learn(scenario, overrides, folder):
     with closing(Inline()) as pool:
-        study = Study(fedcav_sim.load_scenario(scenario, overrides), pool)
+        inputs = ScenarioInputs(fedcav_sim.load_scenario(scenario, overrides), pool)
         Path(folder).mkdir(exist_ok=True)
-        engine = study.engine()
-        engine.lineage = Learner(
-            study.recipe, study.card, study.vehicles, study.test_frames, pool, Path(folder), study.server_frames
+        engine = inputs.engine()
+        engine.backend = RealTraining(
+            inputs.config, inputs.card, inputs.vehicles, inputs.test_frames, pool, Path(folder), inputs.server_frames
         )
         engine.run()
-        return read_weights(engine.lineage.final()), engine
+        return read_weights(engine.backend.final()), engine
 
 
 def kill_at_record(monkeypatch, count):
@@ -83,22 +83,22 @@ def test_weights_are_finite_and_valid_and_repeat_across_a_kill(tiny, method, mon
     weights, engine = learn(tiny, METHODS[method], "whole")
     variances = [values for name, values in engine.card.split(weights).items() if name.endswith("running_var")]
     assert np.isfinite(weights).all() and all((values > 0).all() for values in variances)
-    assert (engine.lineage.latest.number, "rejected" in engine.ledger.outcomes) == (2, False)
+    assert (engine.backend.latest.number, "rejected" in engine.log.outcomes) == (2, False)
     records = len(Path("whole/journal.jsonl").read_text().splitlines())
     with monkeypatch.context() as patch, pytest.raises(KilledError):
         kill_at_record(patch, records - 3)
         learn(tiny, METHODS[method], "killed")
     resumed, again = learn(tiny, METHODS[method], "killed")
     assert np.array_equal(resumed, weights)
-    assert (again.ledger.attempts, again.lineage.images_trained) == (
-        engine.ledger.attempts,
-        engine.lineage.images_trained,
+    assert (again.log.attempts, again.backend.images_trained) == (
+        engine.log.attempts,
+        engine.backend.images_trained,
     )
     assert len(Path("killed/journal.jsonl").read_text().splitlines()) == records  # nothing was done twice
 
 
 def test_a_kill_before_any_record_resumes_with_updates_that_were_not_kept(tiny, monkeypatch):
-    monkeypatch.setattr("fedcav.training.learner.KEPT_UPDATES_BYTES", 13e6)
+    monkeypatch.setattr("fedcav.runtime.real_training.KEPT_UPDATES_BYTES", 13e6)
     overrides = {"federation.algorithm": "scaffold", "train.max_images": 2}
     weights, _ = learn(tiny, overrides, "whole")
     for _ in range(len(Path("whole/journal.jsonl").read_text().splitlines())):
@@ -132,7 +132,7 @@ def test_methods_with_their_term_at_zero_are_fedavg_and_otherwise_are_not(tiny):
 def test_fedbn_never_sends_batchnorm(tiny):
     _, engine = learn(tiny, {"federation.algorithm": "fedbn"}, "run")
     private = engine.card.mask(lambda tensor: tensor.kind in ("norm", "statistic"))
-    assert set(np.unique(read_weights(engine.lineage.latest.path)[private].round(1))) <= {
+    assert set(np.unique(read_weights(engine.backend.latest.path)[private].round(1))) <= {
         0,
         np.float32(0.1),
         np.float32(0.9),
@@ -145,37 +145,37 @@ def test_scrambling_the_clients_labels_changes_nothing_without_them(tiny, monkey
     weights, engine = learn(tiny, SEMI, "true")
     train = jobs.train
 
-    def scrambled(recipe, order, frames, *paths):
+    def scrambled(config, order, frames, *paths):
         if order.client >= 0:
             rng = np.random.default_rng(0)
             frames = [
                 frames[n]._replace(boxes=np.float32([[0, *np.sort(rng.uniform(0, 60, 4)), 1]] * n).reshape(-1, 6))
                 for n in range(len(frames))
             ]
-        return train(recipe, order, frames, *paths)
+        return train(config, order, frames, *paths)
 
     monkeypatch.setattr(jobs, "train", scrambled)
     assert np.array_equal(learn(tiny, SEMI, "scrambled")[0], weights)
     assert not np.array_equal(
         learn(tiny, SERVER | {"semi": {"preset": "server_only", "warmup_epochs": 1}}, "alone")[0], weights
     )
-    assert sum(tally["made"] for tally in engine.lineage.pseudo_labels.values()) > 0
+    assert sum(tally["made"] for tally in engine.backend.pseudo_labels.values()) > 0
 
 
 def test_in_the_backbone_phase_only_the_backbone_changes_and_is_sent(tiny, monkeypatch):
     changed, train = [], jobs.train
 
-    def watched(recipe, order, frames, version, *paths):
-        facts = train(recipe, order, frames, version, *paths)
+    def watched(config, order, frames, version, *paths):
+        facts = train(config, order, frames, version, *paths)
         if order.client >= 0:
-            changed.append(jobs.resident(recipe).weights() != read_weights(version))
+            changed.append(jobs.resident(config).weights() != read_weights(version))
         return facts
 
     monkeypatch.setattr(jobs, "train", watched)
     _, engine = learn(tiny, SEMI, "run")
     backbone = engine.card.mask(lambda tensor: tensor.part == "backbone")
     assert [(one[backbone].any(), one[~backbone].any()) for one in changed] == [(True, False)] * 2 + [(True, True)] * 2
-    assert [one.up_bytes for one in engine.ledger.attempts] == [4 * backbone.sum()] * 2 + [4 * len(backbone)] * 2
+    assert [one.up_bytes for one in engine.log.attempts] == [4 * backbone.sum()] * 2 + [4 * len(backbone)] * 2
 
 
 def test_the_centralised_control_trains_on_the_mobile_runs_images():

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from fedcav.training.pool import Inline
-from fedcav_sim.progress import Workload
-from fedcav_sim.runner import Options, carry_out
-from fedcav_sim.scenario.loader import Typed
+from fedcav.runtime.pool import Inline
+from fedcav_sim.commands.progress import Workload
+from fedcav_sim.commands.run import Options, carry_out
+from fedcav_sim.scenario.loader import RawScenario
 
 
 def test_the_time_left_follows_the_measured_pace_and_leaves_out_what_a_resume_found_done(monkeypatch):
@@ -21,10 +21,10 @@ def test_the_time_left_follows_the_measured_pace_and_leaves_out_what_a_resume_fo
 @pytest.mark.parametrize("selection", ["random", "oort"])
 def test_a_run_says_what_it_expects_before_it_trains(dataset, selection):
     scenario = {"data": {"source": dataset}, "network": "ideal", "fleet": {"size": 2}, "train": {"imgsz": 64}}
-    typed = Typed(scenario, {"federation": {"rounds": 2, "selection": selection}})
+    raw = RawScenario(scenario, {"federation": {"rounds": 2, "selection": selection}})
     statuses = []
     with closing(Inline()) as pool:
-        results = carry_out(typed, None, Options(device="cpu"), pool, statuses.append)
+        results = carry_out(raw, None, Options(device="cpu"), pool, statuses.append)
     before = statuses[: [status.stage for status in statuses].index("running")]
     assert results.summary["images_trained"] == 96
     assert before[-1].stage.startswith("training on 96 images, for roughly")

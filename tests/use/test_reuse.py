@@ -16,8 +16,9 @@ import pytest
 import fedcav_sim
 from fedcav import cache, versions
 from fedcav.errors import InputError
-from fedcav.training.pool import Inline
-from fedcav_sim import runner, sweeper
+from fedcav.runtime.pool import Inline
+from fedcav_sim.commands import run as runner
+from fedcav_sim.commands import sweep as sweeper
 from support import ROOT, cli, run_here, standing, write_tracks
 
 GATED = """

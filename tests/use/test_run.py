@@ -104,7 +104,7 @@ def test_a_plain_script_needs_no_main_guard_and_never_imports_torch(tmp_path, da
 
 def test_with_the_model_card_cached_a_run_without_training_starts_no_worker(monkeypatch):
     expected = fedcav_sim.run("urban_rush", SHORT_RUSH, train=False).attempts
-    monkeypatch.delattr("fedcav.training.pool.Pool.submit")
+    monkeypatch.delattr("fedcav.runtime.pool.Pool.submit")
     assert fedcav_sim.run("urban_rush", SHORT_RUSH, train=False).attempts.equals(expected)
 
 

@@ -7,9 +7,9 @@ from fedcav.algorithms import ALGORITHMS
 from fedcav.codecs import CODECS
 from fedcav.data.partition import PARTITIONS
 from fedcav.detectors import MODELS
-from fedcav_sim.engine.devices import DEVICES, Device
 from fedcav_sim.engine.protocols import PROTOCOLS
 from fedcav_sim.engine.selectors import SELECTORS
+from fedcav_sim.fleet.devices import DEVICES, Device
 from fedcav_sim.scenario.shipped import shipped_maps, shipped_scenarios
 
 

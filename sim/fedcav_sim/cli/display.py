@@ -8,9 +8,9 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from fedcav_sim.progress import Lines, OnProgress, ProgressLog, Status
+from fedcav_sim.commands.progress import Lines, OnProgress, ProgressLog, Status
 from fedcav_sim.results.folder import Results
-from fedcav_sim.results.words import RUN_ENDED, clock, headline, losses, quantity
+from fedcav_sim.results.phrases import RUN_ENDED, clock, headline, losses, quantity
 
 
 @contextmanager

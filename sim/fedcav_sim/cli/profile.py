@@ -7,7 +7,7 @@ import typer
 
 from fedcav.errors import InputError
 lazy from fedcav.yamlfile import parse_yaml
-lazy from fedcav_sim import profiler
+lazy from fedcav_sim.commands import profile as profiler
 
 
 def profile(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-lazy from fedcav_sim.results import rebuild
+lazy from fedcav_sim.commands import report as rebuild
 
 
 def report(

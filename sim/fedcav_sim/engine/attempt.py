@@ -10,17 +10,17 @@ import numpy as np
 import simpy
 
 from fedcav.data.frames import Frames
+from fedcav.runtime.schedule import ModelRef
 from fedcav.seeds import derive, uniform
-from fedcav.training.orders import SERVER, Order
-from fedcav.training.schedule import Slot
+from fedcav.training.specs import SERVER, JobSpec
 from fedcav_sim.engine.clock import TICKS_PER_S, At, Turn, ticks
-from fedcav_sim.engine.computers import LocalWork
-from fedcav_sim.engine.devices import JobCost
 from fedcav_sim.engine.protocols.base import Process
 from fedcav_sim.engine.records import Activity, AttemptRecord, Outcome
 from fedcav_sim.engine.relay import upload_with_help
 from fedcav_sim.engine.transfers import Transfer
-from fedcav_sim.engine.work import Work
+from fedcav_sim.fleet.compute import JobPlan
+from fedcav_sim.fleet.devices import JobCost
+from fedcav_sim.fleet.work import Work
 
 if TYPE_CHECKING:
     from fedcav_sim.engine.engine import Engine
@@ -45,17 +45,17 @@ def usual_script(attempt: Attempt) -> Process:
 
 class Attempt:
     def __init__(
-        self, engine: Engine, vehicle: int, number: int, base: Slot, work: Work | None, script: Script
+        self, engine: Engine, vehicle: int, number: int, base: ModelRef, work: Work | None, script: Script
     ) -> None:
         """`number` counts this vehicle's attempts, and with the vehicle names the job's random stream."""
         self.engine, self.vehicle, self._number, self._work = engine, vehicle, number, work
-        self.base: Slot | None = base
+        self.base: ModelRef | None = base
         self._progress = engine.progress
         self._payload = engine.payload(work)
         self.down_bytes, self.up_bytes = self._payload.down_bytes, self._payload.up_bytes
-        self.job: LocalWork | None = None
+        self.job: JobPlan | None = None
         self._held, self._district = _NOTHING, 0
-        self.record = AttemptRecord(vehicle, engine.time_s, base_version=engine.lineage.latest.number)
+        self.record = AttemptRecord(vehicle, engine.time_s, base_version=engine.backend.latest.number)
         self.ended = engine.env.event()
         self.arrived = False
         self.phase = engine.activity[vehicle] = Activity.DOWNLOADING
@@ -82,17 +82,17 @@ class Attempt:
         return np.random.default_rng(self.seed).choice(self._held, self.job.looked_at, replace=False)
 
     @property
-    def order(self) -> Order:
+    def order(self) -> JobSpec:
         assert self.job is not None
         engine, (train, images, *_) = self.engine, self.job
         penalty, faults = engine.server.orthogonality(self._progress[0]), engine.faults_of(self.vehicle)
         how = self._payload.codec, self._payload.parts, self._payload.is_half, penalty, faults, self._district
-        return Order(self.vehicle, images, train, self._progress, self.seed, *how)
+        return JobSpec(self.vehicle, images, train, self._progress, self.seed, *how)
 
     @property
     def frames(self) -> Callable[[], Frames]:
         assert self.job is not None
-        return partial(self.engine.holdings.frames, self.images, self.job.train.imgsz)
+        return partial(self.engine.client_data.frames, self.images, self.job.train.imgsz)
 
     # The steps of a script.
 
@@ -109,11 +109,11 @@ class Attempt:
         else:
             yield from self._send(self.vehicle, target, size_bytes)
 
-    def plan(self) -> LocalWork:
+    def plan(self) -> JobPlan:
         """Fix the job and its images, if that has not been done."""
         if self.job is None:
             self._held, self._district = (
-                self.engine.holdings.images(self.vehicle),
+                self.engine.client_data.images(self.vehicle),
                 self.engine.world.district(self.vehicle),
             )
             self.job = self._job_now(len(self._held))
@@ -220,7 +220,7 @@ class Attempt:
             self.arrived = True
             self._end()
 
-    def _job_now(self, held: int) -> LocalWork:
+    def _job_now(self, held: int) -> JobPlan:
         return self.engine.computers.plan(self.vehicle, held, self._work, self.engine.time_s)
 
     def _send(self, source: int, target: int, size_bytes: int) -> Process:
@@ -243,7 +243,7 @@ class Attempt:
         left_bytes = round(self._transfer.left_bits / 8) if self._transfer else 0
         train_s = 0.0
         if self.phase != Activity.UPLOADING:
-            job = self.job or self._job_now(int(self.engine.holdings.counts[self.vehicle]))
+            job = self.job or self._job_now(int(self.engine.client_data.counts[self.vehicle]))
             train_s = max(0, job.cost.duration_s - record.train_s)
             left_bytes += self.up_bytes
         return train_s + left_bytes * (record.download_s + record.upload_s - waited_s) / moved_bytes

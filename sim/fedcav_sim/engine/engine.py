@@ -14,26 +14,26 @@ from fedcav.data.frames import StoredFrames
 from fedcav.detectors.base import ModelCard
 from fedcav.errors import InputError
 from fedcav.faults import Faults
+from fedcav.runtime.backend import Job, NoTraining
+from fedcav.runtime.schedule import ModelRef
 from fedcav.seeds import stream
 from fedcav.semi.settings import SemiSettings
 from fedcav.settings import TrainSettings
-from fedcav.training.lineage import Contribution, Lineage
-from fedcav.training.schedule import Slot
-from fedcav_sim.engine.air import Air
 from fedcav_sim.engine.attempt import Attempt, Script, usual_script
 from fedcav_sim.engine.clock import TICKS_PER_S, At, Turn, ticks
-from fedcav_sim.engine.computers import Computers
 from fedcav_sim.engine.forecast import Forecaster
-from fedcav_sim.engine.holdings import Holdings
-from fedcav_sim.engine.ledger import Ledger
 from fedcav_sim.engine.payload import Payload
 from fedcav_sim.engine.protocols.base import Process
 from fedcav_sim.engine.records import Activity, Outcome
+from fedcav_sim.engine.run_log import RunLog
 from fedcav_sim.engine.selectors.base import Candidates
 from fedcav_sim.engine.server import ServerTraining
 from fedcav_sim.engine.settings import EvaluationSettings, FederationSettings, FleetSettings
-from fedcav_sim.engine.work import Work
-from fedcav_sim.engine.world import World
+from fedcav_sim.engine.transport import Transport
+from fedcav_sim.fleet.client_data import ClientData
+from fedcav_sim.fleet.compute import ComputeModel
+from fedcav_sim.fleet.work import Work
+from fedcav_sim.fleet.world import World
 from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.radio.network import Network
 
@@ -51,21 +51,21 @@ class Engine:
     train: TrainSettings
     card: ModelCard
     world: World
-    holdings: Holdings
+    client_data: ClientData
     network: Network | None
     """None is the ideal network."""
-    lineage: Lineage
+    backend: NoTraining
     duration_s: float | None
     """None only when `settings.rounds` ends the run."""
     evaluation: EvaluationSettings
-    computers: Computers
+    computers: ComputeModel
     semi: SemiSettings | None = None
     server_images: int = 0
     server_frames: Callable[[], StoredFrames | None] = lambda: None
     script: Script = usual_script
     is_pooled: bool = False
     """One model trains on the images of all the updates that would have made a version."""
-    mobile: Ledger | None = None
+    mobile: RunLog | None = None
     """Of the run that this one is a control of."""
     pace: Callable[[Engine, int | None], int | None] | None = None
     """Lowers the number of vehicles that a control asks."""
@@ -76,8 +76,8 @@ class Engine:
 
     def __post_init__(self) -> None:
         self.env = simpy.Environment()
-        self.ledger = Ledger()
-        self.air = Air(self.env, self.world, self.network)
+        self.log = RunLog()
+        self.air = Transport(self.env, self.world, self.network)
         self.server = ServerTraining(self)
         self.selector = self.settings.selection.model_copy(deep=True)  # it may keep notes
         self.at_work: dict[int, Attempt] = {}
@@ -127,9 +127,9 @@ class Engine:
     def progress(self) -> tuple[float, float]:
         """The stretch of the run, from 0 to 1, that a job dispatched now stands for."""
         if self.most_updates:
-            return (self.ledger.updates / self.most_updates,) * 2
+            return (self.log.updates / self.most_updates,) * 2
         if rounds := self.settings.rounds:
-            return self.lineage.latest.number / rounds, (self.lineage.latest.number + 1) / rounds
+            return self.backend.latest.number / rounds, (self.backend.latest.number + 1) / rounds
         assert self.duration_s is not None
         return (self.time_s / self.duration_s,) * 2
 
@@ -142,7 +142,7 @@ class Engine:
         )
         return np.where(linked | (self.activity == Activity.TRAINING), self.activity, idle)
 
-    def run(self) -> Ledger:
+    def run(self) -> RunLog:
         self.server.warm_up()
         self.start()
         self.env.process(self._run_protocol())
@@ -151,10 +151,10 @@ class Engine:
             self.env.run(self.stopped)
         for wind_up in () if self.reached_target else self.at_the_end:
             wind_up()
-        self.ledger.checkpoints = [one for one in self.ledger.checkpoints if one.sim_time_s < self.time_s]
+        self.log.checkpoints = [one for one in self.log.checkpoints if one.sim_time_s < self.time_s]
         self.evaluate()
-        self.lineage.finish()
-        return self.ledger
+        self.backend.finish()
+        return self.log
 
     def _run_protocol(self) -> Process:
         if not isinstance(process := self.settings.mode.run(self), Generator):
@@ -222,7 +222,7 @@ class Engine:
         count = self.pace(self, count) if self.pace else count
         if self.is_over or (count is not None and count <= 0):
             return {}
-        able, round_ = (self.is_free & self.can_be_called).nonzero()[0].tolist(), self.lineage.latest.number + 1
+        able, round_ = (self.is_free & self.can_be_called).nonzero()[0].tolist(), self.backend.latest.number + 1
         if absent := {
             one for absence in self.settings.absences if absence.holds_in(round_) for one in absence.vehicles
         }:
@@ -233,16 +233,16 @@ class Engine:
         return self.selector.choose(Candidates(np.array(vehicles), self), count)
 
     def dispatch(
-        self, vehicle: int, work: Work | None = None, base: Slot | None = None, script: Script | None = None
+        self, vehicle: int, work: Work | None = None, base: ModelRef | None = None, script: Script | None = None
     ) -> Attempt:
         """Start a free vehicle on `base`, by default the latest version. The deadline runs from now."""
         if not (isinstance(vehicle, int | np.integer) and 0 <= vehicle < self.world.vehicles and self.is_free[vehicle]):
             raise self._misuse(f"dispatch() takes a vehicle that is free, as select() gives them, not {vehicle!r}")
-        arguments = base or self.lineage.latest, self.computers.work_of(vehicle, work), script or self.script
+        arguments = base or self.backend.latest, self.computers.work_of(vehicle, work), script or self.script
         attempt = self.at_work[vehicle] = Attempt(self, vehicle, self._attempts_made[vehicle], *arguments)
         self._attempts_made[vehicle] += 1
         self.is_free[vehicle], self.last_asked_s[vehicle] = False, self.time_s
-        self.ledger.attempts.append(attempt.record)
+        self.log.attempts.append(attempt.record)
         return attempt
 
     def note_ended(self, attempt: Attempt) -> None:
@@ -251,7 +251,7 @@ class Engine:
         self.activity[vehicle], lasted_s = Activity.WAITING, record.end_s - record.start_s
         if attempt.arrived or not lasted_s < self.last_duration_s[vehicle]:
             self.last_duration_s[vehicle] = lasted_s
-        self.ledger.book(record)
+        self.log.book(record)
         energy_left_j[vehicle] -= record.radio_j + record.compute_j
         self.is_free[vehicle] = not self.computers.has_budgets or (
             energy_left_j[vehicle] > 0 and record.outcome != Outcome.BATTERY
@@ -272,13 +272,13 @@ class Engine:
         if contributions := list(self.accept(arrived).values()):
             self.merge(contributions)
 
-    def accept(self, arrived: list[Attempt]) -> dict[Attempt, Contribution]:
+    def accept(self, arrived: list[Attempt]) -> dict[Attempt, Job]:
         """Count these attempts as aggregated, but for the stale ones, and give their jobs in order of arrival."""
-        latest, fresh = self.lineage.latest.number, []
+        latest, fresh = self.backend.latest.number, []
         if not isinstance(arrived, list | tuple) or len(self.undecided.intersection(arrived)) < len(arrived):
             raise self._misuse("aggregate() takes a list of attempts that have arrived, each only once")
         for attempt in sorted(arrived, key=lambda attempt: (attempt.record.end_s, attempt.vehicle)):
-            if self.reached_target or latest == self.settings.rounds or self.ledger.updates == self.most_updates:
+            if self.reached_target or latest == self.settings.rounds or self.log.updates == self.most_updates:
                 break
             record = attempt.record
             record.staleness = latest - record.base_version
@@ -287,7 +287,7 @@ class Engine:
             else:
                 record.outcome, record.aggregated_s = Outcome.AGGREGATED, self.time_s
                 self.last_heard_s[attempt.vehicle], self.last_heard_version[attempt.vehicle] = self.time_s, latest + 1
-                self.ledger.accept(record)
+                self.log.accept(record)
                 self._losses_in_a_row = 0
                 fresh.append(attempt)
         jobs = self._pooled(fresh) if self.is_pooled and fresh else {one: self._contribution(one) for one in fresh}
@@ -297,45 +297,45 @@ class Engine:
 
     def is_too_stale(self, attempt: Attempt) -> bool:
         most = self.settings.max_staleness
-        return most is not None and self.lineage.latest.number - attempt.record.base_version > most
+        return most is not None and self.backend.latest.number - attempt.record.base_version > most
 
-    def merge(self, contributions: list[Contribution]) -> None:
+    def merge(self, contributions: list[Job]) -> None:
         """Make the next version by the scenario's algorithm."""
-        lineage = self.lineage
+        backend = self.backend
         if not self.server.uses_updates:
-            self.publish([(lineage.latest, 1)])
+            self.publish([(backend.latest, 1)])
             return
-        lineage.aggregate(contributions)
+        backend.aggregate(contributions)
         self.server.charge_rule(len(contributions))
         self._after_new_version()
 
-    def publish(self, shares: list[tuple[Slot, float]]) -> None:
+    def publish(self, shares: list[tuple[ModelRef, float]]) -> None:
         """Make the weighted mean of these models the next version."""
-        self.lineage.latest = self.lineage.mix(shares, self.lineage.latest.number + 1)
+        self.backend.latest = self.backend.mix(shares, self.backend.latest.number + 1)
         self._after_new_version()
 
-    def _contribution(self, attempt: Attempt) -> Contribution:
+    def _contribution(self, attempt: Attempt) -> Job:
         assert attempt.base is not None
-        on_rejected = partial(self.ledger.reject, attempt.record)
-        return Contribution(attempt.order, attempt.base, attempt.frames, on_rejected=on_rejected)
+        on_rejected = partial(self.log.reject, attempt.record)
+        return Job(attempt.order, attempt.base, attempt.frames, on_rejected=on_rejected)
 
-    def _pooled(self, attempts: list[Attempt]) -> dict[Attempt, Contribution]:
+    def _pooled(self, attempts: list[Attempt]) -> dict[Attempt, Job]:
         attempts = sorted(attempts, key=lambda attempt: attempt.vehicle)
         first, records = attempts[0], [attempt.record for attempt in attempts]
-        frames = partial(self.holdings.frames, np.concatenate([one.images for one in attempts]), self.train.imgsz)
+        frames = partial(self.client_data.frames, np.concatenate([one.images for one in attempts]), self.train.imgsz)
 
         def on_rejected() -> None:
             for record in records:
-                self.ledger.reject(record)
+                self.log.reject(record)
 
         plain = {"train": self.train, "codec": Fp32(), "half_download": False, "faults": None}
         order = replace(first.order, images=sum(record.images for record in records), **plain)  # type: ignore[arg-type]
-        return {first: Contribution(order, self.lineage.latest, frames, on_rejected=on_rejected)}
+        return {first: Job(order, self.backend.latest, frames, on_rejected=on_rejected)}
 
     def _after_new_version(self) -> None:
-        number, rounds, self._losses_in_a_row = self.lineage.latest.number, self.settings.rounds, 0
+        number, rounds, self._losses_in_a_row = self.backend.latest.number, self.settings.rounds, 0
         self.server.refine(min(1.0, self.progress[0]))
-        if number == rounds or self.ledger.updates == self.most_updates:
+        if number == rounds or self.log.updates == self.most_updates:
             self.stop(self.server.ready_at)
         elif rounds and self.evaluation.every_s is None and number * _EVALUATIONS % rounds < _EVALUATIONS:
             if self.server.ready_at > self.now:
@@ -346,7 +346,7 @@ class Engine:
             self.tell_watchers()
 
     def _after_step(self) -> None:
-        self.holdings.collect(self.world)
+        self.client_data.collect(self.world)
         self.can_be_called = self._who_can_be_called()
         for attempt in list(self.at_work.values()) if self.computers.has_budgets else ():
             attempt.check_battery()
@@ -355,7 +355,7 @@ class Engine:
         At(self.env, self.now, Turn.RECORD).callbacks.append(lambda _: self.tell_watchers())
 
     def _who_can_be_called(self) -> np.ndarray:
-        has_images = self.holdings.counts >= (self.train.min_images or 1)
+        has_images = self.client_data.counts >= (self.train.min_images or 1)
         if self.settings.candidates == "driving" or (self.network and not self.settings.mode.has_server):
             return has_images & self.world.driving
         return has_images & (self.network.site != NO_SITE) if self.network else has_images
@@ -369,22 +369,22 @@ class Engine:
         if period_s is None and self.duration_s is not None and not self.settings.rounds:
             period_s = self.duration_s / _EVALUATIONS
         while period_s:
-            tick = ticks((len(self.ledger.checkpoints) + 1) * period_s)
+            tick = ticks((len(self.log.checkpoints) + 1) * period_s)
             yield At(self.env, tick, Turn.RECORD)
             self._evaluate_and_stop_at_the_target()
 
     def _evaluate_and_stop_at_the_target(self, _: object = None) -> None:
         self.evaluate()
         if self.evaluation.stop_map50 is not None:
-            self.lineage.wait_for_scores()
-            if (score := self.ledger.checkpoints[-1].score) and score.map50 >= self.evaluation.stop_map50:
+            self.backend.wait_for_scores()
+            if (score := self.log.checkpoints[-1].score) and score.map50 >= self.evaluation.stop_map50:
                 self.reached_target = True
                 self.stop()
 
     def evaluate(self) -> None:
         under_way = [attempt.so_far() for attempt in self.at_work.values()]
-        checkpoint = self.ledger.checkpoint(self.lineage.latest.number, self.time_s, under_way)
-        self.lineage.evaluate(partial(setattr, checkpoint, "score"))
+        checkpoint = self.log.checkpoint(self.backend.latest.number, self.time_s, under_way)
+        self.backend.evaluate(partial(setattr, checkpoint, "score"))
 
     def stop(self, tick: int = 0) -> None:
         """What is under way is lost. The protocol has the rest of this tick to aggregate what has arrived."""

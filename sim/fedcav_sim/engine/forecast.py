@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedcav_sim.engine.world import Road, World
+from fedcav_sim.fleet.world import Road, World
 from fedcav_sim.radio.network import Network
 from fedcav_sim.traffic.trace import positions_m
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.records import Activity
-from fedcav_sim.engine.world import Road
+from fedcav_sim.fleet.world import Road
 from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.traffic.fleet import Fleet
 from fedcav_sim.traffic.live import LiveSumo
@@ -81,7 +81,7 @@ class Steering:
             )
             activities = [Activity(code).name.lower() for code in engine.activity[driving]]
             vehicles = list(map(LiveVehicle, driving, ids, activities, sites, strict=True))
-            self._hook.step(LiveView(road.sumo.api, engine.time_s, engine.lineage.latest.number, vehicles))
+            self._hook.step(LiveView(road.sumo.api, engine.time_s, engine.backend.latest.number, vehicles))
 
     def _paint(self, states: dict[str, Activity]) -> None:
         vehicle = self._road.sumo.api.vehicle

@@ -7,7 +7,7 @@ from fedcav.algorithms import Algorithm
 from fedcav.codecs import Codec
 from fedcav.detectors.base import ModelCard
 from fedcav.errors import InputError, is_count
-from fedcav.training.orders import is_sent
+from fedcav.training.specs import is_sent
 
 
 class Payload(NamedTuple):

@@ -66,7 +66,7 @@ class AttemptRecord:
 
 
 @dataclass(slots=True)
-class Checkpoint:
+class EvaluationRecord:
     """The run at one evaluation. The score comes later, or with no training never."""
 
     version: int

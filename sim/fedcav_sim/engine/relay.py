@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fedcav.training.orders import SERVER
+from fedcav.training.specs import SERVER
 from fedcav_sim.radio.link import NO_SITE
 
 if TYPE_CHECKING:

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 from fedcav.codecs import Codec
 from fedcav.data.frames import StoredFrames
+from fedcav.runtime.backend import Job
 from fedcav.seeds import derive, stream
 from fedcav.settings import TrainSettings
-from fedcav.training.lineage import Contribution
-from fedcav.training.orders import SERVER, Order
+from fedcav.training.specs import SERVER, JobSpec
 from fedcav_sim.engine.clock import ticks
-from fedcav_sim.engine.devices import job_cost
+from fedcav_sim.fleet.devices import job_cost
 
 if TYPE_CHECKING:
     from fedcav_sim.engine.engine import Engine
@@ -56,17 +56,17 @@ class ServerTraining:
         cost = job_cost(engine.fleet.device(engine.settings.server_device), 1, engine.card, train, images, passes)
         self.ready_at = max(self.ready_at, engine.now) + ticks(cost.duration_s)
 
-    def _train(self, images: int, epochs: int, progress: tuple[float, float], penalty: float) -> Order:
-        engine, lineage = self._engine, self._engine.lineage
-        seed = derive(engine.seed, "server job", lineage.latest.number)
+    def _train(self, images: int, epochs: int, progress: tuple[float, float], penalty: float) -> JobSpec:
+        engine, backend = self._engine, self._engine.backend
+        seed = derive(engine.seed, "server job", backend.latest.number)
 
         def frames() -> StoredFrames:
             held = engine.server_frames()
             assert held is not None
             return StoredFrames(held.folder, stream(seed).permutation(held.indices)[:images])
 
-        order = Order(
+        order = JobSpec(
             SERVER, images, engine.train.model_copy(update={"epochs": epochs}), progress, seed, orthogonality=penalty
         )
-        lineage.latest = lineage.train(Contribution(order, lineage.latest, frames))
+        backend.latest = backend.train(Job(order, backend.latest, frames))
         return order

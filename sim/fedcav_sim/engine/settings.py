@@ -11,11 +11,11 @@ from fedcav.components import one_of
 from fedcav.errors import suggest
 from fedcav.faults import Faults
 from fedcav.settings import Settings, section
-from fedcav_sim.engine.devices import DEVICES, Device
 from fedcav_sim.engine.protocols import PROTOCOLS, AnyProtocol
 from fedcav_sim.engine.protocols.base import Protocol
 from fedcav_sim.engine.selectors import SELECTORS, AnySelector, Selector
-from fedcav_sim.engine.work import Work
+from fedcav_sim.fleet.devices import DEVICES, Device
+from fedcav_sim.fleet.work import Work
 from fedcav_sim.traffic.settings import MAX_DURATION_S
 
 MAX_FLEET = 100_000

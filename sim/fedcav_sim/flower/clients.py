@@ -14,16 +14,16 @@ from fedcav.flower import hooks
 from fedcav.flower.guest import described, seeded
 from fedcav.seeds import derive
 from fedcav_sim.engine.clock import TICKS_PER_S
-from fedcav_sim.engine.computers import LocalWork
 from fedcav_sim.engine.protocols.flower import FlowerApp
+from fedcav_sim.fleet.compute import JobPlan
 from fedcav_sim.flower.clock import AppClock
-from fedcav_sim.flower.engine import AppEngine
 from fedcav_sim.flower.messages import copy_message, copy_records, metrics_of
+from fedcav_sim.flower.simulation import AppSimulation
 
 
 class Answer(NamedTuple):
     reply: Message
-    job: LocalWork
+    job: JobPlan
     slept_s: float
 
 
@@ -33,7 +33,7 @@ def is_training(message_type: str) -> bool:
 
 class Clients:
     def __init__(
-        self, app: ClientApp, settings: FlowerApp, engine: AppEngine, clock: AppClock, files: Collection[Path]
+        self, app: ClientApp, settings: FlowerApp, engine: AppSimulation, clock: AppClock, files: Collection[Path]
     ) -> None:
         """`files` are the app's own, in which an error is placed."""
         self._app, self._settings, self._engine, self._clock, self._files = app, settings, engine, clock, files
@@ -76,7 +76,7 @@ class Clients:
             raise InputError(f"federation.mode.examples_key: a reply gave {key} = {examples}, which is no count")
         return math.ceil(examples)
 
-    def _job(self, vehicle: int, message_type: str, examples: int) -> LocalWork:
+    def _job(self, vehicle: int, message_type: str, examples: int) -> JobPlan:
         computers, time_s, fixed_s = self._engine.computers, self._engine.time_s, self._settings.compute_s
         job = computers.plan(vehicle, examples, None, time_s)
         cost = job.cost if is_training(message_type) else computers.forward_cost(vehicle, job, time_s)

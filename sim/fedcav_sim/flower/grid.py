@@ -9,15 +9,15 @@ from flwr.app import Message
 from fedcav.flower import hooks
 from fedcav_sim.engine.clock import At, Turn, ticks
 from fedcav_sim.flower.clients import is_training
-from fedcav_sim.flower.engine import AppEngine
 from fedcav_sim.flower.messages import copy_message
 from fedcav_sim.flower.post import Letter, Post
+from fedcav_sim.flower.simulation import AppSimulation
 
 _LISTINGS_AT_ONCE = 20  # a strategy lists the nodes a few times a round; more than this is a loop that waits for them
 
 
 class SimulatedGrid(hooks.LocalGrid):
-    def __init__(self, engine: AppEngine, post: Post, poll_s: float, read_state: Callable[[], None]) -> None:
+    def __init__(self, engine: AppSimulation, post: Post, poll_s: float, read_state: Callable[[], None]) -> None:
         self._engine, self._post, self._poll_s, self._read_state = engine, post, poll_s, read_state
         self._unread: dict[str, Letter] = {}
         self._sent = 0

@@ -16,15 +16,15 @@ from fedcav.seeds import derive
 from fedcav_sim.engine.protocols.flower import FlowerApp
 from fedcav_sim.flower.clients import Clients
 from fedcav_sim.flower.clock import AppClock
-from fedcav_sim.flower.engine import AppEngine
 from fedcav_sim.flower.grid import SimulatedGrid
 from fedcav_sim.flower.importing import AppModules
 from fedcav_sim.flower.messages import scalars
 from fedcav_sim.flower.post import Post
+from fedcav_sim.flower.simulation import AppSimulation
 
 
 class Host:
-    def __init__(self, settings: FlowerApp, engine: AppEngine) -> None:
+    def __init__(self, settings: FlowerApp, engine: AppSimulation) -> None:
         self._settings, self._engine = settings, engine
         self._grid: SimulatedGrid | None = None
         self._clock = AppClock(lambda: engine.now, self._sleep)
@@ -101,7 +101,7 @@ class Host:
 
 
 class _Log(logging.Handler):
-    def __init__(self, engine: AppEngine) -> None:
+    def __init__(self, engine: AppSimulation) -> None:
         super().__init__(logging.INFO)
         self._engine = engine
 

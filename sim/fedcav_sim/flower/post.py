@@ -11,12 +11,12 @@ from flwr.app import Message, RecordDict
 from fedcav.flower import hooks
 from fedcav_sim.engine.attempt import Attempt
 from fedcav_sim.engine.clock import At, Turn, ticks
-from fedcav_sim.engine.computers import LocalWork
 from fedcav_sim.engine.protocols.base import Process
 from fedcav_sim.engine.records import AttemptRecord, Outcome
+from fedcav_sim.fleet.compute import JobPlan
 from fedcav_sim.flower.clients import Clients, is_training
-from fedcav_sim.flower.engine import AppEngine
 from fedcav_sim.flower.messages import metrics_of
+from fedcav_sim.flower.simulation import AppSimulation
 
 
 @dataclass(eq=False)
@@ -44,13 +44,13 @@ class Letter:
 class Post:
     """A vehicle deals with its letters one at a time, in the order in which they were sent."""
 
-    def __init__(self, engine: AppEngine, clients: Clients) -> None:
+    def __init__(self, engine: AppSimulation, clients: Clients) -> None:
         self._engine, self._clients = engine, clients
         self._waiting: dict[int, deque[Letter]] = defaultdict(deque)
-        self._usual: dict[str, tuple[LocalWork, int]] = {}
+        self._usual: dict[str, tuple[JobPlan, int]] = {}
 
     def send(self, vehicle: int, message: Message) -> Letter:
-        engine, version = self._engine, self._engine.lineage.latest.number
+        engine, version = self._engine, self._engine.backend.latest.number
         envelope = Message(metadata=copy(message.metadata), content=RecordDict())  # type: ignore[call-overload]
         letter = Letter(vehicle, message, envelope, hooks.size_bytes(message), version, engine.env.event())
         letter.columns = {"message_type": letter.message_type, "sent_s": engine.time_s}
@@ -104,7 +104,7 @@ class Post:
                 attempt.job.images,
                 attempt.job.train.epochs * is_training(letter.message_type),
             )
-            self._engine.lineage.images_trained += record.images * record.epochs
+            self._engine.backend.images_trained += record.images * record.epochs
         yield from attempt.compute(attempt.job.cost)
         if slept_s:
             yield from attempt.wait(self._engine.env.timeout(ticks(slept_s)))
@@ -125,11 +125,11 @@ class Post:
 
     def _lose_unopened(self, letter: Letter, cause: Outcome) -> None:
         record = AttemptRecord(letter.vehicle, self._engine.time_s, self._engine.time_s, cause)
-        self._engine.ledger.attempts.append(record)
+        self._engine.log.attempts.append(record)
         self._file(letter, record)
         letter.message = None
         letter.settled.succeed()
 
     def _file(self, letter: Letter, record: AttemptRecord) -> None:
         letter.record, record.base_version = record, letter.version
-        self._engine.findings.messages[len(self._engine.ledger.attempts) - 1] = letter.columns
+        self._engine.findings.messages[len(self._engine.log.attempts) - 1] = letter.columns

@@ -9,12 +9,12 @@ import pandas as pd
 from fedcav.files import write_whole
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.protocols.flower import FlowerApp
-from fedcav_sim.flower.engine import AppEngine
+from fedcav_sim.flower.simulation import AppSimulation
 
 
 def add_app(engine: Engine, summary: dict[str, Any], tables: dict[str, pd.DataFrame], folder: Path) -> None:
     """Changes `summary` and `tables` in place, if the engine ran an app."""
-    if not (isinstance(engine, AppEngine) and isinstance(app := engine.settings.mode, FlowerApp)):
+    if not (isinstance(engine, AppSimulation) and isinstance(app := engine.settings.mode, FlowerApp)):
         return
     findings = engine.findings
     usual = ["message_type", "sent_s", "message_bytes", "reply_bytes"]
@@ -38,7 +38,7 @@ def add_app(engine: Engine, summary: dict[str, Any], tables: dict[str, pd.DataFr
     write_whole(folder / "app.log", "".join(f"{line}\n" for line in findings.log).encode())
 
 
-def _notes(engine: AppEngine, app: FlowerApp) -> list[str]:
+def _notes(engine: AppSimulation, app: FlowerApp) -> list[str]:
     findings, train = engine.findings, engine.train
     fixed = "".join(f"{seconds:g} s for a {name} message, " for name, seconds in app.compute_s.items())
     said = [

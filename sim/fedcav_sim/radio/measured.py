@@ -14,7 +14,7 @@ from fedcav_sim.radio.link import NO_SITE, Flow, Link
 from fedcav_sim.radio.settings import MeasuredSettings
 from fedcav_sim.radio.sites import Sites, table_positions_m
 from fedcav_sim.radio.terrain import Scene, Terrain
-from fedcav_sim.tables import POSITION_COLUMNS, Rows, has_position, read_whole_table
+from fedcav_sim.traffic.tables import POSITION_COLUMNS, Rows, has_position, read_whole_table
 
 type RateSource = Callable[[Scene], np.ndarray]
 """The rate in bit/s of each listening vehicle, over one step."""

@@ -14,7 +14,7 @@ lazy from scipy.sparse import csr_array
 from fedcav.errors import InputError, suggest
 from fedcav_sim.radio.settings import MAX_SITES, SiteSettings
 from fedcav_sim.radio.terrain import Terrain
-from fedcav_sim.tables import POSITION_COLUMNS, Rows, has_position, read_whole_table
+from fedcav_sim.traffic.tables import POSITION_COLUMNS, Rows, has_position, read_whole_table
 
 _JUNCTION_RADIUS_M = 40.0
 _PATCH_M = 20.0

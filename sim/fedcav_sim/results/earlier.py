@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fedcav.errors import InputError
 from fedcav.files import sync_tree
-from fedcav_sim.results.comparison import MANIFEST, Cell, load_cells
+from fedcav_sim.reporting.comparison import MANIFEST, Cell, load_cells
 from fedcav_sim.results.folder import write_text
 
 _WRITTEN = (

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fedcav.errors import InputError, read_text, reading
 from fedcav.files import write_whole
-from fedcav_sim.results import words
+from fedcav_sim.results import phrases
 from fedcav_sim.results.typeset import for_notebook
 
 FORMAT_VERSION = 1
@@ -41,11 +41,11 @@ class Results:
         return self.classes[self.classes["sim_time_s"] == self.classes["sim_time_s"].max()]
 
     def __repr__(self) -> str:
-        return f"<Results in {self.folder}: {words.headline(self.summary)}>"
+        return f"<Results in {self.folder}: {phrases.headline(self.summary)}>"
 
     def _repr_html_(self) -> str:
         held = f"From {self.folder}: summary, {', '.join(TABLES)}."
-        return for_notebook(words.headline(self.summary), *words.caveats(self.summary), held)
+        return for_notebook(phrases.headline(self.summary), *phrases.caveats(self.summary), held)
 
 
 def refuse_if_taken(out: str | Path | None) -> None:

@@ -8,8 +8,8 @@ import pandas as pd
 
 from fedcav.errors import InputError, suggest
 from fedcav_sim.results.folder import Results
+from fedcav_sim.results.phrases import AGGREGATED, RUN_ENDED, losses
 from fedcav_sim.results.statistics import jain
-from fedcav_sim.results.words import AGGREGATED, RUN_ENDED, losses
 
 
 class Measure(NamedTuple):

@@ -5,9 +5,9 @@ import pandas as pd
 import shapely
 
 from fedcav_sim.results.folder import Results
+from fedcav_sim.results.phrases import AGGREGATED
 from fedcav_sim.results.replay import Replay
 from fedcav_sim.results.statistics import jain
-from fedcav_sim.results.words import AGGREGATED
 
 _ELSEWHERE = "(no district)"
 _MOST_PLACES = 100_000

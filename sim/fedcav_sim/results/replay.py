@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fedcav.errors import InputError, reading
-from fedcav_sim.results.atlas import Atlas
 from fedcav_sim.results.packing import Arrays, pack, unpack
+from fedcav_sim.results.static_map import StaticMap
 
 FILE = "replay.bin"
 _FORMAT = 1
@@ -108,7 +108,7 @@ class Flows:
 
 @dataclass
 class Replay:
-    atlas: Atlas
+    atlas: StaticMap
     changes: Changes
     tracks: Tracks
     flows: Flows

@@ -13,7 +13,7 @@ from fedcav.errors import InputError, each_or_refuse, suggest
 from fedcav.settings import Settings
 from fedcav.yamlfile import parse_yaml
 from fedcav_sim.scenario.keys import names_a_component
-from fedcav_sim.scenario.loader import ScenarioSource, Typed, mistakes_in
+from fedcav_sim.scenario.loader import RawScenario, ScenarioSource, mistakes_in
 from fedcav_sim.scenario.overrides import as_mapping, split_assignment
 
 MAX_CELLS = 10_000
@@ -62,7 +62,7 @@ class SweepSettings(Form):
 class Plan:
     name: str
     settings: SweepSettings
-    cells: list[tuple[dict[str, Any], Typed]]
+    cells: list[tuple[dict[str, Any], RawScenario]]
     """Each with its swept keys."""
 
 
@@ -73,17 +73,17 @@ def plan_sweep(
     forms: Sequence[str] = (),
 ) -> Plan:
     """Every cell, with its settings validated. An option that only some cells' components have applies to those."""
-    typed = Typed(scenario)
+    raw = RawScenario(scenario)
     try:
-        settings = SweepSettings.model_validate(typed.sweep)
+        settings = SweepSettings.model_validate(raw.sweep)
     except ValidationError as failure:
-        raise typed.refusal(
+        raise raw.refusal(
             [(f"sweep.{key}".strip("."), cause) for key, cause in mistakes_in(failure.errors())]
         ) from None
     fixed, axes, named = dict(settings.set), dict(settings.grid), dict(settings.variants)
     for name in forms:
         if (form := settings.forms.get(name)) is None:
-            raise InputError(f"--form: {typed.name} has no form '{name}'. {suggest(name, settings.forms)}")
+            raise InputError(f"--form: {raw.name} has no form '{name}'. {suggest(name, settings.forms)}")
         fixed |= form.set
         axes = {key: values for key, values in axes.items() if key not in form.set} | form.grid
         named |= {key: (named.get(key) or {}) | (changes or {}) for key, changes in form.variants.items()}
@@ -97,7 +97,7 @@ def plan_sweep(
     if (count := math.prod(map(len, axes.values()))) > MAX_CELLS:
         raise InputError(f"the grid has {count:,} cells; the limit is {MAX_CELLS:,}")
 
-    def build(values: tuple[Any, ...], left_out: Set[str] = frozenset()) -> tuple[dict[str, Any], Typed]:
+    def build(values: tuple[Any, ...], left_out: Set[str] = frozenset()) -> tuple[dict[str, Any], RawScenario]:
         chosen = dict(zip(axes, values, strict=True))
         keys = {
             key: value for key, value in chosen.items() if len(axes[key]) > 1 or key == "variant" or key not in outside
@@ -108,9 +108,9 @@ def plan_sweep(
             raise InputError(f"{both[0]}: is both swept and set by variant '{name}'")
         shared = {key: value for key, value in (fixed | chosen).items() if key not in left_out}
         overrides = from_python | {key: shared[key] for key in outside if key in shared}
-        return keys, Typed(scenario, overrides, shared | changes)
+        return keys, RawScenario(scenario, overrides, shared | changes)
 
-    def cell(values: tuple[Any, ...], left_out: Set[str]) -> tuple[dict[str, Any], Typed]:
+    def cell(values: tuple[Any, ...], left_out: Set[str]) -> tuple[dict[str, Any], RawScenario]:
         keys, own = build(values, left_out)
         own.validate()
         return keys, own
@@ -130,7 +130,7 @@ def plan_sweep(
         )
     except InputError as error:
         raise InputError(*error.args[:_MOST_MISTAKES_SHOWN]) from None
-    return Plan(typed.name, settings, cells)
+    return Plan(raw.name, settings, cells)
 
 
 def _component_option(key: str) -> str | None:

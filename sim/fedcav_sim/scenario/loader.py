@@ -35,10 +35,10 @@ _KEYS_THAT_SET_DEFAULTS = {
 }
 
 
-class Typed:
+class RawScenario:
     """A scenario as the user gave it, which remembers where each key came from."""
 
-    _base: Typed | None = None
+    _base: RawScenario | None = None
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class Typed:
         for key in sorted(self._overrides, key=lambda key: key.count(".")):  # a component, then its options
             assign(self._data, key, self._overrides[key])
 
-    def _read_base(self, name: object, depth: int) -> Typed | None:
+    def _read_base(self, name: object, depth: int) -> RawScenario | None:
         if name is None:
             return None
         if depth >= _MOST_BASES:
@@ -94,7 +94,7 @@ class Typed:
             path = find_scenario(self._folder / str(name) if (self._folder / str(name)).exists() else str(name))
         except InputError as error:
             raise self.refusal([("base", str(error))]) from None
-        base = Typed(path, _depth=depth + 1)
+        base = RawScenario(path, _depth=depth + 1)
         if isinstance(self.sweep, dict) and isinstance(base.sweep, dict) and base.sweep.get("forms"):
             self.sweep["forms"] = _merged(base.sweep["forms"], self.sweep.get("forms") or {})
         return base
@@ -156,8 +156,8 @@ class Typed:
             paths = [path for path in self._lines if path.startswith("sweep.") and path.endswith(f".{given[0]}")]
             key = paths[0] if len(paths) == 1 else "sweep"
         while key:
-            if typed := next((typed for typed in files if key in typed._lines), None):
-                return typed._lines[key], f"{typed.file}, line {typed._lines[key]}: "
+            if raw := next((raw for raw in files if key in raw._lines), None):
+                return raw._lines[key], f"{raw.file}, line {raw._lines[key]}: "
             key = key.rpartition(".")[0]
         return 0, f"{self.file}: " if self.file else ""
 
@@ -203,7 +203,7 @@ class Typed:
 
 def load_scenario(source: ScenarioSource, overrides: Overrides | None = None) -> Scenario:
     """The validated settings, with every default filled in."""
-    return Typed(source, overrides).validate()
+    return RawScenario(source, overrides).validate()
 
 
 def find_scenario(name: str | Path) -> Path:

@@ -11,10 +11,10 @@ from fedcav.errors import suggest
 from fedcav.semi.settings import SemiSettings
 from fedcav.settings import Settings, TrainSettings, section
 from fedcav_sim.camera.settings import Zone
-from fedcav_sim.engine.devices import DEVICES
 from fedcav_sim.engine.protocols.flower import FlowerApp
 from fedcav_sim.engine.selectors import Selector
 from fedcav_sim.engine.settings import EvaluationSettings, FederationSettings, FleetSettings
+from fedcav_sim.fleet.devices import DEVICES
 from fedcav_sim.radio.settings import NetworkSettings
 from fedcav_sim.scenario.data_settings import DataSettings
 from fedcav_sim.scenario.shipped import shipped_maps

@@ -10,8 +10,8 @@ import numpy as np
 lazy import pandas as pd
 
 from fedcav.errors import InputError
-from fedcav_sim.tables import POSITION_COLUMNS, Rows, has_position, plain_heading, read_table
 from fedcav_sim.traffic.settings import TraceColumns
+from fedcav_sim.traffic.tables import POSITION_COLUMNS, Rows, has_position, plain_heading, read_table
 from fedcav_sim.traffic.timestamps import times_s
 from fedcav_sim.traffic.xmlstream import parse_blocks, parse_time_s
 

@@ -3,7 +3,7 @@
 import numpy as np
 lazy import pandas as pd
 
-from fedcav_sim.tables import Rows
+from fedcav_sim.traffic.tables import Rows
 from fedcav_sim.traffic.xmlstream import parse_time_s
 
 _UNIX_TIMES_S = (3e8, 4e9)  # 1979 to 2096

@@ -10,15 +10,15 @@ from pydantic import Field
 
 from fedcav.algorithms import Algorithm
 from fedcav.codecs import Fp32
+from fedcav.runtime.backend import Job
+from fedcav.runtime.variance import REPORT_BYTES, measure_variance
 from fedcav.seeds import derive
-from fedcav.training.lineage import Contribution
-from fedcav.training.variance import REPORT_BYTES, measure_variance
 from fedcav_sim.engine.barrier import Barrier
 from fedcav_sim.engine.protocols.base import Process, Protocol
 from fedcav_sim.engine.protocols.rounds import arrivals, begin_round
 
 if TYPE_CHECKING:
-    from fedcav.training.schedule import Slot
+    from fedcav.runtime.schedule import ModelRef
     from fedcav_sim.engine.attempt import Attempt
     from fedcav_sim.engine.engine import Engine
     from fedcav_sim.engine.settings import FederationSettings
@@ -47,18 +47,18 @@ class Fda(Protocol):
         return self.most_checks / 2 / checks * variance if self.threshold is None else self.threshold
 
     def run(self, engine: Engine) -> Process:
-        threshold, before, downloaded = self.threshold, engine.lineage.latest, dict[int, int]()
+        threshold, before, downloaded = self.threshold, engine.backend.latest, dict[int, int]()
         while True:
-            latest = engine.lineage.latest
+            latest = engine.backend.latest
             threshold = yield from self._round(engine, threshold, before, downloaded)
-            before = latest if engine.lineage.latest is not latest else before
+            before = latest if engine.backend.latest is not latest else before
 
     def _round(
-        self, engine: Engine, threshold: float | None, before: Slot, downloaded: dict[int, int]
+        self, engine: Engine, threshold: float | None, before: ModelRef, downloaded: dict[int, int]
     ) -> Generator[Any, Any, float | None]:
         """`downloaded` has the version that each vehicle last got. The linear estimator needs `before` as well."""
-        barrier, lineage, goes_on = Barrier(engine, self.patience), engine.lineage, True
-        base, held = lineage.latest, dict[int, Any]()
+        barrier, backend, goes_on = Barrier(engine, self.patience), engine.backend, True
+        base, held = backend.latest, dict[int, Any]()
 
         def script(attempt: Attempt) -> Process:
             lacks_direction = (
@@ -86,11 +86,9 @@ class Fda(Protocol):
                 order = attempt.order
                 faults = order.faults if order.faults and order.faults.kind == "labels" else None
                 order = replace(order, seed=derive(order.seed, checks), codec=Fp32(), faults=faults)
-                held[attempt.vehicle] = lineage.train(
-                    Contribution(order, base, attempt.frames, held.get(attempt.vehicle))
-                )
+                held[attempt.vehicle] = backend.train(Job(order, base, attempt.frames, held.get(attempt.vehicle)))
             how = self.estimator, derive(engine.seed, "sketch", base.number, checks)
-            found = lineage.ask(
+            found = backend.ask(
                 measure_variance, partial(tuple, how), base, before, *(held[one.vehicle] for one in reported)
             )()
             spare_s = (

@@ -115,7 +115,7 @@ class FlowerApp(Protocol):
         return [*project, *dict.fromkeys(file for entry in self.entries for file in entry.files)]
 
     def run(self, engine: Engine) -> Process:
-        raise FedcavError("a ServerApp drives the clock itself, so it needs the engine of fedcav_sim.flower.study")
+        raise FedcavError("a ServerApp drives the clock itself, so it needs the engine of fedcav_sim.flower.inputs")
 
     def _read_project(self, file: Path) -> None:
         try:

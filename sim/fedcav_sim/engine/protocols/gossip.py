@@ -9,14 +9,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from fedcav.codecs import Fp32
-from fedcav.training.lineage import Contribution
+from fedcav.runtime.backend import Job
 from fedcav_sim.engine.protocols.base import Process
 from fedcav_sim.engine.protocols.hierarchical import Tiered
 from fedcav_sim.engine.protocols.rounds import arrivals, begin_round
 from fedcav_sim.engine.records import Activity, Outcome
 
 if TYPE_CHECKING:
-    from fedcav.training.schedule import Slot
+    from fedcav.runtime.schedule import ModelRef
     from fedcav_sim.engine.attempt import Attempt
     from fedcav_sim.engine.engine import Engine
     from fedcav_sim.engine.settings import FederationSettings
@@ -41,14 +41,14 @@ class Gossip(Tiered):
         return None if is_plain or self.has_server else "vehicles share no base to encode a change against. Use fp32"
 
     def run(self, engine: Engine) -> Process:
-        count, first = self.makers if self.has_server else engine.world.vehicles, engine.lineage.latest
+        count, first = self.makers if self.has_server else engine.world.vehicles, engine.backend.latest
         models = dict.fromkeys(range(count), first)
         published = 0
 
         def publish() -> None:
             nonlocal published
-            if engine.ledger.updates > published:
-                published = engine.ledger.updates
+            if engine.log.updates > published:
+                published = engine.log.updates
                 engine.publish(list(Counter(models.values()).items()))
 
         engine.at_the_end.append(publish)
@@ -56,13 +56,13 @@ class Gossip(Tiered):
             if self.has_server:
                 yield from self.group_round(engine, lambda vehicle: vehicle % count, models, first)
                 links = [(peer, (peer + 1) % count) for peer in range(count if count > 2 else count - 1)]
-                engine.ledger.backhaul_bytes += 2 * len(links) * 4 * engine.card.values
+                engine.log.backhaul_bytes += 2 * len(links) * 4 * engine.card.values
                 yield self.crossing(engine)
             else:
                 links = yield from _swap(engine, models)
-            number = engine.lineage.latest.number
+            number = engine.backend.latest.number
             models |= {
-                peer: engine.lineage.mix([(models[other], share) for other, share in row.items()], number)
+                peer: engine.backend.mix([(models[other], share) for other, share in row.items()], number)
                 for peer, row in metropolis(links).items()
             }
             publish()
@@ -81,7 +81,7 @@ def metropolis(links: Iterable[tuple[int, int]]) -> dict[int, dict[int, float]]:
     return {peer: row | {peer: 1 - sum(row.values())} for peer, row in rows.items()}
 
 
-def _swap(engine: Engine, models: dict[int, Slot]) -> Generator[Any, Any, list[tuple[int, int]]]:
+def _swap(engine: Engine, models: dict[int, ModelRef]) -> Generator[Any, Any, list[tuple[int, int]]]:
     """A round among vehicles. One that finds no peer keeps what it has learned. Returns the completed swaps."""
     training: set[int] = set()
     swapping: dict[tuple[int, int], Attempt] = {}
@@ -92,13 +92,13 @@ def _swap(engine: Engine, models: dict[int, Slot]) -> Generator[Any, Any, list[t
         """The job may end before or after the round does."""
         unsound.add(attempt)
         if attempt.record.outcome == Outcome.AGGREGATED:
-            engine.ledger.reject(attempt.record)
+            engine.log.reject(attempt.record)
 
     def script(attempt: Attempt) -> Process:
         vehicle, record = attempt.vehicle, attempt.record
         yield from attempt.train()
-        job = Contribution(attempt.order, models[vehicle], attempt.frames, on_rejected=partial(reject, attempt))
-        models[vehicle] = engine.lineage.train(job)
+        job = Job(attempt.order, models[vehicle], attempt.frames, on_rejected=partial(reject, attempt))
+        models[vehicle] = engine.backend.train(job)
         training.discard(vehicle)
         attempt.enter(Activity.UPLOADING)
         record.outcome = Outcome.NO_PEER  # should the deadline pass now

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from fedcav.training.journal import Facts
-from fedcav.training.lineage import Contribution
-from fedcav.training.orders import Order
+from fedcav.runtime.backend import Job
+from fedcav.runtime.journal import JobResult
+from fedcav.training.specs import JobSpec
 from fedcav_sim.engine.protocols.base import Process, Protocol
 from fedcav_sim.engine.protocols.rounds import arrivals, begin_round
 
 if TYPE_CHECKING:
-    from fedcav.training.schedule import Slot
+    from fedcav.runtime.schedule import ModelRef
     from fedcav_sim.engine.attempt import Attempt
     from fedcav_sim.engine.engine import Engine
     from fedcav_sim.engine.settings import FederationSettings
@@ -30,8 +30,8 @@ class Tiered(Protocol):
     """Of each wired link between servers."""
 
     def group_round(
-        self, engine: Engine, group_of: Callable[[int], int], models: dict[int, Slot], first: Slot
-    ) -> Generator[Any, Any, dict[int, list[Contribution]]]:
+        self, engine: Engine, group_of: Callable[[int], int], models: dict[int, ModelRef], first: ModelRef
+    ) -> Generator[Any, Any, dict[int, list[Job]]]:
         """One synchronous round in every group at once. Updates `models`, and returns each group's jobs.
 
         A group with no model yet starts from `first`. A vehicle stays with the group that it downloaded from.
@@ -50,7 +50,7 @@ class Tiered(Protocol):
         for attempt, contribution in engine.accept(arrived).items():
             jobs[groups[attempt.vehicle]].append(contribution)
         for group, contributions in jobs.items():
-            models[group] = engine.lineage.average(models.get(group, first), contributions)
+            models[group] = engine.backend.average(models.get(group, first), contributions)
         return jobs
 
     def crossing(self, engine: Engine) -> Any:
@@ -72,8 +72,8 @@ class Hierarchical(Tiered):
         return None
 
     def run(self, engine: Engine) -> Process:
-        models: dict[int, Slot] = {}
-        members: dict[int, list[Facts]] = defaultdict(list)
+        models: dict[int, ModelRef] = {}
+        members: dict[int, list[JobResult]] = defaultdict(list)
         served: set[int] = set()
 
         def group_of(vehicle: int) -> int:
@@ -82,13 +82,10 @@ class Hierarchical(Tiered):
             return group
 
         def merge() -> None:
-            latest = engine.lineage.latest
-            engine.ledger.backhaul_bytes += (len(served) + len(models)) * 4 * engine.card.values
-            orders = [Order(group, 0, engine.train, (0, 0), 0) for group in sorted(models)]
-            jobs = [
-                Contribution(order, latest, None, models[order.client], members=members[order.client])
-                for order in orders
-            ]
+            latest = engine.backend.latest
+            engine.log.backhaul_bytes += (len(served) + len(models)) * 4 * engine.card.values
+            orders = [JobSpec(group, 0, engine.train, (0, 0), 0) for group in sorted(models)]
+            jobs = [Job(order, latest, None, models[order.client], members=members[order.client]) for order in orders]
             for held in (models, members, served):
                 held.clear()
             if jobs:
@@ -97,7 +94,7 @@ class Hierarchical(Tiered):
         engine.at_the_end.append(merge)
         while True:
             for _ in range(self.edge_rounds):
-                jobs = yield from self.group_round(engine, group_of, models, engine.lineage.latest)
+                jobs = yield from self.group_round(engine, group_of, models, engine.backend.latest)
                 for group, own in jobs.items():
                     members[group] += [job.result for job in own]
             yield self.crossing(engine)

@@ -12,7 +12,7 @@ from fedcav_sim.engine.selectors.fedcs import FedCs
 from fedcav_sim.engine.selectors.oort import Oort
 from fedcav_sim.engine.selectors.power_of_choice import PowerOfChoice
 from fedcav_sim.engine.selectors.simple import BestChannel, LeastRecent, Random, RoundRobin
-from fedcav_sim.engine.work import Work
+from fedcav_sim.fleet.work import Work
 
 __all__ = ["SELECTORS", "AnySelector", "Candidates", "Selector", "Work"]
 

@@ -11,13 +11,13 @@ import numpy as np
 from fedcav.components import Component
 from fedcav.errors import InputError, is_count
 from fedcav.seeds import stream
-from fedcav_sim.engine.work import Work
+from fedcav_sim.fleet.work import Work
 
 if TYPE_CHECKING:
     from fedcav_sim.engine.attempt import Attempt
-    from fedcav_sim.engine.computers import LocalWork
     from fedcav_sim.engine.engine import Engine
     from fedcav_sim.engine.forecast import Outlook
+    from fedcav_sim.fleet.compute import JobPlan
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Candidates:
 
     @property
     def version(self) -> int:
-        return self._engine.lineage.latest.number
+        return self._engine.backend.latest.number
 
     @property
     def deadline_s(self) -> float:
@@ -81,14 +81,14 @@ class Candidates:
 
     @property
     def images(self) -> np.ndarray:
-        return self._engine.holdings.counts[self.vehicles]
+        return self._engine.client_data.counts[self.vehicles]
 
     @property
     def device(self) -> list[str]:
         return [self._engine.device_names[vehicle] for vehicle in self.vehicles]
 
     @cached_property
-    def jobs(self) -> list[LocalWork]:
+    def jobs(self) -> list[JobPlan]:
         """What each would train on, and at what cost, if no work were set for it."""
         computers = self._engine.computers
         pairs = zip(self.vehicles.tolist(), self.images.tolist(), strict=True)
@@ -149,7 +149,7 @@ class Candidates:
     def _last(self, name: str) -> np.ndarray:
         if self._engine.is_pooled:
             raise InputError("federation.selection: it reads each vehicle's loss, but a centralised run pools them")
-        facts = (self._engine.lineage.last_facts(vehicle) or {} for vehicle in self.vehicles.tolist())
+        facts = (self._engine.backend.last_result(vehicle) or {} for vehicle in self.vehicles.tolist())
         return np.array([one.get(name, np.nan) if one.get("is_sound") else np.nan for one in facts])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from fedcav_sim.engine.selectors.base import Candidates, Selector
-from fedcav_sim.engine.work import Work
+from fedcav_sim.fleet.work import Work
 
 _LADDER = ("int8", {"name": "topk", "share": 0.05})
 _WORTH = (1, 0.6)  # of an image under each codec: the sparse one must make room for many more

@@ -11,11 +11,11 @@ from fedcav_sim.engine.barrier import Barrier
 from fedcav_sim.engine.protocols.base import Process
 from fedcav_sim.engine.records import Outcome
 from fedcav_sim.engine.selectors.base import Candidates, Selector
-lazy from fedcav.training.jobs import measure_loss
+lazy from fedcav.runtime.jobs import measure_loss
 
 if TYPE_CHECKING:
     from fedcav.data.frames import Frames
-    from fedcav.training.orders import Order
+    from fedcav.training.specs import JobSpec
     from fedcav_sim.engine.attempt import Attempt
     from fedcav_sim.engine.engine import Engine
 
@@ -49,15 +49,15 @@ class PowerOfChoice(Selector):
 
         def judge() -> Process:
             reported = yield from barrier.gather(attempts)
-            answers = [engine.lineage.ask(measure_loss, partial(_job, one.order, one.frames), base) for one in reported]
+            answers = [engine.backend.ask(measure_loss, partial(_job, one.order, one.frames), base) for one in reported]
             for index in np.argsort([-answer()["loss"] for answer in answers], kind="stable")[count:].tolist():
                 reported[index].abort(Outcome.NOT_CHOSEN)
             barrier.lift()
 
-        base, attempts = engine.lineage.latest, [engine.dispatch(vehicle, script=script) for vehicle in tried]
+        base, attempts = engine.backend.latest, [engine.dispatch(vehicle, script=script) for vehicle in tried]
         engine.env.process(judge())
         return attempts
 
 
-def _job(order: Order, frames: Callable[[], Frames]) -> tuple[Order, Frames]:
+def _job(order: JobSpec, frames: Callable[[], Frames]) -> tuple[JobSpec, Frames]:
     return order, frames()

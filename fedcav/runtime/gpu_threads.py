@@ -1,0 +1,123 @@
+"""Workers on GPUs. A lane is a thread with its own stream and resident model, so clients share a card.
+
+A process for each lane would not do, since processes take turns on a GPU. Nor would threads of this process, which
+would wait for the timeline at each of torch's operations. So each GPU has one process, which holds only its lanes.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import zip_longest
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
+
+from fedcav.detectors.base import ModelCard
+from fedcav.runtime.devices import resolve_devices as resolve_devices
+from fedcav.runtime.devices import survey
+from fedcav.runtime.gpu_process import GpuMemoryError, GpuProcess, Remainder, run_on
+from fedcav.runtime.pool import Pool, WorkerCall, default_workers
+
+MOST_LANES_PER_GPU = 6
+_MOST_RUNS_PER_GPU = 3
+_LANES_ON_A_SHARED_GPU = 3
+_STREAMS_PER_GPU = 32  # torch has no more, and lanes that shared one would capture each other's kernels
+_USABLE_SHARE = 0.8
+_WEIGHT_COPIES = 10  # weights, gradients twice, moments, the optimiser's workspace, and reference models
+_ACTIVATION_COPIES = 2.5  # a graph's memory is apart from that of eager steps, and both need workspace
+_LANE_BYTES = 1e9
+
+
+def plan_lanes(free_bytes: dict[str, int], card: ModelCard, batch: int, workers: int | None) -> list[str]:
+    """The GPU of each lane: as many as memory allows, dealt in turn, and at least one on each."""
+    lane_bytes = _LANE_BYTES + 4 * _WEIGHT_COPIES * card.values + _ACTIVATION_COPIES * card.activation_bytes * batch
+    most = min(workers or MOST_LANES_PER_GPU, _STREAMS_PER_GPU)
+    fitting = [[gpu] * min(most, max(1, int(_USABLE_SHARE * free / lane_bytes))) for gpu, free in free_bytes.items()]
+    return [gpu for turn in zip_longest(*fitting) for gpu in turn if gpu][:workers]
+
+
+def deal_gpus(gpus: list[str], most_runs: int) -> list[tuple[str, int | None]]:
+    """For each of the runs that are to share these GPUs: its `device`, and its number of lanes or None for the usual.
+
+    A small run cannot fill a GPU, which is idle while the run starts, draws frames and writes its report.
+    """
+    runs = min(most_runs, _MOST_RUNS_PER_GPU * len(gpus))
+    if runs <= len(gpus):
+        return [(",".join(gpus[run::runs]), None) for run in range(runs)]
+    return [(gpus[run % len(gpus)], _LANES_ON_A_SHARED_GPU) for run in range(runs)]
+
+
+class GpuThreadPool(Pool):
+    """Frames are drawn, and detections scored, in worker processes. A thread here waits for each job."""
+
+    prepares_apart = True
+
+    def __init__(self, gpus: list[str]) -> None:
+        super().__init__(len(gpus))
+        self._gpus = gpus
+        self._gpu_processes: list[GpuProcess] = []
+        self._lock = threading.Lock()
+
+    @classmethod
+    def fitting(cls, gpus: list[str], card: ModelCard, batch: int, workers: int | None) -> GpuThreadPool:
+        found = survey()
+        return cls(plan_lanes({gpu: found[gpu].free_bytes for gpu in gpus}, card, batch, workers))
+
+    def start[T](self, job: WorkerCall[T]) -> Future[T]:
+        if job.apart:
+            return self._apart(job.call)
+        if not self._gpu_processes:
+            self._start_lanes()
+        return self._waiters.submit(self._run, job.call)
+
+    def _start_lanes(self) -> None:
+        self._gpu_processes = [GpuProcess(gpu, lanes) for gpu, lanes in Counter(self._gpus).items()]
+        self._idle: SimpleQueue[Connection] = SimpleQueue()
+        for turn in zip_longest(*(process.pipes for process in self._gpu_processes)):
+            for pipe in filter(None, turn):
+                self._idle.put(pipe)
+        self.workers = len(self._gpus)
+        self._waiters = ThreadPoolExecutor(2 * self.workers)  # some wait for a remainder, whose lane is free again
+
+    def _run[T](self, call: Callable[[], T]) -> T:
+        result = self._on_a_lane(call)
+        return self._apart(result.call).result() if isinstance(result, Remainder) else result
+
+    def _on_a_lane[T](self, call: Callable[[], T]) -> T | Remainder:
+        """A lane that runs out of memory closes, and its job goes to another. The last one tries once more, empty."""
+        is_last_try = False
+        while True:
+            pipe = self._idle.get()
+            was_alone = self.workers == 1
+            try:
+                return run_on(pipe, call)
+            except GpuMemoryError:
+                if is_last_try:
+                    raise
+                is_last_try = was_alone
+                self._close_unless_last(pipe)
+            finally:
+                if not pipe.closed:
+                    self._idle.put(pipe)
+
+    def _close_unless_last(self, pipe: Connection) -> None:
+        with self._lock:
+            if self.workers > 1:
+                self.workers -= 1
+                self.notes = ["GPU memory ran short, so fewer jobs ran at once than were planned."]
+                pipe.close()
+
+    def _apart[T](self, call: Callable[[], T]) -> Future[T]:
+        with self._lock:
+            return self._in_a_process(call, default_workers(1))
+
+    def _end_processes(self) -> None:
+        """Jobs are cut short, not waited for."""
+        for process in self._gpu_processes:
+            process.kill()
+        with self._lock:
+            super()._end_processes()
+        if self._gpu_processes:
+            self._waiters.shutdown()  # each fails at once, now that its process has gone
+            self._gpu_processes = []
+            super()._end_processes()  # a remainder may have started them again

@@ -1,0 +1,43 @@
+"""A line for each finished task, with the scalars that it gave. It is what lets a run go on after it was killed."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from fedcav.errors import InputError
+from fedcav.files import naming
+from fedcav.runtime.store import checksum
+
+type JobResult = dict[str, Any]
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        """Take up what an earlier process left in `folder`, and check the files that it vouched for."""
+        self._path = folder / "journal.jsonl"
+        self.earlier: dict[int, JobResult] = {}
+        self._path.touch()
+        lines, _, torn = self._path.read_bytes().rpartition(b"\n")
+        with self._path.open("r+b") as file:
+            file.truncate(self._path.stat().st_size - len(torn))
+        for number, line in enumerate(lines.splitlines(), 1):
+            try:
+                records = json.loads(line)
+            except ValueError:
+                raise InputError(f"{self._path}, line {number}: is damaged. Start the run afresh.") from None
+            for serial, result, checksums in records:
+                self.earlier[serial] = result
+                for name, expected in checksums.items():
+                    if (path := folder / name).exists() and (not path.stat().st_size or checksum(path) != expected):
+                        raise InputError(f"{path}: is damaged. Start the run afresh.")
+        for draft in folder.glob(".*.draft"):
+            draft.unlink(missing_ok=True)
+
+    def write(self, finished: list[tuple[int, JobResult, list[Path]]]) -> None:
+        """All of these tasks are recorded, or none."""
+        records = [
+            (serial, result, {path.name: checksum(path) for path in outputs if path.exists()})
+            for serial, result, outputs in finished
+        ]
+        with naming(self._path), self._path.open("a") as file:
+            file.write(json.dumps(records) + "\n")

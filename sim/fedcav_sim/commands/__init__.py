@@ -1,0 +1,1 @@
+"""The Python API: one module for each command, and what they share."""

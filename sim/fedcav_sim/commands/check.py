@@ -1,0 +1,198 @@
+"""`fedcav-sim check`: every mistake at once, or a look at coverage, fleet and data before any training."""
+
+from base64 import b64encode
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib import rc_context
+
+from fedcav.data.frames import Frame
+from fedcav.plugins import refusing_exit
+from fedcav.runtime.backend import NeedsTrainingError
+from fedcav.runtime.pool import Pool
+from fedcav_sim.commands.progress import OnProgress, Status
+from fedcav_sim.engine.engine import Engine
+from fedcav_sim.engine.records import Outcome
+from fedcav_sim.flower.inputs import AppInputs, inputs_of
+from fedcav_sim.radio.link import NO_SITE
+from fedcav_sim.reporting.charts import STYLE
+from fedcav_sim.reporting.pictures import coverage_map, frame_sheet, telling_frames
+from fedcav_sim.results import folder as folders
+from fedcav_sim.results.phrases import clock, counted, losses, quantity
+from fedcav_sim.results.typeset import for_notebook
+from fedcav_sim.scenario.loader import RawScenario, ScenarioSource
+from fedcav_sim.scenario.overrides import Overrides
+from fedcav_sim.simulation.inputs import ScenarioInputs, stand_in_for
+from fedcav_sim.simulation.notes import notes
+
+_SPREADS = "Times are medians, with the 10th to 90th percentile in brackets."
+_STAND_IN = "This timeline reads training results, so these figures are for random selection, in plain rounds for fda."
+_FRAMES_SHOWN = 12
+_RATE_SAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Preview:
+    """Printing it gives what the command prints. A notebook shows the pictures too."""
+
+    findings: dict[str, str]
+    driving_share: float
+    """Of the fleet's time."""
+    finishing_share: float | None
+    """Of the attempts that end: the run's own figure, since the timeline does not depend on training."""
+    pictures: list[Path]
+
+    def __str__(self) -> str:
+        lines = [f"  {topic:<10}{text}" for topic, text in self.findings.items()]
+        return "\n".join(
+            ["The scenario is valid.", "", *lines, "", _SPREADS, *(f"Picture: {path}" for path in self.pictures)]
+        )
+
+    def _repr_html_(self) -> str:
+        pictures = (b64encode(path.read_bytes()).decode() for path in self.pictures)
+        images = (Markup('<img src="data:image/png;base64,{}">').format(png) for png in pictures)
+        return for_notebook(Markup("<pre>{}</pre>").format(self), *images)
+
+
+class _Contacts:
+    """Watches how long vehicles stay with one site, and samples the rates that they would get alone."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._site = np.full(engine.world.vehicles, NO_SITE)
+        self._since_s = np.zeros(engine.world.vehicles)
+        self.contacts: list[tuple[int, float]] = []
+        self.covered_steps = 0
+        self.up_bps: list[float] = []
+
+    def __call__(self, engine: Engine) -> None:
+        network, world = engine.network, engine.world
+        assert network is not None and world.trace is not None
+        self.close(engine.time_s, network.site != self._site)
+        self._site = network.site.copy()
+        self.covered_steps += int((world.driving & (network.site != NO_SITE)).sum())
+        if world.step % (1 + world.trace.steps // _RATE_SAMPLES) == 0:
+            self.up_bps += network.lone_rates_bps(np.flatnonzero(network.site != NO_SITE), upward=True).tolist()
+
+    def close(self, time_s: float, changed: np.ndarray | bool = True) -> None:
+        ended = changed & (self._site != NO_SITE)
+        self.contacts += zip(self._site[ended].tolist(), (time_s - self._since_s[ended]).tolist(), strict=True)
+        self._since_s[changed] = time_s
+
+
+@refusing_exit()
+def check(
+    scenario: ScenarioSource,
+    overrides: Overrides | None = None,
+    *,
+    out: str | Path | None = None,
+    on_progress: OnProgress | None = None,
+) -> Preview:
+    """Read every input and simulate the timeline. Pictures go into `out`, or a fresh folder under `runs/`.
+
+    Raises:
+        InputError: Listing every mistake found.
+    """
+    raw, report = RawScenario(scenario, overrides), on_progress or (lambda _: None)
+    settings = raw.validate()
+    folders.refuse_if_taken(out)
+    with closing(Pool(1)) as pool:
+        inputs = inputs_of(settings, pool)
+        report(Status("preparing traffic, data and radio"))
+        inputs.load(raw, frames=True)
+        engine = inputs.engine(calls_app=False) if isinstance(inputs, AppInputs) else inputs.engine()
+    report(Status("simulating the timeline"))
+    contacts, stand_in = _Contacts(engine), False
+    engine.watchers += [contacts] if engine.network else []
+    try:
+        attempts = engine.run().attempts
+    except NeedsTrainingError:
+        inputs.scenario = settings = stand_in_for(settings)
+        engine, stand_in = inputs.engine(), True
+        engine.watchers += [contacts := _Contacts(engine)] if engine.network else []
+        attempts = engine.run().attempts
+    contacts.close(engine.time_s)
+
+    world = engine.world
+    driving_share = float(world.steps_driven.mean() / (world.step + 1)) if world.trace else 1.0
+    findings = _traffic(inputs, engine, driving_share) | _radio(inputs, engine, contacts)
+    if jobs_s := [attempt.train_s for attempt in attempts if attempt.upload_s or attempt.up_bytes]:
+        findings["Training"] = f"{_spread(jobs_s)} on a vehicle"
+    kept = [attempt for attempt in attempts if attempt.outcome == Outcome.AGGREGATED]
+    outcomes = dict(engine.log.outcomes)
+    ended, under_way = losses(outcomes)[1], outcomes.pop(Outcome.RUN_ENDED, 0)
+    if attempts:
+        lost = [f"{count:,} {cause}" for cause, count in outcomes.items() if cause != Outcome.AGGREGATED]
+        findings["Attempts"] = f"{len(kept):,} of {ended:,} finish" + (f" ({len(kept) / ended:.0%})" if ended else "")
+        findings["Attempts"] += f"; lost: {', '.join(lost)}" if lost else ""
+        findings["Attempts"] += f"; {under_way:,} more under way at the end" if under_way else ""
+        images = sum(attempt.images * attempt.epochs for attempt in kept)
+        findings["Work"] = (
+            f"{counted(images, 'image')} to train on, for {counted(engine.backend.latest.number, 'version')}"
+        )
+    folder = folders.create(out, f"{raw.name}-check")
+    if settings.runs_app:
+        findings.pop("Upload", None)
+        findings["Apps"] = "both load; only a run tells which messages they send"
+    else:
+        frames, findings["Data"] = _data(inputs)
+        frame_sheet(frames, inputs.config.classes).save(folder / "frames.png")
+    if said := [_STAND_IN] * stand_in + notes(inputs, engine):
+        findings["Note"] = " ".join(said)
+    if engine.network:
+        with rc_context(STYLE):  # type: ignore[arg-type]
+            coverage_map(engine.network).savefig(folder / "coverage.png", dpi=140)
+    return Preview(findings, driving_share, len(kept) / ended if ended else None, sorted(folder.iterdir()))
+
+
+def _spread(values_s: list[float] | np.ndarray, weights: list[float] | None = None) -> str:
+    low, middle, high = np.percentile(values_s, [10, 50, 90], method="inverted_cdf", weights=weights)
+    return f"{middle:,.1f} s ({low:,.1f} to {high:,.1f})"
+
+
+def _traffic(inputs: ScenarioInputs, engine: Engine, driving_share: float) -> dict[str, str]:
+    if not (inputs.traffic and inputs.fleet):
+        return {"Fleet": f"{counted(inputs.vehicles, 'vehicle')}, with no traffic"}
+    trace, buildings = inputs.traffic.trace, counted(len(inputs.traffic.streets.buildings), "building")
+    possible = counted(inputs.fleet.available, "possible vehicle")
+    return {
+        "Traffic": f"{counted(len(trace.trips), 'trip')} in {clock(trace.duration_s)}; {buildings}",
+        "Fleet": f"{inputs.vehicles:,} of {possible}, driving {driving_share:.0%} of the time",
+    }
+
+
+def _radio(inputs: ScenarioInputs, engine: Engine, contacts: _Contacts) -> dict[str, str]:
+    if (network := engine.network) is None:
+        return {"Network": "ideal: every transfer is instant"}
+    findings = {
+        "Coverage": f"{contacts.covered_steps / max(1, engine.world.steps_driven.sum()):.0%} of the time spent driving"
+    }
+    site_links = network.site_links
+    for link in network.links:
+        lasted_s = [seconds for site, seconds in contacts.contacts if site_links[site] is link]
+        use = f"contacts, weighted by length, last {_spread(lasted_s, lasted_s)}" if lasted_s else "never used"
+        findings[{"rsu": "RSUs", "cell": "Cells"}.get(link.name, "Measured")] = (
+            f"{counted(len(link.sites.names), 'site')}; {use}"
+        )
+    if rates_bps := [rate_bps for rate_bps in contacts.up_bps if rate_bps > 0]:
+        deadline_s, upload_s = inputs.scenario.federation.deadline_s, 8 * engine.up_bytes / np.array(rates_bps)
+        findings["Upload"] = f"{quantity(engine.up_bytes, 'B')}, alone on its site, takes {_spread(upload_s)}; " + (
+            f"the deadline is {deadline_s:g} s" if deadline_s else "there is no deadline"
+        )
+    return findings
+
+
+def _data(inputs: ScenarioInputs) -> tuple[list[Frame], str]:
+    """Sample frames, and what the evaluation set holds."""
+    tests, shown = inputs.test_frames, inputs.train_frames or inputs.test_frames
+    text = counted(len(tests), "synthetic frame")
+    if inputs.dataset:
+        empty = sum(not len(image.boxes) for image in inputs.dataset.train)
+        text = f"{counted(len(shown), 'training image')}, {empty:,} of them with no label; {len(tests):,}"
+    frames = telling_frames(shown, _FRAMES_SHOWN)
+    counts = tests.box_counts(len(inputs.config.classes))
+    return frames, f"{text} to evaluate on, with boxes: " + ", ".join(
+        f"{n} {name}" for name, n in zip(inputs.config.classes, counts, strict=True)
+    )

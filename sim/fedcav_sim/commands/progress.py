@@ -1,0 +1,110 @@
+"""How far a run has come, for whoever wants to show it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import IO
+
+import numpy as np
+
+from fedcav_sim.engine.engine import Engine
+from fedcav_sim.engine.records import Activity
+from fedcav_sim.results.phrases import clock
+
+_LOG_PERIOD_S = 15.0
+_USUAL_THREAD_FLOPS = 30e9
+_USUAL_GPU_FLOPS = 5e12
+_USUAL_PACE_IMAGES = 200
+"""The usual pace counts for as much as this many images at the measured one."""
+
+
+@dataclass(frozen=True)
+class Status:
+    stage: str
+    done: float | None = None
+    """From 0 to 1, while the timeline runs."""
+    sim_time_s: float = 0.0
+    version: int = 0
+    vehicles: dict[str, int] = field(default_factory=dict)
+    """How many are in each state."""
+    map50: float | None = None
+    left_s: float | None = None
+    """The time that the host should still need, if the run trains."""
+
+
+type OnProgress = Callable[[Status], None]
+
+
+class Workload:
+    """The images that a run will train on, and the host's pace: at first a usual one, and then its own."""
+
+    def __init__(self, images: int, flops_per_image: float, threads: int, gpus: int) -> None:
+        self.images = images
+        self.usual_s = flops_per_image / (gpus * _USUAL_GPU_FLOPS or threads * _USUAL_THREAD_FLOPS)
+        """For one image."""
+        self._first: tuple[float, int] | None = None
+
+    def start(self, trained: int) -> None:
+        """Time the pace from the first call, so that it leaves out start-up and the images of a resumed run."""
+        self._first = self._first or (time.monotonic(), trained)
+
+    def left_s(self, trained: int) -> float:
+        started_s, before = self._first or (time.monotonic(), trained)
+        spent_s = time.monotonic() - started_s + _USUAL_PACE_IMAGES * self.usual_s
+        return max(0, self.images - trained) * spent_s / (trained - before + _USUAL_PACE_IMAGES)
+
+
+def status_of(engine: Engine, workload: Workload | None = None) -> Status:
+    version, rounds = engine.backend.latest.number, engine.settings.rounds
+    done = max(version / rounds if rounds else 0, engine.time_s / engine.duration_s if engine.duration_s else 0)
+    left_s = None
+    if workload:  # the timeline runs ahead of the training, which is what takes the time
+        workload.images = max(workload.images, engine.backend.images_submitted)
+        done = engine.backend.images_trained / max(1, workload.images)
+        left_s = workload.left_s(engine.backend.images_trained)
+    counts = np.bincount(engine.states, minlength=len(Activity))
+    vehicles = {activity.name.lower().replace("_", " "): int(counts[activity]) for activity in Activity}
+    scores = [checkpoint.score for checkpoint in engine.log.checkpoints if checkpoint.score]
+    return Status("running", done, engine.time_s, version, vehicles, scores[-1].map50 if scores else None, left_s)
+
+
+class Lines:
+    """Words for a status. The time left is extrapolated from the pace so far."""
+
+    def __init__(self) -> None:
+        self._started_s: float | None = None
+
+    def __call__(self, status: Status) -> list[str]:
+        if status.done is None:
+            return [f"{status.stage.capitalize()} ..."]
+        self._started_s = self._started_s or time.monotonic()
+        parts = [
+            f"{status.done:4.0%}",
+            *(
+                [f"simulated {clock(status.sim_time_s)}", f"version {status.version}"]
+                if status.vehicles
+                else [status.stage]
+            ),
+        ]
+        if status.map50 is not None:
+            parts.append(f"mAP50 {status.map50:.3f}")
+        elapsed_s = time.monotonic() - self._started_s
+        if status.left_s is not None:
+            parts.append(f"about {clock(status.left_s)} left")
+        elif status.done and elapsed_s > (2 if status.done > 0.05 else 30):  # a run of days should say so early
+            parts.append(f"about {clock(elapsed_s * (1 - status.done) / status.done)} left")
+        states = ", ".join(f"{count} {state}" for state, count in status.vehicles.items() if count)
+        return ["  ".join(parts), *([f"vehicles: {states}"] if states else [])]
+
+
+class ProgressLog:
+    """For `on_progress`: prints each stage, and then a line every 15 s."""
+
+    def __init__(self, file: IO[str] | None = None) -> None:
+        self._file, self._lines, self._next_s = file, Lines(), 0.0
+
+    def __call__(self, status: Status) -> None:
+        words = self._lines(status)
+        if status.done is None or time.monotonic() >= self._next_s:
+            print("  ".join(words), file=self._file, flush=True)
+            self._next_s = time.monotonic() + _LOG_PERIOD_S

@@ -1,0 +1,264 @@
+"""One run, from its scenario to its folder."""
+
+import hashlib
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from fedcav.errors import InputError
+from fedcav.plugins import refusing_exit
+from fedcav.profiling.monitor import host_log
+from fedcav.runtime import jobs
+from fedcav.runtime.arithmetic import resolve_arithmetic
+from fedcav.runtime.cluster import Cluster
+from fedcav.runtime.gpu_threads import GpuThreadPool, resolve_devices
+from fedcav.runtime.pool import Pool, default_workers
+from fedcav.runtime.real_training import RealTraining
+from fedcav.runtime.store import read_weights
+from fedcav_sim.commands import resume as resuming
+from fedcav_sim.commands import trackers
+from fedcav_sim.commands.progress import OnProgress, Status, Workload, status_of
+from fedcav_sim.engine.engine import Engine
+from fedcav_sim.flower.inputs import inputs_of
+from fedcav_sim.flower.tables import add_app
+from fedcav_sim.reporting.pictures import telling_frames
+from fedcav_sim.reporting.run_page import write_report
+from fedcav_sim.results import folder as run_folder
+from fedcav_sim.results.folder import Results
+from fedcav_sim.results.phrases import clock
+from fedcav_sim.scenario.loader import RawScenario, ScenarioSource, scenario_yaml
+from fedcav_sim.scenario.overrides import Overrides
+from fedcav_sim.scenario.settings import Scenario
+from fedcav_sim.simulation.inputs import ScenarioInputs
+from fedcav_sim.simulation.provenance import UNTRAINED, Origins, origins_of
+from fedcav_sim.simulation.recording import Recording
+from fedcav_sim.simulation.tables import summarise, tabulate
+
+_FRAMES_SHOWN = 6
+_PROGRESS_PERIOD_S = 0.1
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a run is carried out, as against what it simulates."""
+
+    train: bool = True
+    workers: int | None = None
+    device: str = "auto"
+    scheduler: str | None = None
+    track: Sequence[str] = ()
+    gui: bool = False
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise InputError(f"workers should be 1 or more, not {self.workers}")
+        trackers.require(self.track)
+
+    def open_pool(self, threads_per_job: int) -> Pool:
+        return Cluster(self.scheduler) if self.scheduler else Pool(self.workers or default_workers(threads_per_job))
+
+
+def run(
+    scenario: ScenarioSource,
+    overrides: Overrides | None = None,
+    *,
+    out: str | Path | None = None,
+    train: bool = True,
+    resume: bool = False,
+    workers: int | None = None,
+    device: str = "auto",
+    scheduler: str | None = None,
+    track: Sequence[str] = (),
+    gui: bool = False,
+    on_progress: OnProgress | None = None,
+) -> Results:
+    """Run a scenario, write its folder, and return its tables.
+
+    Args:
+        scenario: A file, the name of a shipped scenario, a run's folder, or a scenario as a dictionary.
+        overrides: `{"fleet.size": 100}` or `["fleet.size=100"]`.
+        out: A folder that is new or empty. Default: a fresh one under `runs/`.
+        train: False simulates the same timeline and trains nothing.
+        resume: Go on with the run in `out`, or in the folder given as `scenario`, or else with this scenario's latest
+            unfinished one under `runs/`. A new `out` is started, and a finished one is only read.
+        workers: Jobs at once. Results on the CPU do not depend on it. Default: one per core, at most eight; on GPUs,
+            as many as memory allows.
+        device: `cpu`, `cuda` (every GPU), a list such as `0,2`, or another torch device. Default: any GPUs.
+        scheduler: The address of a Dask scheduler, whose workers then train.
+        track: `tensorboard`, `mlflow` or both.
+        gui: Show the run in SUMO's window.
+        on_progress: Called with a `Status`, at most ten times a second.
+
+    Raises:
+        InputError: For a mistake in the scenario or in a file that it names.
+    """
+    if (
+        resume
+        and out is None
+        and isinstance(scenario, str | Path)
+        and (resuming.is_unfinished(Path(scenario)) or resuming.is_finished(Path(scenario)))
+    ):
+        out = scenario
+    raw, options = RawScenario(scenario, overrides), Options(train, workers, device, scheduler, track, gui)
+    settings = raw.validate()
+    if resume and settings.runs_app:
+        raise InputError("--resume: a Flower app keeps its state in its own variables, so it cannot be taken up again")
+    folder = Path(out) if out is not None else resuming.latest_unfinished(raw.name) if resume else None
+    if folder and resume and (resuming.is_unfinished(folder) or resuming.is_finished(folder)):
+        resuming.refuse_if_changed(folder, scenario_yaml(settings))
+    elif folder and resuming.is_unfinished(folder):
+        raise InputError(f"{folder}: holds an unfinished run. Add --resume to go on with it, or name a new folder.")
+    else:
+        run_folder.refuse_if_taken(folder)
+    with closing(options.open_pool(settings.train.threads)) as pool:
+        return carry_out(raw, folder, options, pool, on_progress or (lambda _: None))
+
+
+@refusing_exit()
+def carry_out(
+    raw: RawScenario,
+    folder: Path | None,
+    options: Options,
+    pool: Pool,
+    report: OnProgress,
+    vet: Callable[[Origins], None] = lambda _: None,
+) -> Results:
+    """Start the run, or go on with it, or read it. With no folder, it gets a fresh one. `vet` may refuse it."""
+    started_s, settings, train = time.monotonic(), raw.validate(), options.train
+    if settings.runs_app:
+        if not train:
+            raise InputError("--no-train: only running a Flower app tells which messages it sends, and their sizes")
+        train = False  # the app does that itself, as the timeline runs
+    devices = devices_of(options.device, pool) if train else ["cpu"]
+    on_lanes = devices[0].startswith("cuda") and not isinstance(pool, Cluster)
+    inputs = inputs_of(settings, pool, devices[0], options.gui)
+    report(Status("preparing traffic, data and radio"))
+    is_finished = folder is not None and resuming.is_finished(folder)
+    for _ in range(pool.workers * (train and not on_lanes and not is_finished)):
+        pool.submit(jobs.import_libraries, settings.model)  # while SUMO runs and the images are read
+    inputs.load(raw, frames=train and not is_finished)
+    origins = origins_of(settings, inputs.input_hashes, arithmetic_of(devices, settings, pool) if train else UNTRAINED)
+    vet(origins)
+    settings_yaml = scenario_yaml(settings)
+    if folder and (stored := _reused(folder, settings_yaml, origins)):
+        return stored
+    engine = inputs.engine()
+    workload = _workload(inputs, devices, pool, report) if train else None
+    recording = Recording(inputs, engine)
+    engine.watchers.append(_throttled(lambda: report(status_of(engine, workload))))
+    if not train:
+        engine.run()  # first, since it may refuse
+    folder = folder or run_folder.create(None, raw.name)
+    with ExitStack() as stack:
+        stack.enter_context(resuming.holding(folder))
+        if stored := _reused(folder, settings_yaml, origins):  # another process may have finished it meanwhile
+            return stored
+        earlier_s = stack.enter_context(resuming.working_in(folder, settings_yaml, origins))
+        mirror = stack.enter_context(trackers.mirrors(options.track, folder, settings.model_dump(mode="json")))
+        trained: dict[str, Any] = {"weights_sha256": None}
+        if train:
+            stack.enter_context(host_log(folder, on_lanes, started_s - earlier_s))
+            if on_lanes:
+                card = jobs.model_card(inputs.config, inputs.shape(settings.train.imgsz), pool)
+                pool = stack.enter_context(
+                    closing(GpuThreadPool.fitting(devices, card, settings.train.batch, options.workers))
+                )
+
+            def show() -> None:
+                assert workload is not None
+                workload.start(engine.backend.images_trained)
+                report(status_of(engine, workload))
+                mirror([checkpoint for checkpoint in engine.log.checkpoints if checkpoint.score])
+
+            trained = _train(inputs, engine, pool, folder.absolute(), recording, show)
+        else:
+            recording.save(folder)
+        mirror(engine.log.checkpoints)
+        report(Status("writing the report"))
+        summary = summarise(raw.name, inputs, engine) | origins | trained
+        summary["wall_time_s"] = round(earlier_s + time.monotonic() - started_s, 2)
+        add_app(engine, summary, tables := tabulate(inputs, engine), folder)
+        results = run_folder.save(folder, summary, tables)
+        write_report(results)
+    return results
+
+
+def _reused(folder: Path, settings_yaml: str, origins: Origins) -> Results | None:
+    """The folder's results if its run has finished. A folder that anything else made is refused."""
+    resuming.refuse_if_changed(folder, settings_yaml, origins)
+    if not resuming.is_finished(folder):
+        return None
+    resuming.discard_working_files(folder)
+    return run_folder.load_results(folder)
+
+
+def arithmetic_of(devices: list[str], settings: Scenario, pool: Pool) -> Mapping[str, str | None]:
+    """The kind of device and the precision that the pool's jobs will use. Only a worker imports torch for it."""
+    if devices[0].startswith("cuda") and not isinstance(pool, Cluster):
+        return _arithmetic_on_gpus(tuple(devices), settings.train.precision)
+    return pool.submit(resolve_arithmetic, devices, settings.train.precision).result()
+
+
+@cache
+def _arithmetic_on_gpus(gpus: tuple[str, ...], precision: str) -> dict[str, str]:
+    """Asked of a worker that then ends, so that it holds none of a GPU's memory."""
+    with closing(Pool(1)) as pool:
+        return pool.submit(resolve_arithmetic, gpus, precision).result()
+
+
+def devices_of(device: str, pool: Pool) -> list[str]:
+    """The devices that `device` names where the pool's jobs run."""
+    return pool.submit(resolve_devices, device).result() if isinstance(pool, Cluster) else resolve_devices(device)
+
+
+def _workload(inputs: ScenarioInputs, devices: list[str], pool: Pool, report: OnProgress) -> Workload:
+    train = inputs.scenario.train
+    flops = inputs.card.training_flops * (train.imgsz / (train.charged_imgsz or train.imgsz)) ** 2
+    gpus = sum(device.startswith("cuda") for device in devices)
+    workload = Workload(inputs.planned_images(), flops, pool.workers * train.threads, gpus)
+    report(Status(f"training on {workload.images:,} images, for roughly {clock(workload.left_s(0))}"))
+    return workload
+
+
+def _train(
+    inputs: ScenarioInputs, engine: Engine, pool: Pool, folder: Path, recording: Recording, show: Callable[[], None]
+) -> dict[str, Any]:
+    """Run the timeline with training, and export the final model."""
+    config, working = inputs.config, folder / resuming.WORKING
+    if isinstance(pool, Cluster):
+        pool.require_shared(working)
+        pool.require_shared(inputs.test_frames.folder.parent)
+    backend = RealTraining(
+        config, inputs.card, inputs.vehicles, inputs.test_frames, pool, working, inputs.server_frames
+    )
+    engine.backend = backend
+    backend.watch(_throttled(show))
+    engine.run()
+    final, shown = backend.final(), telling_frames(inputs.test_frames, _FRAMES_SHOWN)
+    for parent in (working, folder):
+        (parent / "weights").mkdir(exist_ok=True)
+    exported = pool.submit(jobs.export, config, final, working / "weights/last.pt")
+    recording.save(folder, shown, pool.submit(jobs.detect, config, final, shown).result())
+    exported.result()
+    for file in (working / "weights").iterdir():
+        file.replace(folder / "weights" / file.name)
+    ran_on = {
+        key: ",".join(sorted({pair[n] for pair in backend.ran_on})) for n, key in enumerate(("device", "precision"))
+    }
+    return {"weights_sha256": hashlib.sha256(read_weights(final).data).hexdigest()} | (ran_on if backend.ran_on else {})
+
+
+def _throttled(action: Callable[[], None]) -> Callable[..., None]:
+    next_s = 0.0
+
+    def watch(*_: object) -> None:
+        nonlocal next_s
+        if time.monotonic() >= next_s:
+            action()
+            next_s = time.monotonic() + _PROGRESS_PERIOD_S
+
+    return watch

@@ -1,0 +1,339 @@
+"""A sweep: its cells are checked, those that are missing are run, and all are compared."""
+
+import gc
+import re
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import Timeout
+from markupsafe import Markup
+
+from fedcav.cache import fingerprint
+from fedcav.errors import FedcavError, InputError, each_or_refuse
+from fedcav.plugins import place_in_a_plugin
+from fedcav.runtime.cluster import Cluster
+from fedcav.runtime.gpu_threads import deal_gpus, resolve_devices
+from fedcav.runtime.pool import Inline, Pool, WorkerCall
+from fedcav_sim.commands import resume as resuming
+from fedcav_sim.commands.claims import Claims, joining, refuse_if_foreign
+from fedcav_sim.commands.progress import OnProgress, Status
+from fedcav_sim.commands.run import Options, arithmetic_of, carry_out, devices_of
+from fedcav_sim.flower.inputs import inputs_of
+from fedcav_sim.reporting.comparison import Cell, Comparison, check_target, compare
+from fedcav_sim.reporting.comparison_tables import label
+from fedcav_sim.reporting.published import beside_published
+from fedcav_sim.results.earlier import keep_earlier_tables
+from fedcav_sim.results.phrases import counted
+from fedcav_sim.results.typeset import for_notebook
+from fedcav_sim.scenario.grid import Grid, plan_sweep
+from fedcav_sim.scenario.loader import RawScenario, ScenarioSource, scenario_yaml
+from fedcav_sim.simulation.provenance import UNTRAINED, Origins, origins_of
+
+_POLL_S = 0.5
+_MOST_CHANGES_SHOWN = 4
+
+
+@dataclass(frozen=True, repr=False)
+class Sweep:
+    """Printing it gives what the command prints. A notebook shows its main table."""
+
+    folder: Path
+    cells: list[Cell]
+    ran: int
+    """How many of the cells were not there already."""
+    comparison: Comparison | None
+    """The tables. None for one shard of several."""
+    published: str = ""
+    notes: list[str] = field(default_factory=list)
+    """Why cells that the folder held were not reused, and where the tables that they were in are kept."""
+
+    @property
+    def failed(self) -> list[Cell]:
+        return [cell for cell in self.cells if cell.error]
+
+    def __str__(self) -> str:
+        if self.comparison is None:
+            return f"{self!r}\nWhen every shard has ended, run the command without --shard."
+        tables = [str(self.comparison), "", *([self.published, ""] if self.published else [])]
+        return "\n".join([*tables, repr(self), f"Report: {self.folder / 'report.html'}"])
+
+    def __repr__(self) -> str:
+        failed, reused = len(self.failed), len(self.cells) - max(self.ran, len(self.failed))
+        counts = f"{max(0, self.ran - failed)} run, {reused} reused, {failed} failed."
+        failures = [f"  {_label(cell.keys)}: {cell.error}" for cell in self.failed]
+        return "\n".join([f"{counted(len(self.cells), 'cell')}: {counts}", *failures, *self.notes])
+
+    def _repr_html_(self) -> str:
+        table = self.comparison._repr_html_() if self.comparison else ""
+        return for_notebook(Markup(table), Markup("<pre>{}\n{}</pre>").format(self.published, repr(self)))
+
+
+def sweep(
+    scenario: ScenarioSource,
+    grid: Grid | None = None,
+    *,
+    variants: Mapping[str, Mapping[str, Any]] | None = None,
+    forms: Sequence[str] = (),
+    out: str | Path | None = None,
+    train: bool = True,
+    target_map50: float | None = None,
+    workers: int | None = None,
+    device: str = "auto",
+    scheduler: str | None = None,
+    shard: tuple[int, int] | None = None,
+    track: Sequence[str] = (),
+    on_progress: OnProgress | None = None,
+) -> Sweep:
+    """Run every combination of the grid's values that `out` does not hold yet, and compare them all.
+
+    Args:
+        grid: `{"fleet.size": [25, 100], "seed": range(3)}` or `["fleet.size=25,100"]`, laid over the file's own.
+        variants: Named sets of keys that change together, as one more axis.
+        forms: Names from the file's `sweep.forms`.
+        out: A new folder, or that of an earlier sweep. Default: `runs/NAME-sweep`.
+        target_map50: For the time, bytes and energy to reach it.
+        shard: `(i, n)` runs only every nth cell from the ith, counted from 0.
+
+    The other arguments are those of `run`. A cell that fails is listed in the result, and does not stop the others.
+
+    Raises:
+        InputError: For a mistake in any cell's settings or inputs, before any has started.
+    """
+    plan, report = plan_sweep(scenario, grid, variants, forms), on_progress or (lambda _: None)
+    options, (index, shards) = Options(train, workers, device, scheduler, track), shard or (0, 1)
+    check_target(target_map50)
+    if not 0 <= index < shards:
+        raise InputError(f"--shard {index}/{shards}: should be I/N, with I from 0 to N - 1")
+    folder = Path(out or Path("runs", "-".join([plan.name, *forms, "sweep", *["no-train"] * (not train)])))
+    refuse_if_foreign(folder)
+    mine = plan.cells[index::shards]
+    with closing(options.open_pool(max(raw.validate().train.threads for _, raw in plan.cells))) as pool:
+        report(Status("checking every cell's inputs"))
+        planned = _plan_cells(folder, mine, options, pool)
+        distinct = {cell.folder: cell for cell in planned}.values()
+        missing = [cell for cell in distinct if not resuming.is_finished(cell.folder)]
+        notes = _why_not_reused(folder, missing, {cell.folder for cell in planned})
+        for note in notes:
+            report(Status(note.removesuffix(".")))
+        with joining(folder) as claims:
+            if isinstance(pool, Cluster):
+                pool.require_shared(folder)
+            for cell in distinct:
+                resuming.discard_working_files(cell.folder)
+            progress = _Progress(len(mine), len(mine) - len(missing), report)
+            outcomes = dict(_run_cells(missing, options, pool, claims, progress))
+    ran = sum(outcome.is_ours for outcome in outcomes.values())
+    errors = {place: outcome.error for place, outcome in outcomes.items()}
+    cells = [Cell(cell.keys, cell.folder, errors.get(cell.folder)) for cell in planned]
+    if shards > 1:
+        return Sweep(folder, cells, ran, None, notes=notes)
+    report(Status("writing the tables and the report"))
+    settings = plan.settings
+    with joining(folder) as claims, claims.claim("tables", timeout_s=-1):
+        if kept := keep_earlier_tables(folder, cells):
+            notes.append(f"The earlier tables are kept in {kept}.")
+        comparison = compare(folder, cells, target_map50 or settings.target_map50)
+        published = "" if forms or not train else beside_published(folder, cells, settings.published, settings.source)
+    return Sweep(folder, cells, ran, comparison, published, notes)
+
+
+@dataclass(frozen=True)
+class _PlannedCell:
+    """A cell before it runs."""
+
+    keys: dict[str, Any]
+    raw: RawScenario
+    origins: Origins
+    folder: Path
+    """Its name is the keys, then a hash of the settings and the origins."""
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """How a cell ended."""
+
+    error: str | None = None
+    is_ours: bool = True
+    """False if another sweep ran it."""
+
+
+def _label(keys: dict[str, Any]) -> str:
+    return ",".join(f"{key.rpartition('.')[2]}={label(value)}" for key, value in keys.items()) or "run"
+
+
+def _stem(keys: dict[str, Any]) -> str:
+    """The name of a cell's folder, up to its hash."""
+    return re.sub(r"[^A-Za-z0-9_.,=+-]+", "_", _label(keys))[:100]
+
+
+def _stored_cells(folder: Path) -> list[tuple[str, str, Path]]:
+    """The stem, the hash and the path of each cell in the folder, the newest last."""
+    paths = sorted((path for path in folder.glob("*-*") if path.is_dir()), key=lambda path: path.stat().st_mtime)
+    return [(path.name.rpartition("-")[0], path.name.rpartition("-")[2], path) for path in paths]
+
+
+def _plan_cells(
+    folder: Path, cells: Sequence[tuple[dict[str, Any], RawScenario]], options: Options, pool: Pool
+) -> list[_PlannedCell]:
+    """Check every cell's inputs, and give it its folder. The hash alone identifies a cell, whatever its keys."""
+    inputs = each_or_refuse([pool.submit(_input_hashes, raw).result for _, raw in cells])
+    by_hash = {digest: path for _, digest, path in _stored_cells(folder)}
+    by_precision: dict[str, Mapping[str, str | None]] = {}
+    planned = []
+    for (keys, raw), hashes in zip(cells, inputs, strict=True):
+        settings = raw.validate()
+        trains = options.train and not settings.runs_app
+        if trains and settings.train.precision not in by_precision:
+            by_precision[settings.train.precision] = arithmetic_of(devices_of(options.device, pool), settings, pool)
+        origins = origins_of(settings, hashes, by_precision[settings.train.precision] if trains else UNTRAINED)
+        digest = fingerprint([settings.model_dump(mode="json"), origins, options.train])[:10]
+        planned.append(_PlannedCell(keys, raw, origins, by_hash.setdefault(digest, folder / f"{_stem(keys)}-{digest}")))
+    return planned
+
+
+def _input_hashes(raw: RawScenario) -> dict[str, str]:
+    inputs = inputs_of(raw.validate(), Inline())
+    inputs.load(raw, model=False)
+    return inputs.input_hashes
+
+
+def _why_not_reused(folder: Path, missing: list[_PlannedCell], current: set[Path]) -> list[str]:
+    """A sentence for each set of changes since the folder's cells of the same keys were made."""
+    newest = {stem: path for stem, _, path in _stored_cells(folder) if path not in current}
+    causes = Counter[str]()
+    for cell in missing:
+        if earlier := newest.get(_stem(cell.keys)):
+            try:
+                changes = resuming.changes_since(earlier, scenario_yaml(cell.typed.validate()), cell.origins)
+            except InputError as error:  # a damaged folder that is not needed stops nothing
+                changes = [str(error)]
+            causes["; ".join(changes[:_MOST_CHANGES_SHOWN])] += 1
+    return [
+        f"Kept but not reused, {counted(count, 'earlier cell')}: {cause}." for cause, count in causes.items() if cause
+    ]
+
+
+class _Progress:
+    """How far the sweep is, for its `on_progress`."""
+
+    def __init__(self, cells: int, reused: int, report: OnProgress) -> None:
+        self._cells = cells
+        self._report = report
+        self.ended = self._reused = reused
+
+    def show(self, under_way: float) -> None:
+        done = (self.ended - self._reused + under_way) / (self._cells - self._reused)
+        self._report(Status(f"{self.ended} of {self._cells} cells", done))
+
+
+def _run_cells(
+    cells: list[_PlannedCell], options: Options, pool: Pool, claims: Claims, progress: _Progress
+) -> Iterator[tuple[Path, _Outcome]]:
+    """Each worker runs whole cells. Then the rest take turns with all the workers.
+
+    Those are the cells left over, those whose worker died, and those that another sweep held, which are waited for.
+    So are those that fail on their share of the GPUs, which may have been too small.
+    """
+    together = len(cells)
+    on_gpus = False
+    # A seat is the options of one cell that runs beside others.
+    seats = [replace(options, workers=None)] * (len(cells) if isinstance(pool, Cluster) else pool.workers)
+    if cells and options.train and not isinstance(pool, Cluster):
+        devices = resolve_devices(options.device)
+        if on_gpus := devices[0].startswith("cuda"):
+            shares = deal_gpus(devices, min(len(cells), pool.workers))
+            seats = [replace(options, device=device, workers=lanes) for device, lanes in shares]
+            together = len(cells) if len(seats) > 1 else 0
+        else:
+            together -= len(cells) % pool.workers
+    waiting = deque(cells[:together])
+    alone = deque(cells[together:])
+    running: dict[WorkerCall[_Outcome | None], _PlannedCell] = {}
+    taken: dict[WorkerCall[_Outcome | None], Options] = {}
+    while waiting or running:
+        seats += [taken.pop(job) for job in list(taken) if job not in running]
+        while waiting and seats:
+            cell = waiting.popleft()
+            job = pool.submit(_in_a_worker, replace(cell, folder=cell.folder.absolute()), seats[-1], claims)
+            running[job] = cell
+            taken[job] = seats.pop()
+        wait([job.future for job in running], _POLL_S, "FIRST_COMPLETED")
+        if any(job.done() and isinstance(job.future.exception(), BrokenProcessPool) for job in running):
+            alone += running.values()
+            running = {}
+            pool.close()
+        for job in [job for job in running if job.done()]:
+            cell = running.pop(job)
+            failure = job.future.exception()
+            outcome = _Outcome(_cause(failure)) if failure else job.result()
+            if outcome and not (on_gpus and outcome.error):
+                progress.ended += 1
+                yield cell.folder, outcome
+            else:
+                alone.append(cell)
+        progress.show(sum(claims.read_progress(cell.folder.name) for cell in running.values()))
+    while alone:
+        cell = alone.popleft()
+        if outcome := _attempt(cell, options, pool, claims, progress.show):
+            progress.ended += 1
+            yield cell.folder, outcome
+        else:
+            alone.append(cell)
+            progress.show(claims.read_progress(cell.folder.name))
+            time.sleep(_POLL_S)
+
+
+def _in_a_worker(cell: _PlannedCell, options: Options, claims: Claims) -> _Outcome | None:
+    next_s = 0.0
+
+    def note(done: float) -> None:
+        nonlocal next_s
+        if time.monotonic() >= next_s:
+            if claims.is_stopped:
+                raise FedcavError("the sweep was stopped")  # Dask cannot stop a task that has begun
+            claims.write_progress(cell.folder.name, done)
+            next_s = time.monotonic() + 2 * _POLL_S
+
+    gc.collect()  # the last cell's timeline
+    with closing(Inline()) as pool:
+        return _attempt(cell, options, pool, claims, note)
+
+
+def _attempt(
+    cell: _PlannedCell, options: Options, pool: Pool, claims: Claims, note: Callable[[float], None]
+) -> _Outcome | None:
+    """Run the cell, unless another sweep has done so. Returns None while another sweep holds it."""
+
+    def vet(origins: Origins) -> None:
+        if changes := resuming.differences(resuming.in_words(cell.origins), resuming.in_words(origins)):
+            raise InputError(f"this has changed since the sweep began: {'; '.join(changes)}. Start it again.")
+
+    def report(status: Status) -> None:
+        if status.done is not None:
+            note(status.done)
+
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(claims.claim(cell.folder.name, timeout_s=0))
+        except Timeout:
+            return None
+        if resuming.is_finished(cell.folder):
+            return _Outcome(is_ours=False)
+        try:
+            carry_out(cell.typed, cell.folder, options, pool, report, vet)
+        except Exception as error:  # a user's plug-in may raise anything
+            return _Outcome(_cause(error))
+    return _Outcome()
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, FedcavError | OSError):
+        return str(error)
+    return f"{place_in_a_plugin(error)}{type(error).__name__}: {error}"

@@ -1,0 +1,95 @@
+"""Mirrors of results.csv in TensorBoard and MLflow. The step is the row's number; `sim_time_s` is logged beside it."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+lazy from filelock import FileLock
+lazy from mlflow import MlflowClient
+lazy from mlflow.entities import Metric, Param
+lazy from tensorboard.summary import Writer
+
+from fedcav.errors import InputError, suggest
+from fedcav_sim.engine.records import EvaluationRecord
+from fedcav_sim.scenario.overrides import flatten
+
+type Log = Callable[[int, dict[str, float]], None]
+
+
+@contextmanager
+def _tensorboard(folder: Path, _: dict[str, Any]) -> Iterator[Log]:
+    shutil.rmtree(folder / "tensorboard", ignore_errors=True)  # a resumed run logs every row again
+    writer = Writer(str(folder / "tensorboard"))
+
+    def log(step: int, metrics: dict[str, float]) -> None:
+        for name, value in metrics.items():
+            writer.add_scalar(name, value, step)
+        writer.flush()
+
+    try:
+        yield log
+    finally:
+        writer.close()
+
+
+@contextmanager
+def _mlflow(folder: Path, settings: dict[str, Any]) -> Iterator[Log]:
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    home = folder.absolute().parent
+    with FileLock(home / ".mlflow.lock"):  # a sweep's cells would all create the database at once
+        client = MlflowClient(os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home / 'mlflow.db'}")
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "fedcav-sim")
+        found = client.get_experiment_by_name(name)
+        run = client.create_run(
+            found.experiment_id if found else client.create_experiment(name), run_name=folder.name
+        ).info.run_id
+    client.log_batch(run, params=[Param(key, str(value)[:500]) for key, value in flatten(settings)])
+    status = "KILLED"
+    try:
+        yield lambda step, metrics: client.log_batch(
+            run, [Metric(name, value, round(time.time() * 1000), step) for name, value in metrics.items()]
+        )
+        status = "FINISHED"
+    finally:
+        client.set_terminated(run, status)
+
+
+_TRACKERS = {"tensorboard": _tensorboard, "mlflow": _mlflow}
+
+
+def require(names: Iterable[str]) -> None:
+    for name in names:
+        if name not in _TRACKERS:
+            raise InputError(f"--track: '{name}' is unknown. {suggest(name, _TRACKERS)}")
+        if find_spec(name) is None:
+            raise InputError(f"--track {name} needs its library: pip install 'fedcav-sim[{name}]'")
+
+
+@contextmanager
+def mirrors(
+    names: Iterable[str], folder: Path, settings: dict[str, Any]
+) -> Iterator[Callable[[list[EvaluationRecord]], None]]:
+    """Yields a function to call with the rows that are complete so far. It logs the new ones."""
+    with ExitStack() as stack:
+        logs, logged = [stack.enter_context(_TRACKERS[name](folder, settings)) for name in dict.fromkeys(names)], 0
+
+        def catch_up(rows: list[EvaluationRecord]) -> None:
+            nonlocal logged
+            for step, row in enumerate(rows[logged:] if logs else [], logged):
+                metrics = {
+                    field.name: float(getattr(row, field.name)) for field in fields(row) if field.name != "score"
+                }
+                for log in logs:
+                    log(
+                        step,
+                        metrics | ({"map50": row.score.map50, "map50_95": row.score.map50_95} if row.score else {}),
+                    )
+            logged = max(logged, len(rows))
+
+        yield catch_up

@@ -1,0 +1,1 @@
+"""The connected vehicles: where they are, their computers and their data."""

@@ -1,0 +1,179 @@
+"""The replay as an animated GIF."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+from fedcav.errors import InputError
+from fedcav_sim.reporting.palette import COVERAGE, INK, MAP, OUTCOMES, state_colour
+from fedcav_sim.reporting.run_view import RunView
+from fedcav_sim.results.files import write_bytes
+from fedcav_sim.results.phrases import clock
+
+_SIDE_PX, _PANEL_PX, _LEAST_HEIGHT_PX = 560, 210, 410
+_FINE = 2  # drawn this much larger and then reduced, which smooths the edges
+_MOST_FRAMES, _FRAME_MS = 180, 80
+_MARK_FRAMES = 15
+_DEFAULT_SPAN_S = 600
+_BUSY = ("downloading", "uploading")
+
+
+def write_gif(run: RunView, from_s: float = 0, to_s: float | None = None) -> Path:
+    folder, end_s = run.results.folder, run.summary["sim_time_s"]
+    if run.replay is None:
+        raise InputError(f"{folder}: has no replay.bin, as the run had no traffic, so there is no map to make a GIF of")
+    to_s = min(from_s + _DEFAULT_SPAN_S if to_s is None else to_s, end_s)
+    if not 0 <= from_s < to_s:
+        raise InputError(f"{folder}: the GIF should start before it ends, and within the run's {end_s:g} s")
+    period_s = run.replay.tracks.period_s
+    first, last = int(from_s / period_s), int(to_s / period_s)
+    stride = max(1, -(-(last - first) // _MOST_FRAMES))
+    painter = _Painter(run, _MARK_FRAMES * stride * period_s)
+    frames = [painter.frame(frame * period_s) for frame in range(first, last + 1, stride)]
+    colours = _palette(frames[len(frames) // 2], [*painter.colours, *MAP.values(), *COVERAGE, *OUTCOMES.values()])
+    opening, *rest = (frame.quantize(palette=colours, dither=Image.Dither.NONE) for frame in frames)
+    opening.save(content := BytesIO(), "gif", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
+    return write_bytes(folder / "figures/replay.gif", content.getvalue())
+
+
+def _palette(sample: Image.Image, exact: list[str]) -> Image.Image:
+    """One for every frame, so that only what moves is stored. Colours that mean something are kept as they are."""
+    blends = sample.quantize(40, Image.Quantize.MAXCOVERAGE).getpalette() or []
+    palette = Image.new("P", (1, 1))
+    palette.putpalette([part for colour in (*exact, INK, "white") for part in ImageColor.getrgb(colour)] + blends)
+    return palette
+
+
+@cache
+def _font(size_px: int) -> Any:
+    return ImageFont.load_default(size_px * _FINE)
+
+
+class _Painter:
+    def __init__(self, run: RunView, marked_for_s: float) -> None:
+        assert run.replay is not None
+        self._run, self._replay, self._marked_for_s = run, run.replay, marked_for_s
+        self.colours = [state_colour(name) for name in run.changes.states]
+        bounds_m = np.reshape(run.replay.atlas.bounds_m, (2, 2))
+        self._centre_m, self._px_per_m = bounds_m.mean(axis=0), _SIDE_PX * _FINE / np.ptp(bounds_m, axis=0).max()
+        self._map_px = np.maximum(np.ptp(bounds_m, axis=0) * self._px_per_m, _LEAST_HEIGHT_PX * _FINE).astype(int)
+        self._radius_px = _FINE * (5 if run.summary["vehicles"] <= 150 else 3)
+        self._sites_px = [site["at_m"] and self._px(site["at_m"]) for site in run.replay.atlas.sites]
+        self._kept = run.attempts["kept"].to_numpy(bool)
+        self._lost = (run.attempts["fate"] == "lost").to_numpy(bool)
+        self._ground = self._draw_ground()
+
+    def frame(self, time_s: float) -> Image.Image:
+        image, atlas, tracks, changes = self._ground.copy(), self._replay.atlas, self._replay.tracks, self._run.changes
+        draw, rows, frame = ImageDraw.Draw(image, "RGBA"), changes.rows_at(time_s), tracks.frame_at(time_s)
+        states, sites = changes.state[rows], changes.site[rows]
+        for zone in _holding(atlas.dead_zones, time_s):
+            draw.polygon(self._px(zone["outline"]), f"{state_colour('out_of_coverage')}33")
+        places_px = np.reshape(self._px(tracks.at(np.arange(len(rows)), time_s)), (-1, 2)).tolist()
+        shown = [
+            vehicle
+            for vehicle in np.argsort(states != 0, kind="stable")
+            if np.isfinite(places_px[vehicle][0]) and changes.states[states[vehicle]] != "parked"
+        ]
+        flows = self._replay.flows
+        direct = (flows.peer >= 0) & (flows.time_s <= time_s) & (flows.time_s > time_s - flows.period_s)
+        for sender, peer in zip(flows.vehicle[direct], flows.peer[direct], strict=True):
+            draw.line(places_px[sender] + places_px[peer], state_colour("uploading"), self._radius_px // 2)
+        sites[flows.vehicle[direct]] = sites[flows.peer[direct]] = -1
+        for vehicle in shown if not len(flows.peer) or (flows.peer < 0).any() else ():
+            if changes.states[states[vehicle]] in _BUSY and sites[vehicle] >= 0 and self._sites_px[sites[vehicle]]:
+                draw.line(
+                    places_px[vehicle] + self._sites_px[sites[vehicle]],
+                    self.colours[states[vehicle]],
+                    self._radius_px // 2,
+                )
+        down = {outage["site"] for outage in _holding(atlas.outages, time_s)}
+        for number, (site, at_px) in enumerate(zip(atlas.sites, self._sites_px, strict=True)):
+            if at_px:
+                _site(draw, at_px, site["link"], state_colour("out_of_coverage") if number in down else "white")
+        for vehicle in shown:
+            radius_px = self._radius_px * (1 if states[vehicle] else 0.7)
+            draw.circle(places_px[vehicle], radius_px, self.colours[states[vehicle]], INK, _FINE // 2)
+        settled_s = self._run.settled_s
+        died = self._run.attempts[self._lost & (settled_s <= time_s) & (settled_s > time_s - self._marked_for_s)]
+        for at_px in np.reshape(
+            self._px(tracks.at(died["vehicle"].to_numpy(int), died["end_s"].to_numpy(float))), (-1, 2)
+        ):
+            if np.isfinite(at_px).all():
+                _cross(draw, at_px, self._radius_px * 1.3)
+        self._draw_panel(draw, time_s, int(tracks.version[frame]), np.bincount(states, minlength=len(self.colours)))
+        return image.reduce(_FINE)
+
+    def _px(self, points_m: Any) -> list[float]:
+        return (
+            ((np.asarray(points_m) - self._centre_m) * (self._px_per_m, -self._px_per_m) + self._map_px / 2)
+            .ravel()
+            .tolist()
+        )
+
+    def _draw_ground(self) -> Image.Image:
+        atlas, (width_px, height_px) = self._replay.atlas, self._map_px.tolist()
+        image = Image.new("RGB", (width_px + _PANEL_PX * _FINE, height_px), MAP["ground"])
+        draw = ImageDraw.Draw(image)
+        for outlines, colour in ((atlas.buildings, MAP["building"]), (atlas.junctions, MAP["road"])):
+            for outline in outlines:
+                draw.polygon(self._px(outline), colour)
+        for road in atlas.roads:
+            draw.line(self._px(road), MAP["road"], max(_FINE, round(3.4 * self._px_per_m)))
+        for *at_m, mbps in atlas.coverage:
+            shade = COVERAGE[np.searchsorted(atlas.coverage_steps_mbps, mbps, "right")] if mbps else MAP["no_link"]
+            draw.circle(self._px(at_m), max(_FINE, 0.75 * atlas.coverage_spacing_m * self._px_per_m), shade)
+        return image
+
+    def _draw_panel(self, draw: ImageDraw.ImageDraw, time_s: float, version: int, counts: np.ndarray) -> None:
+        left_px, settled = int(self._map_px[0]), self._run.settled_s <= time_s
+        draw.rectangle((left_px, 0, *self._ground.size), "white")
+        mark_px, text_px, figure_px = (left_px + across * _FINE for across in (22, 38, _PANEL_PX - 14))
+        tops_px = iter(range(68 * _FINE, 10_000, 22 * _FINE))
+
+        def entry(name: str, figure: object = "") -> tuple[int, int]:
+            y_px = next(tops_px)
+            draw.text((text_px, y_px), name, INK, _font(13), "lm")
+            draw.text((figure_px, y_px), str(figure), INK, _font(13), "rm")
+            return mark_px, y_px
+
+        draw.text((left_px + 16 * _FINE, 18 * _FINE), clock(time_s), INK, _font(19), "lm")
+        draw.text((left_px + 16 * _FINE, 40 * _FINE), f"model version {version:,}", INK, _font(13), "lm")
+        for name, colour, count in zip(self._run.changes.states, self.colours, counts, strict=True):
+            at_px = entry(name.replace("_", " "), count)
+            if name != "parked":
+                draw.circle(at_px, 5 * _FINE, colour, INK, _FINE // 2)
+        next(tops_px)
+        entry("updates aggregated", f"{(settled & self._kept).sum():,}")
+        _cross(draw, entry("attempts lost", f"{(settled & self._lost).sum():,}"), 5 * _FINE)
+        next(tops_px)
+        for link, name in {"cell": "cell site", "rsu": "roadside unit"}.items():
+            if any(site["link"] == link for site in self._replay.atlas.sites):
+                _site(draw, entry(name), link, "white")
+        if self._replay.atlas.outages:
+            _site(draw, entry("site down"), "rsu", state_colour("out_of_coverage"))
+        if self._replay.atlas.coverage:
+            draw.circle(entry("fast link, at the start"), 6 * _FINE, COVERAGE[-1])
+            draw.circle(entry("no link, at the start"), 6 * _FINE, MAP["no_link"])
+
+
+def _holding(spans: Iterable[dict[str, Any]], time_s: float) -> list[dict[str, Any]]:
+    return [span for span in spans if span["start_s"] <= time_s < (span["end_s"] or np.inf)]
+
+
+def _site(draw: ImageDraw.ImageDraw, at_px: Sequence[float], link: str, colour: str) -> None:
+    corners, radius_px = (3, 9) if link == "cell" else (4, 7)
+    for inset_px, fill in ((0, INK), (3 if link == "cell" else 2, colour)):
+        draw.regular_polygon((*at_px, (radius_px - inset_px) * _FINE), corners, fill=fill)
+
+
+def _cross(draw: ImageDraw.ImageDraw, at_px: Sequence[float], reach_px: float) -> None:
+    x, y = at_px
+    for colour, width_px in ((INK, 0.85 * reach_px), (OUTCOMES["lost"], 0.45 * reach_px)):
+        for rise_px in (reach_px, -reach_px):
+            draw.line((x - reach_px, y - rise_px, x + reach_px, y + rise_px), colour, round(width_px))

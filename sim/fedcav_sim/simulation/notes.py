@@ -1,0 +1,124 @@
+"""What a reader must be told before quoting a run."""
+
+from collections.abc import Iterator, Sequence
+
+from fedcav_sim.engine.engine import Engine
+from fedcav_sim.scenario.settings import Scenario
+from fedcav_sim.scenario.unused import unused_keys
+from fedcav_sim.simulation.inputs import ScenarioInputs
+from fedcav_sim.traffic.settings import Span
+from fedcav_sim.traffic.trace import GRIDLOCK_STANDING_SHARE
+
+_CONTROLS = {
+    "centralized": "This is a control: one model trains on the mobile run's images, and keeps its times and costs.",
+    "ideal": "This is a control: the network is ideal, and the run stops at the mobile run's count of updates.",
+    "matched": "This is a control: each attempt's outcome, durations and costs are drawn from the mobile run's.",
+}
+
+
+def notes(inputs: ScenarioInputs, engine: Engine) -> list[str]:
+    """Whatever made the run other than its settings suggest."""
+    return [
+        *(inputs.traffic.notes if inputs.traffic else ()),
+        *unused_keys(inputs.scenario),
+        *inputs.data_notes,
+        *engine.client_data.notes(),
+        *_of_the_method(inputs),
+        *inputs.card.notes,
+        *_of_the_jobs(inputs.scenario, engine),
+        *_of_the_end(inputs, engine),
+        *_of_the_course(inputs, engine),
+    ]
+
+
+def estimated_devices(scenario: Scenario) -> list[str]:
+    """Those in use whose throughput was never timed."""
+    federation, names = scenario.federation, [name for name, chance in scenario.fleet.devices.items() if chance]
+    names += [federation.server_device] if scenario.semi or federation.algorithm.needs_server_model else []
+    return sorted({name for name in names if scenario.fleet.device(name).basis == "estimated"})
+
+
+def _of_the_method(inputs: ScenarioInputs) -> Iterator[str]:
+    scenario, federation = inputs.scenario, inputs.scenario.federation
+    algorithm, optimizer = federation.algorithm, scenario.train.optimizer
+    is_personal = not all(map(inputs.config.algorithm.shares, inputs.card.tensors))
+    if algorithm.name == "fedbn" and scenario.control != "centralized" and not is_personal:
+        yield "The model trains no BatchNorm layer, so FedBN is FedAvg here."
+    if scenario.control != "none":
+        yield _CONTROLS[scenario.control]
+    if federation.absences or federation.dropout:
+        yield "This is a control: some absences or dropouts are scripted."
+    if scenario.semi and scenario.semi.client_labels == "none":
+        yield "This is a control: only the server trains. Updates that count as aggregated are not used."
+    if federation.selection.is_oracle:
+        yield f"Selection '{federation.selection.name}' is an oracle: it reads the future."
+    if is_personal:
+        yield "Clients keep part of the model, so each score is the mean over the four heard last."
+    if federation.mode.name == "gossip":
+        yield "The model that is scored is the mean of all the peers', which none of them holds."
+    usual = scenario.model.train_settings({}).optimizer
+    if optimizer == algorithm.train_defaults.get("optimizer") != usual:
+        yield (
+            f"Algorithm '{algorithm.name}' trains with {optimizer} by default, and most others with {usual}. "
+            "To compare them, give all one train.optimizer."
+        )
+
+
+def _of_the_jobs(scenario: Scenario, engine: Engine) -> Iterator[str]:
+    if resized := sum(record.imgsz not in (0, scenario.train.imgsz) for record in engine.log.attempts):
+        yield f"{resized:,} jobs had another resolution than train.imgsz; attempts.csv gives each one's."
+    for name in scenario.fleet.devices:
+        if (device := scenario.fleet.device(name)).power_w is None:
+            yield f"Device '{name}' has no measured power, so its energy assumes {device.drawn_w:g} W."
+    if engine.mobile:
+        ours, theirs = (
+            f"{log.checkpoints[-1].updates:,} updates of {log.images_aggregated:,} images"
+            for log in (engine.log, engine.mobile)
+        )
+        yield f"It aggregated {ours}, and the mobile run {theirs}."
+
+
+def _of_the_end(inputs: ScenarioInputs, engine: Engine) -> Iterator[str]:
+    scenario, ended = inputs.scenario, f"The run ended at {engine.time_s:g} s"
+    versions, rounds = engine.backend.latest.number, scenario.federation.rounds
+    if engine.reached_target:
+        yield f"{ended}, when it reached evaluation.stop_map50."
+    elif engine.most_updates:
+        yield f"{ended}."
+    elif rounds and versions < rounds:
+        yield f"{ended}, after {versions} of its {rounds} rounds."
+    elif not (rounds or scenario.runs_app) and scenario.duration_s and engine.time_s < scenario.duration_s:
+        cause = (
+            "the traffic ends there" if engine.time_s == inputs.duration_s else "no vehicle could take part any more"
+        )
+        yield f"{ended}, not {scenario.duration_s:g} s: {cause}."
+
+
+def _of_the_course(inputs: ScenarioInputs, engine: Engine) -> Iterator[str]:
+    scenario, traffic = inputs.scenario, inputs.traffic
+    if traffic and traffic.simulation and (standing := traffic.trace.standing_share()) > GRIDLOCK_STANDING_SHARE:
+        yield f"The traffic is jammed: in its last quarter, vehicles stand still {standing:.0%} of the time."
+    if scenario.uses_camera and inputs.duration_s and engine.time_s < 0.9 * inputs.duration_s:
+        yield (
+            f"The evaluation frames span {inputs.duration_s:g} s of traffic and the run only {engine.time_s:.0f} s, "
+            "so they may show light and weather that it never met. A shorter duration_s brings them together."
+        )
+    spans: dict[str, Sequence[Span]] = {
+        "zones": scenario.zones or [],
+        "network.dead_zones": scenario.network.dead_zones,
+        "network.outages": scenario.network.outages,
+        "traffic.events": scenario.traffic.events,
+    }
+    if late := [
+        f"{key}.{index}"
+        for key, listed in spans.items()
+        for index, span in enumerate(listed)
+        if span.start_s >= engine.time_s
+    ]:
+        yield f"The run ended before the start of {', '.join(late)}. Times count from the run's start."
+    if scenario.runs_app:
+        return
+    if not engine.log.attempts:
+        yield "No vehicle was asked: none had both a link and train.min_images images."
+    elif not (engine.backend.latest.number and engine.log.outcomes.get("aggregated")):
+        yield "No update was aggregated, so the model is as it began."
