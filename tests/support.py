@@ -25,6 +25,7 @@ from fedcav_sim.radio.settings import NetworkSettings
 from fedcav_sim.radio.terrain import Terrain
 from fedcav_sim.scenario.loader import RawScenario
 from fedcav_sim.simulation.inputs import ScenarioInputs
+from fedcav_sim.simulation.simulation import Simulation
 from fedcav_sim.traffic.fleet import Fleet
 from fedcav_sim.traffic.settings import TrafficSettings
 from fedcav_sim.traffic.source import load_traffic
@@ -122,14 +123,14 @@ class Bench:
         return self.network.lone_rates_bps(np.arange(len(self.network.site)), upward) / 1e6
 
 
-def timeline(scenario, overrides=None, tracks=None):
-    """An engine for a model of one megabyte, at its start. With `tracks`, each is one vehicle."""
+def timeline(scenario, overrides=None, tracks=None, backend=None):
+    """A simulation of a model of one megabyte, at its start. With `tracks`, each is one vehicle."""
     overrides = dict(overrides or {}) | ({"traffic.source": write_tracks(tracks)} if tracks else {})
     inputs = ScenarioInputs(load_scenario(scenario, overrides), Pool(1))
     inputs.card = MEGABYTE_MODEL
     if tracks:
         inputs.fleet = one_vehicle_per_id(inputs.traffic.trace)
-    return inputs.engine()
+    return Simulation(inputs, backend, replay=False)
 
 
 def run_here(scenario, overrides=None, out=None, train=True):

@@ -30,6 +30,7 @@ from fedcav.training.specs import JobSpec
 from fedcav_sim.engine.selectors import SELECTORS
 from fedcav_sim.scenario.loader import RawScenario
 from fedcav_sim.simulation.inputs import ScenarioInputs
+from fedcav_sim.simulation.simulation import Simulation
 
 SCALES = (1, 10)
 
@@ -129,7 +130,9 @@ def timelines() -> None:
         times_s = []
         for scale in SCALES:
             keys = {"duration_s": 600, "fleet.size": 40 * scale, "federation.clients_per_round": 8 * scale}
-            times_s.append(seconds(inputs_of("metro", keys | {"federation": federation}).engine().run))
+            times_s.append(
+                seconds(Simulation(inputs_of("metro", keys | {"federation": federation}), replay=False).finish)
+            )
         show(name, *times_s)
 
 
@@ -142,7 +145,7 @@ def rules() -> None:
         mode = "sync" if "sync" in kind.timings else "async"
         keys = {"federation": {"algorithm": name, "mode": mode, "clients_per_round": 5}, "data.server.frames": 32}
         inputs = inputs_of("urban_rush", keys)
-        config, frames = inputs.config, inputs.server_frames
+        config, frames = inputs.config, inputs.data.server_examples
         first, second, update, state, merged, notes = (folder / f"{name}{number}" for number in range(6))
         jobs.initialise(config, first)
         order = JobSpec(0, 32, config.train, (0, 0), 0)
@@ -154,7 +157,7 @@ def rules() -> None:
         )
         server_s = []
         for scale in SCALES:
-            arrivals = [arrival._replace(order=JobSpec(n, 32, config.train, (0, 0), 0)) for n in range(5 * scale)]
+            arrivals = [arrival._replace(spec=JobSpec(n, 32, config.train, (0, 0), 0)) for n in range(5 * scale)]
             server_s.append(seconds(partial(merge, first, None, arrivals, second, notes)))
         again = partial(jobs.train, config, order, frames, second, second, state if kept else None, merged, *kept)
         show(name, seconds(again, 2), *server_s)

@@ -50,10 +50,10 @@ class Work:
         self.given, self.scratch = given, scratch
         with closing(Pool(1)) as pool:
             inputs = self.inputs("adamw", pool)
-            self.config, self.card, self.test = inputs.config, inputs.card, inputs.test_frames
-            frames = inputs.train_frames or self.test
-        self.images = min(given.images or len(frames), len(frames) - (not inputs.train_frames) * 200)
-        if not inputs.train_frames:
+            self.config, self.card, self.test = inputs.config, inputs.card, inputs.data.test_examples
+            frames = inputs.data.train_examples or self.test
+        self.images = min(given.images or len(frames), len(frames) - (not inputs.data.train_examples) * 200)
+        if not inputs.data.train_examples:
             self.test = StoredFrames(frames.folder, np.arange(self.images, len(frames)))
         order = np.random.default_rng(0).permutation(self.images)
         self.shards = [StoredFrames(frames.folder, part) for part in Shares(shares=given.shares).deal(order)]

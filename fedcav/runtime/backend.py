@@ -1,89 +1,143 @@
-"""What a timeline may ask of learning. On its own it numbers the versions and trains nothing."""
+"""What a timeline may ask of training, and the backend that trains nothing."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from fedcav.data.frames import Frames
+from fedcav.detectors.base import ModelCard
 from fedcav.errors import InputError
 from fedcav.runtime.journal import JobResult
 from fedcav.runtime.schedule import ModelRef
+from fedcav.settings import TrainSettings
 from fedcav.training.metrics import Score
 from fedcav.training.specs import JobSpec
+
+__all__ = ["Job", "JobResult", "ModelRef", "NeedsTrainingError", "NoTraining", "TrainingBackend"]
 
 
 class NeedsTrainingError(InputError):
     """A decision read a training result in a run that trains nothing."""
 
+    def __str__(self) -> str:
+        return (
+            "this scenario's timeline cannot be simulated without training: its selection, its mode or "
+            "evaluation.stop_map50 reads a training result"
+        )
+
 
 @dataclass(eq=False)
 class Job:
-    """A local job. It is run only if it is handed to the lineage."""
+    """A request for one client's local training. It is run only if it is handed to a backend."""
 
     spec: JobSpec
     base: ModelRef
     """The model that the client was sent."""
-    frames: Callable[[], Frames] | None
-    """None sends `start` as it is."""
+    examples: Callable[[], Frames] | None
+    """Gives what it trains on. With None it trains nothing, and sends `start` as it is."""
     start: ModelRef | None = None
     """Weights of the client's own to go on from. Default: `base`."""
     on_rejected: Callable[[], None] | None = None
+    """Called if the update turns out not to be finite."""
     result: JobResult = field(default_factory=dict)
     """Filled in when the job has run."""
     members: Sequence[JobResult] = ()
     """For a middle tier's model: the `result` of each job that went into it."""
 
+    @classmethod
+    def forwarding(cls, client: int, model: ModelRef, base: ModelRef, members: Sequence[JobResult]) -> Job:
+        """A middle tier's model as one client's update. It has the images and the mean loss of its sound members."""
+        return cls(JobSpec(client, 0, TrainSettings(), (0, 0), 0), base, None, model, members=members)
 
-class NoTraining:
-    def __init__(self) -> None:
+
+class TrainingBackend(ABC):
+    """Whether and where training happens. Each call returns at once, with a reference to a model that will exist.
+
+    Attributes:
+        card: The model's tensors and its cost.
+        clients: How many there are in the whole fleet.
+        latest: The newest version of the global model.
+        images_submitted, images_trained: The images of the jobs handed in, and of those that have run, by epoch.
+    """
+
+    def __init__(self, card: ModelCard, clients: int) -> None:
+        self.card = card
+        self.clients = clients
         self.latest = ModelRef()
-        """The newest version of the global model."""
-        self.images_trained = 0
         self.images_submitted = 0
+        self.images_trained = 0
 
-    def aggregate(self, contributions: list[Job]) -> None:
-        """Make the next version from one or more updates, by the run's algorithm."""
-        self._count(contributions)
-        self.latest = ModelRef(self.latest.version + 1)
+    @abstractmethod
+    def train(self, job: Job) -> ModelRef:
+        """Submit one job. Returns its model, which the client keeps to itself."""
 
-    def average(self, current: ModelRef, contributions: list[Job]) -> ModelRef:
-        """A model that a middle tier keeps to itself: FedAvg of the updates."""
-        self._count(contributions)
+    @abstractmethod
+    def aggregate(self, jobs: list[Job]) -> None:
+        """Submit one or more jobs, and make `latest` the next version from their updates, by the run's algorithm."""
+
+    @abstractmethod
+    def average(self, current: ModelRef, jobs: list[Job]) -> ModelRef:
+        """Submit jobs. Returns FedAvg of their updates, for a middle tier whose model so far is `current`."""
+
+    @abstractmethod
+    def mix(self, shares: Sequence[tuple[ModelRef, float]], version: int) -> ModelRef:
+        """Return the mean of these models, each with its weight, as a descendant of this global version."""
+
+    @abstractmethod
+    def evaluate(self, on_scored: Callable[[Score], None]) -> None:
+        """Have `on_scored` called, some time later, with the score of what is now the latest version."""
+
+    @abstractmethod
+    def wait_for_scores(self) -> None:
+        """Wait until every score that was asked for has been given."""
+
+    @abstractmethod
+    def ask(
+        self, function: Callable[..., JobResult], argument: Callable[[], object], *models: ModelRef
+    ) -> Callable[[], JobResult]:
+        """Have a worker call `function(config, argument(), *the models' paths)`. Returns a call that waits for it."""
+
+    @abstractmethod
+    def last_result(self, client: int) -> JobResult | None:
+        """Return the result of the client's latest job that was submitted, if any was. It waits for that job alone."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Wait for everything that was asked for."""
+
+    def _count(self, *jobs: Job) -> None:
+        self.images_submitted += sum(job.spec.images * job.spec.train.epochs for job in jobs if job.examples)
+
+
+class NoTraining(TrainingBackend):
+    """The backend of `--no-train`. It numbers the versions, and refuses whatever would read a training result."""
+
+    def train(self, job: Job) -> ModelRef:
+        return self.average(job.base, [job])
+
+    def aggregate(self, jobs: list[Job]) -> None:
+        self.latest = self.average(ModelRef(self.latest.version + 1), jobs)
+
+    def average(self, current: ModelRef, jobs: list[Job]) -> ModelRef:
+        self._count(*jobs)
         return ModelRef(current.version)
 
-    def train(self, contribution: Job) -> ModelRef:
-        """A model that a client keeps to itself."""
-        self._count([contribution])
-        return ModelRef(contribution.base.version)
-
     def mix(self, shares: Sequence[tuple[ModelRef, float]], version: int) -> ModelRef:
-        """The weighted mean of these models, as a descendant of version `number`."""
         return ModelRef(version)
+
+    def evaluate(self, on_scored: Callable[[Score], None]) -> None:
+        pass
+
+    def wait_for_scores(self) -> None:
+        raise NeedsTrainingError
 
     def ask(
         self, function: Callable[..., JobResult], argument: Callable[[], object], *models: ModelRef
     ) -> Callable[[], JobResult]:
-        """Have a worker call `function(recipe, argument(), *the models' paths)`. Reading the answer waits for it."""
-        raise _needs_training()
+        raise NeedsTrainingError
 
     def last_result(self, client: int) -> JobResult | None:
-        """Of the client's latest job that was handed in, if any was. It waits for that job alone."""
-        raise _needs_training()
-
-    def evaluate(self, on_scored: Callable[[Score], None]) -> None:
-        """Have `on_scored` called, some time later, with the score of what is now the latest version."""
-
-    def wait_for_scores(self) -> None:
-        raise _needs_training()
+        raise NeedsTrainingError
 
     def finish(self) -> None:
-        """Wait for everything that was asked for."""
-
-    def _count(self, contributions: list[Job]) -> None:
-        self.images_submitted += sum(one.spec.images * one.spec.train.epochs for one in contributions if one.frames)
-
-
-def _needs_training() -> NeedsTrainingError:
-    return NeedsTrainingError(
-        "this scenario's timeline cannot be simulated without training: its selection, its mode or "
-        "evaluation.stop_map50 reads a training result"
-    )
+        pass

@@ -14,8 +14,8 @@ from fedcav.algorithms import Algorithm
 from fedcav.algorithms.fedavg import FedAvg
 from fedcav.data.frames import Frames, StoredFrames
 from fedcav.detectors.base import ModelCard
-from fedcav.runtime import jobs
-from fedcav.runtime.backend import Job, NoTraining
+from fedcav.runtime import jobs as worker
+from fedcav.runtime.backend import Job, TrainingBackend
 from fedcav.runtime.journal import JobResult
 from fedcav.runtime.merging import Arrival, Merge
 from fedcav.runtime.pool import Pool
@@ -28,7 +28,7 @@ KEPT_UPDATES_BYTES = 4e9
 _PERSONAL_MODELS_SCORED = 4
 
 
-class RealTraining(NoTraining):
+class RealTraining(TrainingBackend):
     def __init__(
         self,
         config: TrainingConfig,
@@ -40,8 +40,8 @@ class RealTraining(NoTraining):
         server_frames: Frames | None = None,
     ) -> None:
         """`folder` holds the files and the journal. Work that an earlier process left there is not done again."""
-        super().__init__()
-        self._config, self._card, self._clients = config, card, clients
+        super().__init__(card, clients)
+        self._config = config
         self._test_frames, self._server_frames, self._schedule = test_frames, server_frames, Schedule(pool, folder)
         self._server_state: ModelRef | None = None
         self._client_states: dict[int, ModelRef] = {}  # the most recently heard last
@@ -56,7 +56,7 @@ class RealTraining(NoTraining):
         """Each kind of device that jobs ran on, with its precision."""
         self._pool = pool
         self._job_notes: set[str] = set()
-        first: Task = Task([], lambda: (jobs.initialise, config, first.outputs[0].path))
+        first: Task = Task([], lambda: (worker.initialise, config, first.outputs[0].path))
         (self.latest,) = self._schedule.add(first, 1)
 
     @property
@@ -68,26 +68,26 @@ class RealTraining(NoTraining):
         """Have it called after each piece of work."""
         self._schedule.on_recorded = watcher
 
-    def aggregate(self, contributions: list[Job]) -> None:
+    def aggregate(self, jobs: list[Job]) -> None:
         version = self.latest.version + 1
         self.latest, self._server_state = self._merge(
-            self._config.algorithm, self.latest, self._server_state, contributions, version
+            self._config.algorithm, self.latest, self._server_state, jobs, version
         )
         self._keep_up()
 
-    def average(self, current: ModelRef, contributions: list[Job]) -> ModelRef:
-        model, _ = self._merge(FedAvg(), current, None, contributions, current.version)
+    def average(self, current: ModelRef, jobs: list[Job]) -> ModelRef:
+        model, _ = self._merge(FedAvg(), current, None, jobs, current.version)
         self._keep_up()
         return model
 
-    def train(self, contribution: Job) -> ModelRef:
-        model = self._train(contribution)
+    def train(self, job: Job) -> ModelRef:
+        model = self._train(job)
         self._keep_up()
         return model
 
     def mix(self, shares: Sequence[tuple[ModelRef, float]], version: int) -> ModelRef:
         paths = [(model.path, share) for model, share in shares]
-        task: Task = Task([model for model, _ in shares], lambda: (jobs.mix, paths, task.outputs[0].path))
+        task: Task = Task([model for model, _ in shares], lambda: (worker.mix, paths, task.outputs[0].path))
         task.on_done = lambda _: self._note_computed(version)
         (mixed,) = self._schedule.add(task, 1, version)
         self._keep_up()
@@ -107,7 +107,7 @@ class RealTraining(NoTraining):
         if self._scored is None or self._scored[0] is not self.latest.task:
             models = self._complete_models(_PERSONAL_MODELS_SCORED)
             paths = [model.path for model in models]
-            task = Task(models, lambda: (jobs.evaluate, self._config, self._test_frames, *paths), is_spare=True)
+            task = Task(models, lambda: (worker.evaluate, self._config, self._test_frames, *paths), is_spare=True)
             self._schedule.add(task)
             self._scored = self.latest.task, task
         self._unscored.append((self._scored[1], on_scored))
@@ -128,12 +128,12 @@ class RealTraining(NoTraining):
         return self._final.path
 
     def _complete_models(self, most: int) -> list[ModelRef]:
-        if all(map(self._config.algorithm.shares, self._card.tensors)) or not self._client_states:
+        if all(map(self._config.algorithm.shares, self.card.tensors)) or not self._client_states:
             return [self.latest]
         return [self._personal(client, state) for client, state in list(self._client_states.items())[-most:]]
 
     def _personal(self, client: int, state: ModelRef) -> ModelRef:
-        call = (jobs.personalise, self._config, self.latest.path, client, state.path)
+        call = (worker.personalise, self._config, self.latest.path, client, state.path)
         task: Task = Task([self.latest, state], lambda: (*call, task.outputs[0].path))
         return self._schedule.add(task, 1)[0]
 
@@ -150,19 +150,25 @@ class RealTraining(NoTraining):
 
     def _train(self, sent: Job, is_fleeting: bool = False) -> ModelRef:
         config, spec, start = self._config, sent.spec, sent.start or sent.base
-        self._count([sent])
+        self._count(sent)
         keeps_teacher = config.semi is not None and not config.semi.reset_teacher
-        trains_a_client = sent.frames is not None and spec.client != SERVER
+        trains_a_client = sent.examples is not None and spec.client != SERVER
         keeps_state = spec.codec.keeps_state or (trains_a_client and (config.algorithm.keeps_state or keeps_teacher))
         state = self._client_states.pop(spec.client, None) if keeps_state else None
 
         def call() -> Call:
-            frames = task.prepared.result() if task.prepared and task.prepared.done() else sent.frames and sent.frames()
+            frames = (
+                task.prepared.result() if task.prepared and task.prepared.done() else sent.examples and sent.examples()
+            )
             paths = (sent.base.path, start.path, state and state.path, *(slot.path for slot in task.outputs))
-            return jobs.train, config, spec, frames, *paths
+            return worker.train, config, spec, frames, *paths
 
         def prepare() -> Call | None:
-            return (jobs.draw, frames) if sent.frames and jobs.is_worth_drawing_first(frames := sent.frames()) else None
+            return (
+                (worker.draw, frames)
+                if sent.examples and worker.is_worth_drawing_first(frames := sent.examples())
+                else None
+            )
 
         def on_done(result: JobResult) -> None:
             sent.result.update(result, weight=spec.images)
@@ -181,20 +187,20 @@ class RealTraining(NoTraining):
         update, *states = self._schedule.add(task, 1 + keeps_state, sent.base.version)
         if states:
             self._client_states[spec.client] = states[0]
-        if sent.frames:
+        if sent.examples:
             self._last_jobs[spec.client] = task
         return update
 
     def _merge(
-        self, algorithm: Algorithm, current: ModelRef, state: ModelRef | None, contributions: list[Job], version: int
+        self, algorithm: Algorithm, current: ModelRef, state: ModelRef | None, jobs: list[Job], version: int
     ) -> list[ModelRef]:
         """The new model, and the server's new state."""
-        kept = len(contributions) if algorithm.needs_server_model else KEPT_UPDATES_BYTES // (4 * self._card.values)
-        updates = [self._train(sent, index >= kept) for index, sent in enumerate(contributions)]
-        merge = Merge(self._config, algorithm, self._card, self._clients, self._server_frames, version)
+        kept = len(jobs) if algorithm.needs_server_model else KEPT_UPDATES_BYTES // (4 * self.card.values)
+        updates = [self._train(sent, index >= kept) for index, sent in enumerate(jobs)]
+        merge = Merge(self._config, algorithm, self.card, self.clients, self._server_frames, version)
 
         def arrivals() -> Iterator[Arrival]:
-            for sent, update in zip(contributions, updates, strict=True):
+            for sent, update in zip(jobs, updates, strict=True):
                 assert update.task is not None
                 result = self._schedule.complete(update.task)
                 spec = sent.spec

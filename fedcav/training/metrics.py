@@ -34,6 +34,10 @@ class Score:
     slices: tuple[Slice, ...] = ()
 
     @property
+    def headline(self) -> float:
+        return self.map50
+
+    @property
     def map50(self) -> float:
         return _mean(self.ap50)
 

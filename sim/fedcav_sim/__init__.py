@@ -15,6 +15,8 @@ lazy from fedcav_sim.commands.run import run
 lazy from fedcav_sim.commands.sweep import Sweep, sweep
 lazy from fedcav_sim.results.folder import Results, load_results
 lazy from fedcav_sim.scenario.loader import load_scenario
+lazy from fedcav_sim.simulation.inputs import ScenarioInputs
+lazy from fedcav_sim.simulation.simulation import Simulation
 
 __all__ = [
     "FedcavError",
@@ -23,6 +25,8 @@ __all__ = [
     "Profile",
     "ProgressLog",
     "Results",
+    "ScenarioInputs",
+    "Simulation",
     "Sweep",
     "__version__",
     "check",

@@ -11,12 +11,12 @@ from matplotlib import rc_context
 
 from fedcav.data.frames import Frame
 from fedcav.plugins import refusing_exit
-from fedcav.runtime.backend import NeedsTrainingError
 from fedcav.runtime.pool import Pool
 from fedcav_sim.commands.progress import OnProgress, Status
-from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.records import Outcome
+from fedcav_sim.engine.testbed import Testbed
 from fedcav_sim.flower.inputs import AppInputs, inputs_of
+from fedcav_sim.flower.simulation import AppSimulation
 from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.reporting.charts import STYLE
 from fedcav_sim.reporting.pictures import coverage_map, frame_sheet, telling_frames
@@ -25,8 +25,9 @@ from fedcav_sim.results.phrases import clock, counted, losses, quantity
 from fedcav_sim.results.typeset import for_notebook
 from fedcav_sim.scenario.loader import RawScenario, ScenarioSource
 from fedcav_sim.scenario.overrides import Overrides
-from fedcav_sim.simulation.inputs import ScenarioInputs, stand_in_for
-from fedcav_sim.simulation.notes import notes
+from fedcav_sim.simulation.inputs import ScenarioInputs
+from fedcav_sim.simulation.rehearsal import rehearse
+from fedcav_sim.simulation.simulation import Simulation
 
 _SPREADS = "Times are medians, with the 10th to 90th percentile in brackets."
 _STAND_IN = "This timeline reads training results, so these figures are for random selection, in plain rounds for fda."
@@ -60,17 +61,17 @@ class Preview:
 class _Contacts:
     """Watches how long vehicles stay with one site, and samples the rates that they would get alone."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._site = np.full(engine.world.vehicles, NO_SITE)
-        self._since_s = np.zeros(engine.world.vehicles)
+    def __init__(self, vehicles: int) -> None:
+        self._site = np.full(vehicles, NO_SITE)
+        self._since_s = np.zeros(vehicles)
         self.contacts: list[tuple[int, float]] = []
         self.covered_steps = 0
         self.up_bps: list[float] = []
 
-    def __call__(self, engine: Engine) -> None:
-        network, world = engine.network, engine.world
+    def __call__(self, testbed: Testbed) -> None:
+        network, world = testbed.air.network, testbed.world
         assert network is not None and world.trace is not None
-        self.close(engine.time_s, network.site != self._site)
+        self.close(testbed.env.time_s, network.site != self._site)
         self._site = network.site.copy()
         self.covered_steps += int((world.driving & (network.site != NO_SITE)).sum())
         if world.step % (1 + world.trace.steps // _RATE_SAMPLES) == 0:
@@ -101,27 +102,34 @@ def check(
     with closing(Pool(1)) as pool:
         inputs = inputs_of(settings, pool)
         report(Status("preparing traffic, data and radio"))
-        inputs.load(raw, frames=True)
-        engine = inputs.engine(calls_app=False) if isinstance(inputs, AppInputs) else inputs.engine()
+        inputs.load(raw, examples=True)
     report(Status("simulating the timeline"))
-    contacts, stand_in = _Contacts(engine), False
-    engine.watchers += [contacts] if engine.network else []
-    try:
-        attempts = engine.run().attempts
-    except NeedsTrainingError:
-        inputs.scenario = settings = stand_in_for(settings)
-        engine, stand_in = inputs.engine(), True
-        engine.watchers += [contacts := _Contacts(engine)] if engine.network else []
-        attempts = engine.run().attempts
-    contacts.close(engine.time_s)
+    watched: list[_Contacts] = []
 
-    world = engine.world
+    def make(inputs: ScenarioInputs) -> Simulation:
+        simulation = (
+            AppSimulation(inputs, calls_app=False)
+            if isinstance(inputs, AppInputs)
+            else Simulation(inputs, replay=False)
+        )
+        watched.append(_Contacts(inputs.vehicles))
+        if simulation.testbed.air.network:
+            simulation.watchers.append(watched[-1])
+        return simulation
+
+    simulation = rehearse(inputs, make)
+    testbed = simulation.testbed
+    attempts = testbed.log.attempts
+    contacts = watched[-1]
+    contacts.close(simulation.time_s)
+
+    world = testbed.world
     driving_share = float(world.steps_driven.mean() / (world.step + 1)) if world.trace else 1.0
-    findings = _traffic(inputs, engine, driving_share) | _radio(inputs, engine, contacts)
+    findings = _traffic(inputs, testbed, driving_share) | _radio(inputs, testbed, contacts)
     if jobs_s := [attempt.train_s for attempt in attempts if attempt.upload_s or attempt.up_bytes]:
         findings["Training"] = f"{_spread(jobs_s)} on a vehicle"
     kept = [attempt for attempt in attempts if attempt.outcome == Outcome.AGGREGATED]
-    outcomes = dict(engine.log.outcomes)
+    outcomes = dict(testbed.log.outcomes)
     ended, under_way = losses(outcomes)[1], outcomes.pop(Outcome.RUN_ENDED, 0)
     if attempts:
         lost = [f"{count:,} {cause}" for cause, count in outcomes.items() if cause != Outcome.AGGREGATED]
@@ -129,9 +137,7 @@ def check(
         findings["Attempts"] += f"; lost: {', '.join(lost)}" if lost else ""
         findings["Attempts"] += f"; {under_way:,} more under way at the end" if under_way else ""
         images = sum(attempt.images * attempt.epochs for attempt in kept)
-        findings["Work"] = (
-            f"{counted(images, 'image')} to train on, for {counted(engine.backend.latest.number, 'version')}"
-        )
+        findings["Work"] = f"{counted(images, 'image')} to train on, for {counted(testbed.server.version, 'version')}"
     folder = folders.create(out, f"{raw.name}-check")
     if settings.runs_app:
         findings.pop("Upload", None)
@@ -139,11 +145,11 @@ def check(
     else:
         frames, findings["Data"] = _data(inputs)
         frame_sheet(frames, inputs.config.classes).save(folder / "frames.png")
-    if said := [_STAND_IN] * stand_in + notes(inputs, engine):
+    if said := [_STAND_IN] * (simulation.inputs is not inputs) + simulation.notes():
         findings["Note"] = " ".join(said)
-    if engine.network:
+    if testbed.air.network:
         with rc_context(STYLE):  # type: ignore[arg-type]
-            coverage_map(engine.network).savefig(folder / "coverage.png", dpi=140)
+            coverage_map(testbed.air.network).savefig(folder / "coverage.png", dpi=140)
     return Preview(findings, driving_share, len(kept) / ended if ended else None, sorted(folder.iterdir()))
 
 
@@ -152,7 +158,7 @@ def _spread(values_s: list[float] | np.ndarray, weights: list[float] | None = No
     return f"{middle:,.1f} s ({low:,.1f} to {high:,.1f})"
 
 
-def _traffic(inputs: ScenarioInputs, engine: Engine, driving_share: float) -> dict[str, str]:
+def _traffic(inputs: ScenarioInputs, testbed: Testbed, driving_share: float) -> dict[str, str]:
     if not (inputs.traffic and inputs.fleet):
         return {"Fleet": f"{counted(inputs.vehicles, 'vehicle')}, with no traffic"}
     trace, buildings = inputs.traffic.trace, counted(len(inputs.traffic.streets.buildings), "building")
@@ -163,11 +169,11 @@ def _traffic(inputs: ScenarioInputs, engine: Engine, driving_share: float) -> di
     }
 
 
-def _radio(inputs: ScenarioInputs, engine: Engine, contacts: _Contacts) -> dict[str, str]:
-    if (network := engine.network) is None:
+def _radio(inputs: ScenarioInputs, testbed: Testbed, contacts: _Contacts) -> dict[str, str]:
+    if (network := testbed.air.network) is None:
         return {"Network": "ideal: every transfer is instant"}
     findings = {
-        "Coverage": f"{contacts.covered_steps / max(1, engine.world.steps_driven.sum()):.0%} of the time spent driving"
+        "Coverage": f"{contacts.covered_steps / max(1, testbed.world.steps_driven.sum()):.0%} of the time spent driving"
     }
     site_links = network.site_links
     for link in network.links:
@@ -177,8 +183,10 @@ def _radio(inputs: ScenarioInputs, engine: Engine, contacts: _Contacts) -> dict[
             f"{counted(len(link.sites.names), 'site')}; {use}"
         )
     if rates_bps := [rate_bps for rate_bps in contacts.up_bps if rate_bps > 0]:
-        deadline_s, upload_s = inputs.scenario.federation.deadline_s, 8 * engine.up_bytes / np.array(rates_bps)
-        findings["Upload"] = f"{quantity(engine.up_bytes, 'B')}, alone on its site, takes {_spread(upload_s)}; " + (
+        deadline_s = inputs.scenario.federation.deadline_s
+        up_bytes = testbed.server.payload(progress=1).up_bytes
+        upload_s = 8 * up_bytes / np.array(rates_bps)
+        findings["Upload"] = f"{quantity(up_bytes, 'B')}, alone on its site, takes {_spread(upload_s)}; " + (
             f"the deadline is {deadline_s:g} s" if deadline_s else "there is no deadline"
         )
     return findings
@@ -186,7 +194,7 @@ def _radio(inputs: ScenarioInputs, engine: Engine, contacts: _Contacts) -> dict[
 
 def _data(inputs: ScenarioInputs) -> tuple[list[Frame], str]:
     """Sample frames, and what the evaluation set holds."""
-    tests, shown = inputs.test_frames, inputs.train_frames or inputs.test_frames
+    tests, shown = inputs.data.test_examples, inputs.data.train_examples or inputs.data.test_examples
     text = counted(len(tests), "synthetic frame")
     if inputs.dataset:
         empty = sum(not len(image.boxes) for image in inputs.dataset.train)

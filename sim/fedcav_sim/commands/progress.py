@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import inf
 from typing import IO
 
 import numpy as np
 
-from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.records import Activity
+from fedcav_sim.engine.testbed import Testbed
 from fedcav_sim.results.phrases import clock
 
 _LOG_PERIOD_S = 15.0
@@ -54,18 +55,20 @@ class Workload:
         return max(0, self.images - trained) * spent_s / (trained - before + _USUAL_PACE_IMAGES)
 
 
-def status_of(engine: Engine, workload: Workload | None = None) -> Status:
-    version, rounds = engine.backend.latest.number, engine.settings.rounds
-    done = max(version / rounds if rounds else 0, engine.time_s / engine.duration_s if engine.duration_s else 0)
+def status_of(testbed: Testbed, workload: Workload | None = None) -> Status:
+    """The status of a run that is under way. With a `workload` it follows the training, which lags the timeline."""
+    server = testbed.server
+    time_s = testbed.env.time_s
+    done = max(server.version / (testbed.settings.rounds or inf), time_s / (server.duration_s or inf))
     left_s = None
-    if workload:  # the timeline runs ahead of the training, which is what takes the time
-        workload.images = max(workload.images, engine.backend.images_submitted)
-        done = engine.backend.images_trained / max(1, workload.images)
-        left_s = workload.left_s(engine.backend.images_trained)
-    counts = np.bincount(engine.states, minlength=len(Activity))
+    if workload:
+        workload.images = max(workload.images, server.backend.images_submitted)
+        done = server.backend.images_trained / max(1, workload.images)
+        left_s = workload.left_s(server.backend.images_trained)
+    counts = np.bincount(testbed.states, minlength=len(Activity))
     vehicles = {activity.name.lower().replace("_", " "): int(counts[activity]) for activity in Activity}
-    scores = [checkpoint.score for checkpoint in engine.log.checkpoints if checkpoint.score]
-    return Status("running", done, engine.time_s, version, vehicles, scores[-1].map50 if scores else None, left_s)
+    score = next((one.score for one in reversed(testbed.log.evaluations) if one.score), None)
+    return Status("running", done, time_s, server.version, vehicles, score.map50 if score else None, left_s)
 
 
 class Lines:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache
+from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 from fedcav.errors import InputError
 from fedcav.plugins import refusing_exit
@@ -22,21 +22,21 @@ from fedcav.runtime.store import read_weights
 from fedcav_sim.commands import resume as resuming
 from fedcav_sim.commands import trackers
 from fedcav_sim.commands.progress import OnProgress, Status, Workload, status_of
-from fedcav_sim.engine.engine import Engine
-from fedcav_sim.flower.inputs import inputs_of
-from fedcav_sim.flower.tables import add_app
-from fedcav_sim.reporting.pictures import telling_frames
+from fedcav_sim.flower.inputs import AppInputs, inputs_of
+from fedcav_sim.flower.simulation import AppSimulation
+from fedcav_sim.reporting.pictures import DETECTIONS, frame_sheet, telling_frames
 from fedcav_sim.reporting.run_page import write_report
 from fedcav_sim.results import folder as run_folder
 from fedcav_sim.results.folder import Results
 from fedcav_sim.results.phrases import clock
+from fedcav_sim.results.record import RunRecord
 from fedcav_sim.scenario.loader import RawScenario, ScenarioSource, scenario_yaml
 from fedcav_sim.scenario.overrides import Overrides
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.simulation.inputs import ScenarioInputs
 from fedcav_sim.simulation.provenance import UNTRAINED, Origins, origins_of
-from fedcav_sim.simulation.recording import Recording
-from fedcav_sim.simulation.tables import summarise, tabulate
+from fedcav_sim.simulation.rehearsal import planned_images
+from fedcav_sim.simulation.simulation import Simulation
 
 _FRAMES_SHOWN = 6
 _PROGRESS_PERIOD_S = 0.1
@@ -140,18 +140,18 @@ def carry_out(
     is_finished = folder is not None and resuming.is_finished(folder)
     for _ in range(pool.workers * (train and not on_lanes and not is_finished)):
         pool.submit(jobs.import_libraries, settings.model)  # while SUMO runs and the images are read
-    inputs.load(raw, frames=train and not is_finished)
+    inputs.load(raw, examples=train and not is_finished)
     origins = origins_of(settings, inputs.input_hashes, arithmetic_of(devices, settings, pool) if train else UNTRAINED)
     vet(origins)
     settings_yaml = scenario_yaml(settings)
     if folder and (stored := _reused(folder, settings_yaml, origins)):
         return stored
-    engine = inputs.engine()
     workload = _workload(inputs, devices, pool, report) if train else None
-    recording = Recording(inputs, engine)
-    engine.watchers.append(_throttled(lambda: report(status_of(engine, workload))))
+    show = _throttled(lambda testbed: report(status_of(testbed, workload)))
     if not train:
-        engine.run()  # first, since it may refuse
+        simulation = AppSimulation(inputs) if isinstance(inputs, AppInputs) else Simulation(inputs)
+        simulation.watchers.append(show)
+        record = simulation.run()  # before the folder is made, since it may refuse
     folder = folder or run_folder.create(None, raw.name)
     with ExitStack() as stack:
         stack.enter_context(resuming.holding(folder))
@@ -159,30 +159,29 @@ def carry_out(
             return stored
         earlier_s = stack.enter_context(resuming.working_in(folder, settings_yaml, origins))
         mirror = stack.enter_context(trackers.mirrors(options.track, folder, settings.model_dump(mode="json")))
-        trained: dict[str, Any] = {"weights_sha256": None}
-        if train:
+        if workload:
             stack.enter_context(host_log(folder, on_lanes, started_s - earlier_s))
             if on_lanes:
-                card = jobs.model_card(inputs.config, inputs.shape(settings.train.imgsz), pool)
-                pool = stack.enter_context(
-                    closing(GpuThreadPool.fitting(devices, card, settings.train.batch, options.workers))
-                )
+                card = jobs.model_card(inputs.config, inputs.data.shape(settings.train.imgsz), pool)
+                pool = GpuThreadPool.fitting(devices, card, settings.train.batch, options.workers)
+                stack.callback(pool.close)
+            backend = _real_training(inputs, pool, folder.absolute() / resuming.WORKING)
+            simulation = Simulation(inputs, backend)
+            simulation.watchers.append(show)
 
-            def show() -> None:
-                assert workload is not None
-                workload.start(engine.backend.images_trained)
-                report(status_of(engine, workload))
-                mirror([checkpoint for checkpoint in engine.log.checkpoints if checkpoint.score])
+            def follow_training() -> None:
+                workload.start(backend.images_trained)
+                show(simulation.testbed)
+                mirror([evaluation for evaluation in simulation.testbed.log.evaluations if evaluation.score])
 
-            trained = _train(inputs, engine, pool, folder.absolute(), recording, show)
-        else:
-            recording.save(folder)
-        mirror(engine.log.checkpoints)
+            backend.watch(_throttled(follow_training))
+            record = simulation.run()
+            _export(inputs, backend, pool, record, folder.absolute())
+        mirror(simulation.testbed.log.evaluations)
         report(Status("writing the report"))
-        summary = summarise(raw.name, inputs, engine) | origins | trained
-        summary["wall_time_s"] = round(earlier_s + time.monotonic() - started_s, 2)
-        add_app(engine, summary, tables := tabulate(inputs, engine), folder)
-        results = run_folder.save(folder, summary, tables)
+        wall_time_s = round(earlier_s + time.monotonic() - started_s, 2)
+        record.summary = {"name": raw.name} | origins | record.summary | {"wall_time_s": wall_time_s}
+        results = run_folder.save(folder, record)
         write_report(results)
     return results
 
@@ -219,46 +218,47 @@ def _workload(inputs: ScenarioInputs, devices: list[str], pool: Pool, report: On
     train = inputs.scenario.train
     flops = inputs.card.training_flops * (train.imgsz / (train.charged_imgsz or train.imgsz)) ** 2
     gpus = sum(device.startswith("cuda") for device in devices)
-    workload = Workload(inputs.planned_images(), flops, pool.workers * train.threads, gpus)
+    workload = Workload(planned_images(inputs), flops, pool.workers * train.threads, gpus)
     report(Status(f"training on {workload.images:,} images, for roughly {clock(workload.left_s(0))}"))
     return workload
 
 
-def _train(
-    inputs: ScenarioInputs, engine: Engine, pool: Pool, folder: Path, recording: Recording, show: Callable[[], None]
-) -> dict[str, Any]:
-    """Run the timeline with training, and export the final model."""
-    config, working = inputs.config, folder / resuming.WORKING
+def _real_training(inputs: ScenarioInputs, pool: Pool, working: Path) -> RealTraining:
+    data = inputs.data
     if isinstance(pool, Cluster):
         pool.require_shared(working)
-        pool.require_shared(inputs.test_frames.folder.parent)
-    backend = RealTraining(
-        config, inputs.card, inputs.vehicles, inputs.test_frames, pool, working, inputs.server_frames
+        pool.require_shared(data.test_examples.folder.parent)
+    return RealTraining(
+        inputs.config, inputs.card, inputs.vehicles, data.test_examples, pool, working, data.server_examples
     )
-    engine.backend = backend
-    backend.watch(_throttled(show))
-    engine.run()
-    final, shown = backend.final(), telling_frames(inputs.test_frames, _FRAMES_SHOWN)
-    for parent in (working, folder):
-        (parent / "weights").mkdir(exist_ok=True)
-    exported = pool.submit(jobs.export, config, final, working / "weights/last.pt")
-    recording.save(folder, shown, pool.submit(jobs.detect, config, final, shown).result())
+
+
+def _export(inputs: ScenarioInputs, backend: RealTraining, pool: Pool, record: RunRecord, folder: Path) -> None:
+    """Write the final model into the folder, and add to the record what only a trained run has."""
+    final = backend.final()
+    shown = telling_frames(inputs.data.test_examples, _FRAMES_SHOWN)
+    drafts = folder / resuming.WORKING / "weights"
+    for path in (drafts, folder / "weights"):
+        path.mkdir(exist_ok=True)
+    exported = pool.submit(jobs.export, inputs.config, final, drafts / "last.pt")
+    detections = pool.submit(jobs.detect, inputs.config, final, shown).result()
+    frame_sheet(shown, inputs.data.classes, detections).save(content := BytesIO(), "jpeg", quality=90)
+    record.files[DETECTIONS] = content.getvalue()
     exported.result()
-    for file in (working / "weights").iterdir():
+    for file in drafts.iterdir():
         file.replace(folder / "weights" / file.name)
-    ran_on = {
-        key: ",".join(sorted({pair[n] for pair in backend.ran_on})) for n, key in enumerate(("device", "precision"))
-    }
-    return {"weights_sha256": hashlib.sha256(read_weights(final).data).hexdigest()} | (ran_on if backend.ran_on else {})
+    record.summary["weights_sha256"] = hashlib.sha256(read_weights(final).data).hexdigest()
+    for key, values in zip(("device", "precision"), zip(*backend.ran_on, strict=True), strict=False):
+        record.summary[key] = ",".join(sorted(set(values)))
 
 
-def _throttled(action: Callable[[], None]) -> Callable[..., None]:
+def _throttled(action: Callable[..., None]) -> Callable[..., None]:
     next_s = 0.0
 
-    def watch(*_: object) -> None:
+    def watch(*arguments: object) -> None:
         nonlocal next_s
         if time.monotonic() >= next_s:
-            action()
+            action(*arguments)
             next_s = time.monotonic() + _PROGRESS_PERIOD_S
 
     return watch

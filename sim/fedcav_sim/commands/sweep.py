@@ -211,7 +211,7 @@ def _why_not_reused(folder: Path, missing: list[_PlannedCell], current: set[Path
     for cell in missing:
         if earlier := newest.get(_stem(cell.keys)):
             try:
-                changes = resuming.changes_since(earlier, scenario_yaml(cell.typed.validate()), cell.origins)
+                changes = resuming.changes_since(earlier, scenario_yaml(cell.raw.validate()), cell.origins)
             except InputError as error:  # a damaged folder that is not needed stops nothing
                 changes = [str(error)]
             causes["; ".join(changes[:_MOST_CHANGES_SHOWN])] += 1
@@ -327,7 +327,7 @@ def _attempt(
         if resuming.is_finished(cell.folder):
             return _Outcome(is_ours=False)
         try:
-            carry_out(cell.typed, cell.folder, options, pool, report, vet)
+            carry_out(cell.raw, cell.folder, options, pool, report, vet)
         except Exception as error:  # a user's plug-in may raise anything
             return _Outcome(_cause(error))
     return _Outcome()

@@ -83,7 +83,9 @@ def mirrors(
             nonlocal logged
             for step, row in enumerate(rows[logged:] if logs else [], logged):
                 metrics = {
-                    field.name: float(getattr(row, field.name)) for field in fields(row) if field.name != "score"
+                    field.name: float(getattr(row, field.name))
+                    for field in fields(row)
+                    if field.name not in ("score", "accepted")
                 }
                 for log in logs:
                     log(

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.records import Activity
+from fedcav_sim.engine.testbed import Testbed
 from fedcav_sim.fleet.world import Road
 from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.traffic.fleet import Fleet
@@ -61,27 +61,27 @@ class LiveView:
 
 
 class Steering:
-    """A watcher of the engine that calls the hook, and colours the vehicles in SUMO's window."""
+    """A watcher of the simulation that calls the hook, and colours the vehicles in SUMO's window."""
 
     def __init__(self, road: LiveRoad, hook: Hook | None, gui: bool) -> None:
         self._road, self._hook, self._gui = road, hook and hook.model_copy(deep=True), gui
         self._painted: dict[str, tuple[int, int, int]] = {}
 
-    def __call__(self, engine: Engine) -> None:
-        road, network = self._road, engine.network
+    def __call__(self, testbed: Testbed) -> None:
+        road, network = self._road, testbed.air.network
         driving = np.flatnonzero(road.driving).tolist()
         ids = [road.trace.ids[trip] for trip in road.trace.rows["trip"][road.row[driving]]]
         if self._gui:
-            self._paint(dict(zip(ids, engine.states[driving].tolist(), strict=True)))
+            self._paint(dict(zip(ids, testbed.states[driving].tolist(), strict=True)))
         if self._hook:
             sites = (
                 [network.site_names[site] if site != NO_SITE else None for site in network.site[driving]]
                 if network
                 else [None] * len(ids)
             )
-            activities = [Activity(code).name.lower() for code in engine.activity[driving]]
+            activities = [Activity(code).name.lower() for code in testbed.log.activity[driving]]
             vehicles = list(map(LiveVehicle, driving, ids, activities, sites, strict=True))
-            self._hook.step(LiveView(road.sumo.api, engine.time_s, engine.backend.latest.number, vehicles))
+            self._hook.step(LiveView(road.sumo.api, testbed.env.time_s, testbed.server.version, vehicles))
 
     def _paint(self, states: dict[str, Activity]) -> None:
         vehicle = self._road.sumo.api.vehicle

@@ -1,4 +1,4 @@
-"""What the timeline writes down."""
+"""The records that a simulation keeps of its attempts and evaluations."""
 
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
@@ -7,6 +7,8 @@ from fedcav.training.metrics import Score
 
 
 class Activity(IntEnum):
+    """What a vehicle is doing."""
+
     WAITING = 0
     DOWNLOADING = 1
     TRAINING = 2
@@ -67,14 +69,23 @@ class AttemptRecord:
 
 @dataclass(slots=True)
 class EvaluationRecord:
-    """The run at one evaluation. The score comes later, or with no training never."""
+    """A row of results.csv: the run's totals at one evaluation. The score comes later, or with no training never."""
 
-    version: int
-    sim_time_s: float
-    updates: int
-    down_bytes: int
-    up_bytes: int
-    metered_bytes: int
-    energy_j: float
-    backhaul_bytes: int
+    version: int = 0
+    sim_time_s: float = 0.0
+    updates: int = 0
+    down_bytes: int = 0
+    up_bytes: int = 0
+    metered_bytes: int = 0
+    energy_j: float = 0.0
+    backhaul_bytes: int = 0
     score: Score | None = None
+    accepted: int = 0
+    """The updates, with those that were rejected. It is no column."""
+
+    def add(self, attempt: AttemptRecord) -> None:
+        """Add an attempt's costs to the totals."""
+        self.down_bytes += attempt.down_bytes
+        self.up_bytes += attempt.up_bytes
+        self.metered_bytes += attempt.metered_bytes
+        self.energy_j += attempt.radio_j + attempt.compute_j

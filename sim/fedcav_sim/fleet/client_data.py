@@ -28,7 +28,7 @@ class ClientData(ABC):
         """The ids of the vehicle's images, oldest first. The caller may keep the array."""
 
     @abstractmethod
-    def frames(self, images: np.ndarray, imgsz: int) -> Frames:
+    def examples(self, images: np.ndarray, imgsz: int) -> Frames:
         """Those images, with this long side."""
 
     def notes(self) -> list[str]:
@@ -49,7 +49,7 @@ class Shards(ClientData):
     def images(self, vehicle: int) -> np.ndarray:
         return self._shards[vehicle]
 
-    def frames(self, images: np.ndarray, imgsz: int) -> Frames:
+    def examples(self, images: np.ndarray, imgsz: int) -> Frames:
         return StoredFrames(self._decoded(imgsz).folder, images)
 
     def notes(self) -> list[str]:
@@ -113,7 +113,7 @@ class Recordings(_Gathered):
     def _take(self, vehicles: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return vehicles, rows
 
-    def frames(self, images: np.ndarray, imgsz: int) -> Frames:
+    def examples(self, images: np.ndarray, imgsz: int) -> Frames:
         return self._camera.frames(images, self._shape_of(imgsz))
 
 
@@ -155,7 +155,7 @@ class AlongRoute(_Gathered):
                 images[index] = image
         return vehicles[images >= 0], images[images >= 0]
 
-    def frames(self, images: np.ndarray, imgsz: int) -> Frames:
+    def examples(self, images: np.ndarray, imgsz: int) -> Frames:
         return StoredFrames(self._decoded(imgsz).folder, images)
 
     def notes(self) -> list[str]:

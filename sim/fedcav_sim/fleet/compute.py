@@ -10,8 +10,8 @@ import numpy as np
 from fedcav.detectors.base import ModelCard
 from fedcav.seeds import uniform
 from fedcav.settings import TrainSettings
-from fedcav_sim.engine.settings import FleetSettings
 from fedcav_sim.fleet.devices import JobCost, job_cost
+from fedcav_sim.fleet.settings import FleetSettings
 from fedcav_sim.fleet.work import Work
 
 HARDEST_OUT_OF = 4

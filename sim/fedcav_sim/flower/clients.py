@@ -18,7 +18,7 @@ from fedcav_sim.engine.protocols.flower import FlowerApp
 from fedcav_sim.fleet.compute import JobPlan
 from fedcav_sim.flower.clock import AppClock
 from fedcav_sim.flower.messages import copy_message, copy_records, metrics_of
-from fedcav_sim.flower.simulation import AppSimulation
+from fedcav_sim.flower.session import Session
 
 
 class Answer(NamedTuple):
@@ -33,19 +33,22 @@ def is_training(message_type: str) -> bool:
 
 class Clients:
     def __init__(
-        self, app: ClientApp, settings: FlowerApp, engine: AppSimulation, clock: AppClock, files: Collection[Path]
+        self, app: ClientApp, settings: FlowerApp, session: Session, clock: AppClock, files: Collection[Path]
     ) -> None:
         """`files` are the app's own, in which an error is placed."""
-        self._app, self._settings, self._engine, self._clock, self._files = app, settings, engine, clock, files
+        self._app, self._settings, self._session, self._clock, self._files = app, settings, session, clock, files
         self._states: dict[int, RecordDict] = {}
         self._calls: Counter[int] = Counter()
 
     def answer(self, vehicle: int, message: Message) -> Answer:
         """Call the app now. If it raises, the reply is an error and the vehicle's state stays as it was."""
-        engine, context, message_type = self._engine, self._context(vehicle), message.metadata.message_type
+        session, context, message_type = self._session, self._context(vehicle), message.metadata.message_type
         self._calls[vehicle] += 1
-        engine.findings.client_calls += 1
-        with self._clock.on_a_client() as caller, seeded(derive(engine.seed, "app", vehicle, self._calls[vehicle])):
+        session.app_log.client_calls += 1
+        with (
+            self._clock.on_a_client() as caller,
+            seeded(derive(session.testbed.seed, "app", vehicle, self._calls[vehicle])),
+        ):
             try:
                 reply = self._app(message, context)
                 if not isinstance(reply, Message) or reply.metadata.reply_to_message_id != message.metadata.message_id:
@@ -53,15 +56,15 @@ class Clients:
                 self._states[vehicle] = context.state
             except (Exception, SystemExit) as error:
                 cause = described(error, self._files)
-                engine.findings.client_errors.append(cause)
-                engine.findings.log.append(f"{engine.time_s:12.3f} s  ERROR  vehicle {vehicle}: {cause}")
+                session.app_log.client_errors.append(cause)
+                session.app_log.lines.append(f"{session.env.time_s:12.3f} s  ERROR  vehicle {vehicle}: {cause}")
                 # The reply leaves the file out, or its size would depend on where the app is kept.
                 reply = Message(hooks.raised(described(error, ())), reply_to=message)
         job = self._job(vehicle, message_type, self._examples(reply))
         return Answer(copy_message(reply), job, caller.slept / TICKS_PER_S)
 
     def _context(self, vehicle: int) -> Context:
-        node_config = {"partition-id": vehicle, "num-partitions": self._engine.world.vehicles}
+        node_config = {"partition-id": vehicle, "num-partitions": self._session.testbed.world.vehicles}
         return Context(
             hooks.RUN_ID,
             hooks.FIRST_NODE + vehicle,
@@ -77,11 +80,11 @@ class Clients:
         return math.ceil(examples)
 
     def _job(self, vehicle: int, message_type: str, examples: int) -> JobPlan:
-        computers, time_s, fixed_s = self._engine.computers, self._engine.time_s, self._settings.compute_s
-        job = computers.plan(vehicle, examples, None, time_s)
-        cost = job.cost if is_training(message_type) else computers.forward_cost(vehicle, job, time_s)
+        compute, time_s, fixed_s = self._session.testbed.compute, self._session.env.time_s, self._settings.compute_s
+        job = compute.plan(vehicle, examples, None, time_s)
+        cost = job.cost if is_training(message_type) else compute.forward_cost(vehicle, job, time_s)
         if (duration_s := fixed_s.get(message_type, fixed_s.get(message_type.partition(".")[0]))) is not None:
-            device = computers.fleet.device(computers.names[vehicle])
-            power_w = device.drawn_w * (device.compute_share or computers.fleet.compute_share)
+            device = compute.fleet.device(compute.names[vehicle])
+            power_w = device.drawn_w * (device.compute_share or compute.fleet.compute_share)
             cost = cost._replace(duration_s=duration_s, power_w=power_w)
         return job._replace(cost=cost)

@@ -9,12 +9,11 @@ from fedcav.detectors.base import ModelCard
 from fedcav.runtime.pool import Pool
 from fedcav_sim.engine.protocols.flower import FlowerApp
 from fedcav_sim.fleet.client_data import ClientData, Shards
-from fedcav_sim.flower.simulation import AppSimulation
 from fedcav_sim.scenario.loader import RawScenario
 from fedcav_sim.scenario.settings import Scenario
+from fedcav_sim.simulation.data_source import DataSource
 from fedcav_sim.simulation.inputs import ScenarioInputs
 from fedcav_sim.traffic.trace import Trace
-lazy from fedcav_sim.flower.host import Host
 
 _IDLE = {
     "the app has its own model and data": ("model", "data", "zones", "semi", "fleet.faults"),
@@ -32,11 +31,18 @@ _READ = {
 
 
 def inputs_of(scenario: Scenario, pool: Pool, device: str = "cpu", gui: bool = False) -> ScenarioInputs:
+    """The inputs of any scenario, whether or not it runs an app."""
     return (AppInputs if scenario.runs_app else ScenarioInputs)(scenario, pool, device, gui)
 
 
+class _AppData(DataSource):
+    def client_data(self, live_trace: Trace | None) -> ClientData:
+        """One token for each vehicle, which stands for the app's own data."""
+        return Shards([np.zeros(1, int)] * self.vehicles, _no_frames, 1)
+
+
 class AppInputs(ScenarioInputs):
-    engine_type = AppSimulation
+    """The inputs of a scenario whose Flower app brings its own model and data."""
 
     @property
     def app(self) -> FlowerApp:
@@ -52,21 +58,14 @@ class AppInputs(ScenarioInputs):
     def card(self) -> ModelCard:
         return ModelCard((), self.app.forward_flops, activation_bytes=0)
 
-    def client_data(self, live_trace: Trace | None) -> ClientData:
-        """One token each, which stands for the app's own data."""
-        return Shards([np.zeros(1, int)] * self.vehicles, _no_frames, 1)
+    @cached_property
+    def data(self) -> DataSource:
+        return _AppData(self.scenario, self.traffic, self.fleet, self.vehicles, None)
 
-    def load(self, raw: RawScenario, frames: bool = False, model: bool = True) -> None:
+    def load(self, raw: RawScenario, examples: bool = False, model: bool = True) -> None:
         if idle := self._idle_settings():
             raise raw.refusal(idle)
         super().load(raw)
-
-    def engine(self, calls_app: bool = True) -> AppSimulation:
-        engine = super().engine()
-        assert isinstance(engine, AppSimulation)
-        host = Host(self.app, engine)
-        engine.app = host.run if calls_app else host.check
-        return engine
 
     def _idle_settings(self) -> list[tuple[str, str]]:
         """Those that were changed, and would change nothing."""

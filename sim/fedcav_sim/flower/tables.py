@@ -1,32 +1,29 @@
 """What an app adds to a run's summary, tables and folder."""
 
 from importlib.metadata import version
-from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from fedcav.files import write_whole
-from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.protocols.flower import FlowerApp
-from fedcav_sim.flower.simulation import AppSimulation
+from fedcav_sim.flower.session import Session
+from fedcav_sim.results.record import RunRecord
 
 
-def add_app(engine: Engine, summary: dict[str, Any], tables: dict[str, pd.DataFrame], folder: Path) -> None:
-    """Changes `summary` and `tables` in place, if the engine ran an app."""
-    if not (isinstance(engine, AppSimulation) and isinstance(app := engine.settings.mode, FlowerApp)):
-        return
-    findings = engine.findings
+def add_app(record: RunRecord, app: FlowerApp, session: Session) -> None:
+    """Add the app's messages, metrics and log to the record."""
+    summary = record.summary
+    tables = record.tables
+    app_log = session.app_log
     usual = ["message_type", "sent_s", "message_bytes", "reply_bytes"]
-    messages = pd.DataFrame([findings.messages[row] for row in sorted(findings.messages)])
+    messages = pd.DataFrame([app_log.messages[row] for row in sorted(app_log.messages)])
     messages = messages.reindex(columns=list(dict.fromkeys([*usual, *messages]))).astype({"reply_bytes": "Int64"})
     attempts = tables["attempts"] = tables["attempts"].join(messages)
-    metrics = pd.DataFrame(findings.metrics, dtype=float)
+    metrics = pd.DataFrame(app_log.metrics, dtype=float)
     tables["results"] = tables["results"].join(metrics)
     trained = attempts[attempts["epochs"] > 0].groupby("vehicle")["images"].max()
     tables["vehicles"]["images_held"] = trained.reindex(tables["vehicles"]["vehicle"], fill_value=0).to_numpy(int)
 
-    last = {name: float(value) for row in findings.metrics for name, value in row.items()}
+    last = {name: float(value) for row in app_log.metrics for name, value in row.items()}
     summary |= dict.fromkeys(("algorithm", "selection", "model", "model_bytes", "imgsz", "charged_imgsz"))
     summary |= {name: value if abs(value) < float("inf") else None for name, value in last.items()}
     summary["app"] = {
@@ -34,12 +31,12 @@ def add_app(engine: Engine, summary: dict[str, Any], tables: dict[str, pd.DataFr
         "flwr": version("flwr"),
         "metrics": [name for name in last if not name.endswith(".round")],
     }
-    summary["notes"] = [*_notes(engine, app), *summary["notes"]]
-    write_whole(folder / "app.log", "".join(f"{line}\n" for line in findings.log).encode())
+    summary["notes"] = [*_notes(session, app), *summary["notes"]]
+    record.files["app.log"] = "".join(f"{line}\n" for line in app_log.lines).encode()
 
 
-def _notes(engine: AppSimulation, app: FlowerApp) -> list[str]:
-    findings, train = engine.findings, engine.train
+def _notes(session: Session, app: FlowerApp) -> list[str]:
+    app_log, train = session.app_log, session.testbed.compute.train
     fixed = "".join(f"{seconds:g} s for a {name} message, " for name, seconds in app.compute_s.items())
     said = [
         f"The vehicles' work is charged at {fixed}{'otherwise ' * bool(fixed)}{app.forward_flops:g} FLOPs for one "
@@ -47,10 +44,10 @@ def _notes(engine: AppSimulation, app: FlowerApp) -> list[str]:
         "An attempt counts as aggregated once the ServerApp has its reply, and each delivery of training replies as a "
         "version.",
     ]
-    if not findings.has_returned:
-        said.append(f"The ServerApp had not finished when the run ended at {engine.time_s:g} s, and was stopped.")
-    if errors := findings.client_errors:
+    if not app_log.has_returned:
+        said.append(f"The ServerApp had not finished when the run ended at {session.env.time_s:g} s, and was stopped.")
+    if errors := app_log.client_errors:
         said.append(
-            f"{len(errors):,} of {findings.client_calls:,} calls of the ClientApp failed, the first at {errors[0]}"
+            f"{len(errors):,} of {app_log.client_calls:,} calls of the ClientApp failed, the first at {errors[0]}"
         )
     return said

@@ -11,7 +11,8 @@ import pandas as pd
 
 from fedcav.errors import InputError, read_text, reading
 from fedcav.files import write_whole
-from fedcav_sim.results import phrases
+from fedcav_sim.results import phrases, replay
+from fedcav_sim.results.record import RunRecord
 from fedcav_sim.results.typeset import for_notebook
 
 FORMAT_VERSION = 1
@@ -100,11 +101,16 @@ def read_table(path: Path) -> pd.DataFrame:
     return table.assign(**{name: table[name].map(as_typed) for name in texts})
 
 
-def save(folder: Path, summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> Results:
-    """The summary goes last: a folder that has one is complete."""
+def save(folder: Path, record: RunRecord) -> Results:
+    """Write a run's folder, and read it back. The summary goes last: a folder that has one is complete."""
+    for name, content in (record.files | ({replay.FILE: record.replay.blob()} if record.replay else {})).items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        write_whole(folder / name, content)
     for name in TABLES:
-        write_table(folder / f"{name}.csv", tables[name])
-    write_text(folder / "summary.json", json.dumps({"format_version": FORMAT_VERSION, **summary}, indent=2) + "\n")
+        write_table(folder / f"{name}.csv", record.tables[name])
+    write_text(
+        folder / "summary.json", json.dumps({"format_version": FORMAT_VERSION, **record.summary}, indent=2) + "\n"
+    )
     return load_results(folder)
 
 

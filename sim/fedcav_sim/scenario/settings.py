@@ -12,9 +12,10 @@ from fedcav.semi.settings import SemiSettings
 from fedcav.settings import Settings, TrainSettings, section
 from fedcav_sim.camera.settings import Zone
 from fedcav_sim.engine.protocols.flower import FlowerApp
-from fedcav_sim.engine.selectors import Selector
-from fedcav_sim.engine.settings import EvaluationSettings, FederationSettings, FleetSettings
+from fedcav_sim.engine.round_settings import EvaluationSettings
+from fedcav_sim.engine.settings import FederationSettings
 from fedcav_sim.fleet.devices import DEVICES
+from fedcav_sim.fleet.settings import FleetSettings
 from fedcav_sim.radio.settings import NetworkSettings
 from fedcav_sim.scenario.data_settings import DataSettings
 from fedcav_sim.scenario.shipped import shipped_maps
@@ -135,7 +136,7 @@ class Scenario(Settings):
             )
         if self.control != "none" and not (self.uses_radio and mode.is_direct):
             found.append(("control", "needs a mobile run to compare with: a radio, and mode sync, async or buffered"))
-        if self.control in ("matched", "centralized") and type(federation.selection).invite is not Selector.invite:
+        if self.control in ("matched", "centralized") and federation.selection.runs_trials:
             found.append(("control", f"cannot match the trials of selection '{federation.selection.name}'"))
         if getattr(mode, "tier", None) == "sites" and not self.uses_radio:
             found.append(("federation.mode", "an ideal network has no sites. Set tier: makers"))
@@ -147,7 +148,7 @@ class Scenario(Settings):
             found.append(("federation.codec", "semi.backbone_share already says which part is sent"))
         if semi and semi.client_labels != "own" and self.fleet.faults.share and self.fleet.faults.kind == "labels":
             found.append(("fleet.faults.kind", "the vehicles' labels are not used, so wrong ones would change nothing"))
-        measures_loss = self.train.pick == "hardest" or type(federation.selection).invite is not Selector.invite
+        measures_loss = self.train.pick == "hardest" or federation.selection.runs_trials
         if semi and semi.client_labels == "pseudo" and measures_loss:
             found.append(("semi", "the vehicles have no labels to measure a loss with, before they train"))
         return found

@@ -1,85 +1,109 @@
 """Runs that differ from a mobile one in one respect, to show what that respect is worth."""
 
 from bisect import bisect_right
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
+from fedcav.errors import InputError
+from fedcav.runtime.backend import NeedsTrainingError
 from fedcav.seeds import uniform
-from fedcav_sim.engine.attempt import Attempt
-from fedcav_sim.engine.clock import ticks
-from fedcav_sim.engine.engine import Engine
-from fedcav_sim.engine.protocols.base import Process
-from fedcav_sim.engine.records import Activity, Outcome
+from fedcav_sim.engine.attempt import Attempt, Script, usual_script
+from fedcav_sim.engine.clock import Process, ticks
+from fedcav_sim.engine.dispatcher import Limit
+from fedcav_sim.engine.records import Activity, AttemptRecord, Outcome
 from fedcav_sim.engine.run_log import RunLog
 from fedcav_sim.engine.settings import FederationSettings
+from fedcav_sim.engine.testbed import Testbed
+from fedcav_sim.fleet.compute import ComputeModel
+from fedcav_sim.simulation.inputs import ScenarioInputs
 
 _ARRIVED = (Outcome.AGGREGATED, Outcome.TOO_STALE, Outcome.NO_QUORUM)  # the server decides these again
+_UPLOAD_COLUMNS = ["up_bytes", "metered_bytes", "radio_j", "parked_s", "uncovered_s", "waiting_s"]
 
 
-def beside(
-    mobile: RunLog, control: str, federation: FederationSettings, data_grows: bool, has_budgets: bool
-) -> dict[str, Any]:
-    """The arguments of `Engine` that make it the `ideal` or the `matched` control of a mobile run."""
-    shared = {"network": None, "mobile": mobile, "settings": federation.model_copy(update={"deadline_s": None})}
-    if control == "ideal":
-        return shared | {"most_updates": mobile.updates, "pace": Pace(mobile, True) if data_grows else None}
-    settings = _as_matched(federation).model_copy(update={"deadline_s": None})
-    pace = Pace(mobile, False) if settings.clients_per_round is None or has_budgets else None
-    return shared | {"settings": settings, "pace": pace, "script": MatchedDropout(mobile, federation.deadline_s)}
+class Control(NamedTuple):
+    """The parts of a simulation that the controls `ideal` and `matched` replace."""
+
+    settings: FederationSettings
+    compute: ComputeModel
+    mobile: RunLog | None = None
+    """The log of the run that this one is a control of. A run that has one has an ideal network."""
+    script: Script = usual_script
+    limit: Limit | None = None
+    most_updates: int | None = None
 
 
-def _as_matched(federation: FederationSettings) -> FederationSettings:
-    """Settings that leave all losses to the draw."""
-    if getattr(federation.mode, "over_selection", 1) > 1:
-        mode = federation.mode.model_copy(update={"over_selection": 1})
-        federation = federation.model_copy(update={"mode": mode, "clients_per_round": None})
-    return federation.model_copy(update={"dropout": 0})
+def control_of(inputs: ScenarioInputs, simulate: Callable[[ScenarioInputs], RunLog]) -> Control:
+    """The parts for this scenario's `control`. `simulate` runs the mobile timeline, if that is needed."""
+    scenario = inputs.scenario
+    compute = inputs.new_compute_model()
+    if scenario.control not in ("ideal", "matched"):
+        return Control(scenario.federation, compute)
+    evaluation = scenario.evaluation.model_copy(update={"stop_map50": None})
+    try:
+        mobile = simulate(inputs.variant(control="none", evaluation=evaluation))
+    except NeedsTrainingError:
+        raise InputError(
+            "control: the mobile run's timeline reads training results, so it cannot be known first"
+        ) from None
+    if not mobile.updates:
+        raise InputError("control: the mobile run aggregates no update, so there is nothing to compare with")
+    settings = scenario.federation.model_copy(update={"deadline_s": None})
+    limit: Limit | None
+    if scenario.control == "ideal":
+        starts_s = [record.start_s for record in mobile.attempts if record.outcome == Outcome.AGGREGATED]
+        limit = partial(_no_more_updates, starts_s) if scenario.data.follows_traffic else None
+        return Control(settings, compute, mobile, limit=limit, most_updates=mobile.updates)
+    # The attempts that it repeats have lost to over-selection, dropout and energy budgets already.
+    settings.dropout = 0
+    if getattr(settings.mode, "over_selection", 1) > 1:
+        settings.mode = settings.mode.model_copy(update={"over_selection": 1})
+        settings.clients_per_round = None
+    limit = None
+    if settings.clients_per_round is None or compute.has_budgets:
+        limit = partial(_no_more_attempts, [record.start_s for record in mobile.attempts])
+    compute.lift_budgets()
+    script = partial(_repeat_one_of, _typical_attempts(mobile, scenario.federation.deadline_s))
+    return Control(settings, compute, mobile, script, limit)
 
 
-class Pace:
-    """Keeps a control from beginning more than the mobile run had begun by the same time."""
-
-    def __init__(self, mobile: RunLog, of_updates: bool) -> None:
-        """It counts attempts, or with `of_updates` only those that were aggregated."""
-        counted = [record for record in mobile.attempts if not of_updates or record.outcome == Outcome.AGGREGATED]
-        self._starts_s, self._of_updates = [record.start_s for record in counted], of_updates
-
-    def __call__(self, engine: Engine, count: int | None) -> int | None:
-        """How many vehicles may be asked now, of the `count` that the protocol wants."""
-        begun = bisect_right(self._starts_s, engine.time_s)
-        if not self._of_updates:
-            behind = max(0, begun - len(engine.log.attempts))
-            return behind if count is None else min(count, behind)
-        return 0 if engine.log.updates + len(engine.at_work) >= begun and begun < len(self._starts_s) else count
+def _no_more_attempts(starts_s: list[float], testbed: Testbed, count: int | None) -> int:
+    """Of `count` vehicles, how many may be asked without getting ahead of the attempts that began at these times."""
+    behind = max(0, bisect_right(starts_s, testbed.env.time_s) - len(testbed.log.attempts))
+    return behind if count is None else min(count, behind)
 
 
-class MatchedDropout:
-    """A script that repeats an attempt of the mobile run, drawn at random: its outcome, durations, bytes and energy.
+def _no_more_updates(starts_s: list[float], testbed: Testbed, count: int | None) -> int | None:
+    """`count`, or 0 while the run has as many updates, or attempts under way, as had begun at these times."""
+    begun = bisect_right(starts_s, testbed.env.time_s)
+    at_work = (testbed.log.activity != Activity.WAITING).sum()
+    return 0 if testbed.log.updates + at_work >= begun and begun < len(starts_s) else count
+
+
+def _typical_attempts(mobile: RunLog, deadline_s: float | None) -> list[AttemptRecord]:
+    """Those that began in time to end. Of the later ones only the quick ended, which would bias the draw."""
+    ended = [record for record in mobile.attempts if record.outcome != Outcome.RUN_ENDED]
+    last_s = mobile.evaluations[-1].sim_time_s - (deadline_s or max(one.end_s - one.start_s for one in ended))
+    return [record for record in ended if record.start_s <= last_s] or ended
+
+
+def _repeat_one_of(records: list[AttemptRecord], attempt: Attempt) -> Process:
+    """A script that repeats one of these attempts, drawn at random: its outcome, durations, bytes and energy.
 
     So losses and delays are as common as they were, and no longer depend on who a vehicle is or where it drives.
     """
-
-    def __init__(self, mobile: RunLog, deadline_s: float | None) -> None:
-        """Only the quick ones of the last attempts ended before the run did, so none of those is drawn."""
-        ended = [record for record in mobile.attempts if record.outcome != Outcome.RUN_ENDED]
-        last_s = mobile.checkpoints[-1].sim_time_s - (deadline_s or max(one.end_s - one.start_s for one in ended))
-        self._records = [record for record in ended if record.start_s <= last_s] or ended
-
-    def __call__(self, attempt: Attempt) -> Process:
-        model, record = self._records[int(uniform(attempt.seed, "matched") * len(self._records))], attempt.record
-        for phase, lasted_s, costs in (
-            (Activity.DOWNLOADING, model.download_s, ["down_bytes"]),
-            (Activity.TRAINING, model.train_s, ["compute_j"]),
-            (
-                Activity.UPLOADING,
-                model.upload_s,
-                ["up_bytes", "metered_bytes", "radio_j", "parked_s", "uncovered_s", "waiting_s"],
-            ),
-        ):
-            attempt.enter(phase)
-            if phase == Activity.TRAINING and lasted_s:
-                record.epochs = attempt.plan().train.epochs
-            yield from attempt.suspend(attempt.engine.env.timeout(ticks(lasted_s)))
-            for column in costs:
-                setattr(record, column, getattr(model, column))
-        if model.outcome not in _ARRIVED:
-            attempt.lose(model.outcome)
+    drawn = records[int(uniform(attempt.seed, "matched") * len(records))]
+    for phase, lasted_s, costs in (
+        (Activity.DOWNLOADING, drawn.download_s, ["down_bytes"]),
+        (Activity.TRAINING, drawn.train_s, ["compute_j"]),
+        (Activity.UPLOADING, drawn.upload_s, _UPLOAD_COLUMNS),
+    ):
+        attempt.enter(phase)
+        if phase == Activity.TRAINING and lasted_s:
+            attempt.record.epochs = attempt.make_plan().train.epochs
+        yield from attempt.suspend(attempt.ended.env.timeout(ticks(lasted_s)))
+        for column in costs:
+            setattr(attempt.record, column, getattr(drawn, column))
+    if drawn.outcome not in _ARRIVED:
+        attempt.lose(drawn.outcome)

@@ -1,6 +1,6 @@
 """What a scenario's vehicles see, and what its model is scored on: a dataset, or the camera's frames."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -16,61 +16,30 @@ from fedcav_sim.camera.recorder import Camera
 from fedcav_sim.camera.settings import CLASSES
 from fedcav_sim.fleet.client_data import AlongRoute, ClientData, Recordings, Shards
 from fedcav_sim.scenario.settings import Scenario
-from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, lay_fleet
-from fedcav_sim.traffic.source import Traffic, load_traffic
+from fedcav_sim.traffic.fleet import Fleet
+from fedcav_sim.traffic.source import Traffic
 from fedcav_sim.traffic.trace import Trace
 
 
+def read_scenario_dataset(scenario: Scenario) -> Dataset | None:
+    """The scenario's dataset, with the classes and the images that it chose. None if the vehicles use the camera."""
+    if scenario.uses_camera:
+        return None
+    data = scenario.data
+    whole = with_classes(read_dataset(Path(data.source)), data.classes)
+    return choose_images(whole, data.train, data.test, data.server)
+
+
+@dataclass(eq=False)
 class DataSource:
-    """The traffic, the fleet in it, and their images. Each part is made when it is first needed."""
+    """The examples of a run: the vehicles', the server's and the test set. Each is made when it is first needed."""
 
-    def __init__(self, scenario: Scenario) -> None:
-        self.scenario = scenario
-        self._train_frames: dict[int, StoredFrames] = {}
-
-    @cached_property
-    def traffic(self) -> Traffic | None:
-        scenario = self.scenario
-        return load_traffic(scenario.traffic, scenario.duration_s, scenario.seed) if scenario.traffic.source else None
-
-    @property
-    def duration_s(self) -> float | None:
-        limits_s = [self.scenario.duration_s, self.traffic and self.traffic.trace.duration_s]
-        return min((limit_s for limit_s in limits_s if limit_s), default=None)
-
-    @cached_property
-    def fleet(self) -> Fleet | None:
-        """A short run may have as many vehicles as one of the usual length. Those yet to set off have no trip."""
-        if self.traffic is None:
-            return None
-        scenario = self.scenario
-        size = scenario.fleet.size
-
-        def lay(trace: Trace, size: int | None = None) -> Fleet:
-            return lay_fleet(
-                trace, scenario.seed, size, scenario.fleet.trip_share, with_test_trips=scenario.uses_camera
-            )
-
-        usual_s = Scenario.model_fields["duration_s"].default
-        is_short = scenario.duration_s is not None and scenario.duration_s < usual_s
-        if size is None or not is_short or size <= (driving := lay(self.traffic.trace).available):
-            return lay(self.traffic.trace, size=size)
-        usual = lay(load_traffic(scenario.traffic, usual_s, scenario.seed).trace, size=size)  # it may refuse the size
-        fleet = lay(self.traffic.trace, size=driving)
-        return replace(fleet, chains=fleet.chains + [[] for _ in range(size - driving)], available=usual.available)
-
-    @property
-    def vehicles(self) -> int:
-        return len(self.fleet.chains) if self.fleet else self.scenario.fleet.size or DEFAULT_FLEET_SIZE
-
-    @cached_property
-    def dataset(self) -> Dataset | None:
-        """With the classes and the images that the scenario chose."""
-        if self.scenario.uses_camera:
-            return None
-        data = self.scenario.data
-        whole = with_classes(read_dataset(Path(data.source)), data.classes)
-        return choose_images(whole, data.train, data.test, data.server)
+    scenario: Scenario
+    traffic: Traffic | None
+    fleet: Fleet | None
+    vehicles: int
+    dataset: Dataset | None
+    _train_frames: dict[int, StoredFrames] = field(default_factory=dict)
 
     def shape(self, long_side_px: int) -> tuple[int, int]:
         stride_px = self.scenario.model.stride_px
@@ -86,7 +55,7 @@ class DataSource:
         return Camera(scenario.data.camera, self.shape(scenario.train.imgsz), trace, streets, climate, scenario.seed)
 
     @cached_property
-    def test_frames(self) -> StoredFrames:
+    def test_examples(self) -> StoredFrames:
         if self.dataset:
             return self.dataset.decode("val", self.shape(self.scenario.train.imgsz))
         assert self.fleet is not None
@@ -99,7 +68,7 @@ class DataSource:
         return frames
 
     @cached_property
-    def server_frames(self) -> StoredFrames | None:
+    def server_examples(self) -> StoredFrames | None:
         """The labelled images that the server holds."""
         if (server := self.scenario.data.server) is None:
             return None
@@ -109,7 +78,14 @@ class DataSource:
         return self.camera.stored_frames(self.camera.server_rows(self.fleet, server.frames), server.where)
 
     @property
-    def train_frames(self) -> StoredFrames | None:
+    def server_images(self) -> int:
+        """How many images the server holds. A dataset's are not decoded to tell."""
+        if self.scenario.data.server is None:
+            return 0
+        return len(self.dataset.server if self.dataset else self.server_examples or ())
+
+    @property
+    def train_examples(self) -> StoredFrames | None:
         return self._decoded(self.scenario.train.imgsz) if self.dataset else None
 
     @property
@@ -130,7 +106,7 @@ class DataSource:
         return Recordings(camera, self.vehicles, seed, self.shape)
 
     @property
-    def data_notes(self) -> list[str]:
+    def notes(self) -> list[str]:
         """Sentences on how the dataset was read and divided."""
         if self.dataset is None:
             return []

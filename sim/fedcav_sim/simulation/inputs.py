@@ -2,59 +2,106 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from operator import attrgetter
 
 from fedcav.algorithms.fedavg import FedAvg
+from fedcav.data.dataset import Dataset
 from fedcav.detectors.base import ModelCard
 from fedcav.errors import InputError, each_or_refuse
-from fedcav.runtime.backend import NeedsTrainingError, NoTraining
 from fedcav.runtime.jobs import model_card
-from fedcav.runtime.pool import Pool
+from fedcav.runtime.pool import Inline, Pool
 from fedcav.seeds import derive
 from fedcav.training.specs import TrainingConfig
-from fedcav_sim.engine.engine import Engine
-from fedcav_sim.engine.live import LiveRoad, Steering
-from fedcav_sim.engine.protocols import PROTOCOLS
-from fedcav_sim.engine.protocols.fda import Fda
-from fedcav_sim.engine.protocols.sync import Sync
-from fedcav_sim.engine.run_log import RunLog
-from fedcav_sim.engine.selectors.simple import Random
+from fedcav_sim.engine.live import LiveRoad
 from fedcav_sim.fleet.compute import ComputeModel
 from fedcav_sim.fleet.world import Road, World
 from fedcav_sim.radio.network import Network
 from fedcav_sim.radio.terrain import Terrain
 from fedcav_sim.scenario.loader import RawScenario
 from fedcav_sim.scenario.settings import Scenario
-from fedcav_sim.simulation import controls
-from fedcav_sim.simulation.data_source import DataSource
+from fedcav_sim.simulation.data_source import DataSource, read_scenario_dataset
 from fedcav_sim.simulation.provenance import input_hashes
+from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, lay_fleet
 from fedcav_sim.traffic.live import LiveSumo
+from fedcav_sim.traffic.source import Traffic, load_traffic
+from fedcav_sim.traffic.trace import Trace
 
 
-class ScenarioInputs(DataSource):
-    """Each part is made when it is first needed."""
+class ScenarioInputs:
+    """All that a simulation is built from: traffic, fleet, network, data and model. Each is loaded when first needed.
 
-    engine_type = Engine
+    Args:
+        scenario: The settings, as `load_scenario` returns them.
+        pool: The workers that measure the model, if the cache does not know it. Default: this process.
+        device: Where the run will train.
+        gui: Whether to show the traffic in SUMO's window.
+    """
 
-    def __init__(self, scenario: Scenario, pool: Pool, device: str = "cpu", gui: bool = False) -> None:
-        super().__init__(scenario)
-        self.pool, self._device, self._gui = pool, device, gui
+    def __init__(self, scenario: Scenario, pool: Pool | None = None, device: str = "cpu", gui: bool = False) -> None:
+        self.scenario = scenario
+        self.gui = gui
+        self._pool = pool or Inline()
+        self._device = device
+
+    @cached_property
+    def traffic(self) -> Traffic | None:
+        scenario = self.scenario
+        return load_traffic(scenario.traffic, scenario.duration_s, scenario.seed) if scenario.traffic.source else None
+
+    @cached_property
+    def duration_s(self) -> float | None:
+        """The scenario's duration, or the traffic's if that is shorter."""
+        limits_s = [self.scenario.duration_s, self.traffic and self.traffic.trace.duration_s]
+        return min((limit_s for limit_s in limits_s if limit_s), default=None)
+
+    @cached_property
+    def fleet(self) -> Fleet | None:
+        """The vehicles' trips. A short run may have as many vehicles as one of the usual length, some with no trip."""
+        if self.traffic is None:
+            return None
+        scenario = self.scenario
+        size = scenario.fleet.size
+
+        def lay(trace: Trace, size: int | None = None) -> Fleet:
+            return lay_fleet(
+                trace, scenario.seed, size, scenario.fleet.trip_share, with_test_trips=scenario.uses_camera
+            )
+
+        usual_s = Scenario.model_fields["duration_s"].default
+        is_short = scenario.duration_s is not None and scenario.duration_s < usual_s
+        if size is None or not is_short or size <= (driving := lay(self.traffic.trace).available):
+            return lay(self.traffic.trace, size)
+        usual = lay(load_traffic(scenario.traffic, usual_s, scenario.seed).trace, size)  # it may refuse the size
+        fleet = lay(self.traffic.trace, driving)
+        return replace(fleet, chains=fleet.chains + [[] for _ in range(size - driving)], available=usual.available)
+
+    @property
+    def vehicles(self) -> int:
+        return len(self.fleet.chains) if self.fleet else self.scenario.fleet.size or DEFAULT_FLEET_SIZE
+
+    @cached_property
+    def dataset(self) -> Dataset | None:
+        return read_scenario_dataset(self.scenario)
+
+    @cached_property
+    def data(self) -> DataSource:
+        return DataSource(self.scenario, self.traffic, self.fleet, self.vehicles, self.dataset)
 
     @cached_property
     def config(self) -> TrainingConfig:
         scenario, seed = self.scenario, derive(self.scenario.seed, "weights")
         algorithm = FedAvg(name="fedavg") if scenario.control == "centralized" else scenario.federation.algorithm
         return TrainingConfig(
-            scenario.model, self.classes, scenario.train, seed, self._device, algorithm, scenario.semi
+            scenario.model, self.data.classes, scenario.train, seed, self._device, algorithm, scenario.semi
         )
 
     @cached_property
     def card(self) -> ModelCard:
         """At the resolution that the vehicles are charged for."""
         train = self.scenario.train
-        card = model_card(self.config, self._charged_shape(train.charged_imgsz or train.imgsz), self.pool)
+        card = model_card(self.config, self._charged_shape(train.charged_imgsz or train.imgsz), self._pool)
         semi, trained = self.scenario.semi, {tensor.part for tensor in card.tensors}
         sent = ("backbone",) if semi and semi.backbone_share else self.scenario.federation.codec.sent_parts
         if sent and trained.isdisjoint(sent):
@@ -80,27 +127,37 @@ class ScenarioInputs(DataSource):
     def live(self) -> LiveSumo | None:
         """SUMO, not yet started, if this run steps it."""
         settings, traffic = self.scenario.traffic, self.traffic
-        if not (settings.is_live or self._gui):
+        if not (settings.is_live or self.gui):
             return None
         if traffic is None or traffic.simulation is None:
             raise InputError(
                 "traffic.source: events, hooks and --gui need a SUMO config or network, not a recorded trace"
             )
-        return LiveSumo(traffic, settings.events, self._gui)
+        return LiveSumo(traffic, settings.events, self.gui)
 
-    def load(self, raw: RawScenario, frames: bool = False, model: bool = True) -> None:
-        """Read the inputs, and refuse all their mistakes together. `frames` includes the images."""
+    def load(self, raw: RawScenario, examples: bool = False, model: bool = True) -> None:
+        """Read the inputs, and refuse all their mistakes together, at their places in the scenario.
+
+        Args:
+            examples: Whether to draw or decode the examples too.
+            model: Whether to measure the model.
+        """
         camera = self.scenario.data.follows_traffic and not self.scenario.runs_app
 
         def made(*parts: str) -> list[Callable[[], object]]:
-            return [partial(getattr, self, part) for part in parts]
+            return [partial(attrgetter(part), self) for part in parts]
 
         stages: list[list[Callable[[], object]]] = [
             made("traffic", "dataset"),
-            [*made("fleet", "network", "live", *["camera"] * camera, *["card"] * model), self._check_vehicle_numbers],
             [
-                partial(self.client_data, None),
-                *made("input_hashes", *["test_frames", "train_frames", "server_frames"] * frames),
+                *made("fleet", "network", "live", *["data.camera"] * camera, *["card"] * model),
+                self._check_vehicle_numbers,
+            ],
+            [
+                lambda: self.data.client_data(None),
+                *made(
+                    "input_hashes", *["data.test_examples", "data.train_examples", "data.server_examples"] * examples
+                ),
             ],
         ]
         try:
@@ -119,44 +176,24 @@ class ScenarioInputs(DataSource):
             if max(named, default=0) >= self.vehicles:
                 raise InputError(f"{key}: there is no vehicle {max(named)}; they are numbered 0 to {self.vehicles - 1}")
 
-    def engine(self) -> Engine:
-        """The timeline at its start. It trains nothing until it is given a learner as its `lineage`."""
-        scenario, world, federation = self.scenario, World(self.vehicles), self.scenario.federation
-        if self.traffic and self.fleet:
-            trace = self.traffic.trace
-            world = LiveRoad(self.live, self.fleet, trace) if self.live else Road(trace, self.fleet)
-        parts: dict[str, Any] = {
-            "settings": federation,
-            "network": self.network and self.network.for_fleet_of(self.vehicles),
-        }
-        computers = self._computers()
-        if scenario.control in ("ideal", "matched"):
-            grows = scenario.data.follows_traffic
-            parts |= controls.beside(self._mobile_ledger, scenario.control, federation, grows, computers.has_budgets)
-        if scenario.control == "matched":
-            computers.lift_budgets()  # the attempts that it repeats have lost to them already
-        engine = self.engine_type(
-            seed=scenario.seed,
-            fleet=scenario.fleet,
-            train=scenario.train,
-            world=world,
-            client_data=self.client_data(self.live.trace if self.live else None),
-            card=self.card,
-            backend=NoTraining(),
-            duration_s=self.duration_s,
-            evaluation=scenario.evaluation,
-            computers=computers,
-            semi=scenario.semi,
-            server_images=self._server_images(),
-            server_frames=lambda: self.server_frames,
-            is_pooled=scenario.control == "centralized" or federation.mode.pools_images,
-            **parts,
+    def variant(self, **sections: object) -> ScenarioInputs:
+        """The inputs of this scenario with some sections replaced, which must leave what has been loaded as it is."""
+        other = ScenarioInputs(self.scenario.model_copy(update=sections), self._pool)
+        vars(other).update(
+            {part: getattr(self, part) for part in ("traffic", "fleet", "dataset", "data", "network", "card")}
         )
-        if isinstance(world, LiveRoad):
-            engine.watchers.append(Steering(world, scenario.traffic.hook, self._gui))
-        return engine
+        return other
 
-    def _computers(self) -> ComputeModel:
+    def new_world(self) -> World:
+        """The fleet at the start of a run."""
+        if not (self.traffic and self.fleet):
+            return World(self.vehicles)
+        return (
+            LiveRoad(self.live, self.fleet, self.traffic.trace) if self.live else Road(self.traffic.trace, self.fleet)
+        )
+
+    def new_compute_model(self) -> ComputeModel:
+        """The fleet's computers at the start of a run."""
         scenario = self.scenario
         has_teacher = scenario.semi is not None and scenario.semi.client_labels != "own"
         return ComputeModel(
@@ -173,52 +210,4 @@ class ScenarioInputs(DataSource):
         )
 
     def _charged_shape(self, side_px: int) -> tuple[int, int]:
-        return (side_px, side_px) if self.scenario.train.charged_square else self.shape(side_px)
-
-    def _server_images(self) -> int:
-        server = self.scenario.data.server
-        return 0 if server is None else len(self.dataset.server) if self.dataset else len(self.server_frames or ())
-
-    def planned_images(self) -> int:
-        """How many images the run will train on, from a rehearsal of its timeline with no training and no hook."""
-        federation = self.scenario.federation
-        runs_plugin = federation.mode.source_files or federation.selection.source_files  # it must run only once
-        for scenario in [self.scenario] * (not runs_plugin) + [stand_in_for(self.scenario)]:
-            rehearsal = self._variant(scenario)
-            rehearsal.live = None
-            if scenario.control in ("ideal", "matched"):
-                rehearsal._mobile_ledger = self._mobile_ledger
-            with suppress(NeedsTrainingError):
-                (engine := rehearsal.engine()).run()
-                break
-        return engine.backend.images_submitted
-
-    def _variant(self, scenario: Scenario) -> ScenarioInputs:
-        other = ScenarioInputs(scenario, self.pool)
-        vars(other).update({part: getattr(self, part) for part in ("traffic", "fleet", "dataset", "network", "card")})
-        return other
-
-    @cached_property
-    def _mobile_ledger(self) -> RunLog:
-        """Of the run that this one is a control of."""
-        plain = {"control": "none", "evaluation": self.scenario.evaluation.model_copy(update={"stop_map50": None})}
-        mobile = self._variant(self.scenario.model_copy(update=plain))
-        try:
-            log = mobile.engine().run()
-        except NeedsTrainingError:
-            raise InputError(
-                "control: the mobile run's timeline reads training results, so it cannot be known first"
-            ) from None
-        if not log.updates:
-            raise InputError("control: the mobile run aggregates no update, so there is nothing to compare with")
-        return log
-
-
-def stand_in_for(scenario: Scenario) -> Scenario:
-    """The nearest scenario whose timeline reads no training result: random selection, and plain rounds for fda."""
-    mode = scenario.federation.mode
-    if isinstance(mode, Fda) or mode.name not in PROTOCOLS:
-        mode = Sync(name="sync")
-    federation = scenario.federation.model_copy(update={"selection": Random(name="random"), "mode": mode})
-    evaluation = scenario.evaluation.model_copy(update={"stop_map50": None})
-    return scenario.model_copy(update={"federation": federation, "evaluation": evaluation})
+        return (side_px, side_px) if self.scenario.train.charged_square else self.data.shape(side_px)

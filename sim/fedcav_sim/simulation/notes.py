@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from fedcav_sim.engine.engine import Engine
+from fedcav_sim.engine.run_log import RunLog
+from fedcav_sim.engine.testbed import Testbed
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.scenario.unused import unused_keys
 from fedcav_sim.simulation.inputs import ScenarioInputs
@@ -16,18 +17,18 @@ _CONTROLS = {
 }
 
 
-def notes(inputs: ScenarioInputs, engine: Engine) -> list[str]:
+def notes(inputs: ScenarioInputs, testbed: Testbed, mobile: RunLog | None) -> list[str]:
     """Whatever made the run other than its settings suggest."""
     return [
         *(inputs.traffic.notes if inputs.traffic else ()),
         *unused_keys(inputs.scenario),
-        *inputs.data_notes,
-        *engine.client_data.notes(),
+        *inputs.data.notes,
+        *testbed.data.notes(),
         *_of_the_method(inputs),
         *inputs.card.notes,
-        *_of_the_jobs(inputs.scenario, engine),
-        *_of_the_end(inputs, engine),
-        *_of_the_course(inputs, engine),
+        *_of_the_jobs(inputs.scenario, testbed, mobile),
+        *_of_the_end(inputs, testbed),
+        *_of_the_course(inputs, testbed),
     ]
 
 
@@ -64,43 +65,46 @@ def _of_the_method(inputs: ScenarioInputs) -> Iterator[str]:
         )
 
 
-def _of_the_jobs(scenario: Scenario, engine: Engine) -> Iterator[str]:
-    if resized := sum(record.imgsz not in (0, scenario.train.imgsz) for record in engine.log.attempts):
+def _of_the_jobs(scenario: Scenario, testbed: Testbed, mobile: RunLog | None) -> Iterator[str]:
+    if resized := sum(record.imgsz not in (0, scenario.train.imgsz) for record in testbed.log.attempts):
         yield f"{resized:,} jobs had another resolution than train.imgsz; attempts.csv gives each one's."
     for name in scenario.fleet.devices:
         if (device := scenario.fleet.device(name)).power_w is None:
             yield f"Device '{name}' has no measured power, so its energy assumes {device.drawn_w:g} W."
-    if engine.mobile:
+    if mobile:
         ours, theirs = (
-            f"{log.checkpoints[-1].updates:,} updates of {log.images_aggregated:,} images"
-            for log in (engine.log, engine.mobile)
+            f"{log.evaluations[-1].updates:,} updates of {log.images_aggregated:,} images"
+            for log in (testbed.log, mobile)
         )
         yield f"It aggregated {ours}, and the mobile run {theirs}."
 
 
-def _of_the_end(inputs: ScenarioInputs, engine: Engine) -> Iterator[str]:
-    scenario, ended = inputs.scenario, f"The run ended at {engine.time_s:g} s"
-    versions, rounds = engine.backend.latest.number, scenario.federation.rounds
-    if engine.reached_target:
+def _of_the_end(inputs: ScenarioInputs, testbed: Testbed) -> Iterator[str]:
+    scenario, ended = inputs.scenario, f"The run ended at {testbed.env.time_s:g} s"
+    versions, rounds = testbed.server.version, scenario.federation.rounds
+    if testbed.server.reached_target:
         yield f"{ended}, when it reached evaluation.stop_map50."
-    elif engine.most_updates:
+    elif testbed.server.most_updates:
         yield f"{ended}."
     elif rounds and versions < rounds:
         yield f"{ended}, after {versions} of its {rounds} rounds."
-    elif not (rounds or scenario.runs_app) and scenario.duration_s and engine.time_s < scenario.duration_s:
+    elif not (rounds or scenario.runs_app) and scenario.duration_s and testbed.env.time_s < scenario.duration_s:
         cause = (
-            "the traffic ends there" if engine.time_s == inputs.duration_s else "no vehicle could take part any more"
+            "the traffic ends there"
+            if testbed.env.time_s == inputs.duration_s
+            else "no vehicle could take part any more"
         )
         yield f"{ended}, not {scenario.duration_s:g} s: {cause}."
 
 
-def _of_the_course(inputs: ScenarioInputs, engine: Engine) -> Iterator[str]:
+def _of_the_course(inputs: ScenarioInputs, testbed: Testbed) -> Iterator[str]:
     scenario, traffic = inputs.scenario, inputs.traffic
     if traffic and traffic.simulation and (standing := traffic.trace.standing_share()) > GRIDLOCK_STANDING_SHARE:
         yield f"The traffic is jammed: in its last quarter, vehicles stand still {standing:.0%} of the time."
-    if scenario.uses_camera and inputs.duration_s and engine.time_s < 0.9 * inputs.duration_s:
+    if scenario.uses_camera and inputs.duration_s and testbed.env.time_s < 0.9 * inputs.duration_s:
         yield (
-            f"The evaluation frames span {inputs.duration_s:g} s of traffic and the run only {engine.time_s:.0f} s, "
+            f"The evaluation frames span {inputs.duration_s:g} s of traffic and the run only "
+            f"{testbed.env.time_s:.0f} s, "
             "so they may show light and weather that it never met. A shorter duration_s brings them together."
         )
     spans: dict[str, Sequence[Span]] = {
@@ -113,12 +117,12 @@ def _of_the_course(inputs: ScenarioInputs, engine: Engine) -> Iterator[str]:
         f"{key}.{index}"
         for key, listed in spans.items()
         for index, span in enumerate(listed)
-        if span.start_s >= engine.time_s
+        if span.start_s >= testbed.env.time_s
     ]:
         yield f"The run ended before the start of {', '.join(late)}. Times count from the run's start."
     if scenario.runs_app:
         return
-    if not engine.log.attempts:
+    if not testbed.log.attempts:
         yield "No vehicle was asked: none had both a link and train.min_images images."
-    elif not (engine.backend.latest.number and engine.log.outcomes.get("aggregated")):
+    elif not (testbed.server.version and testbed.log.outcomes.get("aggregated")):
         yield "No update was aggregated, so the model is as it began."

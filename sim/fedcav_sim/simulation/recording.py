@@ -1,23 +1,16 @@
 """What a report needs beyond the tables, gathered while the timeline runs and kept in the run's folder."""
 
-from collections.abc import Sequence
-from io import BytesIO
 from itertools import chain
 from operator import attrgetter
-from pathlib import Path
 
 import numpy as np
 
-from fedcav.data.frames import Frame
-from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.records import Activity
+from fedcav_sim.engine.testbed import Testbed
 from fedcav_sim.radio.link import NO_SITE
-from fedcav_sim.reporting.pictures import DETECTIONS, frame_sheet
-from fedcav_sim.results import replay
-from fedcav_sim.results.files import write_bytes
 from fedcav_sim.results.replay import Changes, Flows, Replay, Tracks
 from fedcav_sim.results.static_map import survey
-from fedcav_sim.simulation.inputs import ScenarioInputs
+from fedcav_sim.traffic.source import Traffic
 
 _MOST_POSITIONS = 1_500_000
 _MOST_RATES = 500_000
@@ -27,34 +20,32 @@ _FLOW = attrgetter("vehicle", "peer", "upward", "rate_bps")
 
 
 class Recording:
-    def __init__(self, inputs: ScenarioInputs, engine: Engine) -> None:
-        """Call before the engine runs. With no traffic there is nothing to watch: the tables say it all."""
-        self._inputs, self._engine = inputs, engine
-        self._changes = _ChangeLog(engine.world.vehicles)
+    """A watcher of a run with traffic, which keeps each vehicle's positions, states and rates for the replay."""
+
+    def __init__(self, traffic: Traffic, testbed: Testbed) -> None:
+        self._traffic = traffic
+        self._network = testbed.air.network
+        self._changes = _ChangeLog(testbed.world.vehicles)
         self._frames: _Thinned[tuple[np.ndarray, np.ndarray, int]] = _Thinned(_MOST_POSITIONS)
         self._flows: _Thinned[np.ndarray] = _Thinned(_MOST_RATES)
-        if engine.world.trace is not None:
-            engine.watchers.append(self._watch)
 
-    def save(self, folder: Path, shown: Sequence[Frame] = (), detections: Sequence[np.ndarray] = ()) -> None:
-        """`detections` are the final model's, on the frames `shown`."""
-        if shown:
-            content = BytesIO()
-            frame_sheet(shown, self._inputs.classes, detections).save(content, "jpeg", quality=90)
-            write_bytes(folder / DETECTIONS, content.getvalue())
-        if (traffic := self._inputs.traffic) and self._frames.samples:
-            step_s = traffic.trace.step_s
-            atlas = survey(traffic.trace, traffic.streets, self._engine.network)
-            whole = Replay(atlas, self._changes.table(step_s), self._tracks(step_s), self._rates(step_s))
-            write_bytes(folder / replay.FILE, whole.blob())
+    def replay(self) -> Replay | None:
+        """What has been recorded. None if the run ended before the traffic's first step."""
+        if not self._frames.samples:
+            return None
+        step_s = self._traffic.trace.step_s
+        static_map = survey(self._traffic.trace, self._traffic.streets, self._network)
+        return Replay(static_map, self._changes.table(step_s), self._tracks(step_s), self._rates(step_s))
 
-    def _watch(self, engine: Engine) -> None:
-        world, step = engine.world, self._changes.steps
-        self._changes.add(engine.states, engine.network.site if engine.network else NO_SITE)
+    def watch(self, testbed: Testbed) -> None:
+        """Record the traffic's latest step."""
+        world = testbed.world
+        step = self._changes.steps
+        self._changes.add(testbed.states, self._network.site if self._network else NO_SITE)
         if step % self._frames.stride == 0:
-            frame = world.position_m.copy(), world.driving.copy(), engine.backend.latest.number
+            frame = world.position_m.copy(), world.driving.copy(), testbed.server.version
             self._frames.add(step, frame, world.vehicles)
-        if step % self._flows.stride == 0 and engine.air.transfers and (flows := engine.air.transfers.under_way):
+        if step % self._flows.stride == 0 and testbed.air.transfers and (flows := testbed.air.transfers.under_way):
             self._flows.add(step, np.fromiter(chain.from_iterable(map(_FLOW, flows)), np.float32), len(flows))
 
     def _tracks(self, step_s: float) -> Tracks:

@@ -100,7 +100,7 @@ def _xml_samples(path: Path) -> Iterator[Samples]:
         rows.clear()
         if np.isnan(columns[0]).any():
             raise InputError(f"{path}: a vehicle stands outside any <timestep>")
-        return Samples(*columns, min(times))
+        return Samples(*columns, min(times))  # type: ignore[call-arg]
 
     def last_good_time() -> str:
         return f". The last whole step is at {times[-2]:g} s" if len(times) > 1 else ""

@@ -1,17 +1,14 @@
 """Asynchronous aggregation."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
+import simpy
 from pydantic import Field
 
-from fedcav_sim.engine.protocols.base import Process, Protocol
-
-if TYPE_CHECKING:
-    import simpy
-
-    from fedcav_sim.engine.attempt import Attempt
-    from fedcav_sim.engine.engine import Engine
+from fedcav_sim.engine.attempt import Attempt
+from fedcav_sim.engine.clock import Process
+from fedcav_sim.engine.engine import Engine
+from fedcav_sim.engine.protocols.base import Protocol
 
 
 class Async(Protocol):
@@ -26,10 +23,10 @@ class Async(Protocol):
 
     def run(self, engine: Engine) -> Process:
         places = _Places(engine, self.updates_per_version)
-        engine.at_the_end.append(places.flush)
+        engine.on_end(places.flush)
         while True:
             yield places.fill_soon()
-            yield engine.next_step()
+            yield engine.air.next_step()
 
 
 class Buffered(Async):
@@ -47,17 +44,19 @@ class Buffered(Async):
 
 
 class _Places:
+    """The `clients_per_round` places for attempts, each filled again as it falls free, and the updates' buffer."""
+
     def __init__(self, engine: Engine, buffer_size: int) -> None:
-        self._engine, self._buffer_size = engine, buffer_size
+        self._engine = engine
+        self._buffer_size = buffer_size
         self._buffer: list[Attempt] = []
-        self.taken = 0
-        self._resting: set[int] = set()
+        self._holders: set[int] = set()  # the vehicles that are at work, or resting out their period
         self._filling: simpy.Event | None = None
 
     def fill_soon(self) -> simpy.Event:
-        """Once, at the end of this tick, however many places fall free in it."""
+        """Fill the free places once, at the end of this tick, however many fall free in it."""
         if self._filling is None:
-            self._filling = self._engine.when_ready()
+            self._filling = self._engine.ready()
             self._filling.callbacks.append(self._fill)
         return self._filling
 
@@ -67,30 +66,28 @@ class _Places:
         self._buffer = []
 
     def _fill(self, _: simpy.Event) -> None:
-        engine, self._filling = self._engine, None
-        most = engine.settings.clients_per_round
-        for vehicle, work in engine.select(None if most is None else most - self.taken, self._resting).items():
-            self.taken += 1
-            attempt = engine.dispatch(vehicle, work)
+        self._filling = None
+        places = self._engine.settings.clients_per_round
+        resting = self._holders if self._engine.settings.period_s else ()
+        for attempt in self._engine.invite(places and places - len(self._holders), resting):
+            self._holders.add(attempt.vehicle)
             attempt.ended.callbacks.append(partial(self._on_ended, attempt))
-        if not self.taken:
-            engine.note_idle()
 
     def _on_ended(self, attempt: Attempt, event: simpy.Event) -> None:
         engine = self._engine
-        if attempt.arrived and engine.is_too_stale(attempt):
+        if attempt.arrived and engine.settings.is_too_stale(
+            engine.backend.latest.version - attempt.record.base_version
+        ):
             engine.accept([attempt])  # which records it as lost
         elif attempt.arrived:
             self._buffer.append(attempt)
         if len(self._buffer) == self._buffer_size:
             self.flush()
         if (rest_s := attempt.record.start_s + engine.settings.period_s - engine.time_s) > 0:
-            self._resting.add(attempt.vehicle)
             engine.wait(rest_s).callbacks.append(partial(self._free, attempt.vehicle))
         else:
             self._free(attempt.vehicle, event)
 
     def _free(self, vehicle: int, _: simpy.Event) -> None:
-        self._resting.discard(vehicle)
-        self.taken -= 1
+        self._holders.remove(vehicle)
         self.fill_soon()

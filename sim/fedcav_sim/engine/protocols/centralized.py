@@ -1,11 +1,7 @@
 """The centralised baseline."""
 
-from typing import TYPE_CHECKING
-
 from fedcav_sim.engine.protocols.sync import Sync
-
-if TYPE_CHECKING:
-    from fedcav_sim.engine.settings import FederationSettings
+from fedcav_sim.engine.round_settings import RoundSettings
 
 
 class Centralized(Sync):
@@ -17,7 +13,7 @@ class Centralized(Sync):
     uses_radio = False
     pools_images = True
 
-    def objection(self, federation: FederationSettings) -> str | None:
+    def objection(self, federation: RoundSettings) -> str | None:
         if federation.algorithm.name != "fedavg":
             return "it trains one model, so there is nothing for an algorithm to do. Leave algorithm out"
         return super().objection(federation)

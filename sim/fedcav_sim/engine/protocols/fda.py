@@ -1,27 +1,23 @@
 """Rounds that end when the clients' models have drifted apart: FDA and FDA-Opt (Theologitis et al., 2025)."""
 
 import math
-from collections.abc import Generator
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from fedcav.algorithms import Algorithm
 from fedcav.codecs import Fp32
-from fedcav.runtime.backend import Job
+from fedcav.runtime.backend import Job, JobResult, ModelRef
 from fedcav.runtime.variance import REPORT_BYTES, measure_variance
 from fedcav.seeds import derive
-from fedcav_sim.engine.barrier import Barrier
-from fedcav_sim.engine.protocols.base import Process, Protocol
-from fedcav_sim.engine.protocols.rounds import arrivals, begin_round
-
-if TYPE_CHECKING:
-    from fedcav.runtime.schedule import ModelRef
-    from fedcav_sim.engine.attempt import Attempt
-    from fedcav_sim.engine.engine import Engine
-    from fedcav_sim.engine.settings import FederationSettings
+from fedcav_sim.engine.attempt import Attempt
+from fedcav_sim.engine.clock import Process
+from fedcav_sim.engine.engine import Engine
+from fedcav_sim.engine.protocols.barrier import Barrier
+from fedcav_sim.engine.protocols.base import Protocol
+from fedcav_sim.engine.protocols.rounds import Rounds
+from fedcav_sim.engine.round_settings import RoundSettings
 
 
 class Fda(Protocol):
@@ -38,7 +34,7 @@ class Fda(Protocol):
     patience: float = Field(0.25, ge=0, le=1)
     """Once half have reported, the rest have this share of the deadline. With no deadline, all are waited for."""
 
-    def objection(self, federation: FederationSettings) -> str | None:
+    def objection(self, federation: RoundSettings) -> str | None:
         if type(federation.algorithm).train is not Algorithm.train:
             return "a client rule would start again at every check. Use a rule of the server alone, such as fedadam"
         return None
@@ -47,60 +43,68 @@ class Fda(Protocol):
         return self.most_checks / 2 / checks * variance if self.threshold is None else self.threshold
 
     def run(self, engine: Engine) -> Process:
-        threshold, before, downloaded = self.threshold, engine.backend.latest, dict[int, int]()
+        rounds = Rounds(engine)
+        checks = _Checks(self, engine)
         while True:
-            latest = engine.backend.latest
-            threshold = yield from self._round(engine, threshold, before, downloaded)
-            before = latest if engine.backend.latest is not latest else before
+            count = engine.settings.clients_per_round
+            arrived = yield from rounds.run(count, script=checks.script, supervise=checks.supervise)
+            if jobs := engine.accept(arrived):
+                checks.previous = engine.backend.latest
+                engine.aggregate([replace(job, examples=None, start=checks.models[one]) for one, job in jobs.items()])
 
-    def _round(
-        self, engine: Engine, threshold: float | None, before: ModelRef, downloaded: dict[int, int]
-    ) -> Generator[Any, Any, float | None]:
-        """`downloaded` has the version that each vehicle last got. The linear estimator needs `before` as well."""
-        barrier, backend, goes_on = Barrier(engine, self.patience), engine.backend, True
-        base, held = backend.latest, dict[int, Any]()
 
-        def script(attempt: Attempt) -> Process:
-            lacks_direction = (
-                self.estimator == "linear" and before is not base and downloaded.get(attempt.vehicle) != before.number
-            )
-            yield from attempt.download(attempt.down_bytes + lacks_direction * 4 * engine.card.parameters)
-            downloaded[attempt.vehicle] = base.number
-            while goes_on:
-                yield from attempt.train()
-                yield from barrier.report(attempt, REPORT_BYTES[self.estimator])
-            yield from attempt.upload(attempt.up_bytes)
+class _Checks:
+    """The checks of drift within each round, and what they keep from one round to the next."""
 
-        def invite() -> list[Attempt]:
-            return [
-                engine.dispatch(*pair, script=script)
-                for pair in engine.select(engine.settings.clients_per_round).items()
-            ]
+    def __init__(self, protocol: Fda, engine: Engine) -> None:
+        self._protocol = protocol
+        self._engine = engine
+        self._threshold = protocol.threshold
+        self._downloaded: dict[int, int] = {}  # the version that each vehicle last got
+        self.previous = engine.backend.latest
+        """The version before the latest. The step between the two is the linear estimator's direction."""
 
-        attempts = yield from begin_round(engine, invite)
-        checks, last_s = 0, engine.time_s
+    def script(self, attempt: Attempt) -> Process:
+        """The vehicle's part."""
+        backend = self._engine.backend
+        needs_direction = self._protocol.estimator == "linear" and self.previous is not backend.latest
+        lacks_direction = needs_direction and self._downloaded.get(attempt.vehicle) != self.previous.version
+        yield from attempt.download(attempt.down_bytes + lacks_direction * 4 * backend.card.parameters)
+        self._downloaded[attempt.vehicle] = backend.latest.version
+        while self._goes_on:
+            yield from attempt.train()
+            yield from self._barrier.report(attempt, REPORT_BYTES[self._protocol.estimator])
+        yield from attempt.upload(attempt.up_bytes)
+
+    def supervise(self, attempts: list[Attempt]) -> Process:
+        """The server's part."""
+        engine = self._engine
+        self._barrier = Barrier(engine, self._protocol.patience)
+        self._goes_on = True
+        self.models: dict[Attempt, ModelRef] = {}
+        checks = 0
+        last_s = engine.time_s
         ends_s = last_s + (engine.settings.deadline_s or math.inf)
-        while goes_on and (reported := (yield from barrier.gather(attempts))):
+        while self._goes_on and (reported := (yield from self._barrier.gather(attempts))):
             checks += 1
-            for attempt in reported:
-                order = attempt.order
-                faults = order.faults if order.faults and order.faults.kind == "labels" else None
-                order = replace(order, seed=derive(order.seed, checks), codec=Fp32(), faults=faults)
-                held[attempt.vehicle] = backend.train(Job(order, base, attempt.frames, held.get(attempt.vehicle)))
-            how = self.estimator, derive(engine.seed, "sketch", base.number, checks)
-            found = backend.ask(
-                measure_variance, partial(tuple, how), base, before, *(held[one.vehicle] for one in reported)
-            )()
-            spare_s = (
-                ends_s - engine.time_s - (engine.time_s - last_s) - 2 * max(one.record.download_s for one in reported)
-            )
-            goes_on = (
-                threshold is not None and found["estimate"] <= threshold and checks < self.most_checks and spare_s > 0
-            )
-            if not goes_on:
-                threshold = self.next_threshold(found["variance"], checks)
+            drift = self._measure(reported, checks)
+            stretch_s = engine.time_s - last_s
+            spare_s = ends_s - engine.time_s - stretch_s - 2 * max(one.record.download_s for one in reported)
+            is_close = self._threshold is not None and drift["estimate"] <= self._threshold
+            self._goes_on = is_close and checks < self._protocol.most_checks and spare_s > 0
+            if not self._goes_on:
+                self._threshold = self._protocol.next_threshold(drift["variance"], checks)
             last_s = engine.time_s
-            barrier.lift()
-        if jobs := engine.accept((yield from arrivals(engine, attempts))):
-            engine.merge([replace(job, frames=None, start=held[one.vehicle]) for one, job in jobs.items()])
-        return threshold
+            self._barrier.lift()
+
+    def _measure(self, reported: list[Attempt], check: int) -> JobResult:
+        """Train each vehicle's model one stretch further, and give the variance of their drift."""
+        backend = self._engine.backend
+        for attempt in reported:
+            job = attempt.job()
+            faults = job.spec.faults if job.spec.faults and job.spec.faults.kind == "labels" else None
+            spec = replace(job.spec, seed=derive(job.spec.seed, check), codec=Fp32(), faults=faults)
+            self.models[attempt] = backend.train(Job(spec, job.base, job.examples, self.models.get(attempt)))
+        how = self._protocol.estimator, derive(self._engine.seed, "sketch", backend.latest.version, check)
+        models = [self.models[attempt] for attempt in reported]
+        return backend.ask(measure_variance, lambda: how, backend.latest, self.previous, *models)()

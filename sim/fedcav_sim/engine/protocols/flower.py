@@ -3,17 +3,15 @@
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, ValidationInfo, field_validator
 
 from fedcav.errors import FedcavError, suggest
 from fedcav.flower import require_flower
 from fedcav.settings import InputPath, locate
+from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.protocols.base import Process, Protocol
-
-if TYPE_CHECKING:
-    from fedcav_sim.engine.engine import Engine
 
 Config = dict[str, bool | int | float | str]
 _CATEGORIES = ("train", "evaluate", "query")
@@ -115,7 +113,7 @@ class FlowerApp(Protocol):
         return [*project, *dict.fromkeys(file for entry in self.entries for file in entry.files)]
 
     def run(self, engine: Engine) -> Process:
-        raise FedcavError("a ServerApp drives the clock itself, so it needs the engine of fedcav_sim.flower.inputs")
+        raise FedcavError("a ServerApp drives the clock itself, so it needs an AppSimulation")
 
     def _read_project(self, file: Path) -> None:
         try:

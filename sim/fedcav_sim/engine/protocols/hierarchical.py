@@ -2,21 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+import simpy
 from pydantic import Field
 
-from fedcav.runtime.backend import Job
-from fedcav.runtime.journal import JobResult
-from fedcav.training.specs import JobSpec
-from fedcav_sim.engine.protocols.base import Process, Protocol
-from fedcav_sim.engine.protocols.rounds import arrivals, begin_round
-
-if TYPE_CHECKING:
-    from fedcav.runtime.schedule import ModelRef
-    from fedcav_sim.engine.attempt import Attempt
-    from fedcav_sim.engine.engine import Engine
-    from fedcav_sim.engine.settings import FederationSettings
+from fedcav.runtime.backend import Job, JobResult, ModelRef
+from fedcav_sim.engine.clock import Process
+from fedcav_sim.engine.engine import Engine
+from fedcav_sim.engine.protocols.base import Protocol
+from fedcav_sim.engine.protocols.rounds import Rounds
+from fedcav_sim.engine.round_settings import RoundSettings
 
 
 class Tiered(Protocol):
@@ -30,32 +26,29 @@ class Tiered(Protocol):
     """Of each wired link between servers."""
 
     def group_round(
-        self, engine: Engine, group_of: Callable[[int], int], models: dict[int, ModelRef], first: ModelRef
+        self, engine: Engine, rounds: Rounds, group_of: Callable[[int], int], models: dict[int, ModelRef]
     ) -> Generator[Any, Any, dict[int, list[Job]]]:
-        """One synchronous round in every group at once. Updates `models`, and returns each group's jobs.
+        """One synchronous round in every group at once. It updates `models`, and returns each group's jobs.
 
-        A group with no model yet starts from `first`. A vehicle stays with the group that it downloaded from.
+        A group with no model yet starts from the latest version. A vehicle stays with the one that it downloaded from.
         """
         groups: dict[int, int] = {}
 
-        def invite() -> list[Attempt]:
-            chosen = engine.select(engine.settings.clients_per_round)
-            groups.update((vehicle, group_of(vehicle)) for vehicle in chosen)
-            return [
-                engine.dispatch(vehicle, work, models.get(groups[vehicle], first)) for vehicle, work in chosen.items()
-            ]
+        def base_of(vehicle: int) -> ModelRef:
+            groups[vehicle] = group_of(vehicle)
+            return models.get(groups[vehicle], engine.backend.latest)
 
-        arrived = yield from arrivals(engine, (yield from begin_round(engine, invite)))
+        arrived = yield from rounds.run(engine.settings.clients_per_round, base_of=base_of)
         jobs = defaultdict(list)
-        for attempt, contribution in engine.accept(arrived).items():
-            jobs[groups[attempt.vehicle]].append(contribution)
-        for group, contributions in jobs.items():
-            models[group] = engine.backend.average(models.get(group, first), contributions)
+        for attempt, job in engine.accept(arrived).items():
+            jobs[groups[attempt.vehicle]].append(job)
+        for group, own in jobs.items():
+            models[group] = engine.backend.average(own[0].base, own)
         return jobs
 
-    def crossing(self, engine: Engine) -> Any:
-        """Wait for a model to cross a wired link. Each group has its own."""
-        return engine.wait(32 * engine.card.values / (self.backhaul_mbps * 1e6))
+    def crossing(self, engine: Engine) -> simpy.Event:
+        """The event of a model having crossed a wired link. Each group has its own link."""
+        return engine.wait(32 * engine.backend.card.values / (self.backhaul_mbps * 1e6))
 
 
 class Hierarchical(Tiered):
@@ -66,35 +59,36 @@ class Hierarchical(Tiered):
     edge_rounds: int = Field(2, ge=1, le=10_000)
     """Rounds in the middle tier for each version."""
 
-    def objection(self, federation: FederationSettings) -> str | None:
+    def objection(self, federation: RoundSettings) -> str | None:
         if self.tier == "sites" and federation.candidates == "driving":
             return "a vehicle with no coverage belongs to no site. Leave candidates out, or set tier: makers"
         return None
 
     def run(self, engine: Engine) -> Process:
+        rounds = Rounds(engine)
         models: dict[int, ModelRef] = {}
         members: dict[int, list[JobResult]] = defaultdict(list)
         served: set[int] = set()
 
         def group_of(vehicle: int) -> int:
-            sites = engine.network.site if engine.network and self.tier == "sites" else None
-            served.add(group := vehicle % self.makers if sites is None else int(sites[vehicle]))
+            network = engine.air.network
+            group = int(network.site[vehicle]) if network and self.tier == "sites" else vehicle % self.makers
+            served.add(group)
             return group
 
         def merge() -> None:
-            latest = engine.backend.latest
-            engine.log.backhaul_bytes += (len(served) + len(models)) * 4 * engine.card.values
-            orders = [JobSpec(group, 0, engine.train, (0, 0), 0) for group in sorted(models)]
-            jobs = [Job(order, latest, None, models[order.client], members=members[order.client]) for order in orders]
+            engine.air.backhaul_bytes += (len(served) + len(models)) * 4 * engine.backend.card.values
+            jobs = [
+                Job.forwarding(group, models[group], engine.backend.latest, members[group]) for group in sorted(models)
+            ]
             for held in (models, members, served):
                 held.clear()
-            if jobs:
-                engine.merge(jobs)
+            engine.aggregate(jobs)
 
-        engine.at_the_end.append(merge)
+        engine.on_end(merge)
         while True:
             for _ in range(self.edge_rounds):
-                jobs = yield from self.group_round(engine, group_of, models, engine.backend.latest)
+                jobs = yield from self.group_round(engine, rounds, group_of, models)
                 for group, own in jobs.items():
                     members[group] += [job.result for job in own]
             yield self.crossing(engine)

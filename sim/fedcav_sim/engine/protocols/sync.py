@@ -1,18 +1,17 @@
 """Synchronous rounds, with the quorum and over-selection of Bonawitz et al. (2019)."""
 
 import math
-from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from fedcav_sim.engine.protocols.base import Process, Protocol
-from fedcav_sim.engine.protocols.rounds import arrivals, begin_round
+from fedcav_sim.engine.clock import Process
+from fedcav_sim.engine.engine import Engine
+from fedcav_sim.engine.protocols.base import Protocol
+from fedcav_sim.engine.protocols.rounds import Rounds
+from fedcav_sim.engine.protocols.trial import Trial
 from fedcav_sim.engine.records import Outcome
-
-if TYPE_CHECKING:
-    from fedcav_sim.engine.attempt import Attempt
-    from fedcav_sim.engine.engine import Engine
-    from fedcav_sim.engine.settings import FederationSettings
+from fedcav_sim.engine.round_settings import RoundSettings
+from fedcav_sim.engine.selectors.power_of_choice import PowerOfChoice
 
 
 class Sync(Protocol):
@@ -23,39 +22,27 @@ class Sync(Protocol):
     over_selection: float = Field(1, ge=1, le=100)
     """Ask this many times `clients_per_round`, and close the round when that many updates have arrived."""
 
-    def objection(self, federation: FederationSettings) -> str | None:
-        wanted, least = federation.clients_per_round, max(self.quorum, federation.algorithm.least_updates)
-        if self.over_selection > 1 and wanted is None:
-            return "over_selection needs clients_per_round"
-        return (
-            f"a round needs {least} updates, but clients_per_round is {wanted}" if least > (wanted or least) else None
-        )
+    def objection(self, federation: RoundSettings) -> str | None:
+        wanted = federation.clients_per_round
+        if wanted is None:
+            return "over_selection needs clients_per_round" if self.over_selection > 1 else None
+        least = max(self.quorum, federation.algorithm.least_updates)
+        return f"a round needs {least} updates, but clients_per_round is {wanted}" if least > wanted else None
 
     def run(self, engine: Engine) -> Process:
         wanted = engine.settings.clients_per_round
         asked = wanted and math.ceil(round(self.over_selection * wanted, 9))
+        enough = wanted if asked != wanted else None
+        rounds = Rounds(engine)
         while True:
-            attempts = yield from begin_round(engine, lambda: engine.selector.invite(engine, asked))
-            if wanted and asked != wanted:
-                _cut_off_after(wanted, attempts)
-            arrived = sorted((yield from arrivals(engine, attempts)), key=lambda attempt: attempt.record.end_s)
-            enough = len(arrived) >= max(self.quorum, engine.algorithm.least_updates)
-            kept = arrived[:wanted] if enough else []
+            if asked and isinstance(selector := engine.settings.selection, PowerOfChoice):
+                trial = Trial(engine, asked, selector.patience)
+                tried = round(selector.factor * asked)
+                arrived = yield from rounds.run(tried, script=trial.script, supervise=trial.judge, enough=enough)
+            else:
+                arrived = yield from rounds.run(asked, enough=enough)
+            has_quorum = len(arrived) >= max(self.quorum, engine.settings.algorithm.least_updates)
+            kept = arrived[:wanted] if has_quorum else []
             for attempt in arrived[len(kept) :]:
-                attempt.record.outcome = Outcome.SURPLUS if enough else Outcome.NO_QUORUM
-                attempt.release()
+                attempt.discard(Outcome.SURPLUS if has_quorum else Outcome.NO_QUORUM)
             engine.aggregate(kept)
-
-
-def _cut_off_after(wanted: int, attempts: list[Attempt]) -> None:
-    arrived = 0
-
-    def count(attempt: Attempt) -> None:
-        nonlocal arrived
-        arrived += attempt.arrived
-        if attempt.arrived and arrived == wanted:
-            for other in attempts:
-                other.abort(Outcome.SURPLUS)
-
-    for attempt in attempts:
-        attempt.ended.callbacks.append(lambda _, attempt=attempt: count(attempt))  # type: ignore[misc]

@@ -1,14 +1,10 @@
 """Selection by whether the attempt will fit in the contact."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from pydantic import Field
 
+from fedcav_sim.engine.forecast import Outlook
 from fedcav_sim.engine.selectors.base import Candidates, Selector
-
-if TYPE_CHECKING:
-    from fedcav_sim.engine.forecast import Outlook
 
 
 class ContactTime(Selector):

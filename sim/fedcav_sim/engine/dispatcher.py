@@ -1,0 +1,98 @@
+"""Choosing vehicles and starting their attempts, for every protocol."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedcav.errors import InputError
+from fedcav.runtime.backend import ModelRef
+from fedcav_sim.engine.attempt import Attempt, Script
+from fedcav_sim.engine.records import Outcome
+from fedcav_sim.engine.selectors.base import Candidates
+from fedcav_sim.engine.testbed import Testbed
+from fedcav_sim.fleet.work import Work
+from fedcav_sim.radio.link import NO_SITE
+
+_ENDLESS = 10_000, "federation.rounds will never be reached"
+_HOPELESS = 200_000, "federation.deadline_s may be too short"
+"""Attempts in a row with no update that end a run, and what it then says: without a duration, and with one."""
+
+type Limit = Callable[[Testbed, int | None], int | None]
+"""A control's rule that lowers the number of vehicles asked."""
+
+
+@dataclass(eq=False)
+class Dispatcher:
+    """The server's caller. It knows which vehicles are at work, and which could be asked."""
+
+    testbed: Testbed
+    choose: Callable[[Candidates, int], dict[int, Work | None]]
+    """Picks at most so many of the candidates."""
+    script: Script
+    """What an attempt does, unless the protocol gives it another script."""
+    needs_coverage: bool
+    """Whether a candidate must have a link to the server. If not, it must be driving."""
+    limit: Limit | None = None
+
+    def __post_init__(self) -> None:
+        self.at_work: dict[int, Attempt] = {}
+        self.is_free = np.ones(self.testbed.world.vehicles, bool)
+        """Whether each vehicle is at rest, and has energy left."""
+        self._attempts_made = [0] * self.testbed.world.vehicles
+        self.follow_traffic()
+
+    def follow_traffic(self) -> None:
+        """Take up the links and the data of the traffic's latest step."""
+        testbed = self.testbed
+        self.can_be_called = testbed.data.counts >= (testbed.compute.train.min_images or 1)
+        if not self.needs_coverage:
+            self.can_be_called &= testbed.world.driving
+        elif testbed.air.network:
+            self.can_be_called &= testbed.air.network.site != NO_SITE
+        for attempt in list(self.at_work.values()) if testbed.compute.has_budgets else ():
+            attempt.check_battery()
+
+    def select(self, count: int | None, exclude: Collection[int]) -> dict[int, Work | None]:
+        """See `Engine.select`."""
+        testbed = self.testbed
+        count = self.limit(testbed, count) if self.limit else count
+        if testbed.env.is_over or (count is not None and count <= 0):
+            return {}
+        able = self.is_free & self.can_be_called
+        absences = [absence for absence in testbed.settings.absences if absence.holds_in(testbed.server.version + 1)]
+        for vehicles in filter(len, [exclude, *(absence.vehicles for absence in absences)]):
+            able[list(vehicles)] = False
+        if not len(vehicles := able.nonzero()[0]):
+            return {}
+        return self.choose(Candidates(vehicles, testbed), min(count or len(vehicles), len(vehicles)))
+
+    def dispatch(self, vehicle: int, work: Work | None, base: ModelRef | None, script: Script | None) -> Attempt:
+        """See `Engine.dispatch`."""
+        base = base or self.testbed.server.backend.latest
+        work = self.testbed.compute.work_of(vehicle, work)
+        attempt = self.at_work[vehicle] = Attempt(self.testbed, vehicle, self._attempts_made[vehicle], base, work)
+        self._attempts_made[vehicle] += 1
+        self.is_free[vehicle] = False
+        attempt.start(script or self.script, self._on_end)
+        return attempt
+
+    def abort_all(self) -> None:
+        """Lose every attempt that is under way, since the run has ended."""
+        for attempt in list(self.at_work.values()):
+            attempt.abort(Outcome.RUN_ENDED)
+
+    def _on_end(self, attempt: Attempt) -> None:
+        del self.at_work[attempt.vehicle]
+        compute = self.testbed.compute
+        record = attempt.record
+        compute.energy_left_j[record.vehicle] -= record.radio_j + record.compute_j
+        is_spent = compute.energy_left_j[record.vehicle] <= 0 or record.outcome == Outcome.BATTERY
+        self.is_free[record.vehicle] = not (compute.has_budgets and is_spent)
+        log = self.testbed.log
+        most, verdict = _ENDLESS if self.testbed.server.duration_s is None else _HOPELESS
+        if log.ended_since_update > most + len(self.is_free) and not 0 < log.undecided <= _HOPELESS[0]:
+            raise InputError(
+                f"{verdict}: {log.ended_since_update:,} attempts in a row made no "
+                f"version, the last ending in '{Outcome.NO_QUORUM if attempt.arrived else record.outcome}'"
+            )

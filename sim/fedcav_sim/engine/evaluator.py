@@ -1,0 +1,61 @@
+"""When the global model is scored."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from fedcav_sim.engine.attempt import Attempt
+from fedcav_sim.engine.clock import At, Process, Turn, ticks
+from fedcav_sim.engine.records import EvaluationRecord
+from fedcav_sim.engine.round_settings import EvaluationSettings
+from fedcav_sim.engine.testbed import Testbed
+
+_EVALUATIONS = 10
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """The scorer of the global model: on a grid of simulated time or, in a run of so many rounds, of versions."""
+
+    testbed: Testbed
+    settings: EvaluationSettings
+    at_work: Mapping[int, Attempt]
+
+    def evaluate(self) -> EvaluationRecord:
+        """Record the run's totals now, and have the latest version scored."""
+        testbed = self.testbed
+        evaluation = testbed.log.add_evaluation(
+            [attempt.so_far() for attempt in self.at_work.values()],
+            version=testbed.server.version,
+            sim_time_s=testbed.env.time_s,
+            backhaul_bytes=testbed.air.backhaul_bytes,
+        )
+        testbed.server.backend.evaluate(partial(setattr, evaluation, "score"))
+        return evaluation
+
+    def follow_time(self) -> Process:
+        """The process that evaluates on the grid of time, if the run has one."""
+        period_s = self.settings.every_s
+        if period_s is None and self.testbed.server.duration_s and not self.testbed.settings.rounds:
+            period_s = self.testbed.server.duration_s / _EVALUATIONS
+        while period_s:
+            yield At(self.testbed.env, ticks((len(self.testbed.log.evaluations) + 1) * period_s), Turn.RECORD)
+            self._evaluate_and_stop_at_the_target()
+
+    def follow_version(self) -> None:
+        """Evaluate the version just made, once the server has finished it, if it lies on the grid of versions."""
+        server = self.testbed.server
+        rounds = self.testbed.settings.rounds
+        if rounds and self.settings.every_s is None and server.version * _EVALUATIONS % rounds < _EVALUATIONS:
+            if server.ready_at > server.env.now:
+                At(server.env, server.ready_at, Turn.CUTOFF).callbacks.append(self._evaluate_and_stop_at_the_target)
+            else:
+                self._evaluate_and_stop_at_the_target()
+
+    def _evaluate_and_stop_at_the_target(self, _: object = None) -> None:
+        evaluation = self.evaluate()
+        if (target := self.settings.stop_map50) is not None:
+            self.testbed.server.backend.wait_for_scores()
+            if evaluation.score and evaluation.score.headline >= target:
+                self.testbed.server.reached_target = True
+                self.testbed.env.stop()

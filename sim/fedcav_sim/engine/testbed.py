@@ -1,0 +1,55 @@
+"""The things that are simulated, side by side."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fedcav.faults import Faults
+from fedcav.seeds import stream
+from fedcav_sim.engine.clock import Clock
+from fedcav_sim.engine.forecast import Forecaster
+from fedcav_sim.engine.records import Activity
+from fedcav_sim.engine.round_settings import RoundSettings
+from fedcav_sim.engine.run_log import RunLog
+from fedcav_sim.engine.server import Server
+from fedcav_sim.engine.transport import Transport
+from fedcav_sim.fleet.client_data import ClientData
+from fedcav_sim.fleet.compute import ComputeModel
+from fedcav_sim.fleet.world import World
+from fedcav_sim.radio.link import NO_SITE
+
+
+@dataclass(frozen=True, eq=False)
+class Testbed:
+    """The clock, road, network, computers, data and server of one run. It decides nothing: attempts act on it."""
+
+    seed: int
+    settings: RoundSettings
+    env: Clock
+    world: World
+    air: Transport
+    compute: ComputeModel
+    data: ClientData
+    server: Server
+    log: RunLog
+
+    @cached_property
+    def forecaster(self) -> Forecaster:
+        return Forecaster(self.world, self.air.network, self.settings.deadline_s)
+
+    @cached_property
+    def faults(self) -> dict[int, Faults]:
+        """The fault of each vehicle that has one."""
+        faults = self.compute.fleet.faults
+        vehicles = stream(self.seed, "faults").permutation(self.world.vehicles)
+        return dict.fromkeys(vehicles[: round(faults.share * len(vehicles))].tolist(), faults)
+
+    @property
+    def states(self) -> np.ndarray:
+        """Each vehicle's `Activity`, with a missing link shown instead of whatever needs one."""
+        network = self.air.network
+        activity = self.log.activity
+        linked = network.site != NO_SITE if network else activity != Activity.WAITING
+        idle = np.where(self.world.driving, Activity.OUT_OF_COVERAGE if network else Activity.WAITING, Activity.PARKED)
+        return np.where(linked | (activity == Activity.TRAINING), activity, idle)

@@ -1,0 +1,61 @@
+"""The `fleet` section of a scenario."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from fedcav.errors import suggest
+from fedcav.faults import Faults
+from fedcav.settings import Settings, section
+from fedcav_sim.fleet.devices import DEVICES, Device
+from fedcav_sim.fleet.work import Work
+
+MAX_FLEET = 100_000
+
+
+def _as_mix(value: Any) -> Any:
+    return {value: 1} if isinstance(value, str) else value
+
+
+class FleetSettings(Settings):
+    """The connected vehicles."""
+
+    size: int | None = Field(None, ge=1, le=MAX_FLEET)
+    """Connected vehicles. Default: 40, or all that the traffic gives if that is fewer."""
+    trip_share: float | None = Field(None, gt=0, le=1)
+    """Instead of `size`: this share of the traffic's ids is connected, each as one vehicle."""
+    devices: Annotated[dict[str, Annotated[float, Field(ge=0, le=1e9)]], BeforeValidator(_as_mix)] = {
+        "orin_nano": 0.4,
+        "orin_nx": 0.3,
+        "agx_orin": 0.3,
+    }
+    """The chance of each device, or one device's name. `fedcav-sim list` shows the built-in ones."""
+    profiles: dict[str, Device] = {}
+    """Devices of your own, by name."""
+    compute_share: float = Field(0.5, ge=0.001, le=1)
+    """Of each device, left for training after the driving task."""
+    energy_budget_j: float | None = Field(None, gt=0, le=1e15)
+    """What each vehicle may spend on training and radio in the whole run. Default: no limit."""
+    work: dict[str, Work] = {}
+    """Other local work for a device, by its name, or for one vehicle, by its number from 0."""
+    fit: bool = False
+    """Shrink each job until it fits its device's memory, and trains within half of the deadline."""
+    faults: Faults = section()
+    """Faulty vehicles."""
+
+    def model_post_init(self, _: Any) -> None:
+        if self.size is not None and self.trip_share is not None:
+            raise ValueError("give size or trip_share, not both")
+        for name in self.devices:
+            if name not in self.profiles and name not in DEVICES:
+                raise ValueError(f"devices: '{name}' is unknown. {suggest(name, [*DEVICES, *self.profiles])}")
+        for name in self.work:
+            if name not in self.devices and not name.isdecimal():
+                raise ValueError(
+                    f"work: '{name}' is no vehicle's number, nor in devices. {suggest(name, self.devices)}"
+                )
+        if not any(self.devices.values()):
+            raise ValueError("devices: at least one chance must be above zero")
+
+    def device(self, name: str) -> Device:
+        return self.profiles.get(name) or Device.model_validate(DEVICES[name])

@@ -1,0 +1,235 @@
+"""A run's timeline, which can be stepped from outside and ends in a plain record."""
+
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import dataclass
+
+import simpy
+from greenlet import getcurrent, greenlet
+
+from fedcav.errors import FedcavError
+from fedcav.runtime.backend import NoTraining, TrainingBackend
+from fedcav_sim.engine.aggregator import Aggregator
+from fedcav_sim.engine.clock import At, Clock, Turn, ticks
+from fedcav_sim.engine.dispatcher import Dispatcher
+from fedcav_sim.engine.engine import Engine
+from fedcav_sim.engine.evaluator import Evaluator
+from fedcav_sim.engine.live import LiveRoad, Steering
+from fedcav_sim.engine.run_log import RunLog
+from fedcav_sim.engine.selectors import Candidates, Work
+from fedcav_sim.engine.selectors.base import checked_choice
+from fedcav_sim.engine.server import Server
+from fedcav_sim.engine.testbed import Testbed
+from fedcav_sim.engine.transport import Transport
+from fedcav_sim.results.record import RunRecord
+from fedcav_sim.simulation.controls import control_of
+from fedcav_sim.simulation.inputs import ScenarioInputs
+from fedcav_sim.simulation.notes import notes
+from fedcav_sim.simulation.recording import Recording
+from fedcav_sim.simulation.tables import summarise, tabulate
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A choice that the server is about to make: at most `count` of the `candidates`."""
+
+    candidates: Candidates
+    count: int
+
+
+class Simulation:
+    """One run of a scenario. Call `run()`, or first step it with `advance`, `next_decision` and `decide`.
+
+    Args:
+        inputs: The scenario, with its traffic, network and data.
+        backend: Where training happens. Default: nowhere, as with `--no-train`.
+        replay: Whether to record the road for the report.
+
+    Attributes:
+        testbed: The state of everything that is simulated, to be read between steps.
+        watchers: Functions called with the testbed after each step of the traffic, or with none after each version.
+    """
+
+    def __init__(self, inputs: ScenarioInputs, backend: TrainingBackend | None = None, replay: bool = True) -> None:
+        scenario = inputs.scenario
+        self.inputs = inputs
+        self._control = control = control_of(inputs, lambda mobile: Simulation(mobile, replay=False).finish())
+        settings = control.settings
+        env = Clock()
+        log = RunLog(inputs.vehicles)
+        world = inputs.new_world()
+        network = inputs.network.for_fleet_of(inputs.vehicles) if inputs.network and not control.mobile else None
+        backend = backend or NoTraining(inputs.card, inputs.vehicles)
+        self.testbed = testbed = Testbed(
+            seed=scenario.seed,
+            settings=settings,
+            env=env,
+            world=world,
+            air=Transport(env, world, network, scenario.seed),
+            compute=control.compute,
+            data=inputs.data.client_data(world.trace if inputs.live else None),
+            server=Server(
+                env,
+                settings,
+                backend,
+                log,
+                scenario.semi,
+                inputs.duration_s,
+                settings.mode.uses_radio,
+                control.most_updates,
+            ),
+            log=log,
+        )
+        testbed.server.payload(progress=1)  # so that a codec's mistake is found before the run
+        self._selector = settings.selection.model_copy(deep=True)  # it may keep notes
+        self._protocol = settings.mode.model_copy(deep=True)
+        needs_coverage = settings.candidates == "reachable" and (settings.mode.has_server or not network)
+        self._dispatcher = Dispatcher(testbed, self._choose, control.script, needs_coverage, control.limit)
+        is_pooled = scenario.control == "centralized" or settings.mode.pools_images
+        server_data = inputs.data.server_images, lambda: inputs.data.server_examples
+        self._aggregator = Aggregator(testbed, self._after_version, is_pooled, *server_data)
+        self._evaluator = Evaluator(testbed, scenario.evaluation, self._dispatcher.at_work)
+        self._at_the_end: list[Callable[[], None]] = []
+        self._has_begun = False
+        self._has_finished = False
+        self._paused: greenlet | None = None  # a step of the clock, held at a decision
+        self._choice: dict[int, Work | None] | None = None
+        self._decision: Decision | None = None
+        self._is_asking = False
+        self.watchers: list[Callable[[Testbed], None]] = []
+        if isinstance(world, LiveRoad):
+            self.watchers.append(Steering(world, scenario.traffic.hook, inputs.gui))
+        self._recording = Recording(inputs.traffic, testbed) if replay and inputs.traffic else None
+        if self._recording:
+            self.watchers.append(self._recording.watch)
+
+    @property
+    def time_s(self) -> float:
+        """The simulated time since the run began."""
+        return self.testbed.env.time_s
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the timeline has reached its end."""
+        return self.testbed.env.stopped.processed
+
+    def advance(self, until_s: float) -> None:
+        """Run up to and including this simulated time, or to the end. The scenario's selector makes any decisions."""
+        self._run_until(At(self.testbed.env, ticks(until_s), Turn.PAUSE))
+
+    def next_decision(self) -> Decision | None:
+        """Run until the server is about to select vehicles, and return that choice; None once the run is over."""
+        self._begin()
+        self._is_asking = True
+        self._paused = self._paused or greenlet(self._step_while_asking)
+        self._paused.switch()
+        return self._decision
+
+    def decide(self, choice: Iterable[int]) -> None:
+        """Answer the decision that `next_decision` returned, as a selector would. Unanswered, it falls to the selector.
+
+        Args:
+            choice: Vehicles, or a map from each to its `Work`. They are dispatched when the simulation goes on.
+        """
+        if self._decision is None:
+            raise FedcavError("decide() answers the decision that next_decision() has returned, and there is none")
+        self._choice = checked_choice(
+            choice, self._decision.candidates, self._decision.count, "decide() should be given"
+        )
+
+    def finish(self) -> RunLog:
+        """Run to the end, wait for all training, and return the raw records. `run` also makes tables of them."""
+        log = self.testbed.log
+        if not self._has_finished:
+            with closing(self):
+                self._run_until(self.testbed.env.stopped)
+            self._has_finished = True
+            self._wind_up()
+        return log
+
+    def run(self) -> RunRecord:
+        """Run to the end, and return all that the run's folder is made from."""
+        self.finish()
+        summary = summarise(self.inputs, self.testbed) | {"notes": self.notes()}
+        return RunRecord(
+            summary, tabulate(self.inputs, self.testbed), self._recording.replay() if self._recording else None
+        )
+
+    def notes(self) -> list[str]:
+        """Sentences on whatever made the finished run other than its settings suggest."""
+        return notes(self.inputs, self.testbed, self._control.mobile)
+
+    def close(self) -> None:
+        """Stop SUMO, if the run steps it. `finish` and `run` do so themselves."""
+        self.testbed.world.close()
+
+    def _begin(self) -> None:
+        if self._has_begun:
+            return
+        self._has_begun = True
+        env = self.testbed.env
+        env.at_cutoff = self._dispatcher.abort_all
+        self._aggregator.warm_up()
+        env.process(self.testbed.air.drive(self._after_step))
+        if (duration_s := self.inputs.duration_s) is not None:
+            env.after(duration_s, Turn.CUTOFF).callbacks.append(lambda _: env.stop())
+        self._start_protocol(Engine(self._dispatcher, self._aggregator, self._at_the_end.append))
+
+    def _start_protocol(self, engine: Engine) -> None:
+        protocol = engine.env.process(self._protocol.checked_run(engine))
+        if self.inputs.duration_s is None:  # nothing else would end the run
+            protocol.callbacks.append(lambda _: engine.env.stop())
+        engine.env.process(self._evaluator.follow_time())
+
+    def _wind_up(self) -> None:
+        for callback in () if self.testbed.server.reached_target else self._at_the_end:
+            callback()
+        log = self.testbed.log
+        log.evaluations = [evaluation for evaluation in log.evaluations if evaluation.sim_time_s < self.time_s]
+        self._evaluator.evaluate()
+        self.testbed.server.backend.finish()
+
+    def _run_until(self, event: simpy.Event) -> None:
+        self._begin()
+        self._is_asking = False
+        if self._paused:
+            self._paused.switch()
+        stopped = self.testbed.env.stopped
+        step = self.testbed.env.step
+        while not (stopped.processed or event.processed):
+            step()
+
+    def _step_while_asking(self) -> None:
+        while self._is_asking and not self.is_over:
+            self.testbed.env.step()
+
+    def _choose(self, candidates: Candidates, count: int) -> dict[int, Work | None]:
+        """A protocol selects in a plain call, so it is a greenlet that lets the caller answer in the middle of one."""
+        self._choice = None
+        if self._is_asking and (paused := getcurrent()).parent:
+            self._decision = Decision(candidates, count)
+            paused.parent.switch()
+            self._decision = None
+        if self._choice is not None:
+            return self._choice
+        candidates = candidates.seen_by(self._selector, self._aggregator.is_pooled)
+        rule = f"federation.selection: '{self._selector.name}' should return"
+        return checked_choice(self._selector.select(candidates, count), candidates, count, rule)
+
+    def _after_step(self) -> None:
+        self.testbed.data.collect(self.testbed.world)
+        self._dispatcher.follow_traffic()
+        self.testbed.env.after(0, Turn.RECORD).callbacks.append(self._tell_watchers)
+
+    def _after_version(self) -> None:
+        server = self.testbed.server
+        if server.has_enough():
+            server.env.stop(server.ready_at)
+        else:
+            self._evaluator.follow_version()
+        if not self.testbed.air.has_traffic:
+            self._tell_watchers()
+
+    def _tell_watchers(self, _: object = None) -> None:
+        for watcher in self.watchers:
+            watcher(self.testbed)
