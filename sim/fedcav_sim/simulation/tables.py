@@ -37,6 +37,9 @@ def tabulate(inputs: ScenarioInputs, testbed: Testbed) -> dict[str, pd.DataFrame
 def summarise(inputs: ScenarioInputs, testbed: Testbed) -> dict[str, Any]:
     scenario, final = inputs.scenario, testbed.log.evaluations[-1]
     return {
+        "task": "detection",
+        "metrics": {"map50": "mAP50", "map50_95": "mAP50-95"},
+        "lower_is_better": [],
         "sim_time_s": testbed.env.time_s,
         "model_versions": final.version,
         "images_trained": testbed.server.backend.images_trained,
