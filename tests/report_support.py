@@ -6,6 +6,7 @@ import yaml
 
 import fedcav_sim
 from fedcav_sim.results import folder as run_folder
+from fedcav_sim.results.record import RunRecord
 from fedcav_sim.simulation.inputs import ScenarioInputs
 from support import MEGABYTE_MODEL, one_vehicle_per_id, standing, write_tracks
 
@@ -102,7 +103,7 @@ def write_run(folder, scores=(0.1, 0.2, 0.3), attempts=None, name="run", scenari
         "libraries": {"fedcav-sim": "0"},
     }
     (folder / "scenario.yaml").write_text(yaml.safe_dump(scenario or {"seed": 0}))
-    return run_folder.save(folder, summary, tables)
+    return run_folder.save(folder, RunRecord(summary, tables))
 
 
 def drive(folder, dataset, overrides=None):

@@ -19,7 +19,8 @@ from fedcav_sim.flower.inputs import AppInputs, inputs_of
 from fedcav_sim.flower.simulation import AppSimulation
 from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.reporting.charts import STYLE
-from fedcav_sim.reporting.pictures import coverage_map, frame_sheet, telling_frames
+from fedcav_sim.reporting.coverage import coverage_figure
+from fedcav_sim.reporting.detection import frame_sheet, telling_frames
 from fedcav_sim.results import folder as folders
 from fedcav_sim.results.phrases import clock, counted, losses, quantity
 from fedcav_sim.results.typeset import for_notebook
@@ -28,6 +29,7 @@ from fedcav_sim.scenario.overrides import Overrides
 from fedcav_sim.simulation.inputs import ScenarioInputs
 from fedcav_sim.simulation.rehearsal import rehearse
 from fedcav_sim.simulation.simulation import Simulation
+from fedcav_sim.simulation.survey import survey
 
 _SPREADS = "Times are medians, with the 10th to 90th percentile in brackets."
 _STAND_IN = "This timeline reads training results, so these figures are for random selection, in plain rounds for fda."
@@ -147,9 +149,10 @@ def check(
         frame_sheet(frames, inputs.config.classes).save(folder / "frames.png")
     if said := [_STAND_IN] * (simulation.inputs is not inputs) + simulation.notes():
         findings["Note"] = " ".join(said)
-    if testbed.air.network:
+    if network := testbed.air.network:
         with rc_context(STYLE):  # type: ignore[arg-type]
-            coverage_map(testbed.air.network).savefig(folder / "coverage.png", dpi=140)
+            static_map = survey(network.terrain.trace, network.terrain.streets, network)
+            coverage_figure(static_map, width_in=8).savefig(folder / "coverage.png", dpi=140)
     return Preview(findings, driving_share, len(kept) / ended if ended else None, sorted(folder.iterdir()))
 
 

@@ -24,7 +24,7 @@ from fedcav_sim.commands import trackers
 from fedcav_sim.commands.progress import OnProgress, Status, Workload, status_of
 from fedcav_sim.flower.inputs import AppInputs, inputs_of
 from fedcav_sim.flower.simulation import AppSimulation
-from fedcav_sim.reporting.pictures import DETECTIONS, frame_sheet, telling_frames
+from fedcav_sim.reporting.detection import DETECTIONS, frame_sheet, telling_frames
 from fedcav_sim.reporting.run_page import write_report
 from fedcav_sim.results import folder as run_folder
 from fedcav_sim.results.folder import Results

@@ -13,7 +13,7 @@ lazy from matplotlib import rc_context
 
 from fedcav.cache import fingerprint
 from fedcav_sim.reporting.charts import COLUMN_IN, STYLE, Chart
-from fedcav_sim.reporting.pictures import coverage_figure
+from fedcav_sim.reporting.coverage import coverage_figure
 from fedcav_sim.reporting.vega import NoEngineError
 from fedcav_sim.results.files import write_bytes
 from fedcav_sim.results.static_map import StaticMap

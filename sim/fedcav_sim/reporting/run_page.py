@@ -11,8 +11,8 @@ import pandas as pd
 from fedcav.errors import read_text, reading
 from fedcav_sim.reporting import palette
 from fedcav_sim.reporting.charts import Chart, attempt_rates
+from fedcav_sim.reporting.detection import DETECTIONS, SHOWN_FROM_SCORE
 from fedcav_sim.reporting.page import write_page
-from fedcav_sim.reporting.pictures import DETECTIONS, SHOWN_FROM_SCORE
 from fedcav_sim.reporting.run_charts import run_charts
 from fedcav_sim.reporting.run_view import RunView
 from fedcav_sim.results import phrases

@@ -9,7 +9,7 @@ from fedcav_sim.engine.records import Activity
 from fedcav_sim.engine.testbed import Testbed
 from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.results.replay import Changes, Flows, Replay, Tracks
-from fedcav_sim.results.static_map import survey
+from fedcav_sim.simulation.survey import survey
 from fedcav_sim.traffic.source import Traffic
 
 _MOST_POSITIONS = 1_500_000

@@ -13,7 +13,7 @@ from fedcav_sim.cli.report import report as command
 from fedcav_sim.commands.report import report
 from fedcav_sim.reporting import vega
 from fedcav_sim.reporting.comparison import Cell, compare, load_cells
-from fedcav_sim.reporting.pictures import coverage_figure
+from fedcav_sim.reporting.coverage import coverage_figure
 from fedcav_sim.results.folder import load_results
 from fedcav_sim.results.static_map import StaticMap
 from report_support import HOSTILE, drive, write_run

@@ -1,0 +1,67 @@
+"""Builds a run's static map from its traffic and its network."""
+
+import numpy as np
+import shapely
+
+from fedcav_sim.camera.conditions import quarters
+from fedcav_sim.radio.network import Network
+from fedcav_sim.results.static_map import StaticMap
+from fedcav_sim.traffic.streets import Streets
+from fedcav_sim.traffic.trace import Trace, positions_m
+
+_MOST_PROBES = 5000
+_MOST_CANDIDATES = 50_000
+
+
+def survey(trace: Trace, streets: Streets, network: Network | None) -> StaticMap:
+    """Return the map of the area that the traffic covers, with the network's sites and coverage if there is one."""
+    driven_m = positions_m(trace.rows[:: 1 + len(trace.rows) // _MOST_CANDIDATES])
+    low_m = driven_m.min(axis=0)
+    high_m = driven_m.max(axis=0)
+    margin_m = 0.03 * (high_m - low_m).max() + 20
+    static_map = StaticMap(
+        bounds_m=[*(low_m - margin_m).tolist(), *(high_m + margin_m).tolist()],
+        roads=[lane.shape for lane in streets.lanes if lane.use == "road"],
+        junctions=[junction.shape for junction in streets.junctions if len(junction.shape) > 2],
+        buildings=[building.points for building in streets.buildings],
+        districts=[(shape.id, shape.points) for shape in streets.polygons if shape.type == "district"]
+        or list(quarters(trace).items()),
+    )
+    if network:
+        _add_radio(static_map, network)
+    return static_map
+
+
+def _add_radio(static_map: StaticMap, network: Network) -> None:
+    static_map.sites = [
+        {"name": name, "link": link.name, "at_m": at_m if link.name in ("cell", "rsu") else None}
+        for name, link, at_m in zip(
+            network.site_names, network.site_links, network.site_positions_m.tolist(), strict=True
+        )
+    ]
+    static_map.outages = [
+        {"site": network.site_names.index(outage.site), "start_s": outage.start_s, "end_s": outage.end_s}
+        for outage in network.settings.outages
+    ]
+    for zone in network.settings.dead_zones:
+        for part in shapely.get_parts(network.terrain.streets.region(zone.area, "network.dead_zones")):
+            outline = shapely.get_coordinates(part).tolist()
+            static_map.dead_zones.append({"outline": outline, "start_s": zone.start_s, "end_s": zone.end_s})
+    points_m, static_map.coverage_spacing_m = _spread_out(network.terrain.visited_m)
+    mbps = network.surveyed(points_m).lone_rates_bps(np.arange(len(points_m)), upward=True) / 1e6
+    static_map.coverage = np.column_stack([points_m, mbps.round(3)]).tolist()
+    if mbps.any():
+        low, high = np.percentile(mbps[mbps > 0], [2, 98])
+        static_map.coverage_steps_mbps = sorted({float(f"{step:.2g}") for step in np.linspace(low, high, 5)[1:-1]})
+
+
+def _spread_out(points_m: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return one of the points from each square of the finest grid that gives few enough, and that grid's spacing."""
+    points_m = np.random.default_rng(0).permutation(points_m)[:_MOST_CANDIDATES]
+    spacing_m = 4.0
+    while True:
+        squares = np.floor(points_m / spacing_m).astype(np.int64)
+        points_m = points_m[np.unique(squares[:, 0] * 2**31 + squares[:, 1], return_index=True)[1]]
+        if len(points_m) <= _MOST_PROBES:
+            return points_m, spacing_m
+        spacing_m *= 1.5
