@@ -25,7 +25,7 @@ type Origins = dict[str, Any]
 
 ORIGINS = ("source_sha256", "libraries", "input_sha256", "device", "precision")
 UNTRAINED = {"device": None, "precision": None}
-_PACKAGES = (Path(fedcav.__file__).parent, Path(__file__).parent)
+_PACKAGES = (Path(fedcav.__file__).parent, Path(__file__).parents[1])
 
 
 def origins_of(scenario: Scenario, input_sha256: dict[str, str], arithmetic: Mapping[str, str | None]) -> Origins:

@@ -19,6 +19,7 @@ from fedcav.errors import InputError
 from fedcav.runtime.pool import Inline
 from fedcav_sim.commands import run as runner
 from fedcav_sim.commands import sweep as sweeper
+from fedcav_sim.results import folder as run_folder
 from support import ROOT, cli, run_here, standing, write_tracks
 
 GATED = """
@@ -54,7 +55,7 @@ def in_this_process(monkeypatch):
 def stop(scenario, out, monkeypatch, **options):
     """Leave a run as a kill just before its end would."""
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(runner, "tabulate", lambda *_: 1 / 0)
+        patch.setattr(run_folder, "save", lambda *_: 1 / 0)
         run_here(scenario, out=out, **options)
 
 
