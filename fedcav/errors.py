@@ -24,7 +24,7 @@ class InputError(FedcavError):
         return "\n".join(map(str, self.args))
 
 
-def each_or_refuse[T](steps: Iterable[Callable[[], T]]) -> list[T]:
+def call_collecting_errors[T](steps: Iterable[Callable[[], T]]) -> list[T]:
     """The result of each step. If any is refused, all are still tried, and their mistakes are raised together."""
     results: list[T] = []
     mistakes: list[str] = []

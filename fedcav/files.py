@@ -9,10 +9,10 @@ from pathlib import Path
 lazy from filelock import FileLock
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.draft")
     try:
-        with naming(path):
+        with writing(path):
             draft.write_bytes(content)
             draft.replace(path)
     finally:
@@ -25,7 +25,7 @@ def sync(path: Path) -> None:
         with suppress(OSError):  # Windows and some network file systems cannot do this for a folder
             _sync(path, os.O_RDONLY)
     else:
-        with naming(path):
+        with writing(path):
             _sync(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
 
 
@@ -72,7 +72,7 @@ def locked(path: Path, timeout_s: float = -1) -> Iterator[None]:
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     """A failed write names no file by itself."""
     try:
         yield

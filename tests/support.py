@@ -20,9 +20,9 @@ from fedcav_sim.commands.run import Options, carry_out
 from fedcav_sim.engine.clock import TICKS_PER_S, ticks
 from fedcav_sim.engine.transport import Transport
 from fedcav_sim.fleet.world import Road
+from fedcav_sim.radio.environment import RadioEnvironment
 from fedcav_sim.radio.network import Network
 from fedcav_sim.radio.settings import NetworkSettings
-from fedcav_sim.radio.terrain import Terrain
 from fedcav_sim.scenario.loader import RawScenario
 from fedcav_sim.simulation.inputs import ScenarioInputs
 from fedcav_sim.simulation.simulation import Simulation
@@ -87,8 +87,10 @@ class Bench:
     def __init__(self, tracks, network, shapes=(), seed=0):
         traffic = load_traffic(TrafficSettings(source=write_tracks(tracks), shapes=list(shapes)), None, 0)
         self.env, self.duration_s = simpy.Environment(), traffic.trace.duration_s
-        self.terrain = Terrain(NetworkSettings.model_validate(network), traffic.trace, traffic.streets, seed)
-        self.network = Network(self.terrain).for_fleet_of(len(tracks))
+        self.environment = RadioEnvironment(
+            NetworkSettings.model_validate(network), traffic.trace, traffic.streets, seed
+        )
+        self.network = Network(self.environment).for_fleet_of(len(tracks))
         self.air = Transport(self.env, Road(traffic.trace, one_vehicle_per_id(traffic.trace)), self.network)
         self.env.process(self.air.drive())
         self.transfers, self.ended_s = [], []

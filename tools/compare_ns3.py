@@ -16,9 +16,9 @@ from fedcav_sim.engine.transfers import SERVER
 from fedcav_sim.engine.transport import Transport
 from fedcav_sim.fleet.world import Road
 from fedcav_sim.radio.dot11 import PACKET_BYTES
+from fedcav_sim.radio.environment import RadioEnvironment
 from fedcav_sim.radio.network import Network
 from fedcav_sim.radio.settings import NetworkSettings
-from fedcav_sim.radio.terrain import Terrain
 from fedcav_sim.traffic.fleet import Fleet
 from fedcav_sim.traffic.settings import TrafficSettings
 from fedcav_sim.traffic.source import Traffic, load_traffic
@@ -79,7 +79,9 @@ def here(traffic: Traffic, downloads: np.ndarray, packet_count: int) -> tuple[np
         simpy.Environment(),
         Road(traffic.trace, Fleet([[trip] for trip in range(count)], np.empty(0), count)),
     )
-    air = Transport(env, road, Network(Terrain(SETTINGS, traffic.trace, traffic.streets, 0)).for_fleet_of(count))
+    air = Transport(
+        env, road, Network(RadioEnvironment(SETTINGS, traffic.trace, traffic.streets, 0)).for_fleet_of(count)
+    )
     env.process(air.drive())
     finished_s = np.full(count, np.nan)
     ends = [(SERVER, vehicle) if downloads[vehicle] else (vehicle, SERVER) for vehicle in range(count)]

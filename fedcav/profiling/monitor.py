@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedcav.files import write_whole
+from fedcav.files import write_atomically
 from fedcav.profiling.sensors import Cpu, Gpu, all_gpus
 
 HOST_LOG = "host.csv"
@@ -73,4 +73,4 @@ def host_log(folder: Path, uses_gpus: bool, origin_s: float) -> Iterator[None]:
             yield
     finally:
         with suppress(OSError):  # it must not hide why a run stopped
-            write_whole(path, pd.concat([earlier, pd.DataFrame(samples)]).round(3).to_csv(index=False).encode())
+            write_atomically(path, pd.concat([earlier, pd.DataFrame(samples)]).round(3).to_csv(index=False).encode())

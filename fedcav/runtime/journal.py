@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fedcav.errors import InputError
-from fedcav.files import naming
+from fedcav.files import writing
 from fedcav.runtime.store import checksum
 
 type JobResult = dict[str, Any]
@@ -39,5 +39,5 @@ class Journal:
             (serial, result, {path.name: checksum(path) for path in outputs if path.exists()})
             for serial, result, outputs in finished
         ]
-        with naming(self._path), self._path.open("a") as file:
+        with writing(self._path), self._path.open("a") as file:
             file.write(json.dumps(records) + "\n")

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save
 
-from fedcav.files import write_whole
+from fedcav.files import write_atomically
 from fedcav.layout import Arrays
 
 
 def write_arrays(path: Path, arrays: Arrays) -> None:
-    write_whole(path, save({name: np.ascontiguousarray(values) for name, values in arrays.items()}))
+    write_atomically(path, save({name: np.ascontiguousarray(values) for name, values in arrays.items()}))
 
 
 def read_arrays(path: Path | None) -> Arrays:

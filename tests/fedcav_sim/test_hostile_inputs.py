@@ -15,10 +15,10 @@ from fedcav.errors import MAX_TEXT_BYTES, FedcavError, InputError
 from fedcav_sim import describe_dataset, load_scenario
 from fedcav_sim.scenario.grid import plan_sweep
 from fedcav_sim.traffic import sumo, tables
-from fedcav_sim.traffic.config import SumoConfig
 from fedcav_sim.traffic.settings import TrafficSettings
 from fedcav_sim.traffic.source import load_traffic
 from fedcav_sim.traffic.streets import read_streets
+from fedcav_sim.traffic.sumo_config import SumoConfig
 from support import ROOT, Bench, standing
 
 NETWORK = """<net version="1.20">

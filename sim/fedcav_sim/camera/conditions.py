@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from fedcav.errors import each_or_refuse
+from fedcav.errors import call_collecting_errors
 from fedcav.seeds import stream
 from fedcav_sim.camera.settings import LIGHTS, WEATHERS, Light, Weather, Zone
 from fedcav_sim.traffic.streets import Points, Streets
@@ -16,7 +16,7 @@ from fedcav_sim.traffic.trace import Trace
 _SPELL_S = 600.0
 _LIGHT_FROM_SHARE_OF_RUN: dict[Light, float] = {"dusk": 0.45, "night": 0.75}
 _WEATHER_ODDS = (0.4, 0.2, 0.2, 0.1, 0.1)
-_QUARTERS = {"north-west": (-1, 1), "north-east": (1, 1), "south-west": (-1, -1), "south-east": (1, -1)}
+_QUADRANTS = {"north-west": (-1, 1), "north-east": (1, 1), "south-west": (-1, -1), "south-east": (1, -1)}
 
 
 class Conditions(NamedTuple):
@@ -31,13 +31,15 @@ CONDITIONS = [Conditions(weather, light) for weather in WEATHERS for light in LI
 """Every pair, a clear day first."""
 
 
-class Climate:
+class WeatherZones:
     """A scenario's zones over a clear day. With none given, an evening falls, with weather by district."""
 
     def __init__(self, zones: list[Zone] | None, streets: Streets, trace: Trace, seed: int) -> None:
         self.zones = _evening(streets, trace, seed) if zones is None else zones
         placed = {index: zone.area for index, zone in enumerate(self.zones) if zone.area is not None}
-        regions = each_or_refuse(partial(streets.region, area, f"zones.{index}.area") for index, area in placed.items())
+        regions = call_collecting_errors(
+            partial(streets.region, area, f"zones.{index}.area") for index, area in placed.items()
+        )
         self._regions = list(map(dict(zip(placed, regions, strict=True)).get, range(len(self.zones))))
 
     def along(self, positions_m: np.ndarray, times_s: np.ndarray) -> np.ndarray:
@@ -58,17 +60,17 @@ class Climate:
         return weather * len(LIGHTS) + light
 
 
-def quarters(trace: Trace) -> dict[str, Points]:
+def quadrants(trace: Trace) -> dict[str, Points]:
     """Around the middle of the traffic. They are the districts of a map that has none."""
     x_m, y_m = np.median(trace.trips["from_m"], axis=0).tolist()
-    corners = {name: (x_m + east * 1e6, y_m + north * 1e6) for name, (east, north) in _QUARTERS.items()}
+    corners = {name: (x_m + east * 1e6, y_m + north * 1e6) for name, (east, north) in _QUADRANTS.items()}
     return {name: [[x_m, y_m], [x, y_m], [x, y], [x_m, y]] for name, (x, y) in corners.items()}
 
 
 def _evening(streets: Streets, trace: Trace, seed: int) -> list[Zone]:
     zones = [Zone(light=light, start_s=share * trace.duration_s) for light, share in _LIGHT_FROM_SHARE_OF_RUN.items()]
     districts = [shape.points for shape in streets.polygons if shape.type == "district"]
-    districts = districts or sorted(quarters(trace).values())  # in the order of their draws
+    districts = districts or sorted(quadrants(trace).values())  # in the order of their draws
     spell_s = max(_SPELL_S, trace.duration_s / 48)
     for spell in range(int(np.ceil(trace.duration_s / spell_s))):
         weathers = stream(seed, "weather", spell).choice(WEATHERS, len(districts), p=_WEATHER_ODDS)

@@ -15,9 +15,9 @@ import shapely
 from fedcav.data.frames import Frame
 from fedcav_sim.camera import shapes
 from fedcav_sim.camera.atmosphere import Atmosphere
-from fedcav_sim.camera.backdrop import draw_backdrop
+from fedcav_sim.camera.background import draw_background
 from fedcav_sim.camera.conditions import Conditions
-from fedcav_sim.camera.lens import HEIGHT_M, NEAR_M, SUBPIXEL_BITS, Lens
+from fedcav_sim.camera.pinhole import HEIGHT_M, NEAR_M, SUBPIXEL_BITS, Pinhole
 from fedcav_sim.camera.scenery import scenery_in
 from fedcav_sim.traffic.settings import Kind
 
@@ -28,14 +28,14 @@ _LABELLED_FROM_VISIBLE_SHARE = 0.3
 REACH_M = 200.0
 _FURNITURE_REACH_M = 90.0
 _OVERSAMPLING = 2
-_MOST_THINGS = 255  # one byte numbers them
+_MAX_OBJECTS = 255  # one byte numbers them
 
 
-class Shot(NamedTuple):
+class FrameSpec(NamedTuple):
     position_m: np.ndarray
     heading_rad: float
     road_users: np.ndarray
-    """`scenery.THING`s."""
+    """`scenery.OBJECT`s."""
     conditions: Conditions
     seed: int
 
@@ -47,40 +47,40 @@ class CameraFrames:
     streets_folder: Path
     shape: tuple[int, int]
     fov_deg: float
-    shots: list[Shot]
+    specs: list[FrameSpec]
 
     def __len__(self) -> int:
-        return len(self.shots)
+        return len(self.specs)
 
     def __getitem__(self, index: int) -> Frame:
-        shot, scenery = self.shots[index], scenery_in(self.streets_folder)
+        spec, scenery = self.specs[index], scenery_in(self.streets_folder)
         height_px, width_px = (side * _OVERSAMPLING for side in self.shape)
-        lens = Lens(height_px, width_px, self.fov_deg, shot.position_m, shot.heading_rad)
-        air, rng = Atmosphere(shot.conditions, shot.heading_rad), np.random.default_rng(shot.seed)
-        canvas, wall_depth_m = draw_backdrop(scenery, lens, air)
-        nearby = np.sort(scenery.furniture_index.query(shapely.polygons(lens.view(_FURNITURE_REACH_M))))
-        boxes = _draw_things(
-            canvas, np.concatenate([shot.road_users, scenery.furniture[nearby]]), lens, air, wall_depth_m
+        pinhole = Pinhole(height_px, width_px, self.fov_deg, spec.position_m, spec.heading_rad)
+        atmosphere, rng = Atmosphere(spec.conditions, spec.heading_rad), np.random.default_rng(spec.seed)
+        canvas, wall_depth_m = draw_background(scenery, pinhole, atmosphere)
+        nearby = np.sort(scenery.furniture_index.query(shapely.polygons(pinhole.view(_FURNITURE_REACH_M))))
+        boxes = _draw_objects(
+            canvas, np.concatenate([spec.road_users, scenery.furniture[nearby]]), pinhole, atmosphere, wall_depth_m
         )
-        air.precipitate(canvas, rng)
+        atmosphere.precipitate(canvas, rng)
         image = cv2.resize(canvas, self.shape[::-1], interpolation=cv2.INTER_AREA)
-        return Frame(air.expose(cv2.cvtColor(image, cv2.COLOR_RGBA2RGB), rng), boxes)
+        return Frame(atmosphere.expose(cv2.cvtColor(image, cv2.COLOR_RGBA2RGB), rng), boxes)
 
 
-def _draw_things(
-    canvas: np.ndarray, things: np.ndarray, lens: Lens, air: Atmosphere, wall_depth_m: np.ndarray
+def _draw_objects(
+    canvas: np.ndarray, objects: np.ndarray, pinhole: Pinhole, atmosphere: Atmosphere, wall_depth_m: np.ndarray
 ) -> np.ndarray:
-    centres_m = lens.from_map(things["centre_m"])
-    yaw_rad = things["heading_rad"] - np.float32(lens.heading_rad)
-    depth_m = _depth_by_column(centres_m, yaw_rad, things["size_m"], lens)
+    centres_m = pinhole.from_map(objects["centre_m"])
+    yaw_rad = objects["heading_rad"] - np.float32(pinhole.heading_rad)
+    depth_m = _depth_by_column(centres_m, yaw_rad, objects["size_m"], pinhole)
     in_view = np.flatnonzero((depth_m < wall_depth_m).any(axis=1))
-    in_view = in_view[np.argsort(centres_m[in_view, 1], kind="stable")[:_MOST_THINGS]]
+    in_view = in_view[np.argsort(centres_m[in_view, 1], kind="stable")[:_MAX_OBJECTS]]
     if not len(in_view):
         return np.zeros((0, 6), np.float32)
     order = in_view[_far_to_near(depth_m[in_view])]
-    things, centres_m, depth_m = things[order], centres_m[order], depth_m[order]
+    objects, centres_m, depth_m = objects[order], centres_m[order], depth_m[order]
     behind_wall = np.where(np.isfinite(depth_m), depth_m, centres_m[:, 1:]) > wall_depth_m
-    outlines, colours, ends = _faces(things, centres_m, yaw_rad[order], lens, air)
+    outlines, colours, ends = _faces(objects, centres_m, yaw_rad[order], pinhole, atmosphere)
 
     numbers, packed = canvas[..., 3], canvas.view(np.uint32)[..., 0]
     drawn = []
@@ -89,7 +89,7 @@ def _draw_things(
         before = packed.copy() if hidden.any() else None
         for face in range(first, last):
             cv2.fillConvexPoly(canvas, outlines[face], colours[face], cv2.LINE_8, SUBPIXEL_BITS)
-        if last > first and (kind := things["kind"][number - 1]) < Kind.OTHER:
+        if last > first and (kind := objects["kind"][number - 1]) < Kind.OTHER:
             points = np.concatenate(outlines[first:last])[:, 0]
             start, stop = max(0, (points.min() >> SUBPIXEL_BITS) - 1), max(0, (points.max() >> SUBPIXEL_BITS) + 3)
             whole = (numbers[:, start:stop] == number).view(np.uint8)
@@ -100,7 +100,7 @@ def _draw_things(
             np.copyto(packed, before, where=hidden)
 
     table = np.array(drawn, np.float32).reshape(-1, 7)
-    visible = np.bincount(numbers.ravel(), minlength=len(things) + 1)[table[:, 0].astype(int)] / table[:, 1]
+    visible = np.bincount(numbers.ravel(), minlength=len(objects) + 1)[table[:, 0].astype(int)] / table[:, 1]
     corners = table[:, 3:] / _OVERSAMPLING
     height_px = corners[:, 3] - corners[:, 1]
     counts = (height_px >= COUNTS_FROM_HEIGHT_PX) & (visible >= COUNTS_FROM_VISIBLE_SHARE)
@@ -108,25 +108,25 @@ def _draw_things(
     return np.column_stack([table[:, 2], corners, counts])[labelled]
 
 
-def _depth_by_column(centres_m: np.ndarray, yaw_rad: np.ndarray, sizes_m: np.ndarray, lens: Lens) -> np.ndarray:
-    """How far ahead each column's ray enters each thing's footprint; infinite where it misses."""
+def _depth_by_column(centres_m: np.ndarray, yaw_rad: np.ndarray, sizes_m: np.ndarray, pinhole: Pinhole) -> np.ndarray:
+    """How far ahead each column's ray enters each object's footprint; infinite where it misses."""
     sin, cos = np.sin(yaw_rad)[:, None], np.cos(yaw_rad)[:, None]
     enters, leaves = np.float32(-np.inf), np.float32(np.inf)
-    margin_m = centres_m[:, 1:].clip(0) / np.float32(lens.focal_px)  # so that no thing slips between two rays
+    margin_m = centres_m[:, 1:].clip(0) / np.float32(pinhole.focal_px)  # so that no object slips between two rays
     for (right, ahead), size_m in (((sin, cos), sizes_m[:, :1]), ((cos, -sin), sizes_m[:, 1:2])):
         with np.errstate(divide="ignore", invalid="ignore"):
-            slant = 1 / (lens.rays * right + ahead)
+            slant = 1 / (pinhole.rays * right + ahead)
             middle = (centres_m[:, :1] * right + centres_m[:, 1:] * ahead) * slant
             half = np.maximum(size_m / 2, margin_m) * np.abs(slant)
             enters, leaves = np.maximum(enters, middle - half), np.minimum(leaves, middle + half)
     depth_m = np.where((enters < leaves) & (leaves > NEAR_M), enters, np.inf)
-    # SUMO lets road users overlap at junctions, so the lens can be inside one.
+    # SUMO lets road users overlap at junctions, so the pinhole can be inside one.
     depth_m[(depth_m < 0).any(axis=1)] = np.inf
     return depth_m
 
 
 def _far_to_near(depth_m: np.ndarray) -> list[int]:
-    """An order in which each thing follows all that it hides. Centres would not do: a bus is longer than a gap."""
+    """An order in which each object follows all that it hides. Centres would not do: a bus is longer than a gap."""
     covers = np.isfinite(depth_m)
     first, last = covers.argmax(axis=1), covers.shape[1] - 1 - covers[:, ::-1].argmax(axis=1)
     shared_first, shared_last = np.maximum.outer(first, first), np.minimum.outer(last, last)
@@ -142,24 +142,24 @@ def _far_to_near(depth_m: np.ndarray) -> list[int]:
 
 
 def _faces(
-    things: np.ndarray, centres_m: np.ndarray, yaw_rad: np.ndarray, lens: Lens, air: Atmosphere
+    objects: np.ndarray, centres_m: np.ndarray, yaw_rad: np.ndarray, pinhole: Pinhole, atmosphere: Atmosphere
 ) -> tuple[list[np.ndarray], list[list[float]], list[int]]:
-    """The outline and colour of every face turned to the lens, in painting order, and where each thing's faces end."""
-    each = [shapes.shape_of(*key) for key in zip(things["kind"].tolist(), things["variant"].tolist(), strict=True)]
-    length_m, width_m, height_m = things["size_m"].T
+    """The outline and colour of every visible face, in painting order, and where the faces of each object end."""
+    each = [shapes.shape_of(*key) for key in zip(objects["kind"].tolist(), objects["variant"].tolist(), strict=True)]
+    length_m, width_m, height_m = objects["size_m"].T
     sin, cos, zero = np.sin(yaw_rad), np.cos(yaw_rad), np.zeros_like(yaw_rad)
     axes = np.array(
         [[cos * width_m, -sin * width_m, zero], [sin * length_m, cos * length_m, zero], [zero, zero, height_m]]
     )
     places = np.column_stack([centres_m, zero])
-    owner = np.repeat(np.arange(len(things)), [len(shape.layers) for shape in each])
+    owner = np.repeat(np.arange(len(objects)), [len(shape.layers) for shape in each])
     quads = np.concatenate([(shape.quads.reshape(-1, 3) @ axes[..., i] + places[i]) for i, shape in enumerate(each)])
     quads = quads.reshape(-1, 4, 3)
     normals = np.cross(quads[:, 2] - quads[:, 0], quads[:, 3] - quads[:, 1])
     to_lens = np.array([0, 0, HEIGHT_M], np.float32) - quads[:, 0]
     towards = np.einsum("ij,ij->i", normals, to_lens)
     distance_m = np.sqrt(np.einsum("ij,ij->i", to_lens, to_lens))
-    area_px = towards / 2 * lens.focal_px**2 / distance_m**3
+    area_px = towards / 2 * pinhole.focal_px**2 / distance_m**3
     shown = np.flatnonzero((area_px > 0.4) & (quads[..., 1].max(axis=1) > NEAR_M))
 
     materials, layers, anchors = (np.concatenate([shape[field] for shape in each])[shown] for field in (1, 2, 3))
@@ -168,11 +168,11 @@ def _faces(
     shown, materials = shown[order], materials[order]
     owner, normals = owner[shown], normals[shown]
 
-    palettes = np.tile(shapes.MATERIALS, (len(things), 1, 1))
-    palettes[:, shapes.PAINT] = shapes.PAINTS[things["look"] % len(shapes.PAINTS)]
-    palettes[:, shapes.SECOND_PAINT] = shapes.PAINTS[(things["look"] >> 8) % len(shapes.PAINTS)]
-    palettes[:, shapes.SKIN] = shapes.SKINS[(things["look"] >> 16) % len(shapes.SKINS)]
-    glows = air.lamps_on & ((materials == shapes.HEADLAMP) | (materials == shapes.TAIL_LAMP))
-    shaded = air.shade(palettes[owner, materials], normals / np.linalg.norm(normals, axis=1, keepdims=True))
-    colours = np.column_stack([air.seen(shaded, distance_m[shown], glows), owner + 1])
-    return lens.project(quads[shown]), colours.tolist(), np.bincount(owner, minlength=len(things)).cumsum().tolist()
+    palettes = np.tile(shapes.MATERIALS, (len(objects), 1, 1))
+    palettes[:, shapes.PAINT] = shapes.PAINTS[objects["look"] % len(shapes.PAINTS)]
+    palettes[:, shapes.SECOND_PAINT] = shapes.PAINTS[(objects["look"] >> 8) % len(shapes.PAINTS)]
+    palettes[:, shapes.SKIN] = shapes.SKINS[(objects["look"] >> 16) % len(shapes.SKINS)]
+    glows = atmosphere.lamps_on & ((materials == shapes.HEADLAMP) | (materials == shapes.TAIL_LAMP))
+    shaded = atmosphere.shade(palettes[owner, materials], normals / np.linalg.norm(normals, axis=1, keepdims=True))
+    colours = np.column_stack([atmosphere.seen(shaded, distance_m[shown], glows), owner + 1])
+    return pinhole.project(quads[shown]), colours.tolist(), np.bincount(owner, minlength=len(objects)).cumsum().tolist()

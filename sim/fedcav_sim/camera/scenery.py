@@ -11,7 +11,7 @@ from fedcav_sim.camera.shapes import LAMP_POST, TREE, VARIANTS
 from fedcav_sim.traffic.streets import Lane, Points, Streets
 
 ASPHALT, CYCLE_LANE, PAVEMENT, MARKING = range(4)  # in the order in which they are drawn
-THING = np.dtype(
+OBJECT = np.dtype(
     [
         ("centre_m", "f8", 2),
         ("heading_rad", "f4"),
@@ -100,12 +100,14 @@ def _furniture(streets: Streets) -> np.ndarray:
         if lane.use == "walk" and not lane.leftmost:
             points, right = _along(lane.shape, np.arange(8, _marks_m(lane.shape)[-1] - 4, _FURNITURE_SPACING_M))
             places.append(points + right * (lane.width_m / 2 + 0.3))
-    things = np.zeros(sum(map(len, places)), THING)
+    objects = np.zeros(sum(map(len, places)), OBJECT)
     rng = np.random.default_rng(0)  # part of the map, so the same under every seed
-    is_tree = rng.random(len(things)) < 0.5
-    things["centre_m"] = np.concatenate(places)
-    things["heading_rad"] = rng.uniform(0, 2 * np.pi, len(things))
-    things["kind"] = np.where(is_tree, TREE, LAMP_POST)
-    things["variant"] = rng.integers(VARIANTS, size=len(things))
-    things["size_m"] = np.where(is_tree[:, None], (3, 3, 6.5) * rng.uniform(0.8, 1.2, (len(things), 1)), (0.5, 0.5, 5))
-    return things
+    is_tree = rng.random(len(objects)) < 0.5
+    objects["centre_m"] = np.concatenate(places)
+    objects["heading_rad"] = rng.uniform(0, 2 * np.pi, len(objects))
+    objects["kind"] = np.where(is_tree, TREE, LAMP_POST)
+    objects["variant"] = rng.integers(VARIANTS, size=len(objects))
+    objects["size_m"] = np.where(
+        is_tree[:, None], (3, 3, 6.5) * rng.uniform(0.8, 1.2, (len(objects), 1)), (0.5, 0.5, 5)
+    )
+    return objects

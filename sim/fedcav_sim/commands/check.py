@@ -151,7 +151,7 @@ def check(
         findings["Note"] = " ".join(said)
     if network := testbed.air.network:
         with rc_context(STYLE):  # type: ignore[arg-type]
-            static_map = survey(network.terrain.trace, network.terrain.streets, network)
+            static_map = survey(network.environment.trace, network.environment.streets, network)
             coverage_figure(static_map, width_in=8).savefig(folder / "coverage.png", dpi=140)
     return Preview(findings, driving_share, len(kept) / ended if ended else None, sorted(folder.iterdir()))
 

@@ -18,12 +18,12 @@ from fedcav_sim.scenario.loader import load_scenario
 from fedcav_sim.scenario.schema import scenario_schema
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.scenario.shipped import shipped_maps
-from fedcav_sim.traffic.config import SumoConfig
 from fedcav_sim.traffic.demand import Demand
-from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, lay_fleet
+from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, build_fleet
 from fedcav_sim.traffic.osm import BUILDINGS_FILE, NETWORK_FILE, import_osm
 from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.source import Traffic, load_traffic, source_kind
+from fedcav_sim.traffic.sumo_config import SumoConfig
 from fedcav_sim.traffic.trace import GRIDLOCK_STANDING_SHARE
 from fedcav_sim.traffic.watchdog import scratch_folder
 
@@ -94,9 +94,9 @@ def new(
                 f"{source}: the traffic for {fleet or DEFAULT_FLEET_SIZE} vehicles jams this map: they end up "
                 f"standing {standing:.0%} of the time. Ask for a smaller --fleet, or use a larger map."
             )
-        laid = lay_fleet(traffic.trace, scenario.seed, fleet)
+        laid = build_fleet(traffic.trace, scenario.seed, fleet)
         text = _TEMPLATE.format(
-            duration_s=min(duration_s, traffic.trace.duration_s) if traffic.simulation is None else duration_s,
+            duration_s=min(duration_s, traffic.trace.duration_s) if traffic.sumo_run is None else duration_s,
             traffic=_traffic_lines(settings, scenario, folder.resolve(), draft),
             size=len(laid.chains),
             available=laid.available,
@@ -163,7 +163,7 @@ def _enough_traffic(settings: dict[str, Any], duration_s: float, size: int) -> t
     for tries_left in reversed(range(_DEMAND_TRIES)):
         scenario = load_scenario({"duration_s": duration_s, "traffic": settings})
         traffic = load_traffic(scenario.traffic, duration_s, scenario.seed)
-        shortfall = 1.1 * size / lay_fleet(traffic.trace, scenario.seed).available
+        shortfall = 1.1 * size / build_fleet(traffic.trace, scenario.seed).available
         is_jammed = traffic.trace.standing_share() > GRIDLOCK_STANDING_SHARE
         if (shortfall <= 1) != is_jammed or "demand" not in settings or not tries_left:
             break

@@ -18,8 +18,8 @@ from pydantic import TypeAdapter, ValidationError
 from fedcav.data.frames import frame_shape
 from fedcav.detectors import USUAL_MODEL, AnyModel
 from fedcav.detectors.base import Model
-from fedcav.errors import InputError, each_or_refuse
-from fedcav.files import write_whole
+from fedcav.errors import InputError, call_collecting_errors
+from fedcav.files import write_atomically
 from fedcav.profiling.bench import Hardware
 from fedcav.profiling.fit import fit_step_time, held_out_errors
 from fedcav.profiling.measure import Measurement, measure
@@ -118,7 +118,7 @@ def profile(
     if threads is None:
         threads = 1 if cpu_time else loky.cpu_count(only_physical_cores=True)
     train = {"threads": threads, "precision": precision} | ({"optimizer": optimizer} if optimizer else {})
-    planned = each_or_refuse(
+    planned = call_collecting_errors(
         partial(_plan, model, train | {"imgsz": side_px, "batch": images}, aspect, device)
         for model, side_px, images in product([models] if isinstance(models, str) else models, imgsz, batch)
     )
@@ -139,8 +139,8 @@ def profile(
     if hardware and failed < len(measured):
         _calibrate(done, hardware, cpu_time, is_on_cpu=device == "cpu")
         _write_tables(folder, tables)
-        write_whole(folder / "settings.png", plot_settings(done.settings.query("status == 'measured'"), cpu_time))
-        write_whole(folder / "samples.png", plot_samples(done.samples))
+        write_atomically(folder / "settings.png", plot_settings(done.settings.query("status == 'measured'"), cpu_time))
+        write_atomically(folder / "samples.png", plot_samples(done.samples))
     about = {"hardware": hardware and hardware.name, "device": device, "threads": threads, "seconds": seconds}
     about |= {"precision": hardware and hardware.precision, "clock": "cpu" if cpu_time else "wall"}
     versions = libraries(*(name for setting in planned for name in setting.config.model.libraries))

@@ -16,7 +16,7 @@ from filelock import Timeout
 from markupsafe import Markup
 
 from fedcav.cache import fingerprint
-from fedcav.errors import FedcavError, InputError, each_or_refuse
+from fedcav.errors import FedcavError, InputError, call_collecting_errors
 from fedcav.plugins import place_in_a_plugin
 from fedcav.runtime.cluster import Cluster
 from fedcav.runtime.gpu_threads import deal_gpus, resolve_devices
@@ -183,7 +183,7 @@ def _plan_cells(
     folder: Path, cells: Sequence[tuple[dict[str, Any], RawScenario]], options: Options, pool: Pool
 ) -> list[_PlannedCell]:
     """Check every cell's inputs, and give it its folder. The hash alone identifies a cell, whatever its keys."""
-    inputs = each_or_refuse([pool.submit(_input_hashes, raw).result for _, raw in cells])
+    inputs = call_collecting_errors([pool.submit(_input_hashes, raw).result for _, raw in cells])
     by_hash = {digest: path for _, digest, path in _stored_cells(folder)}
     by_precision: dict[str, Mapping[str, str | None]] = {}
     planned = []

@@ -136,6 +136,6 @@ class Forecaster:
     def _survey(self, squares: list[complex], network: Network) -> None:
         if squares:
             points_m = _SQUARE_M * np.column_stack([np.real(squares), np.imag(squares)])
-            probe, everyone = network.surveyed(points_m, network.scene.time_s), np.arange(len(squares))
+            probe, everyone = network.with_probes_at(points_m, network.scene.time_s), np.arange(len(squares))
             rates_bps = np.column_stack([probe.lone_rates_bps(everyone, upward) for upward in (False, True)])
             self._rates_bps.update(zip(squares, rates_bps.tolist(), strict=True))

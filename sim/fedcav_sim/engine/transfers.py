@@ -94,7 +94,7 @@ class Transfers:
         self._next_step = 0
         self._give_up = ticks(network.settings.give_up_s)
         self._links = network.site_links  # these five are indexed by site, with one more for the air between vehicles
-        self._costs = [*(link.costs for link in self._links), network.settings.v2v]
+        self._costs = [*(link.settings for link in self._links), network.settings.v2v]
         self._startups = [ticks(costs.startup_s) for costs in self._costs]
         self._watts = [(costs.receive_w, costs.send_w) for costs in self._costs[:-1]]
         self._watts.append((0, network.settings.v2v.send_w + network.settings.v2v.receive_w))  # both ends are vehicles

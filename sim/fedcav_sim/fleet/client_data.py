@@ -10,8 +10,8 @@ from fedcav.data.dataset import Dataset, attribute_columns
 from fedcav.data.frames import Frames, StoredFrames
 from fedcav.errors import InputError
 from fedcav.seeds import derive, stream
+from fedcav_sim.camera.capture import Camera
 from fedcav_sim.camera.conditions import CONDITIONS, Conditions
-from fedcav_sim.camera.recorder import Camera
 from fedcav_sim.fleet.world import World
 
 

@@ -64,7 +64,7 @@ class AppInputs(ScenarioInputs):
 
     def load(self, raw: RawScenario, examples: bool = False, model: bool = True) -> None:
         if idle := self._idle_settings():
-            raise raw.refusal(idle)
+            raise raw.error_for(idle)
         super().load(raw)
 
     def _idle_settings(self) -> list[tuple[str, str]]:

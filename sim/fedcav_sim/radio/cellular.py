@@ -6,12 +6,12 @@ from math import log2
 import numpy as np
 from scipy.spatial import KDTree
 
-from fedcav_sim.radio.coverage import Coverage, serving
+from fedcav_sim.radio.coverage import Coverage, serving_sites
+from fedcav_sim.radio.environment import RadioEnvironment, Scene
 from fedcav_sim.radio.link import NO_SITE, Flow, Link, fair_shares, linear, noise_mw
 from fedcav_sim.radio.pathloss import site_loss_db
 from fedcav_sim.radio.settings import CellSettings
 from fedcav_sim.radio.sites import find_sites
-from fedcav_sim.radio.terrain import Scene, Terrain
 
 _FLOOR = linear(-10)
 _UP_ATTENUATION, _DOWN_ATTENUATION = 0.4, 0.6
@@ -61,11 +61,11 @@ def _exposure(settings: CellSettings, sites_m: np.ndarray) -> np.ndarray:
 class Cellular(Link):
     metered = True
 
-    def __init__(self, settings: CellSettings, terrain: Terrain) -> None:
-        super().__init__("cell", settings, find_sites("cell", settings.sites, terrain))
+    def __init__(self, settings: CellSettings, environment: RadioEnvironment) -> None:
+        super().__init__("cell", settings, find_sites("cell", settings.sites, environment))
         self.backhaul_bps = (settings.backhaul_mbps or 0) * 1e6
         self._settings = settings
-        self._coverage = Coverage(settings, self.sites, terrain, _HEARD_SITES)
+        self._coverage = Coverage(settings, self.sites, environment, _HEARD_SITES)
         # The downlink's noise, as the gain at which a block's signal would equal it.
         block_mw = linear(settings.site_power_dbm) / settings.blocks
         self._down_noise = noise_mw(settings.block_hz, settings.vehicle_noise_figure_db) / block_mw
@@ -74,14 +74,14 @@ class Cellular(Link):
 
     def update(self, scene: Scene, busy: np.ndarray) -> None:
         settings, vehicles = self._settings, scene.listening
-        site, gain = self._coverage.strongest(scene.traffic_places, scene.time_s)
+        site, gain = self._coverage.strongest(scene.traffic_squares, scene.time_s)
         users = np.bincount(site, gain >= self._least_gain, len(self.sites.names))
         most = min(settings.max_load, 1 - settings.slice_share)
         load = np.minimum(settings.base_load + settings.load_per_vehicle * users, most)
 
-        near, gains = self._coverage.at(scene.listening_places, scene.time_s)
+        near, gains = self._coverage.at(scene.listening_squares, scene.time_s)
         before = self.site[vehicles]
-        site, gain = serving(near, gains, before, settings.hysteresis_db, self._least_gain)
+        site, gain = serving_sites(near, gains, before, settings.hysteresis_db, self._least_gain)
         others = gains * (near != site[:, None])
         down_load, up_load = np.where(busy, 1, load).astype(np.float32).take(near, axis=1)  # a transfer fills its cell
         down = downlink_bps_per_block(settings, gain / (np.einsum("ij,ij->i", others, down_load) + self._down_noise))

@@ -4,60 +4,60 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from fedcav_sim.radio import pathloss
+from fedcav_sim.radio.environment import RadioEnvironment
 from fedcav_sim.radio.settings import SitedSettings
 from fedcav_sim.radio.sites import Sites
-from fedcav_sim.radio.terrain import Terrain
 
 _SIGHT_DECORRELATION_M = 50.0
-_PLACES_AT_ONCE = 100_000
+_SQUARES_AT_ONCE = 100_000
 
 
 class Coverage:
-    def __init__(self, settings: SitedSettings, sites: Sites, terrain: Terrain, nearest: int) -> None:
+    def __init__(self, settings: SitedSettings, sites: Sites, environment: RadioEnvironment, nearest: int) -> None:
         """Only the `nearest` sites to a place can serve it or interfere there."""
-        self._settings, self._sites, self._terrain = settings, sites, terrain
+        self._settings, self._sites, self._terrain = settings, sites, environment
         self._nearest = min(nearest, len(sites.names))
         self._tree = KDTree(sites.positions_m)
         self._near = np.empty((0, self._nearest), np.int16)
         self._gains = np.empty((0, self._nearest), np.float32)
         # Keyed by position, so adding or renaming a site leaves the others' channels as they were.
         self._offsets = {
-            use: np.array([terrain.field.offset(use, *site_m) for site_m in sites.positions_m.round(1).tolist()])
+            use: np.array([environment.field.offset(use, *site_m) for site_m in sites.positions_m.round(1).tolist()])
             for use in ("sight", "clear", "blocked")
         }
         self._outages = [
             (sites.names.index(outage.site), outage)
-            for outage in terrain.settings.outages
+            for outage in environment.settings.outages
             if outage.site in sites.names
         ]
 
-    def at(self, places: np.ndarray, time_s: float) -> tuple[np.ndarray, np.ndarray]:
+    def at(self, squares: np.ndarray, time_s: float) -> tuple[np.ndarray, np.ndarray]:
         """Each place's nearest sites and their linear power gains, antennas included; 0 for a site that is down."""
         self._catch_up()
-        near, gains = self._near.take(places, axis=0).astype(np.intp), self._gains.take(places, axis=0)
+        near, gains = self._near.take(squares, axis=0).astype(np.intp), self._gains.take(squares, axis=0)
         for site in self._down(time_s):
             gains[near == site] = 0
         return near, gains
 
-    def strongest(self, places: np.ndarray, time_s: float) -> tuple[np.ndarray, np.ndarray]:
+    def strongest(self, squares: np.ndarray, time_s: float) -> tuple[np.ndarray, np.ndarray]:
         """Each place's best site, and its gain."""
         if self._down(time_s):
-            return serving(*self.at(places, time_s), np.full(len(places), -1), 0, 0)
+            return serving_sites(*self.at(squares, time_s), np.full(len(squares), -1), 0, 0)
         self._catch_up()
-        return self._near.take(first := places * self._nearest), self._gains.take(first)
+        return self._near.take(first := squares * self._nearest), self._gains.take(first)
 
-    def hearers(self, places: np.ndarray, least_gain: float) -> np.ndarray:
-        """For each site, how many of these places it reaches with this gain."""
+    def count_in_range(self, squares: np.ndarray, least_gain: float) -> np.ndarray:
+        """For each site, how many of these squares it reaches with this gain."""
         self._catch_up()
-        reached = self._near.take(places, axis=0)[self._gains.take(places, axis=0) >= np.float32(least_gain)]
+        reached = self._near.take(squares, axis=0)[self._gains.take(squares, axis=0) >= np.float32(least_gain)]
         return np.bincount(reached, minlength=len(self._sites.names))
 
     def _down(self, time_s: float) -> list[int]:
         return [site for site, outage in self._outages if outage.holds_at(time_s)]
 
     def _catch_up(self) -> None:
-        while len(self._near) < len(centres_m := self._terrain.places.centres_m):
-            near, gains = self.compute(centres_m[len(self._near) :][:_PLACES_AT_ONCE])
+        while len(self._near) < len(centres_m := self._terrain.squares.centres_m):
+            near, gains = self.compute(centres_m[len(self._near) :][:_SQUARES_AT_ONCE])
             by_gain = np.argsort(-gains, axis=1, kind="stable")
             self._near = np.concatenate([self._near, np.take_along_axis(near, by_gain, axis=1)])
             self._gains = np.concatenate([self._gains, np.take_along_axis(gains, by_gain, axis=1)])
@@ -80,11 +80,11 @@ class Coverage:
 
     def _in_sight(self, points_m: np.ndarray, near: np.ndarray, ground_m: np.ndarray) -> np.ndarray:
         in_sight = np.ones(near.shape, bool)
-        if (skyline := self._terrain.skyline) is not None:
+        if (line_of_sight := self._terrain.line_of_sight) is not None:
             order = np.argsort(near, axis=None, kind="stable")
             sites, starts = np.unique(near.ravel()[order], return_index=True)
             for site, pairs in zip(sites, np.split(order, starts[1:]), strict=True):
-                seen = skyline.sees(
+                seen = line_of_sight.sees(
                     self._sites.positions_m[site], self._settings.height_m, points_m[pairs // self._nearest]
                 )
                 in_sight.ravel()[pairs] = seen
@@ -94,7 +94,7 @@ class Coverage:
         return in_sight
 
 
-def serving(
+def serving_sites(
     near: np.ndarray, gains: np.ndarray, current: np.ndarray, hysteresis_db: float, least_gain: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each vehicle's site and its gain: the `current` one while it works and no other beats it by the hysteresis."""

@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from fedcav_sim.radio.environment import Scene
 from fedcav_sim.radio.settings import LinkSettings
 from fedcav_sim.radio.sites import Sites
-from fedcav_sim.radio.terrain import Scene
 
 NO_SITE = NO_PEER = -1
 
@@ -41,9 +41,9 @@ class Link(ABC):
     """Of each site, each way; 0 for no limit."""
 
     def __init__(self, name: str, settings: LinkSettings, sites: Sites) -> None:
-        self.name, self.costs, self.sites = name, settings, sites
+        self.name, self.settings, self.sites = name, settings, sites
 
-    def seat(self, vehicles: int) -> None:
+    def reset(self, vehicles: int) -> None:
         """Start afresh with a fleet of this size."""
         self.site = np.full(vehicles, NO_SITE)
         """The site that serves each vehicle."""
@@ -67,14 +67,14 @@ class Link(ABC):
         spread[vehicles] = values
         return spread
 
-    def attracts(self, holds: np.ndarray, step_ends_s: float) -> np.ndarray | bool:
+    def takes_over(self, holds: np.ndarray, step_ends_s: float) -> np.ndarray | bool:
         """Which vehicles would use this link although they have another. `holds` marks those that used it last step."""
         return True
 
-    def steady(self) -> None:  # noqa: B027  (most links have nothing to do)
+    def use_mean_rates(self) -> None:  # noqa: B027  (most links have nothing to do)
         """From now on, give the mean of any rate that varies with time alone. A map of rates is made this way."""
 
-    def silent(self, upward: bool) -> list[int]:
+    def vehicles_without_rate(self, upward: bool) -> list[int]:
         """Vehicles that have a site, but nothing passing in this direction."""
         return []
 

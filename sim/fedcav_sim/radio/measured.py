@@ -10,10 +10,10 @@ from scipy.spatial import KDTree
 
 from fedcav.errors import InputError, read_text
 from fedcav.seeds import stream
+from fedcav_sim.radio.environment import RadioEnvironment, Scene
 from fedcav_sim.radio.link import NO_SITE, Flow, Link
 from fedcav_sim.radio.settings import MeasuredSettings
 from fedcav_sim.radio.sites import Sites, table_positions_m
-from fedcav_sim.radio.terrain import Scene, Terrain
 from fedcav_sim.traffic.tables import POSITION_COLUMNS, Rows, has_position, read_whole_table
 
 type RateSource = Callable[[Scene], np.ndarray]
@@ -41,21 +41,21 @@ _NEAREST_SAMPLES = 5
 
 
 class Measured(Link):
-    def __init__(self, settings: MeasuredSettings, terrain: Terrain) -> None:
+    def __init__(self, settings: MeasuredSettings, environment: RadioEnvironment) -> None:
         super().__init__("measured", settings, Sites(["measured"], np.full((1, 2), np.nan)))
         self.metered = settings.metered
         self._shared = settings.shared
-        self._sources = [_source(given, settings, terrain) for given in (settings.down or settings.up, settings.up)]
+        self._sources = [_source(given, settings, environment) for given in (settings.down or settings.up, settings.up)]
 
     def update(self, scene: Scene, busy: np.ndarray) -> None:
         rates_bps = self.by_vehicle(scene.listening, np.column_stack([source(scene) for source in self._sources]))
         self.site = np.where(rates_bps.any(axis=1), 0, NO_SITE)
         self._rates_bps = rates_bps.T.tolist()
 
-    def steady(self) -> None:
+    def use_mean_rates(self) -> None:
         self._sources = [source.mean if isinstance(source, _Replay) else source for source in self._sources]
 
-    def silent(self, upward: bool) -> list[int]:
+    def vehicles_without_rate(self, upward: bool) -> list[int]:
         return [vehicle for vehicle, rate_bps in enumerate(self._rates_bps[upward]) if not rate_bps]
 
     def queue_of(self, flow: Flow) -> Hashable:
@@ -65,7 +65,7 @@ class Measured(Link):
         return [self._rates_bps[flow.upward][flow.vehicle] / len(flows) for flow in flows]
 
 
-def _source(given: float | Path, settings: MeasuredSettings, terrain: Terrain) -> RateSource:
+def _source(given: float | Path, settings: MeasuredSettings, environment: RadioEnvironment) -> RateSource:
     if not isinstance(given, Path):
         return lambda scene: np.full(len(scene.listening), given * 1e6)
     if given.suffix.lower() not in (".gz", ".parquet") and re.match(r"\s*\d+[ \t]*(\n|$)", text := read_text(given)):
@@ -82,9 +82,9 @@ def _source(given: float | Path, settings: MeasuredSettings, terrain: Terrain) -
             raise InputError(f"{given}: '{rows.headings[unit]}' is in bytes. Give bits a second, such as rate_mbps.")
         rates_bps = rows.numbers(unit, low=0) * _BPS_PER_UNIT[unit]
         if has_position(set(rows.cells)):
-            return _rate_map(rows, rates_bps, settings.reach_m, terrain)
+            return _rate_map(rows, rates_bps, settings.reach_m, environment)
         times_s, carried_bits = _series(rows, rates_bps)
-    return _Replay(times_s, carried_bits, settings.stagger, terrain)
+    return _Replay(times_s, carried_bits, settings.stagger, environment)
 
 
 @dataclass(frozen=True)
@@ -94,12 +94,12 @@ class _Replay:
     times_s: np.ndarray
     carried_bits: np.ndarray
     stagger: bool
-    terrain: Terrain
+    environment: RadioEnvironment
 
     def __call__(self, scene: Scene) -> np.ndarray:
-        step_s = self.terrain.trace.step_s
+        step_s = self.environment.trace.step_s
         period_s = self.times_s[-1]
-        draws = stream(self.terrain.seed, "replay").random(len(scene.fleet_m))
+        draws = stream(self.environment.seed, "replay").random(len(scene.fleet_m))
         offsets_s = draws[scene.listening] * period_s * self.stagger
         laps, within_s = np.divmod(offsets_s + np.array([[0], [step_s]]) + scene.time_s, period_s)
         before, after = np.interp(within_s, self.times_s, self.carried_bits)
@@ -142,20 +142,20 @@ def _series(rows: Rows, rates_bps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate([[0], spans_s.cumsum()]), np.concatenate([[0], (spans_s * rates_bps).cumsum()])
 
 
-def _rate_map(rows: Rows, rates_bps: np.ndarray, reach_m: float, terrain: Terrain) -> RateSource:
-    samples = KDTree(table_positions_m(rows, terrain))
+def _rate_map(rows: Rows, rates_bps: np.ndarray, reach_m: float, environment: RadioEnvironment) -> RateSource:
+    samples = KDTree(table_positions_m(rows, environment))
     padded_bps = np.append(rates_bps, np.inf)  # what the tree's "none in reach" indexes
-    by_place = np.empty(0)
+    by_square = np.empty(0)
 
-    def rates_at(places: np.ndarray) -> np.ndarray:
-        nonlocal by_place
-        if len(new_m := terrain.places.centres_m[len(by_place) :]):
+    def rates_at(squares: np.ndarray) -> np.ndarray:
+        nonlocal by_square
+        if len(new_m := environment.squares.centres_m[len(by_square) :]):
             nearest = np.sort(padded_bps[samples.query(new_m, _NEAREST_SAMPLES, distance_upper_bound=reach_m)[1]])
             found, row = np.isfinite(nearest).sum(axis=1), np.arange(len(new_m))
             median = (nearest[row, (found - 1) // 2] + nearest[row, found // 2]) / 2
-            by_place = np.concatenate([by_place, np.where(found > 0, median, 0)])
-        return by_place[places]
+            by_square = np.concatenate([by_square, np.where(found > 0, median, 0)])
+        return by_square[squares]
 
-    if not rates_at(np.arange(len(terrain.visited_m))).any():
+    if not rates_at(np.arange(len(environment.visited_m))).any():
         raise InputError(f"{rows.path}: no sample with a rate above zero lies within {reach_m:g} m of the traffic")
-    return lambda scene: rates_at(scene.listening_places)
+    return lambda scene: rates_at(scene.listening_squares)

@@ -9,27 +9,27 @@ from typing import Any
 import numpy as np
 import shapely
 
-from fedcav.errors import InputError, each_or_refuse, suggest
+from fedcav.errors import InputError, call_collecting_errors, suggest
 from fedcav_sim.radio.cellular import Cellular
+from fedcav_sim.radio.environment import RadioEnvironment, Scene
 from fedcav_sim.radio.link import NO_PEER, NO_SITE, Flow, Link, Probe, limit_each_way
 from fedcav_sim.radio.measured import Measured
 from fedcav_sim.radio.roadside import Roadside
-from fedcav_sim.radio.terrain import Scene, Terrain
 from fedcav_sim.radio.v2v import V2v
 
 
 class Network:
     """Sites are numbered across the links. One more number, `v2v_site`, stands for the air between vehicles."""
 
-    def __init__(self, terrain: Terrain) -> None:
+    def __init__(self, environment: RadioEnvironment) -> None:
         """The sites alone; `for_fleet_of` adds vehicles."""
-        self.settings, self.terrain = terrain.settings, terrain
+        self.settings, self.environment = environment.settings, environment
         settings = self.settings
-        links: list[Link] = each_or_refuse(
+        links: list[Link] = call_collecting_errors(
             [
-                *[lambda: Roadside(settings.rsu, terrain)] * settings.rsu.enabled,
-                *[lambda: Cellular(settings.cell, terrain)] * settings.cell.enabled,
-                *([partial(Measured, settings.measured, terrain)] if settings.measured else []),
+                *[lambda: Roadside(settings.rsu, environment)] * settings.rsu.enabled,
+                *[lambda: Cellular(settings.cell, environment)] * settings.cell.enabled,
+                *([partial(Measured, settings.measured, environment)] if settings.measured else []),
             ]
         )
         self.links = [link for link in links if link.sites.names]
@@ -39,11 +39,11 @@ class Network:
         self._first_sites = np.cumsum([0, *(len(link.sites.names) for link in self.links)]).tolist()
         checks = [partial(self._check_outage, index) for index in range(len(settings.outages))]
         zones = [partial(self._dead_zone, index) for index in range(len(settings.dead_zones))]
-        self._dead_zones = each_or_refuse([*zones, *checks])[: len(zones)]
+        self._dead_zones = call_collecting_errors([*zones, *checks])[: len(zones)]
 
     def _dead_zone(self, index: int) -> Any:
         zone = self.settings.dead_zones[index]
-        return zone, self.terrain.streets.region(zone.area, f"network.dead_zones.{index}.area")
+        return zone, self.environment.streets.region(zone.area, f"network.dead_zones.{index}.area")
 
     def _check_outage(self, index: int) -> None:
         site, names = self.settings.outages[index].site, [name for name in self.site_names if name != "measured"]
@@ -54,23 +54,23 @@ class Network:
         """The same sites and coverage, for this many vehicles."""
         other = copy(self)
         other.links = [copy(link) for link in self.links]
-        other._seat(vehicles)
+        other._reset(vehicles)
         return other
 
-    def surveyed(self, points_m: np.ndarray, time_s: float = 0.0) -> Network:
+    def with_probes_at(self, points_m: np.ndarray, time_s: float = 0.0) -> Network:
         """The same sites with no traffic, and a vehicle standing at each point."""
         probe = self.for_fleet_of(len(points_m))
         for link in probe.links:
-            link.steady()
+            link.use_mean_rates()
         for delay_s in (0.0, 1e-3):  # the second finds every association made
             probe.update(time_s + delay_s, np.empty((0, 2)), points_m, np.ones(len(points_m), bool))
             for link in probe.links:
                 link.usable_from_s.fill(0)
         return probe
 
-    def _seat(self, vehicles: int) -> None:
+    def _reset(self, vehicles: int) -> None:
         for link in self.links:
-            link.seat(vehicles)
+            link.reset(vehicles)
         self.site_links = [link for link in self.links for _ in link.sites.names]
         self.site_by_direction = [[NO_SITE] * vehicles] * 2
         self.site = np.full(vehicles, NO_SITE)
@@ -81,7 +81,7 @@ class Network:
 
     @cached_property
     def v2v(self) -> V2v:
-        return V2v(self.settings.v2v, self.terrain)
+        return V2v(self.settings.v2v, self.environment)
 
     def update(
         self,
@@ -97,18 +97,18 @@ class Network:
             if zone.holds_at(time_s):
                 traffic_m = traffic_m[~shapely.intersects_xy(region, traffic_m)]
                 listening = listening[~shapely.intersects_xy(region, fleet_m[listening])]
-        places = self.terrain.places.of(np.concatenate([traffic_m, fleet_m.take(listening, axis=0)]))
-        self.scene = Scene(time_s, traffic_m, places[: len(traffic_m)], fleet_m, listening, places[len(traffic_m) :])
+        squares = self.environment.squares.of(np.concatenate([traffic_m, fleet_m.take(listening, axis=0)]))
+        self.scene = Scene(time_s, traffic_m, squares[: len(traffic_m)], fleet_m, listening, squares[len(traffic_m) :])
         carrying = np.zeros((2, self.v2v_site + 1), bool)
         for site, upward in busy:
             carrying[int(upward), site] = True
         for link, (first, after) in zip(self.links, pairwise(self._first_sites), strict=True):
             link.update(self.scene, carrying[:, first:after])
-        self._choose_links(time_s + self.terrain.trace.step_s)
+        self._choose_links(time_s + self.environment.trace.step_s)
         self.site_by_direction = [self.site.tolist(), self.site.tolist()]
         for upward, sites in zip((False, True), self.site_by_direction, strict=True):
             for link in self.links:
-                for vehicle in link.silent(upward):
+                for vehicle in link.vehicles_without_rate(upward):
                     if sites[vehicle] != NO_SITE and self.site_links[sites[vehicle]] is link:
                         sites[vehicle] = NO_SITE
 
@@ -143,7 +143,7 @@ class Network:
         for link, first_site in sorted(links, key=lambda pair: order.index(pair[0].name)):
             takes, has_other = link.site != NO_SITE, self.site != NO_SITE
             holds = (before >= first_site) & (before < first_site + len(link.sites.names))
-            takes &= ~has_other | link.attracts(holds, step_ends_s)
+            takes &= ~has_other | link.takes_over(holds, step_ends_s)
             if self.settings.policy == "fastest" and len(both := np.flatnonzero(takes & has_other)):
                 own_bps = [
                     min(link.share([Probe(vehicle, True)])[0], link.backhaul_bps or np.inf) for vehicle in both.tolist()

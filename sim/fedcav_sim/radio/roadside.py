@@ -4,30 +4,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedcav_sim.radio.coverage import Coverage, serving
+from fedcav_sim.radio.coverage import Coverage, serving_sites
 from fedcav_sim.radio.dot11 import PHYS, Channel
+from fedcav_sim.radio.environment import RadioEnvironment, Scene
 from fedcav_sim.radio.link import NO_SITE, Flow, Link, linear
 from fedcav_sim.radio.settings import RsuSettings
 from fedcav_sim.radio.sites import find_sites
-from fedcav_sim.radio.terrain import Scene, Terrain
 
 _HEARD_SITES = 6
 
 
 class Roadside(Link):
-    def __init__(self, settings: RsuSettings, terrain: Terrain) -> None:
-        super().__init__("rsu", settings, find_sites("rsu", settings.sites, terrain))
+    def __init__(self, settings: RsuSettings, environment: RadioEnvironment) -> None:
+        super().__init__("rsu", settings, find_sites("rsu", settings.sites, environment))
         self.backhaul_bps = (settings.backhaul_mbps or 0) * 1e6
         self._settings = settings
-        self._coverage = Coverage(settings, self.sites, terrain, _HEARD_SITES)
+        self._coverage = Coverage(settings, self.sites, environment, _HEARD_SITES)
         self._channel = Channel(settings, PHYS[settings.preset])
 
     def update(self, scene: Scene, busy: np.ndarray) -> None:
         vehicles, least_gain = scene.listening, self._channel.least_gains[0]
-        beaconing = self._coverage.hearers(scene.traffic_places, least_gain)
-        near, gains = self._coverage.at(scene.listening_places, scene.time_s)
+        beaconing = self._coverage.count_in_range(scene.traffic_squares, least_gain)
+        near, gains = self._coverage.at(scene.listening_squares, scene.time_s)
         before = self.site[vehicles]
-        site, gain = serving(near, gains, before, self._settings.hysteresis_db, least_gain)
+        site, gain = serving_sites(near, gains, before, self._settings.hysteresis_db, least_gain)
         step = self._channel.rate_steps(gain)
         self._rate_steps = self.by_vehicle(vehicles, step).tolist()
         self._is_strong = self.by_vehicle(vehicles, gain >= least_gain * linear(self._settings.join_margin_db))
@@ -36,7 +36,7 @@ class Roadside(Link):
         self.site[vehicles] = np.where(step >= 0, site, NO_SITE)
         self.usable_from_s[vehicles[site != before]] = scene.time_s + self._settings.association_s
 
-    def attracts(self, holds: np.ndarray, step_ends_s: float) -> np.ndarray:
+    def takes_over(self, holds: np.ndarray, step_ends_s: float) -> np.ndarray:
         """A vehicle also keeps its other link through the steps that association fills."""
         return (holds | self._is_strong) & (self.usable_from_s < step_ends_s)
 

@@ -12,8 +12,8 @@ lazy import networkx
 lazy from scipy.sparse import csr_array
 
 from fedcav.errors import InputError, suggest
+from fedcav_sim.radio.environment import RadioEnvironment
 from fedcav_sim.radio.settings import MAX_SITES, SiteSettings
-from fedcav_sim.radio.terrain import Terrain
 from fedcav_sim.traffic.tables import POSITION_COLUMNS, Rows, has_position, read_whole_table
 
 _JUNCTION_RADIUS_M = 40.0
@@ -29,27 +29,27 @@ class Sites(NamedTuple):
     positions_m: np.ndarray
 
 
-def find_sites(link: str, settings: SiteSettings, terrain: Terrain) -> Sites:
+def find_sites(link: str, settings: SiteSettings, environment: RadioEnvironment) -> Sites:
     key = f"network.{link}.sites"
     names: list[str | None]
     if settings.at is not None:
         names, points = [site.name for site in settings.at], [(site.x_m, site.y_m) for site in settings.at]
         positions_m = np.array(points).reshape(-1, 2)
     elif settings.file is not None:
-        names, positions_m = _read_sites(settings.file, terrain)
+        names, positions_m = _read_sites(settings.file, environment)
     elif settings.poi_type is not None:
-        pois = [poi for poi in terrain.streets.pois if poi.type.lower() == settings.poi_type.lower()]
+        pois = [poi for poi in environment.streets.pois if poi.type.lower() == settings.poi_type.lower()]
         if not pois:
-            hint = suggest(settings.poi_type, {poi.type for poi in terrain.streets.pois})
+            hint = suggest(settings.poi_type, {poi.type for poi in environment.streets.pois})
             raise InputError(f"{key}.poi_type: the map has no POI of type '{settings.poi_type}'. {hint}")
         names, positions_m = [poi.id for poi in pois], np.array([poi.points[0] for poi in pois])
     else:
-        positions_m = _place(settings, terrain, key)
+        positions_m = _place(settings, environment, key)
         names = [None] * len(positions_m)
     if len(positions_m) > MAX_SITES:
         raise InputError(f"{key}: {len(positions_m):,} sites; the limit is {MAX_SITES:,}")
-    if len(positions_m) and not _near_traffic(positions_m, terrain).any():
-        (west, south), (east, north) = terrain.visited_m.min(axis=0), terrain.visited_m.max(axis=0)
+    if len(positions_m) and not _near_traffic(positions_m, environment).any():
+        (west, south), (east, north) = environment.visited_m.min(axis=0), environment.visited_m.max(axis=0)
         raise InputError(
             f"{key}: no site is within 10 km of the traffic, which runs from x = {west:.0f} to {east:.0f} m and "
             f"y = {south:.0f} to {north:.0f} m. For degrees, use a table with columns lon and lat."
@@ -60,7 +60,7 @@ def find_sites(link: str, settings: SiteSettings, terrain: Terrain) -> Sites:
     return Sites(named, positions_m)
 
 
-def table_positions_m(rows: Rows, terrain: Terrain) -> np.ndarray:
+def table_positions_m(rows: Rows, environment: RadioEnvironment) -> np.ndarray:
     """A table's x and y, or its lon and lat projected as the map is."""
     if "x" in rows and "y" in rows:
         positions_m = np.column_stack([rows.numbers(axis, -1e8, 1e8) for axis in "xy"])
@@ -69,23 +69,23 @@ def table_positions_m(rows: Rows, terrain: Terrain) -> np.ndarray:
                 f"{rows.path}: x and y span less than a metre. If they are degrees, head them lon and lat."
             )
         return positions_m
-    projection = terrain.trace.projection or terrain.streets.projection
+    projection = environment.trace.projection or environment.streets.projection
     if projection is None:
         raise InputError(f"{rows.path}: gives lon and lat, but the map has no projection. Give x and y in its metres.")
     return np.column_stack(projection.to_metres(rows.numbers("lon", -180, 180), rows.numbers("lat", -90, 90)))
 
 
-def _near_traffic(positions_m: np.ndarray, terrain: Terrain) -> np.ndarray:
-    low_m, high_m = terrain.visited_m.min(axis=0), terrain.visited_m.max(axis=0)
+def _near_traffic(positions_m: np.ndarray, environment: RadioEnvironment) -> np.ndarray:
+    low_m, high_m = environment.visited_m.min(axis=0), environment.visited_m.max(axis=0)
     return np.linalg.norm(positions_m - positions_m.clip(low_m, high_m), axis=1) < _NEAR_THE_TRAFFIC_M
 
 
-def _read_sites(path: Path, terrain: Terrain) -> tuple[list[str | None], np.ndarray]:
+def _read_sites(path: Path, environment: RadioEnvironment) -> tuple[list[str | None], np.ndarray]:
     """Tower exports cover whole countries and list each sector, so far sites are dropped and a spot counts once."""
     columns = {**POSITION_COLUMNS, "name": ("name", "site", "site_name", "id", "site_id")}
     rows = read_whole_table(path, columns, has_position, "x and y, or lon and lat", _columns_without_header)
     is_plain = rows.has_header or "lon" in rows
-    positions_m = table_positions_m(rows, terrain) if is_plain else _unheaded_positions_m(rows, terrain)
+    positions_m = table_positions_m(rows, environment) if is_plain else _unheaded_positions_m(rows, environment)
     if "name" in rows:
         rows.refuse(
             np.isin(np.char.lower(rows.text("name").astype(str)), ["total", "sum"]),
@@ -93,7 +93,7 @@ def _read_sites(path: Path, terrain: Terrain) -> tuple[list[str | None], np.ndar
             "is no site; delete the row",
         )
     kept = np.sort(np.unique(positions_m, axis=0, return_index=True)[1])
-    if (near := _near_traffic(positions_m[kept], terrain)).any():
+    if (near := _near_traffic(positions_m[kept], environment)).any():
         kept = kept[near]
     return list(rows.text("name")[kept]) if "name" in rows else [None] * len(kept), positions_m[kept][: MAX_SITES + 1]
 
@@ -110,14 +110,14 @@ def _columns_without_header(cells: Sequence[str]) -> dict[int, str]:
     return dict(zip([*numbers, *words], ("x", "y", "name"), strict=False))
 
 
-def _unheaded_positions_m(rows: Rows, terrain: Terrain) -> np.ndarray:
+def _unheaded_positions_m(rows: Rows, environment: RadioEnvironment) -> np.ndarray:
     """Two columns with no heading: metres, or degrees in whichever order puts sites near the traffic."""
     pairs = np.column_stack([rows.numbers(axis) for axis in "xy"])
-    projection = terrain.trace.projection or terrain.streets.projection
+    projection = environment.trace.projection or environment.streets.projection
     if projection is None or np.abs(pairs).max() > 180:
-        return table_positions_m(rows, terrain)
+        return table_positions_m(rows, environment)
     readings_m = [np.column_stack(projection.to_metres(*order.T)) for order in (pairs, pairs[:, ::-1])]
-    near_m = [reading_m for reading_m in readings_m if _near_traffic(reading_m, terrain).any()]
+    near_m = [reading_m for reading_m in readings_m if _near_traffic(reading_m, environment).any()]
     if len(near_m) != 1:
         raise InputError(
             f"{rows.path}: the traffic does not show whether these are metres or degrees, or in which order. "
@@ -126,10 +126,12 @@ def _unheaded_positions_m(rows: Rows, terrain: Terrain) -> np.ndarray:
     return near_m[0]
 
 
-def _place(settings: SiteSettings, terrain: Terrain, key: str) -> np.ndarray:
-    patch = np.unique((terrain.visited_m // _PATCH_M) @ np.array([1, 1j]), return_inverse=True)[1]
-    seconds = np.bincount(patch, terrain.vehicle_seconds)
-    moments = np.column_stack([np.bincount(patch, axis * terrain.vehicle_seconds) for axis in terrain.visited_m.T])
+def _place(settings: SiteSettings, environment: RadioEnvironment, key: str) -> np.ndarray:
+    patch = np.unique((environment.visited_m // _PATCH_M) @ np.array([1, 1j]), return_inverse=True)[1]
+    seconds = np.bincount(patch, environment.vehicle_seconds)
+    moments = np.column_stack(
+        [np.bincount(patch, axis * environment.vehicle_seconds) for axis in environment.visited_m.T]
+    )
     patches_m = (moments / seconds[:, None]).round(1)
     count, spacing_m = MAX_SITES + 1 if settings.count is None else settings.count, settings.spacing_m
     if settings.place == "grid":
@@ -140,12 +142,12 @@ def _place(settings: SiteSettings, terrain: Terrain, key: str) -> np.ndarray:
         margin_m = np.ptp(along_m) % spacing_m / 2  # the same at both ends
         order = np.argsort(along_m, kind="stable")
         return _spaced(patches_m[order][along_m[order] >= along_m.min() + margin_m], spacing_m, count)
-    crossings = [junction for junction in terrain.streets.junctions if len(junction.neighbours) > 2]
+    crossings = [junction for junction in environment.streets.junctions if len(junction.neighbours) > 2]
     junctions_m = np.array([(junction.x_m, junction.y_m) for junction in crossings]).reshape(-1, 2)
     if settings.place == "central":
         if not crossings:
             raise InputError(f"{key}.place: 'central' needs a road network with junctions (traffic.network)")
-        centrality = _betweenness(terrain)
+        centrality = _betweenness(environment)
         order = np.argsort([-centrality[junction.id] for junction in crossings], kind="stable")
         return _spaced(junctions_m[order], spacing_m, count)
     traffic = KDTree(patches_m)
@@ -196,9 +198,9 @@ def _greedy(candidates_m: np.ndarray, traffic: KDTree, seconds: np.ndarray, reac
     return candidates_m[taken]
 
 
-def _betweenness(terrain: Terrain) -> dict[str, float]:
+def _betweenness(environment: RadioEnvironment) -> dict[str, float]:
     graph = networkx.Graph()
-    by_id = {junction.id: junction for junction in terrain.streets.junctions}
+    by_id = {junction.id: junction for junction in environment.streets.junctions}
     for junction in by_id.values():
         for other in map(by_id.__getitem__, junction.neighbours):
             graph.add_edge(junction.id, other.id, length=np.hypot(junction.x_m - other.x_m, junction.y_m - other.y_m))

@@ -8,17 +8,17 @@ from scipy.spatial.distance import cdist
 
 from fedcav_sim.radio import pathloss
 from fedcav_sim.radio.dot11 import PHYS, Channel
+from fedcav_sim.radio.environment import RadioEnvironment, Scene
 from fedcav_sim.radio.link import Flow
 from fedcav_sim.radio.settings import V2vSettings
-from fedcav_sim.radio.terrain import Scene, Terrain
 
 _STATE_DECORRELATION_M = 30.0
 
 
 class V2v:
-    def __init__(self, settings: V2vSettings, terrain: Terrain) -> None:
-        self.costs = self._settings = settings
-        self._terrain = terrain
+    def __init__(self, settings: V2vSettings, environment: RadioEnvironment) -> None:
+        self._settings = settings
+        self._terrain = environment
         self._channel = Channel(settings, PHYS["802.11p"])
 
     def rate_steps(self, scene: Scene, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -36,17 +36,17 @@ class V2v:
 
     def loss_db(self, first_m: np.ndarray, second_m: np.ndarray) -> np.ndarray:
         """What is random is read from the map at the pair's midpoint."""
-        terrain, model = self._terrain, self._settings.propagation
+        environment, model = self._terrain, self._settings.propagation
         distance_m, middle_m = np.linalg.norm(first_m - second_m, axis=1), (first_m + second_m) / 2
 
         def draw(use: str, decorrelation_m: float = _STATE_DECORRELATION_M, uniform: bool = False) -> np.ndarray:
-            sample = terrain.field.uniform if uniform else terrain.field.normal
-            return sample(middle_m, decorrelation_m, terrain.field.offset("v2v", use))
+            sample = environment.field.uniform if uniform else environment.field.normal
+            return sample(middle_m, decorrelation_m, environment.field.offset("v2v", use))
 
         in_sight, behind_vehicle = np.ones(len(distance_m), bool), np.zeros(len(distance_m), bool)
-        if terrain.settings.line_of_sight != "always":
-            if terrain.skyline is not None:
-                in_sight = terrain.skyline.clear_between(first_m, second_m)
+        if environment.settings.line_of_sight != "always":
+            if environment.line_of_sight is not None:
+                in_sight = environment.line_of_sight.clear_between(first_m, second_m)
             elif model == "urban":
                 in_sight = draw("building", uniform=True) >= pathloss.v2v_building_probability(distance_m)
             behind_vehicle = in_sight & (
@@ -54,7 +54,7 @@ class V2v:
             )
         loss_db = pathloss.v2v_loss_db(model, distance_m, in_sight, self._settings.carrier_ghz)
         loss_db += behind_vehicle * pathloss.vehicle_blockage_db(distance_m, draw("blockage"))
-        if terrain.settings.shadowing:
+        if environment.settings.shadowing:
             clear, blocked = (law.sigma_db * draw("shadow", law.decorrelation_m) for law in pathloss.SHADOWING["v2v"])
             loss_db += np.where(in_sight, clear, blocked)
         return loss_db

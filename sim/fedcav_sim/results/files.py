@@ -6,7 +6,7 @@ from pathlib import Path
 from pandas.api.types import is_numeric_dtype
 
 from fedcav.errors import InputError
-from fedcav.files import write_whole
+from fedcav.files import write_atomically
 from fedcav_sim.results.folder import Results, load_results
 
 _NUMBERS = {
@@ -52,5 +52,5 @@ def load_run(folder: Path) -> Results:
 def write_bytes(path: Path, content: bytes) -> Path:
     """Whole or not at all, in a folder that is made if need be."""
     path.parent.mkdir(exist_ok=True)
-    write_whole(path, content)
+    write_atomically(path, content)
     return path

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from fedcav.errors import InputError, read_text, reading
-from fedcav.files import write_whole
+from fedcav.files import write_atomically
 from fedcav_sim.results import phrases, replay
 from fedcav_sim.results.record import RunRecord
 from fedcav_sim.results.typeset import for_notebook
@@ -76,7 +76,7 @@ def create(out: str | Path | None, name: str) -> Path:
 
 
 def write_text(path: Path, text: str) -> None:
-    write_whole(path, text.encode())
+    write_atomically(path, text.encode())
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -105,7 +105,7 @@ def save(folder: Path, record: RunRecord) -> Results:
     """Write a run's folder, and read it back. The summary goes last: a folder that has one is complete."""
     for name, content in (record.files | ({replay.FILE: record.replay.blob()} if record.replay else {})).items():
         (folder / name).parent.mkdir(exist_ok=True)
-        write_whole(folder / name, content)
+        write_atomically(folder / name, content)
     for name in TABLES:
         write_table(folder / f"{name}.csv", record.tables[name])
     write_text(

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from fedcav.errors import InputError, each_or_refuse, suggest
+from fedcav.errors import InputError, call_collecting_errors, suggest
 from fedcav.settings import Settings
 from fedcav.yamlfile import parse_yaml
 from fedcav_sim.scenario.keys import names_a_component
@@ -77,7 +77,7 @@ def plan_sweep(
     try:
         settings = SweepSettings.model_validate(raw.sweep)
     except ValidationError as failure:
-        raise raw.refusal(
+        raise raw.error_for(
             [(f"sweep.{key}".strip("."), cause) for key, cause in mistakes_in(failure.errors())]
         ) from None
     fixed, axes, named = dict(settings.set), dict(settings.grid), dict(settings.variants)
@@ -123,9 +123,9 @@ def plan_sweep(
     options = {key: option for key in fixed | axes if (option := _component_option(key))}
     combinations = list(product(*axes.values()))
     try:
-        lacks = each_or_refuse(partial(lacking, values) for values in combinations)
+        lacks = call_collecting_errors(partial(lacking, values) for values in combinations)
         nowhere = set.intersection(*lacks)  # these stay in, and so are refused
-        cells = each_or_refuse(
+        cells = call_collecting_errors(
             partial(cell, values, lacked - nowhere) for values, lacked in zip(combinations, lacks, strict=True)
         )
     except InputError as error:

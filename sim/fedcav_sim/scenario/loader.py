@@ -89,11 +89,13 @@ class RawScenario:
         if name is None:
             return None
         if depth >= _MOST_BASES:
-            raise self.refusal([("base", f"more than {_MOST_BASES} files build on each other; does one name itself?")])
+            raise self.error_for(
+                [("base", f"more than {_MOST_BASES} files build on each other; does one name itself?")]
+            )
         try:
             path = find_scenario(self._folder / str(name) if (self._folder / str(name)).exists() else str(name))
         except InputError as error:
-            raise self.refusal([("base", str(error))]) from None
+            raise self.error_for([("base", str(error))]) from None
         base = RawScenario(path, _depth=depth + 1)
         if isinstance(self.sweep, dict) and isinstance(base.sweep, dict) and base.sweep.get("forms"):
             self.sweep["forms"] = _merged(base.sweep["forms"], self.sweep.get("forms") or {})
@@ -106,7 +108,7 @@ class RawScenario:
         except ValidationError as failure:
             mistakes = mistakes_in(failure.errors())
         if mistakes:
-            raise self.refusal(mistakes)
+            raise self.error_for(mistakes)
         return scenario
 
     def unknown_keys(self) -> set[str]:
@@ -128,17 +130,17 @@ class RawScenario:
             assign(self._data, "traffic.source", shipped_maps()[source])
         return Scenario.model_validate(self._data, context={"folder_of": self._folder_of})
 
-    def placed(self, error: InputError) -> InputError:
+    def with_locations(self, error: InputError) -> InputError:
         """The same mistakes; each that starts with a key gains that key's file and line."""
         parts = [(*str(mistake).partition(": ")[::2], str(mistake)) for mistake in error.args]
-        return self.refusal(
+        return self.error_for(
             [
                 (key, cause) if key.split(".")[0] in Scenario.model_fields and "/" not in key else ("", whole)
                 for key, cause, whole in parts
             ]
         )
 
-    def refusal(self, mistakes: list[tuple[str, str]]) -> InputError:
+    def error_for(self, mistakes: list[tuple[str, str]]) -> InputError:
         placed = sorted((*self._place_of(key), key, cause) for key, cause in mistakes)
         lines = [f"{place}{key}: {cause}" if key else cause for _, place, key, cause in placed]
         if len(lines) > _MOST_MISTAKES_SHOWN:

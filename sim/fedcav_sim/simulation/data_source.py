@@ -11,8 +11,8 @@ from fedcav.data.readers import read_dataset
 from fedcav.data.subsets import choose_images
 from fedcav.errors import InputError
 from fedcav.seeds import stream
-from fedcav_sim.camera.conditions import Climate
-from fedcav_sim.camera.recorder import Camera
+from fedcav_sim.camera.capture import Camera
+from fedcav_sim.camera.conditions import WeatherZones
 from fedcav_sim.camera.settings import CLASSES
 from fedcav_sim.fleet.client_data import AlongRoute, ClientData, Recordings, Shards
 from fedcav_sim.scenario.settings import Scenario
@@ -51,7 +51,7 @@ class DataSource:
     def camera(self) -> Camera:
         assert self.traffic is not None
         scenario, trace, streets = self.scenario, self.traffic.trace, self.traffic.streets
-        climate = Climate(scenario.zones, streets, trace, scenario.seed)
+        climate = WeatherZones(scenario.zones, streets, trace, scenario.seed)
         return Camera(scenario.data.camera, self.shape(scenario.train.imgsz), trace, streets, climate, scenario.seed)
 
     @cached_property

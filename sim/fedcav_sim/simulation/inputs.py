@@ -9,7 +9,7 @@ from operator import attrgetter
 from fedcav.algorithms.fedavg import FedAvg
 from fedcav.data.dataset import Dataset
 from fedcav.detectors.base import ModelCard
-from fedcav.errors import InputError, each_or_refuse
+from fedcav.errors import InputError, call_collecting_errors
 from fedcav.runtime.jobs import model_card
 from fedcav.runtime.pool import Inline, Pool
 from fedcav.seeds import derive
@@ -17,13 +17,13 @@ from fedcav.training.specs import TrainingConfig
 from fedcav_sim.engine.live import LiveRoad
 from fedcav_sim.fleet.compute import ComputeModel
 from fedcav_sim.fleet.world import Road, World
+from fedcav_sim.radio.environment import RadioEnvironment
 from fedcav_sim.radio.network import Network
-from fedcav_sim.radio.terrain import Terrain
 from fedcav_sim.scenario.loader import RawScenario
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.simulation.data_source import DataSource, read_scenario_dataset
 from fedcav_sim.simulation.provenance import input_hashes
-from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, lay_fleet
+from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, build_fleet
 from fedcav_sim.traffic.live import LiveSumo
 from fedcav_sim.traffic.source import Traffic, load_traffic
 from fedcav_sim.traffic.trace import Trace
@@ -65,7 +65,7 @@ class ScenarioInputs:
         size = scenario.fleet.size
 
         def lay(trace: Trace, size: int | None = None) -> Fleet:
-            return lay_fleet(
+            return build_fleet(
                 trace, scenario.seed, size, scenario.fleet.trip_share, with_test_trips=scenario.uses_camera
             )
 
@@ -111,9 +111,9 @@ class ScenarioInputs:
         return card
 
     @cached_property
-    def terrain(self) -> Terrain:
+    def environment(self) -> RadioEnvironment:
         assert self.traffic is not None
-        return Terrain(self.scenario.network, self.traffic.trace, self.traffic.streets, self.scenario.seed)
+        return RadioEnvironment(self.scenario.network, self.traffic.trace, self.traffic.streets, self.scenario.seed)
 
     @cached_property
     def input_hashes(self) -> dict[str, str]:
@@ -121,7 +121,7 @@ class ScenarioInputs:
 
     @cached_property
     def network(self) -> Network | None:
-        return Network(self.terrain) if self.scenario.uses_radio else None
+        return Network(self.environment) if self.scenario.uses_radio else None
 
     @cached_property
     def live(self) -> LiveSumo | None:
@@ -129,7 +129,7 @@ class ScenarioInputs:
         settings, traffic = self.scenario.traffic, self.traffic
         if not (settings.is_live or self.gui):
             return None
-        if traffic is None or traffic.simulation is None:
+        if traffic is None or traffic.sumo_run is None:
             raise InputError(
                 "traffic.source: events, hooks and --gui need a SUMO config or network, not a recorded trace"
             )
@@ -162,9 +162,9 @@ class ScenarioInputs:
         ]
         try:
             for stage in stages:  # each builds on the one before
-                each_or_refuse(stage)
+                call_collecting_errors(stage)
         except InputError as error:
-            raise raw.placed(error) from None
+            raise raw.with_locations(error) from None
 
     def _check_vehicle_numbers(self) -> None:
         scenario = self.scenario

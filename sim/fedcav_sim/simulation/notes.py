@@ -99,7 +99,7 @@ def _of_the_end(inputs: ScenarioInputs, testbed: Testbed) -> Iterator[str]:
 
 def _of_the_course(inputs: ScenarioInputs, testbed: Testbed) -> Iterator[str]:
     scenario, traffic = inputs.scenario, inputs.traffic
-    if traffic and traffic.simulation and (standing := traffic.trace.standing_share()) > GRIDLOCK_STANDING_SHARE:
+    if traffic and traffic.sumo_run and (standing := traffic.trace.standing_share()) > GRIDLOCK_STANDING_SHARE:
         yield f"The traffic is jammed: in its last quarter, vehicles stand still {standing:.0%} of the time."
     if scenario.uses_camera and inputs.duration_s and testbed.env.time_s < 0.9 * inputs.duration_s:
         yield (

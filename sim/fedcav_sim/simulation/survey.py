@@ -3,7 +3,7 @@
 import numpy as np
 import shapely
 
-from fedcav_sim.camera.conditions import quarters
+from fedcav_sim.camera.conditions import quadrants
 from fedcav_sim.radio.network import Network
 from fedcav_sim.results.static_map import StaticMap
 from fedcav_sim.traffic.streets import Streets
@@ -25,7 +25,7 @@ def survey(trace: Trace, streets: Streets, network: Network | None) -> StaticMap
         junctions=[junction.shape for junction in streets.junctions if len(junction.shape) > 2],
         buildings=[building.points for building in streets.buildings],
         districts=[(shape.id, shape.points) for shape in streets.polygons if shape.type == "district"]
-        or list(quarters(trace).items()),
+        or list(quadrants(trace).items()),
     )
     if network:
         _add_radio(static_map, network)
@@ -44,11 +44,11 @@ def _add_radio(static_map: StaticMap, network: Network) -> None:
         for outage in network.settings.outages
     ]
     for zone in network.settings.dead_zones:
-        for part in shapely.get_parts(network.terrain.streets.region(zone.area, "network.dead_zones")):
+        for part in shapely.get_parts(network.environment.streets.region(zone.area, "network.dead_zones")):
             outline = shapely.get_coordinates(part).tolist()
             static_map.dead_zones.append({"outline": outline, "start_s": zone.start_s, "end_s": zone.end_s})
-    points_m, static_map.coverage_spacing_m = _spread_out(network.terrain.visited_m)
-    mbps = network.surveyed(points_m).lone_rates_bps(np.arange(len(points_m)), upward=True) / 1e6
+    points_m, static_map.coverage_spacing_m = _spread_out(network.environment.visited_m)
+    mbps = network.with_probes_at(points_m).lone_rates_bps(np.arange(len(points_m)), upward=True) / 1e6
     static_map.coverage = np.column_stack([points_m, mbps.round(3)]).tolist()
     if mbps.any():
         low, high = np.percentile(mbps[mbps > 0], [2, 98])

@@ -13,7 +13,7 @@ from fedcav.seeds import stream
 from fedcav_sim.traffic.settings import DemandSettings
 from fedcav_sim.traffic.streets import lane_use, read_sumo_network
 
-# Per kind: SUMO's vehicle class, then the length, width and height of each of its bodies.
+# Per kind: SUMO's vehicle class, then the length, width and height of each of its vehicle_types.
 _TYPES = {
     "car": ("passenger", [(4.6, 1.8, 1.45), (4.0, 1.75, 1.5), (4.8, 1.9, 1.7)]),
     "bus": ("bus", [(12.0, 2.5, 3.2), (10.5, 2.5, 3.1)]),

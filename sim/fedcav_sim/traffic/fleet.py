@@ -36,7 +36,7 @@ class Fleet:
         return vehicles
 
 
-def lay_fleet(
+def build_fleet(
     trace: Trace, seed: int, size: int | None = None, trip_share: float | None = None, *, with_test_trips: bool = True
 ) -> Fleet:
     """The first `size` of a seeded shuffle of the possible vehicles or, given `trip_share`, that share of the ids.

@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from fedcav.errors import InputError, each_or_refuse, suggest
+from fedcav.errors import InputError, call_collecting_errors, suggest
 from fedcav_sim.traffic import sumo
-from fedcav_sim.traffic.dropped import Tally
-from fedcav_sim.traffic.resample import MAX_COORDINATE_M, body_of, round_as_sumo_prints
+from fedcav_sim.traffic.dropped_demand import DemandOutcome
+from fedcav_sim.traffic.resample import MAX_COORDINATE_M, round_as_sumo_prints, vehicle_type_of
 from fedcav_sim.traffic.settings import Kind, RoadEvent
 from fedcav_sim.traffic.source import Traffic
 from fedcav_sim.traffic.trace import ROW, TRIP
@@ -38,8 +38,8 @@ class LiveSumo:
 
         Once SUMO has closed, `traffic.notes` tell of this run and no longer of the hook-free one.
         """
-        assert traffic.simulation is not None
-        self._simulation, self._gui, planned = traffic.simulation, gui, traffic.trace
+        assert traffic.sumo_run is not None
+        self._sumo_run, self._gui, planned = traffic.sumo_run, gui, traffic.trace
         if gui and os.name == "posix" and os.uname().sysname == "Linux" and not os.environ.get("DISPLAY"):
             raise InputError("--gui needs a screen, and DISPLAY is not set")
         self._events = _Events(events, traffic.streets.roads)
@@ -99,16 +99,16 @@ class LiveSumo:
             raise InputError(
                 "this process already holds a live SUMO, or an earlier run's window. Start another process."
             )
-        self.api, self._bodies = libsumo, self._simulation.bodies()
-        options, outputs = self._cleanup.enter_context(self._simulation.options())
-        inputs = self._simulation.config.origin.parent
+        self.api, self._vehicle_types = libsumo, self._sumo_run.vehicle_types()
+        options, outputs = self._cleanup.enter_context(self._sumo_run.options())
+        inputs = self._sumo_run.config.origin.parent
         if re.search("[,;]", str(inputs)):  # SUMO reads these as the start of another file
             try:
                 (outputs / "inputs").symlink_to(inputs)
             except OSError:  # on Windows a link needs privileges
                 raise InputError(f"{inputs}: SUMO cannot read a path with a comma or semicolon. Rename it.") from None
             inputs = outputs / "inputs"
-        options |= self._simulation.config.options_through(inputs)
+        options |= self._sumo_run.config.options_through(inputs)
         if self._events.closes_a_road:
             options["ignore-route-errors"] = "true"
         if self._gui:
@@ -130,19 +130,19 @@ class LiveSumo:
 
     def _take_notes(self, outputs: Path, options: dict[str, object]) -> None:
         with suppress(InputError):  # a SUMO that failed leaves its outputs cut off, and its own error says more
-            self._notes[:] = [*self._simulation.config.notes, *self._simulation.notes(Tally.read(outputs), options)]
+            self._notes[:] = [*self._sumo_run.config.notes, *self._sumo_run.notes(DemandOutcome.read(outputs), options)]
 
     @contextmanager
     def _blaming_the_config(self) -> Iterator[None]:
         try:
             yield
         except (self.api.TraCIException, self.api.FatalTraCIError) as error:
-            raise InputError(f"{self._simulation.config.origin}: SUMO stopped: {error}") from None
+            raise InputError(f"{self._sumo_run.config.origin}: SUMO stopped: {error}") from None
 
     def _trip_for(self, key: tuple[str, bool], domain: Any, step: int) -> int:
         """An id's next trip in the hook-free trace; when it has no more, its last one; an unknown id gets a new one."""
         if not (trips := self._planned[key]):
-            trip, body = np.zeros(1, TRIP), body_of(domain.getTypeID(key[0]), key[1], self._bodies)
+            trip, body = np.zeros(1, TRIP), vehicle_type_of(domain.getTypeID(key[0]), key[1], self._vehicle_types)
             trip["kind"], trip["size_m"], trip["first_step"] = body.kind, body[1:], step
             trips.append(len(self.trace.trips))
             self.trace.trips = np.concatenate([self.trace.trips, trip])
@@ -158,7 +158,7 @@ class _Events:
                     f"traffic.events.{index}.road: the network has no edge '{road}'. {suggest(road, roads)}"
                 )
 
-        each_or_refuse(partial(check, index) for index in range(len(events)))
+        call_collecting_errors(partial(check, index) for index in range(len(events)))
         self._events, self.closes_a_road = events, any(event.closed for event in events)
         self._holding: list[RoadEvent] = []
         self._as_built: dict[str, list[tuple[str, float, tuple[str, ...]]]] = {}

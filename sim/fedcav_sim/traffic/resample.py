@@ -8,13 +8,13 @@ import numpy as np
 lazy import pandas as pd
 
 from fedcav.errors import InputError
-from fedcav_sim.traffic.bodies import USUAL_BODY, Body, kind_named
 from fedcav_sim.traffic.fcd import Samples
-from fedcav_sim.traffic.fixes import OTHER_USER_MS, TIME_BITS, TIME_MASK, Fixes, gather_fixes
+from fedcav_sim.traffic.position_fixes import OTHER_USER_MS, TIME_BITS, TIME_MASK, Fixes, gather_fixes
 from fedcav_sim.traffic.projection import Projection
 from fedcav_sim.traffic.settings import MAX_COORDINATE_M as MAX_COORDINATE_M
 from fedcav_sim.traffic.settings import MAX_DURATION_S, Kind
 from fedcav_sim.traffic.trace import ROW, TRIP, Trace, positions_m
+from fedcav_sim.traffic.vehicle_types import DEFAULT_TYPES, VehicleType, kind_named
 
 MAX_INTERPOLATED_ROWS = 100_000_000
 _ROWS_AT_ONCE = 1 << 18
@@ -38,7 +38,7 @@ def build_trace(
     parts: Iterable[Samples],
     origin: Path,
     scratch: Path,
-    bodies: dict[str, Body],
+    vehicle_types: dict[str, VehicleType],
     projection: Projection | None,
     begin_s: float | None = None,
     *,
@@ -73,7 +73,8 @@ def build_trace(
     round_as_sumo_prints(rows)
 
     by_user = [
-        body_of(type_id, is_person, bodies) for (_, is_person), type_id in zip(fixes.users, fixes.types, strict=True)
+        vehicle_type_of(type_id, is_person, vehicle_types)
+        for (_, is_person), type_id in zip(fixes.users, fixes.types, strict=True)
     ]
     trips = np.empty(len(user), TRIP)
     trips["kind"] = np.array([body.kind for body in by_user])[user]
@@ -101,10 +102,10 @@ def build_trace(
     )
 
 
-def body_of(type_id: str, is_person: bool, bodies: dict[str, Body]) -> Body:
+def vehicle_type_of(type_id: str, is_person: bool, vehicle_types: dict[str, VehicleType]) -> VehicleType:
     type_id = type_id.partition("@")[0]  # SUMO names a vehicle's own copy of a type `type@vehicle`
-    body = bodies.get(type_id) or USUAL_BODY[kind_named(type_id)]
-    return USUAL_BODY[Kind.PEDESTRIAN] if is_person and body.kind < Kind.PEDESTRIAN else body
+    body = vehicle_types.get(type_id) or DEFAULT_TYPES[kind_named(type_id)]
+    return DEFAULT_TYPES[Kind.PEDESTRIAN] if is_person and body.kind < Kind.PEDESTRIAN else body
 
 
 def round_as_sumo_prints(rows: np.ndarray) -> None:

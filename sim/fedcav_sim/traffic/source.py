@@ -8,12 +8,12 @@ import numpy as np
 from fedcav.cache import cached, file_sha256, source_sha256
 from fedcav.errors import InputError
 from fedcav.seeds import derive
-from fedcav_sim.traffic.config import SumoConfig, as_listed
 from fedcav_sim.traffic.fcd import is_table, read_samples
 from fedcav_sim.traffic.resample import build_trace
 from fedcav_sim.traffic.settings import DemandSettings, Kind, TraceColumns, TrafficSettings
-from fedcav_sim.traffic.simulated import Simulation, simulated_trace, with_demand
 from fedcav_sim.traffic.streets import Streets, read_streets
+from fedcav_sim.traffic.sumo_config import SumoConfig, as_listed
+from fedcav_sim.traffic.sumo_run import SumoRun, simulated_trace, with_demand
 from fedcav_sim.traffic.trace import Trace
 from fedcav_sim.traffic.xmlstream import root_tag
 
@@ -23,7 +23,7 @@ class Traffic:
     trace: Trace
     streets: Streets
     input_hashes: dict[Path, str]
-    simulation: Simulation | None
+    sumo_run: SumoRun | None
     """None for a recorded trace."""
     notes: list[str]
     """Sentences on whatever was mended in the input, or left out of it."""
@@ -60,7 +60,7 @@ def load_traffic(settings: TrafficSettings, duration_s: float | None, seed: int)
     if kind == "osm":
         raise InputError(f"{source}: import an OpenStreetMap file first: fedcav-sim new DIR --from {source}")
     hashes = {file: file_sha256(file) for file in (source, settings.network, *settings.shapes) if file}
-    simulation, is_generated = None, False
+    sumo_run, is_generated = None, False
     if kind == "trace":
         streets = read_streets(settings.network, settings.shapes)
         trace = _recorded(source, hashes[source], settings, streets, duration_s)
@@ -75,12 +75,12 @@ def load_traffic(settings: TrafficSettings, duration_s: float | None, seed: int)
             SumoConfig.read(source) if kind == "config" else SumoConfig(source, {"net-file": as_listed(source.name)})
         )
         streets = read_streets(config.files("net-file")[0], config.files("additional-files") + settings.shapes)
-        simulation = Simulation(config, derive(seed, "traffic") % 2**31, duration_s)
+        sumo_run = SumoRun(config, derive(seed, "traffic") % 2**31, duration_s)
         if is_generated := config.is_bare:
-            simulation = with_demand(simulation, settings)
-        inputs = simulation.config.input_hashes()
+            sumo_run = with_demand(sumo_run, settings)
+        inputs = sumo_run.config.input_hashes()
         hashes |= {source.parent / name: digest for name, digest in inputs.items()}
-        trace, notes = simulated_trace(simulation, list(inputs.values()), streets)
+        trace, notes = simulated_trace(sumo_run, list(inputs.values()), streets)
     if settings.demand != DemandSettings() and not is_generated:
         raise InputError(f"traffic.demand: does not apply, since {source.name} has its own trips. Name a bare network.")
     trace = trace.until(duration_s) if duration_s else trace
@@ -88,7 +88,7 @@ def load_traffic(settings: TrafficSettings, duration_s: float | None, seed: int)
         raise InputError(f"{source}: no vehicle drives in the first {duration_s:g} s")
     if trace.trips["kind"].min() > Kind.TRUCK:
         raise InputError(f"traffic.source: the first {trace.duration_s:g} s of {source.name} hold no car, bus or truck")
-    return Traffic(trace, streets, hashes, simulation, notes)
+    return Traffic(trace, streets, hashes, sumo_run, notes)
 
 
 def _refuse_if_off_the_map(trace: Trace, streets: Streets) -> None:

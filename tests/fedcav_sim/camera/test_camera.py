@@ -4,13 +4,13 @@ import pytest
 from fedcav.runtime.pool import Pool
 from fedcav_sim import load_scenario
 from fedcav_sim.camera.conditions import CONDITIONS, Conditions
-from fedcav_sim.camera.render import CameraFrames, Shot
-from fedcav_sim.camera.scenery import THING
+from fedcav_sim.camera.render import CameraFrames, FrameSpec
+from fedcav_sim.camera.scenery import OBJECT
 from fedcav_sim.simulation.data_source import DataSource
 from fedcav_sim.simulation.inputs import ScenarioInputs
-from fedcav_sim.traffic.bodies import USUAL_BODY
 from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.streets import read_streets
+from fedcav_sim.traffic.vehicle_types import DEFAULT_TYPES
 from support import ROOT, write_tracks
 
 FOCAL_PX = 192 / np.tan(np.radians(30))
@@ -18,7 +18,7 @@ FOCAL_PX = 192 / np.tan(np.radians(30))
 
 def frame(*things, shapes=(), conditions=("clear", "day"), origin_m=(0, 0), heading_deg=0):
     """Each thing is a kind, metres to the right and ahead of the camera, and its heading relative to the camera's."""
-    rows, turn = np.zeros(len(things), THING), np.radians(heading_deg)
+    rows, turn = np.zeros(len(things), OBJECT), np.radians(heading_deg)
     for row, (kind, right_m, ahead_m, yaw_deg) in zip(rows, things, strict=True):
         row["centre_m"] = origin_m + np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]]) @ (
             right_m,
@@ -26,11 +26,11 @@ def frame(*things, shapes=(), conditions=("clear", "day"), origin_m=(0, 0), head
         )
         row["kind"], row["size_m"], row["heading_rad"], row["look"] = (
             kind,
-            USUAL_BODY[kind][1:],
+            DEFAULT_TYPES[kind][1:],
             turn + np.radians(yaw_deg),
             3,
         )
-    shot = Shot(np.array(origin_m, float), turn, rows, Conditions(*conditions), 0)
+    shot = FrameSpec(np.array(origin_m, float), turn, rows, Conditions(*conditions), 0)
     return CameraFrames(read_streets(None, list(shapes)).folder, (192, 384), 60, [shot])[0]
 
 
@@ -95,7 +95,7 @@ def inputs(**overrides):
 
 def test_zones_decide_the_conditions():
     zones = [{"light": "dusk"}, {"area": "harbour", "weather": "fog", "start_s": 10, "end_s": 20}]
-    climate = inputs(duration_s=60, zones=zones).camera.climate
+    climate = inputs(duration_s=60, zones=zones).camera.weather_zones
     found = climate.along(np.array([(700, 50), (700, 50), (50, 50)]), np.array([15.0, 20.0, 15.0]))
     assert [CONDITIONS[index] for index in found] == [
         ("fog", "dusk"),
@@ -113,7 +113,7 @@ def test_the_default_test_set_is_large_varied_and_the_same_for_every_fleet():
     assert np.bincount(boxes[boxes[:, 5] == 1, 0].astype(int), minlength=5).min() >= 50
     rows = large.camera.test_rows(large.fleet.test_trips)
     assert not set(large.traffic.trace.rows["trip"][rows]) & {trip for chain in large.fleet.chains for trip in chain}
-    seen = [shot.conditions for shot in large.camera.frames(rows).shots]
+    seen = [shot.conditions for shot in large.camera.frames(rows).specs]
     assert len({c.light for c in seen}) == 3 <= len({c.weather for c in seen})
 
 

@@ -6,8 +6,8 @@ import shapely
 
 from fedcav_sim.radio import pathloss
 from fedcav_sim.radio.coverage import Coverage
-from fedcav_sim.radio.field import Field
-from fedcav_sim.radio.sight import Skyline
+from fedcav_sim.radio.line_of_sight import LineOfSight
+from fedcav_sim.radio.random_field import RandomField
 from fedcav_sim.traffic.streets import Shape, Streets
 from support import Bench, standing
 
@@ -38,7 +38,7 @@ def test_sight_probabilities_at_100_m():
 
 
 def test_field_is_standard_normal_with_exponential_correlation():
-    field, points_m = Field(3), np.random.default_rng(0).uniform(0, 6000, (200_000, 2))
+    field, points_m = RandomField(3), np.random.default_rng(0).uniform(0, 6000, (200_000, 2))
     here = field.normal(points_m, 50, (0, 0))
     assert (here.mean(), here.std()) == pytest.approx((0, 1), abs=0.05)
     for move_m in (25, 50, 100):
@@ -56,7 +56,7 @@ def test_without_buildings_sight_follows_the_standards_odds_and_shadowing_its_si
             {"cell": {"sites": [[0, 0]], "antenna_gain_db": 0}, "rsu": "off", **network},
             seed=seed,
         )
-        coverage = Coverage(bench.terrain.settings.cell, bench.network.links[0].sites, bench.terrain, 1)
+        coverage = Coverage(bench.environment.settings.cell, bench.network.links[0].sites, bench.environment, 1)
         return -10 * np.log10(coverage.compute(ring_m)[1][:, 0])
 
     clear_db = pathloss.site_loss_db("uma", np.array(100.0), True, 1.8, 25)
@@ -95,7 +95,7 @@ def test_sight_through_buildings_agrees_with_geometry(site_height_m):
 
     expected = np.array([is_seen(point_m) for point_m in points_m])
     assert 0.1 < expected.mean() < 0.9
-    at_once, skyline = Skyline(streets).sees(site_m, site_height_m, points_m), Skyline(streets)
+    at_once, skyline = LineOfSight(streets).sees(site_m, site_height_m, points_m), LineOfSight(streets)
     assert (at_once == expected).mean() > 0.99
     for part in np.array_split(np.argsort(np.hypot(*(points_m - site_m).T)), 20):  # ever farther, from its memory
         assert (skyline.sees(site_m, site_height_m, points_m[part]) == at_once[part]).all()

@@ -15,7 +15,7 @@ def sites_of(tracks, sites, shapes=()):
 
 def downtown(**sites):
     inputs = ScenarioInputs(load_scenario("urban_rush", {"duration_s": 400, "network.rsu.sites": sites}), Pool(1))
-    return inputs.network.links[0].sites.positions_m, inputs.terrain
+    return inputs.network.links[0].sites.positions_m, inputs.environment
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_tower_export_is_projected_as_the_trace_is_and_far_towers_are_dropped(
         "radio,mcc,cell,lon,lat\nLTE,262,1,11.0005,49.5\nLTE,262,2,11.0005,49.5\nLTE,262,3,13.4,52.5\n"
     )
     bench = Bench([{t: (11 + t * 1e-4, 49.5) for t in range(9)}], {"cell": {"sites": "towers.csv"}, "rsu": "off"})
-    row = bench.terrain.trace.at(5)[0]
+    row = bench.environment.trace.at(5)[0]
     assert bench.network.site_positions_m == pytest.approx(np.array([[row["x_m"], row["y_m"]]]), abs=0.01)
 
 
@@ -79,7 +79,7 @@ def test_a_tower_export_is_projected_as_the_trace_is_and_far_towers_are_dropped(
 def test_a_tower_list_in_degrees_needs_no_header(tmp_path, text):
     (tmp_path / "towers.csv").write_text(text)
     bench = Bench([{t: (11 + t * 1e-4, 49.5) for t in range(9)}], {"cell": {"sites": "towers.csv"}, "rsu": "off"})
-    row = bench.terrain.trace.at(5)[0]
+    row = bench.environment.trace.at(5)[0]
     assert bench.network.site_positions_m == pytest.approx(np.array([[row["x_m"], row["y_m"]]]), abs=0.01)
 
 
@@ -113,9 +113,9 @@ def test_along_makes_an_even_chain():
 
 
 def test_a_grid_is_hexagonal_and_reaches_all_traffic():
-    placed_m, terrain = downtown(place="grid", spacing_m=300)
+    placed_m, environment = downtown(place="grid", spacing_m=300)
     assert pdist(placed_m).min() == pytest.approx(300, abs=0.2)
-    assert cdist(terrain.visited_m, placed_m).min(axis=1).max() < 300 / 3**0.5 + 20
+    assert cdist(environment.visited_m, placed_m).min(axis=1).max() < 300 / 3**0.5 + 20
 
 
 def test_busiest_and_central_choose_such_junctions():

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedcav.errors import InputError
-from fedcav_sim.traffic.fleet import lay_fleet
+from fedcav_sim.traffic.fleet import build_fleet
 from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.trace import ROW, TRIP, Trace
 
@@ -23,7 +23,7 @@ def random_trace(seed, count=120):
 @given(st.integers(0, 999))
 def test_chains_follow_the_rule_written_out_naively(seed):
     trace = random_trace(seed)
-    fleet = lay_fleet(trace, seed, lay_fleet(trace, seed).available)
+    fleet = build_fleet(trace, seed, build_fleet(trace, seed).available)
     free = [trip for trip in np.flatnonzero(trace.trips["kind"] <= Kind.TRUCK) if trip not in fleet.test_trips]
 
     def can_follow(last, trip):
@@ -40,19 +40,19 @@ def test_chains_follow_the_rule_written_out_naively(seed):
 
 
 def test_a_smaller_fleet_is_part_of_a_larger_one_with_the_same_test_trips():
-    small, large = (lay_fleet(random_trace(0), 5, size) for size in (3, 9))
-    assert small.chains == large.chains[:3] != lay_fleet(random_trace(0), 6, 3).chains
+    small, large = (build_fleet(random_trace(0), 5, size) for size in (3, 9))
+    assert small.chains == large.chains[:3] != build_fleet(random_trace(0), 6, 3).chains
     assert small.test_trips.tolist() == large.test_trips.tolist() != []
 
 
 def test_too_large_a_fleet_is_refused_with_the_number_there_is():
-    available = lay_fleet(random_trace(0), 0).available
+    available = build_fleet(random_trace(0), 0).available
     with pytest.raises(InputError, match=f"more than the {available} vehicles"):
-        lay_fleet(random_trace(0), 0, available + 1)
+        build_fleet(random_trace(0), 0, available + 1)
 
 
 def test_a_share_of_trips_is_connected_for_one_trip_each():
     trace = random_trace(0)
-    fleet = lay_fleet(trace, 0, trip_share=0.5)
+    fleet = build_fleet(trace, 0, trip_share=0.5)
     assert {len(chain) for chain in fleet.chains} == {1}
     assert len(fleet.chains) == round(0.5 * ((trace.trips["kind"] <= Kind.TRUCK).sum() - len(fleet.test_trips)))

@@ -5,19 +5,19 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedcav_sim.traffic.config import SumoConfig
-from fedcav_sim.traffic.routes import read_departures
+from fedcav_sim.traffic.departures import read_departures
+from fedcav_sim.traffic.sumo_config import SumoConfig
 from fedcav_sim.traffic.xmlstream import parse
 
 _TOTALS_FILE = "totals.xml"
 _TRIPS_FILE = "trips.xml"
-TALLY_OPTIONS = {
+OUTCOME_OPTIONS = {
     "summary-output": _TOTALS_FILE,
     "summary-output.period": 10**9,  # only the first step and the last
     "tripinfo-output": _TRIPS_FILE,
     "tripinfo-output.write-unfinished": "true",
 }
-"""The options that make SUMO write what `Tally.read` needs."""
+"""The options that make SUMO write what `DemandOutcome.read` needs."""
 _REMOVAL_CAUSES = {
     "collision": "after a collision",
     "teleport": "for being stuck",
@@ -28,7 +28,7 @@ _REMOVAL_CAUSES = {
 
 
 @dataclass
-class Survey:
+class RequestedDemand:
     """What the files of a config ask for."""
 
     is_sorted: bool = True
@@ -42,29 +42,29 @@ class Survey:
     """The ids of vehicles that have no time to depart, but wait for a trigger such as a passenger."""
 
     @classmethod
-    def of(cls, config: SumoConfig, begin_s: float, end_s: float) -> Survey:
-        survey = cls()
+    def of(cls, config: SumoConfig, begin_s: float, end_s: float) -> RequestedDemand:
+        requested = cls()
         for option in ("additional-files", "route-files"):
             for file in config.files(option):
                 latest_s = -math.inf
-                for departure in read_departures(file, survey.type_scales):
+                for departure in read_departures(file, requested.type_scales):
                     if departure.time_s is None and not departure.is_flow:
                         if departure.is_vehicle:
-                            survey.untimed.add(departure.id)
+                            requested.untimed.add(departure.id)
                         continue
                     time_s = begin_s if departure.time_s is None else departure.time_s
                     if not begin_s <= time_s < end_s:
-                        outside = survey.early if time_s < begin_s else survey.late
+                        outside = requested.early if time_s < begin_s else requested.late
                         outside["flow" if departure.is_flow else "trip"] += 1
                     if time_s < latest_s and option == "route-files":  # additional files are always loaded whole
-                        survey.is_sorted = False
+                        requested.is_sorted = False
                     if not departure.has_line:  # SUMO reads on past public transport
                         latest_s = max(latest_s, time_s)
-        return survey
+        return requested
 
 
 @dataclass(frozen=True)
-class Tally:
+class DemandOutcome:
     """What became of the vehicles in one run of SUMO."""
 
     end_s: float
@@ -77,7 +77,7 @@ class Tally:
     """Taken off the road before their destination, by SUMO's word for the cause."""
 
     @classmethod
-    def read(cls, folder: Path) -> Tally:
+    def read(cls, folder: Path) -> DemandOutcome:
         totals: dict[str, str] = {}
         removed: Counter[str] = Counter()
         driven: set[str] = set()
@@ -94,26 +94,27 @@ class Tally:
         return cls(float(totals.get("time", 0)), driven, waiting, discarded, removed)
 
 
-def notes_on_survey(survey: Survey, config: SumoConfig, is_cut_by_us: bool) -> list[str]:
+def notes_on_requested(requested: RequestedDemand, config: SumoConfig, is_cut_by_us: bool) -> list[str]:
     """Sentences on demand outside the time simulated. `is_cut_by_us` says that the user chose no end."""
     notes = []
-    if survey.early and "load-state" not in config.options:
+    if requested.early and "load-state" not in config.options:
         notes.append(
             f"SUMO's traffic begins at {config.time_s('begin', 0):g} s. What is due earlier is left out, "
-            f"which touches {_listed(survey.early)}."
+            f"which touches {_listed(requested.early)}."
         )
-    if survey.late and is_cut_by_us:
+    if requested.late and is_cut_by_us:
         notes.append(
-            f"SUMO's traffic was ended after a day, which leaves out {_listed(survey.late)}. Set duration_s for more."
+            f"SUMO's traffic was ended after a day, which leaves out {_listed(requested.late)}. "
+            "Set duration_s for more."
         )
     notes += [
         f"SUMO scales the demand of vehicle type '{name}' by {scale:g}, as the type asks."
-        for name, scale in survey.type_scales.items()
+        for name, scale in requested.type_scales.items()
     ]
     return notes
 
 
-def notes_on_tally(tally: Tally, survey: Survey, options: dict[str, str]) -> list[str]:
+def notes_on_outcome(outcome: DemandOutcome, requested: RequestedDemand, options: dict[str, str]) -> list[str]:
     """Sentences on the vehicles that SUMO held back, discarded or removed. `options` are those that it ran with."""
 
     def is_limited(option: str) -> bool:
@@ -124,9 +125,9 @@ def notes_on_tally(tally: Tally, survey: Survey, options: dict[str, str]) -> lis
     if is_scaled:
         notes.append(
             f"SUMO scales the demand by {options['scale']}, as its config asks: "
-            f"{_counted(len(tally.driven), 'vehicle')} drove."
+            f"{_counted(len(outcome.driven), 'vehicle')} drove."
         )
-    if tally.discarded:
+    if outcome.discarded:
         causes = {
             f"a wait longer than max-depart-delay ({options.get('max-depart-delay')})": is_limited("max-depart-delay"),
             "a route or start that is not valid": "ignore-route-errors" in options,
@@ -134,18 +135,18 @@ def notes_on_tally(tally: Tally, survey: Survey, options: dict[str, str]) -> lis
         }
         cause = " or ".join(cause for cause, applies in causes.items() if applies)
         notes.append(
-            f"SUMO discarded {_counted(tally.discarded, 'vehicle')} before departure"
+            f"SUMO discarded {_counted(outcome.discarded, 'vehicle')} before departure"
             + (f", because of {cause}." if cause else ".")
         )
-    if untriggered := len(survey.untimed - tally.driven):
+    if untriggered := len(requested.untimed - outcome.driven):
         notes.append(f"SUMO's traffic ended with {_counted(untriggered, 'vehicle')} still waiting for a trigger.")
-    if tally.waiting:
+    if outcome.waiting:
         is_capped = is_limited("max-num-vehicles")
         room = f"room under max-num-vehicles ({options['max-num-vehicles']})" if is_capped else "room on the road"
-        notes.append(f"SUMO's traffic ended with {_counted(tally.waiting, 'vehicle')} still waiting for {room}.")
+        notes.append(f"SUMO's traffic ended with {_counted(outcome.waiting, 'vehicle')} still waiting for {room}.")
     notes += [
         f"SUMO removed {_counted(count, 'vehicle')} on the way, {_REMOVAL_CAUSES.get(cause, f'for the cause {cause}')}."
-        for cause, count in sorted(tally.removed.items())
+        for cause, count in sorted(outcome.removed.items())
     ]
     if is_limited("max-num-persons"):
         notes.append(f"SUMO holds back persons beyond {options['max-num-persons']} at once, as max-num-persons asks.")

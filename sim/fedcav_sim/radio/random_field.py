@@ -11,7 +11,7 @@ _SIDE = 1024
 _CELLS_PER_DECORRELATION = 8
 
 
-class Field:
+class RandomField:
     """Standard normal values whose correlation falls as exp(−distance ÷ decorrelation).
 
     One tile serves every use, each from its own offset. It repeats after 128 decorrelation distances.

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from fedcav_sim.traffic.bodies import kind_named, read_bodies
 from fedcav_sim.traffic.settings import Kind
+from fedcav_sim.traffic.vehicle_types import kind_named, read_vehicle_types
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_the_class_outranks_the_shape_the_name_and_the_distribution():
         <vType id="hauler" vClass="truck" guiShape="bus"/> <vType id="gondola" vClass="cable_car"/>
         </additional>"""
     )
-    bodies = read_bodies([Path("types.xml")])
+    bodies = read_vehicle_types([Path("types.xml")])
     assert bodies["slow"].length_m == 1.8
     assert {name: body.kind.name for name, body in bodies.items()} == {
         "slow": "CYCLIST",

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fedcav_sim.radio.field import Field
+from fedcav_sim.radio.line_of_sight import LineOfSight
+from fedcav_sim.radio.random_field import RandomField
 from fedcav_sim.radio.settings import NetworkSettings
-from fedcav_sim.radio.sight import Skyline
 from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.streets import Streets
 from fedcav_sim.traffic.trace import Trace, positions_m
@@ -17,7 +17,7 @@ _SHORTCUTS = 1_000_003
 _HALF_RANGE = 1 << 30
 
 
-class Places:
+class GridSquares:
     """Numbers the squares. One that was not known before gets the next number."""
 
     def __init__(self) -> None:
@@ -48,26 +48,26 @@ class Places:
         return numbers
 
 
-class Terrain:
+class RadioEnvironment:
     def __init__(self, settings: NetworkSettings, trace: Trace, streets: Streets, seed: int) -> None:
         self.settings, self.trace, self.streets, self.seed = settings, trace, streets, seed
-        self.field = Field(seed)
-        self.places = Places()
+        self.field = RandomField(seed)
+        self.squares = GridSquares()
         self.vehicle_seconds = np.zeros(0)
         """Spent in each place that the trace's motor vehicles visit."""
         is_motor = trace.trips["kind"] <= Kind.TRUCK
         for block in trace.blocks():
             visits = np.bincount(
-                self.places.of(positions_m(block)[is_motor[block["trip"]]]), minlength=len(self.vehicle_seconds)
+                self.squares.of(positions_m(block)[is_motor[block["trip"]]]), minlength=len(self.vehicle_seconds)
             )
             self.vehicle_seconds = np.pad(self.vehicle_seconds, (0, len(visits) - len(self.vehicle_seconds)))
             self.vehicle_seconds += visits * trace.step_s
-        self.visited_m = self.places.centres_m
+        self.visited_m = self.squares.centres_m
 
     @cached_property
-    def skyline(self) -> Skyline | None:
+    def line_of_sight(self) -> LineOfSight | None:
         """The buildings, if they are what decides line of sight."""
-        return Skyline(self.streets) if self.settings.line_of_sight == "auto" and self.streets.buildings else None
+        return LineOfSight(self.streets) if self.settings.line_of_sight == "auto" and self.streets.buildings else None
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,9 @@ class Scene:
     time_s: float
     traffic_m: np.ndarray
     """Where every motor vehicle is, connected or not, outside dead zones."""
-    traffic_places: np.ndarray
+    traffic_squares: np.ndarray
     fleet_m: np.ndarray
     """Where each vehicle of the fleet is, or was last."""
     listening: np.ndarray
     """The vehicles of the fleet whose radios are on and outside dead zones."""
-    listening_places: np.ndarray
+    listening_squares: np.ndarray

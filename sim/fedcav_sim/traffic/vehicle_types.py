@@ -9,20 +9,20 @@ from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.xmlstream import parse
 
 
-class Body(NamedTuple):
+class VehicleType(NamedTuple):
     kind: Kind
     length_m: float
     width_m: float
     height_m: float
 
 
-USUAL_BODY = {
-    Kind.CAR: Body(Kind.CAR, 4.6, 1.8, 1.5),
-    Kind.BUS: Body(Kind.BUS, 12.0, 2.5, 3.2),
-    Kind.TRUCK: Body(Kind.TRUCK, 7.1, 2.4, 3.2),
-    Kind.CYCLIST: Body(Kind.CYCLIST, 1.6, 0.65, 1.75),
-    Kind.PEDESTRIAN: Body(Kind.PEDESTRIAN, 0.3, 0.55, 1.72),
-    Kind.OTHER: Body(Kind.OTHER, 20.0, 2.4, 3.2),
+DEFAULT_TYPES = {
+    Kind.CAR: VehicleType(Kind.CAR, 4.6, 1.8, 1.5),
+    Kind.BUS: VehicleType(Kind.BUS, 12.0, 2.5, 3.2),
+    Kind.TRUCK: VehicleType(Kind.TRUCK, 7.1, 2.4, 3.2),
+    Kind.CYCLIST: VehicleType(Kind.CYCLIST, 1.6, 0.65, 1.75),
+    Kind.PEDESTRIAN: VehicleType(Kind.PEDESTRIAN, 0.3, 0.55, 1.72),
+    Kind.OTHER: VehicleType(Kind.OTHER, 20.0, 2.4, 3.2),
 }
 _WORDS = {  # the unmistakable ones count within a longer word too, as in `avgbicycle`
     Kind.PEDESTRIAN: r".*(pedestrian|wheelchair).*|peds?|pedtype|persons?",
@@ -48,7 +48,7 @@ def kind_named(text: str) -> Kind:
     return next(matching, Kind.CAR)
 
 
-def read_bodies(files: Iterable[Path]) -> dict[str, Body]:
+def read_vehicle_types(files: Iterable[Path]) -> dict[str, VehicleType]:
     """The body of every `vType` in SUMO route and additional files, and in those that they include."""
     types: dict[str, dict[str, str]] = {}
     sizes_m: dict[str, dict[str, float]] = {}
@@ -79,7 +79,7 @@ def read_bodies(files: Iterable[Path]) -> dict[str, Body]:
             seen.add(file)
             parse(file, on_element, on_end)
     kinds = {name: _kind_of_type(attributes, distribution_of[name]) for name, attributes in types.items()}
-    return {name: USUAL_BODY[kind]._replace(**sizes_m[name]) for name, kind in kinds.items()}  # type: ignore[arg-type]
+    return {name: DEFAULT_TYPES[kind]._replace(**sizes_m[name]) for name, kind in kinds.items()}  # type: ignore[arg-type]
 
 
 def _kind_of_type(attributes: dict[str, str], distribution: str) -> Kind:

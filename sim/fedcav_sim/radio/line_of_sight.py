@@ -11,7 +11,7 @@ _FAR_M = 1e7
 _MOST_SITES_KNOWN = 500
 
 
-class Skyline:
+class LineOfSight:
     def __init__(self, streets: Streets) -> None:
         self._footprints = streets.footprints
         self._walls, self._buildings = streets.walls
@@ -29,8 +29,8 @@ class Skyline:
         _, starts, shaded_to = self._known[key] = known
         if len(self._known) > _MOST_SITES_KNOWN:
             del self._known[next(iter(self._known))]
-        places = np.rint(_turns(offsets_m)) % _BEARINGS * 2 * _FAR_M + distance_m
-        return shaded_to[np.searchsorted(starts, places)] <= places
+        squares = np.rint(_turns(offsets_m)) % _BEARINGS * 2 * _FAR_M + distance_m
+        return shaded_to[np.searchsorted(starts, squares)] <= squares
 
     def _shadows(self, site_m: np.ndarray, site_height_m: float, reach_m: float) -> tuple[np.ndarray, np.ndarray]:
         """Where each shadow starts, and how far the ground is shaded before the first and after each.

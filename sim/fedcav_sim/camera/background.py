@@ -5,7 +5,7 @@ import numpy as np
 import shapely
 
 from fedcav_sim.camera.atmosphere import Atmosphere
-from fedcav_sim.camera.lens import HEIGHT_M, NEAR_M, SUBPIXEL_BITS, Lens
+from fedcav_sim.camera.pinhole import HEIGHT_M, NEAR_M, SUBPIXEL_BITS, Pinhole
 from fedcav_sim.camera.scenery import MARKING, Scenery
 
 _GROUND_REACH_M, _MARKING_REACH_M, _WALL_REACH_M = 130.0, 45.0, 260.0
@@ -31,13 +31,15 @@ _WINDOW, _LIT_WINDOW = (74, 92, 112), (236, 206, 130)
 _STOREY_M = 3.2
 
 
-def draw_backdrop(scenery: Scenery, lens: Lens, air: Atmosphere) -> tuple[np.ndarray, np.ndarray]:
+def draw_background(scenery: Scenery, pinhole: Pinhole, atmosphere: Atmosphere) -> tuple[np.ndarray, np.ndarray]:
     """A canvas of red, green, blue and a spare channel of zeros; and for each column, how far ahead its wall is."""
-    canvas = np.empty((lens.height_px, lens.width_px), np.uint32)
-    height = np.linspace(1, 0, lens.horizon_px)[:, None]
-    canvas[: lens.horizon_px] = _packed(air.horizon + (air.sky_top - air.horizon) * height**0.7)[:, None]
-    canvas[lens.horizon_px :] = _ground(scenery, lens, air)
-    wall_depth_m = _draw_walls(canvas, scenery, lens, air)
+    canvas = np.empty((pinhole.height_px, pinhole.width_px), np.uint32)
+    height = np.linspace(1, 0, pinhole.horizon_px)[:, None]
+    canvas[: pinhole.horizon_px] = _packed(
+        atmosphere.horizon + (atmosphere.sky_top - atmosphere.horizon) * height**0.7
+    )[:, None]
+    canvas[pinhole.horizon_px :] = _ground(scenery, pinhole, atmosphere)
+    wall_depth_m = _draw_walls(canvas, scenery, pinhole, atmosphere)
     return canvas.view(np.uint8).reshape(*canvas.shape, 4), wall_depth_m
 
 
@@ -48,43 +50,43 @@ def _packed(colours: np.ndarray) -> np.ndarray:
     return channels.view(np.uint32)[..., 0]
 
 
-def _ground(scenery: Scenery, lens: Lens, air: Atmosphere) -> np.ndarray:
-    surface = np.full((lens.height_px, lens.width_px), _VERGE if scenery.has_roads else 0, np.uint8)
-    near = np.sort(scenery.quad_index.query(shapely.polygons(lens.view(_GROUND_REACH_M))))
-    quads, surfaces = lens.from_map(scenery.quads[near]), scenery.surfaces[near]
+def _ground(scenery: Scenery, pinhole: Pinhole, atmosphere: Atmosphere) -> np.ndarray:
+    surface = np.full((pinhole.height_px, pinhole.width_px), _VERGE if scenery.has_roads else 0, np.uint8)
+    near = np.sort(scenery.quad_index.query(shapely.polygons(pinhole.view(_GROUND_REACH_M))))
+    quads, surfaces = pinhole.from_map(scenery.quads[near]), scenery.surfaces[near]
     right_m, ahead_m = quads[..., 0], quads[..., 1]
-    outside = (right_m > ahead_m * lens.spread).all(axis=1) | (right_m < -ahead_m * lens.spread).all(axis=1)
+    outside = (right_m > ahead_m * pinhole.spread).all(axis=1) | (right_m < -ahead_m * pinhole.spread).all(axis=1)
     too_fine = (surfaces == MARKING) & (ahead_m.min(axis=1) > _MARKING_REACH_M)
     shown = ~outside & ~too_fine & (ahead_m.max(axis=1) > NEAR_M)
-    outlines = lens.project(np.concatenate([quads[shown], np.zeros((shown.sum(), 4, 1), np.float32)], axis=2))
+    outlines = pinhole.project(np.concatenate([quads[shown], np.zeros((shown.sum(), 4, 1), np.float32)], axis=2))
     for outline, kind in zip(outlines, surfaces[shown].tolist(), strict=True):
         cv2.fillConvexPoly(surface, outline, kind, cv2.LINE_8, SUBPIXEL_BITS)
-    distance_m = HEIGHT_M / -lens.rises[lens.horizon_px :]
-    by_row = _packed(air.seen(_GROUND_IN.get(air.weather, _GROUND), distance_m[:, None]))
-    return by_row.ravel()[surface[lens.horizon_px :] + np.arange(0, by_row.size, by_row.shape[1])[:, None]]
+    distance_m = HEIGHT_M / -pinhole.rises[pinhole.horizon_px :]
+    by_row = _packed(atmosphere.seen(_GROUND_IN.get(atmosphere.weather, _GROUND), distance_m[:, None]))
+    return by_row.ravel()[surface[pinhole.horizon_px :] + np.arange(0, by_row.size, by_row.shape[1])[:, None]]
 
 
-def _draw_walls(canvas: np.ndarray, scenery: Scenery, lens: Lens, air: Atmosphere) -> np.ndarray:
+def _draw_walls(canvas: np.ndarray, scenery: Scenery, pinhole: Pinhole, atmosphere: Atmosphere) -> np.ndarray:
     """Cast a ray per column. It shows the nearest wall, and above that the wall that towers highest behind it."""
-    near = np.sort(scenery.wall_index.query(shapely.polygons(lens.view(_WALL_REACH_M)), "intersects"))
-    ends = lens.from_map(scenery.walls[near])
+    near = np.sort(scenery.wall_index.query(shapely.polygons(pinhole.view(_WALL_REACH_M)), "intersects"))
+    ends = pinhole.from_map(scenery.walls[near])
     start, run = ends[:, 0], ends[:, 1] - ends[:, 0]
     facing = start[:, 0] * run[:, 1] - start[:, 1] * run[:, 0]
     near, start, run, facing = (column[facing < 0] for column in (near, start, run, facing))
     if not len(near):
-        return np.full(lens.width_px, np.inf, np.float32)
-    rays, columns = lens.rays[:, None], np.arange(lens.width_px)
+        return np.full(pinhole.width_px, np.inf, np.float32)
+    rays, columns = pinhole.rays[:, None], np.arange(pinhole.width_px)
     with np.errstate(divide="ignore", invalid="ignore"):
         slant = 1 / (rays * run[:, 1] - run[:, 0])
         depth_m, share = facing * slant, (start[:, 0] - rays * start[:, 1]) * slant
     depth_m[~((share >= 0) & (share <= 1) & (depth_m > NEAR_M))] = np.inf
     heights_m = scenery.wall_heights_m[near].astype(np.float32)
     nearest, highest = depth_m.argmin(axis=1), ((heights_m - HEIGHT_M) / depth_m).argmax(axis=1)
-    tops_out = heights_m[nearest] - HEIGHT_M < lens.rises[0] * depth_m[columns, nearest]
+    tops_out = heights_m[nearest] - HEIGHT_M < pinhole.rises[0] * depth_m[columns, nearest]
     lengths_m = np.linalg.norm(run, axis=1)
     normals = np.column_stack([run[:, 1] / lengths_m, -run[:, 0] / lengths_m, np.zeros(len(run))])
     buildings = scenery.wall_buildings[near]
-    facades = air.shade(_FACADES[buildings * 5 // 3 % len(_FACADES)], normals)
+    facades = atmosphere.shade(_FACADES[buildings * 5 // 3 % len(_FACADES)], normals)
     for wall, wanted in ((highest, tops_out & (highest != nearest)), (nearest, True)):
         shown = np.flatnonzero(wanted & np.isfinite(depth_m[columns, wall]))
         if not len(shown):
@@ -93,10 +95,10 @@ def _draw_walls(canvas: np.ndarray, scenery: Scenery, lens: Lens, air: Atmospher
         depth = depth_m[shown, wall]
         bay = share[shown, wall] * np.rint(lengths_m[wall] / (2.6 + 0.5 * (buildings[wall] % 4)))
         glazed = np.abs(bay % 1 - 0.5) < 0.22 + 0.06 * (buildings[wall] % 3)
-        lit = air.lamps_on & ((bay.astype(int) * 7 + near[wall]) % 5 < 2)
-        plain = _packed(air.seen(facades[wall], depth))
-        window = _packed(air.seen(np.where(lit[:, None], _LIT_WINDOW, _WINDOW), depth, lit))
-        up_m = HEIGHT_M + lens.rises[:, None] * depth
+        lit = atmosphere.lamps_on & ((bay.astype(int) * 7 + near[wall]) % 5 < 2)
+        plain = _packed(atmosphere.seen(facades[wall], depth))
+        window = _packed(atmosphere.seen(np.where(lit[:, None], _LIT_WINDOW, _WINDOW), depth, lit))
+        up_m = HEIGHT_M + pinhole.rises[:, None] * depth
         storey = up_m * np.float32(1 / _STOREY_M)
         pixels = np.where(np.abs(storey - np.floor(storey) - 0.58) < 0.23, np.where(glazed, window, plain), plain)
         canvas[:, shown] = np.where((up_m > 0) & (up_m < heights_m[wall]), pixels, canvas[:, shown])

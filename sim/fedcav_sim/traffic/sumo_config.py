@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from fedcav.cache import file_sha256
 from fedcav.errors import InputError, reading
-from fedcav_sim.traffic.routes import read_departures
+from fedcav_sim.traffic.departures import read_departures
 from fedcav_sim.traffic.xmlstream import open_bytes, parse, parse_time_s
 
 _LONG_NAMES = {

@@ -11,14 +11,14 @@ from fedcav.data.frames import Frames, StoredFrames, store_frames
 from fedcav.data.settings import Where
 from fedcav.errors import InputError
 from fedcav.seeds import derive, stream
-from fedcav_sim.camera.conditions import CONDITIONS, Climate
+from fedcav_sim.camera.conditions import CONDITIONS, WeatherZones
 from fedcav_sim.camera.settings import CameraSettings
 from fedcav_sim.traffic.fleet import Fleet
 from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.streets import Streets
 from fedcav_sim.traffic.trace import Trace, positions_m
-lazy from fedcav_sim.camera.render import REACH_M, CameraFrames, Shot
-lazy from fedcav_sim.camera.scenery import THING
+lazy from fedcav_sim.camera.render import REACH_M, CameraFrames, FrameSpec
+lazy from fedcav_sim.camera.scenery import OBJECT
 lazy from fedcav_sim.camera.shapes import VARIANTS
 
 _BEHIND_BUMPER_M = 2.0
@@ -32,15 +32,15 @@ class Camera:
         shape: tuple[int, int],
         trace: Trace,
         streets: Streets,
-        climate: Climate,
+        weather_zones: WeatherZones,
         seed: int,
     ) -> None:
         self.settings, self.shape, self.trace = settings, shape, trace
-        self._streets, self.climate, self._seed = streets, climate, seed
+        self._streets, self.weather_zones, self._seed = streets, weather_zones, seed
 
     def on(self, trace: Trace) -> Camera:
         """The same camera and weather in other traffic."""
-        return Camera(self.settings, self.shape, trace, self._streets, self.climate, self._seed)
+        return Camera(self.settings, self.shape, trace, self._streets, self.weather_zones, self._seed)
 
     def frames_per_step(self, speed_mps: np.ndarray) -> np.ndarray:
         rate = np.maximum(speed_mps / self.settings.spacing_m, 1 / self.settings.standing_period_s)
@@ -48,7 +48,7 @@ class Camera:
 
     def frames(self, rows: np.ndarray, shape: tuple[int, int] | None = None, under: Where | None = None) -> Frames:
         """`under` replaces the weather or light of the place with one of those that it lists."""
-        shots = []
+        specs = []
         moments = self.trace.rows[rows], self.trace.step_of(rows).tolist(), self.conditions_at(rows).tolist()
         for own, step, found in zip(*moments, strict=True):
             heading_rad = float(np.radians(own["heading_deg"]))
@@ -61,13 +61,15 @@ class Camera:
             road_users = self._road_users(around[in_view & (around["trip"] != own["trip"])], step)
             seed = derive(self._seed, "sensor", self.trace.ids[own["trip"]], step)
             imposed: dict[str, Any] = {key: of[derive(seed, key) % len(of)] for key, of in (under or {}).items()}
-            shots.append(Shot(position_m, heading_rad, road_users, CONDITIONS[found]._replace(**imposed), seed))
+            specs.append(FrameSpec(position_m, heading_rad, road_users, CONDITIONS[found]._replace(**imposed), seed))
         assert self._streets.folder is not None
-        return CameraFrames(self._streets.folder, shape or self.shape, self.settings.fov_deg, shots)
+        return CameraFrames(self._streets.folder, shape or self.shape, self.settings.fov_deg, specs)
 
     def conditions_at(self, rows: np.ndarray) -> np.ndarray:
         """As indices in `CONDITIONS`."""
-        return self.climate.along(positions_m(self.trace.rows[rows]), self.trace.step_of(rows) * self.trace.step_s)
+        return self.weather_zones.along(
+            positions_m(self.trace.rows[rows]), self.trace.step_of(rows) * self.trace.step_s
+        )
 
     def test_rows(self, test_trips: np.ndarray, where: Where | None = None) -> np.ndarray:
         """Moments of the set-aside trips, in the weather and light that `where` allows."""
@@ -98,12 +100,12 @@ class Camera:
         """These frames, drawn once into the cache."""
         frames = self.frames(rows, under=under)
         assert isinstance(frames, CameraFrames)
-        shots = fingerprint(
-            [(shot.position_m.tolist(), shot.road_users.tobytes(), shot[1], *shot[3:]) for shot in frames.shots]
+        specs = fingerprint(
+            [(spec.position_m.tolist(), spec.road_users.tobytes(), spec[1], *spec[3:]) for spec in frames.specs]
         )
-        inputs = [frames.streets_folder.name, frames.shape, frames.fov_deg, shots, source_sha256(__file__)]
+        inputs = [frames.streets_folder.name, frames.shape, frames.fov_deg, specs, source_sha256(__file__)]
         drawn = (frames[index] for index in range(len(frames)))
-        attributes = {key: [getattr(shot.conditions, key) for shot in frames.shots] for key in ("weather", "light")}
+        attributes = {key: [getattr(spec.conditions, key) for spec in frames.specs] for key in ("weather", "light")}
         return StoredFrames.all_in(cached("frames", inputs, lambda folder: store_frames(folder, drawn, attributes)))
 
     def _rows_of(self, trips: np.ndarray) -> np.ndarray:
@@ -122,12 +124,12 @@ class Camera:
         trips = self.trace.trips[rows["trip"]]
         walks, places = trips["kind"] == Kind.PEDESTRIAN, rows["x_m"] + 1j * rows["y_m"]
         rides = walks & (places[:, None] == places[~walks]).any(axis=1)  # SUMO puts a passenger where the vehicle is
-        things = np.empty(len(rows), THING)
-        things["kind"], things["size_m"] = trips["kind"], trips["size_m"]
-        things["heading_rad"] = heading_rad = np.radians(rows["heading_deg"])
+        objects = np.empty(len(rows), OBJECT)
+        objects["kind"], objects["size_m"] = trips["kind"], trips["size_m"]
+        objects["heading_rad"] = heading_rad = np.radians(rows["heading_deg"])
         forward = np.column_stack([np.sin(heading_rad), np.cos(heading_rad)])
-        things["centre_m"] = positions_m(rows) - forward * trips["size_m"][:, :1] / 2
-        things["look"] = [_look(self.trace.ids[trip]) for trip in rows["trip"].tolist()]
+        objects["centre_m"] = positions_m(rows) - forward * trips["size_m"][:, :1] / 2
+        objects["look"] = [_look(self.trace.ids[trip]) for trip in rows["trip"].tolist()]
         strides = (trips["kind"] >= Kind.CYCLIST) & (rows["speed_mps"] > 0.2)
-        things["variant"] = np.where(walks & ~strides, 1, ((things["look"] >> 24) + strides * step) % VARIANTS)
-        return things[(trips["kind"] != Kind.OTHER) & ~rides]
+        objects["variant"] = np.where(walks & ~strides, 1, ((objects["look"] >> 24) + strides * step) % VARIANTS)
+        return objects[(trips["kind"] != Kind.OTHER) & ~rides]

@@ -11,7 +11,7 @@ _HORIZON_SHARE = 0.52
 
 
 @dataclass(frozen=True)
-class Lens:
+class Pinhole:
     height_px: int
     width_px: int
     fov_deg: float
@@ -53,7 +53,7 @@ class Lens:
         return self.position_m + corners @ np.array([[cos, -sin], [sin, cos]])
 
     def project(self, polygons: np.ndarray) -> list[np.ndarray]:
-        """Convex polygons, each at least partly ahead of the lens, as OpenCV's fixed-point pixel coordinates."""
+        """Convex polygons, each at least partly ahead of the pinhole, as OpenCV's fixed-point pixel coordinates."""
         straddles = (polygons[..., 1] < NEAR_M).any(axis=1)
         outlines = list(self._pixels(polygons))
         if straddles.any():

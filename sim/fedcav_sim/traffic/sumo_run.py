@@ -14,14 +14,20 @@ lazy from pyarrow import ArrowInvalid, parquet
 from fedcav.cache import cached, file_sha256, source_sha256
 from fedcav.errors import FedcavError, InputError
 from fedcav_sim.traffic import sumo
-from fedcav_sim.traffic.bodies import Body, read_bodies
-from fedcav_sim.traffic.config import SumoConfig, as_listed
-from fedcav_sim.traffic.dropped import TALLY_OPTIONS, Survey, Tally, notes_on_survey, notes_on_tally
+from fedcav_sim.traffic.dropped_demand import (
+    OUTCOME_OPTIONS,
+    DemandOutcome,
+    RequestedDemand,
+    notes_on_outcome,
+    notes_on_requested,
+)
 from fedcav_sim.traffic.fcd import read_samples
 from fedcav_sim.traffic.resample import build_trace
 from fedcav_sim.traffic.settings import TrafficSettings
 from fedcav_sim.traffic.streets import Streets
+from fedcav_sim.traffic.sumo_config import SumoConfig, as_listed
 from fedcav_sim.traffic.trace import Trace
+from fedcav_sim.traffic.vehicle_types import VehicleType, read_vehicle_types
 from fedcav_sim.traffic.watchdog import scratch_folder
 lazy from fedcav_sim.traffic.demand import Demand
 
@@ -31,7 +37,7 @@ _NOTES_FILE = "notes.json"
 
 
 @dataclass(frozen=True)
-class Simulation:
+class SumoRun:
     """One run of SUMO."""
 
     config: SumoConfig
@@ -55,17 +61,17 @@ class Simulation:
         return min(end_s, own_end_s) if own_end_s >= 0 else end_s
 
     @cached_property
-    def _survey(self) -> Survey:
-        return Survey.of(self.config, self.begin_s, self.end_s)
+    def _requested(self) -> RequestedDemand:
+        return RequestedDemand.of(self.config, self.begin_s, self.end_s)
 
-    def bodies(self) -> dict[str, Body]:
-        return read_bodies(self.config.files("additional-files") + self.config.files("route-files"))
+    def vehicle_types(self) -> dict[str, VehicleType]:
+        return read_vehicle_types(self.config.files("additional-files") + self.config.files("route-files"))
 
     @contextmanager
     def options(self) -> Iterator[tuple[dict[str, object], Path]]:
         """SUMO's options, to be run in the config's folder, and the passing folder that takes every output."""
-        ours = {"end": self.end_s, "seed": self.seed, "no-step-log": "true", "no-warnings": "true", **TALLY_OPTIONS}
-        if not self._survey.is_sorted:
+        ours = {"end": self.end_s, "seed": self.seed, "no-step-log": "true", "no-warnings": "true", **OUTCOME_OPTIONS}
+        if not self._requested.is_sorted:
             ours["route-steps"] = 0  # load every route at the start, so that their order does not matter
         if "mesosim" in self.config.options:
             ours["meso-interpolate-pos"] = "true"  # or else a vehicle jumps from one stretch of road to the next
@@ -75,23 +81,23 @@ class Simulation:
             prefix = f"..{os.sep}" * 64 + str(folder.relative_to(folder.anchor)) + os.sep
             yield {**self.config.options, **ours, "output-prefix": prefix}, folder
 
-    def notes(self, tally: Tally, options: Mapping[str, object]) -> list[str]:
+    def notes(self, outcome: DemandOutcome, options: Mapping[str, object]) -> list[str]:
         """Sentences on the demand that did not drive in a run with these options."""
         is_cut_by_us = self.duration_s is None and self.end_s != self.config.time_s("end", -1)
         return [
-            *notes_on_survey(self._survey, self.config, is_cut_by_us),
-            *notes_on_tally(tally, self._survey, {name: str(value) for name, value in options.items()}),
+            *notes_on_requested(self._requested, self.config, is_cut_by_us),
+            *notes_on_outcome(outcome, self._requested, {name: str(value) for name, value in options.items()}),
         ]
 
 
-def with_demand(simulation: Simulation, settings: TrafficSettings) -> Simulation:
-    config, duration_s = simulation.config, simulation.duration_s or _GENERATED_S
+def with_demand(sumo_run: SumoRun, settings: TrafficSettings) -> SumoRun:
+    config, duration_s = sumo_run.config, sumo_run.duration_s or _GENERATED_S
     network = config.files("net-file")[0]
 
     def build(folder: Path) -> None:
-        Demand(network, simulation.seed).write(folder / "demand.rou.xml", settings.demand, duration_s)
+        Demand(network, sumo_run.seed).write(folder / "demand.rou.xml", settings.demand, duration_s)
 
-    inputs = [file_sha256(network), settings.demand.model_dump(), duration_s, simulation.seed, source_sha256(__file__)]
+    inputs = [file_sha256(network), settings.demand.model_dump(), duration_s, sumo_run.seed, source_sha256(__file__)]
     routes = cached("demand", inputs, build) / "demand.rou.xml"
     options = {
         "time-to-teleport": "120",
@@ -100,53 +106,55 @@ def with_demand(simulation: Simulation, settings: TrafficSettings) -> Simulation
         "ignore-route-errors": "true",
     }
     options |= {"begin": "0", "end": str(duration_s)}
-    return replace(simulation, config=replace(config, options=options))
+    return replace(sumo_run, config=replace(config, options=options))
 
 
-def simulated_trace(simulation: Simulation, input_hashes: list[str], streets: Streets) -> tuple[Trace, list[str]]:
+def simulated_trace(sumo_run: SumoRun, input_hashes: list[str], streets: Streets) -> tuple[Trace, list[str]]:
     """The trace, and sentences on any demand that SUMO left out."""
-    origin = simulation.config.origin
+    origin = sumo_run.config.origin
 
     def build(folder: Path) -> None:
-        with simulation.options() as (options, outputs):
+        with sumo_run.options() as (options, outputs):
             options |= {
                 "fcd-output": "vehicles.parquet",
                 "person-fcd-output": "persons.xml",
                 "fcd-output.attributes": "x,y,angle,speed,type",
                 "fcd-output.skip-empty": "true",
-                "device.fcd.begin": simulation.begin_s,
-                "device.fcd.period": simulation.step_s,
-                "person-device.fcd.period": simulation.step_s,
+                "device.fcd.begin": sumo_run.begin_s,
+                "device.fcd.period": sumo_run.step_s,
+                "person-device.fcd.period": sumo_run.step_s,
                 "precision": 6,
             }
             sumo.run("sumo", options, origin.parent, origin)
             files = [outputs / "vehicles.parquet", outputs / "persons.xml"]
             try:
                 samples = parquet.read_metadata(files[0]).num_rows
-                tally = Tally.read(outputs)
+                outcome = DemandOutcome.read(outputs)
             except ArrowInvalid, InputError:  # SUMO reports no failed write
                 raise FedcavError(
                     f"SUMO's output in {outputs.parent} is cut off. If that disk is full, set TMPDIR."
                 ) from None
-            notes = simulation.notes(tally, options) + _notes_on_early_end(simulation, tally)
+            notes = sumo_run.notes(outcome, options) + _notes_on_early_end(sumo_run, outcome)
             if not samples:
-                span = f"from {simulation.begin_s:g} s to {simulation.end_s:g} s"
+                span = f"from {sumo_run.begin_s:g} s to {sumo_run.end_s:g} s"
                 raise InputError(" ".join([f"{origin}: no vehicle drives {span}.", *notes]))
             (folder / _NOTES_FILE).write_text(json.dumps(notes))
             parts = chain.from_iterable(map(read_samples, files))
-            build_trace(parts, origin, folder, simulation.bodies(), streets.projection, simulation.begin_s).save(folder)
+            build_trace(parts, origin, folder, sumo_run.vehicle_types(), streets.projection, sumo_run.begin_s).save(
+                folder
+            )
 
     code = [sumo.sumo_version(), source_sha256(__file__)]
-    inputs = [simulation.config.options, input_hashes, simulation.seed, simulation.duration_s, code]
+    inputs = [sumo_run.config.options, input_hashes, sumo_run.seed, sumo_run.duration_s, code]
     entry = cached("traces", inputs, build)
-    return Trace.load(entry), [*simulation.config.notes, *json.loads((entry / _NOTES_FILE).read_text())]
+    return Trace.load(entry), [*sumo_run.config.notes, *json.loads((entry / _NOTES_FILE).read_text())]
 
 
-def _notes_on_early_end(simulation: Simulation, tally: Tally) -> list[str]:
+def _notes_on_early_end(sumo_run: SumoRun, outcome: DemandOutcome) -> list[str]:
     """A sentence if SUMO stopped early as its config asks. Any other early end is an error."""
-    if tally.end_s >= simulation.end_s - simulation.step_s:
+    if outcome.end_s >= sumo_run.end_s - sumo_run.step_s:
         return []
-    stopped = f"SUMO stopped at {tally.end_s:g} s and not at {simulation.end_s:g} s"
-    if (limit := simulation.config.options.get("max-num-teleports")) is None:
-        raise FedcavError(f"{simulation.config.origin}: {stopped}. Nothing was kept.")
+    stopped = f"SUMO stopped at {outcome.end_s:g} s and not at {sumo_run.end_s:g} s"
+    if (limit := sumo_run.config.options.get("max-num-teleports")) is None:
+        raise FedcavError(f"{sumo_run.config.origin}: {stopped}. Nothing was kept.")
     return [f"{stopped}, because its teleports passed max-num-teleports ({limit})."]
