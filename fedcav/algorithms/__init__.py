@@ -1,4 +1,4 @@
-"""Client and server rules, one method to a file."""
+"""Federated learning algorithms, each with a client rule and a server rule. Each method has a file of its own."""
 
 from typing import Annotated
 

@@ -6,22 +6,18 @@ Then the average is distilled, for one pass, from the clients' outputs weighted 
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 lazy import torch
 lazy from scipy.ndimage import uniform_filter
 lazy from scipy.stats import entropy
+lazy from torch import Tensor
 lazy from torch.nn.functional import smooth_l1_loss
 
-from fedcav.algorithms.base import Algorithm, Server, Update, mean
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from fedcav.training.trainer import Trainer
-
+from fedcav.algorithms.base import Algorithm, RunningMean, Server, Update
+lazy from fedcav.training.trainer import Trainer
 
 _BINS = 32
 _WINDOW = 7
@@ -35,31 +31,30 @@ class Aha(Algorithm):
     needs_server_model = True
 
     images: int = Field(32, ge=1, le=1024)
-    """Of the server's, drawn anew each round."""
+    """The number of the server's images that are used, drawn anew each round."""
     lr: float = Field(0.0001, ge=0, le=10)
-    """Of the distillation."""
+    """The learning rate of the distillation."""
 
     def server_work(self, updates: int, images: int) -> tuple[int, int]:
         used = min(self.images, images)
         return used, used * (1 + updates)
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
-        trainer, own = server.trainer, server.frames
-        assert trainer is not None and own is not None
-        frames = [own[index] for index in server.rng.permutation(len(own))[: self.images].tolist()]
-        reference, _ = _look(trainer, current, frames)
+        trainer = server.trainer
+        assert trainer is not None and server.frames is not None
+        frames = [server.frames[index] for index in server.rng.permutation(len(server.frames))[: self.images].tolist()]
+        reference, _ = _features_and_outputs(trainer, current, frames)
+        average = RunningMean()
         shares: list[float] = []
         ensemble: list[Tensor] = []
+        for update in updates:
+            features, outputs = _features_and_outputs(trainer, update.weights, frames)
+            share = update.images * max(1e-6, float(np.mean(list(map(agreement, reference, features, strict=True)))))
+            shares.append(share)
+            average.add(update.weights, share)
+            ensemble = [share * new + (ensemble[index] if ensemble else 0) for index, new in enumerate(outputs)]
 
-        def weigh(update: Update) -> float:
-            early, outputs = _look(trainer, update.weights, frames)
-            shares.append(
-                update.images * max(1e-6, float(np.mean(list(map(agreement, reference, early, strict=True)))))
-            )
-            ensemble[:] = [shares[-1] * new + (ensemble[index] if ensemble else 0) for index, new in enumerate(outputs)]
-            return shares[-1]
-
-        trainer.load(mean(updates, weigh).astype(np.float32))
+        trainer.load(average.result().astype(np.float32))
         trainer.flat.train_only(None)
         for index, batch in enumerate(trainer.batches(frames, 1)):
             outputs = trainer.detector.forward(batch.images).predictions
@@ -69,27 +64,27 @@ class Aha(Algorithm):
             ]
             gradients = torch.autograd.grad(torch.stack(losses).sum(), trainer.flat.leaves, materialize_grads=True)
             with torch.no_grad():
-                if np.isfinite(norm := torch.nn.utils.get_total_norm(gradients).item()):
-                    torch._foreach_add_(
-                        trainer.flat.leaves, gradients, alpha=-self.lr * _CLIP_NORM / max(norm, _CLIP_NORM)
-                    )
+                norm = torch.nn.utils.get_total_norm(gradients).item()
+                if np.isfinite(norm):
+                    rate = self.lr * _CLIP_NORM / max(norm, _CLIP_NORM)
+                    torch._foreach_add_(trainer.flat.leaves, gradients, alpha=-rate)
         return trainer.weights()
 
 
 def agreement(first: np.ndarray, second: np.ndarray) -> float:
-    """Normalised mutual information times SSIM, of two maps that are each scaled to run from 0 to 1."""
+    """Return the normalised mutual information times the SSIM of two feature maps, each scaled to run from 0 to 1."""
     x, y = ((one - one.min()) / max(float(np.ptp(one)), 1e-12) for one in (first.astype(float), second.astype(float)))
     joint = np.histogram2d(x.ravel(), y.ravel(), _BINS, [[0, 1], [0, 1]])[0]
-    apart = entropy(joint.sum(0)) + entropy(joint.sum(1))
-    information = 2 * (1 - entropy(joint.ravel()) / apart) if apart else 1
+    marginals = entropy(joint.sum(0)) + entropy(joint.sum(1))
+    information = 2 * (1 - entropy(joint.ravel()) / marginals) if marginals else 1
     mx, my, xx, yy, xy = (uniform_filter(one, _WINDOW) for one in (x, y, x * x, y * y, x * y))
     luminance = (2 * mx * my + 1e-4) / (mx**2 + my**2 + 1e-4)
     structure = (2 * (xy - mx * my) + 9e-4) / (xx - mx**2 + yy - my**2 + 9e-4)
     return float(information * (luminance * structure).mean())
 
 
-def _look(trainer: Trainer, weights: np.ndarray, frames: list[Any]) -> tuple[np.ndarray, list[Tensor]]:
-    """The early features, at their strongest channel, and the raw outputs."""
+def _features_and_outputs(trainer: Trainer, weights: np.ndarray, frames: list[Any]) -> tuple[np.ndarray, list[Tensor]]:
+    """Return a model's early features on the frames, as the maximum over channels, and its raw outputs."""
     early: list[Tensor] = []
     trainer.load(weights.copy())
     with (

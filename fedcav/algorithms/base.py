@@ -22,47 +22,58 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Update:
-    """One client's result, after it has passed the server's check. Do not write to its arrays."""
+    """One client's trained model as the server decoded it. All its values are finite. Do not write to its arrays."""
 
     client: int
+    """The client's number, from 0."""
     weights: np.ndarray
+    """The client's model, as a vector in the layout of `Server.card`."""
     base: np.ndarray
-    """The version that the client started from."""
+    """The global model that the client started from."""
     images: int
+    """The number of images that the client trained on."""
     staleness: int
-    """Versions made since `base`."""
+    """The number of global versions made since `base`."""
     loss: float
-    """Mean training loss per image."""
+    """The mean training loss per image."""
     steps: int = 0
+    """The number of optimiser steps that the client took."""
     district: int = 0
-    """The square of the map in which the client began to train."""
+    """The number of the map's square in which the client began to train."""
     extras: Arrays = field(default_factory=dict)
-    """What the client rule sent besides."""
+    """The arrays that the client rule put into `job.extras`."""
     parts: tuple[str, ...] | None = None
-    """Of the model, that it trained and sent. None is all."""
+    """The parts of the model that the client trained and sent, or None for all."""
 
 
 @dataclass
 class Server:
-    """A rule keeps nothing on itself: only what it puts in `state` or `broadcast` is stored, and survives a resume."""
+    """What the server rule can read and keep during one aggregation.
+
+    An algorithm's own attributes are not saved. Only `state` and `broadcast` reach the next round, and a resumed run.
+    """
 
     card: ModelCard
+    """The model's `Layout`, with its cost."""
     clients: int
-    """In the whole fleet."""
+    """The number of clients in the whole fleet."""
     version: int
-    """The one being made, from 1."""
+    """The number of the version that is being made, from 1."""
     rng: np.random.Generator
+    """A generator that is seeded for this version."""
     state: Arrays = field(default_factory=dict)
+    """The arrays that the server keeps between rounds, such as its momentum."""
     broadcast: Arrays = field(default_factory=dict)
-    """Goes to the clients with the model. Declare its size in `extra_bytes`."""
+    """The arrays that go to the clients with the model. Declare their size in `Algorithm.extra_bytes`."""
     scratch: Path | None = None
+    """A folder for temporary files."""
     frames: Frames | None = None
-    """The server's own images."""
+    """The server's own images, if the scenario gives it any."""
     trainer: Trainer | None = None
-    """If the algorithm `needs_server_model`."""
+    """A model that the server can run and train, if the algorithm `needs_server_model`."""
 
     def stack(self, vectors: Iterable[np.ndarray]) -> np.ndarray:
-        """Weight vectors as the rows of one array, held in a file so that memory does not follow their number."""
+        """Return weight vectors as the rows of one read-only array. It is held in a file, so any number of them fit."""
         with TemporaryFile(dir=self.scratch) as file:
             for vector in vectors:
                 file.write(np.ascontiguousarray(vector, np.float32).data)
@@ -71,77 +82,128 @@ class Server:
 
 
 class Algorithm(Component):
+    """A federated learning algorithm: how a client trains, and how the server aggregates.
+
+    A subclass defines `aggregate`, and may override `train`. Its pydantic fields are its options. The class variables
+    declare what it needs, so that a scenario which cannot provide that is refused before it runs.
+    """
+
     timings: ClassVar[tuple[str, ...]] = ("sync",)
-    """Which it suits: `sync` rounds, whose updates share a base version; `async` updates; `buffered` stale batches."""
+    """The kinds of aggregation that it supports: `sync` rounds, whose updates share a base version; `async`, one update
+    at a time; and `buffered` batches of updates that may be stale."""
     needs_parts: ClassVar[tuple[str, ...]] = ()
-    """Parts of the model that it trains on their own, which therefore cannot be frozen."""
+    """The parts of the model that it trains separately, which therefore cannot be frozen."""
     train_defaults: ClassVar[dict[str, Any]] = {}
-    """Keys of `train` whose default it changes."""
+    """Its own defaults for keys of the scenario's `train`, such as `{"optimizer": "sgd"}`."""
     usual_selection: ClassVar[str] = "random"
+    """The built-in selector that is used if the scenario names none."""
     keeps_state: ClassVar[bool] = False
     """Whether clients keep `job.state` from one job to the next."""
     needs_each_update: ClassVar[bool] = False
-    """Whether a sum of the updates would not do."""
+    """Whether the server must see each update, which rules out secure aggregation."""
     needs_clients_directly: ClassVar[bool] = False
-    """Whether the two rules exchange more than weights, which a middle tier would not pass on."""
+    """Whether clients and server exchange more than weights, which rules out edge servers and gossip."""
     needs_server_model: ClassVar[bool] = False
-    """Whether the server rule runs the detector on the server's images."""
+    """Whether the server rule runs the model on the server's images."""
     extra_passes: ClassVar[float] = 0
-    """Forward passes per image that the client rule adds in each epoch. The vehicle is charged for them."""
+    """The forward passes per image that the client rule adds in each epoch. The vehicle is charged for them."""
     extra_passes_once: ClassVar[float] = 0
-    """And those that it adds once in a job."""
+    """The forward passes per image that the client rule adds once in a job."""
 
     @property
     def least_updates(self) -> int:
-        """A round with fewer is abandoned."""
+        """The fewest updates that it can aggregate. A round with fewer is abandoned."""
         return 1
 
     def objection(self, train: TrainSettings) -> str | None:
-        """Why it cannot work with these settings."""
+        """Return the reason why it cannot work with the scenario's `train` settings, or None if it can."""
         return None
 
     def shares(self, tensor: TensorInfo) -> bool:
-        """Whether the tensor travels, in either direction."""
+        """Return whether `tensor` is downloaded and uploaded. One that is not stays on the client."""
         return True
 
     def extra_bytes(self, card: ModelCard) -> tuple[int, int]:
-        """What each attempt downloads and uploads besides the model."""
+        """Return the bytes that each attempt downloads, and uploads, besides the model that `card` describes."""
         return 0, 0
 
     def server_work(self, updates: int, images: int) -> tuple[int, int]:
-        """Training steps and further forward passes, each on one of the server's `images`, that a version waits for."""
+        """Return the server's work for one aggregation, which delays the new version.
+
+        Args:
+            updates: The number of updates that are aggregated.
+            images: The number of images that the server holds.
+
+        Returns:
+            The number of training steps, and of further forward passes, each on one image.
+        """
         return 0, 0
 
     def personalise(
         self, weights: np.ndarray, client: int, state: Arrays, broadcast: Arrays, layout: Layout
     ) -> np.ndarray:
-        """The weights that a client makes of those it was sent."""
+        """Return the weight vector that a client starts to train from.
+
+        Args:
+            weights: The global model that the client downloaded. Copy it before changing it.
+            client: The client's number.
+            state: What the client's last aggregated job left in `job.state`.
+            broadcast: What the server rule put into `server.broadcast`.
+            layout: The layout of `weights`.
+        """
         return weights
 
     def train(self, job: LocalJob) -> None:
-        """The client rule. It runs in a worker, and may import torch."""
+        """Train one client's model. This is the client rule; it runs in a worker, and may import torch.
+
+        Args:
+            job: The client's model, images and state. Call `job.fit`, and put anything else to send into `job.extras`.
+        """
         job.fit()
 
     @abstractmethod
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
-        """The server rule: the next version. `updates` yields one or more, in order of arrival, as each is trained.
+        """Return the next global model, as a vector like `current`. This is the server rule.
 
-        Values from `server.card.parameters` on are BatchNorm statistics: average them, never extrapolate, or a variance
-        can turn negative. `stepped` does that.
+        The values from `server.card.parameters` on are BatchNorm statistics. Average them and never extrapolate, or a
+        variance can turn negative; `stepped` takes care of that.
+
+        Args:
+            current: The present global model. It is read-only.
+            updates: One or more, in order of arrival. They can be read once, and each comes as soon as it is trained.
+            server: The model's layout, and the state that is kept between rounds.
         """
 
 
-def mean(updates: Iterable[Update], weight: Callable[[Update], float] = lambda update: update.images) -> np.ndarray:
-    """Of the updates' weights, in one pass. It sums in float64, so a mean of equal weights returns them exactly."""
+class RunningMean:
+    """A weighted mean of vectors that are added one at a time.
+
+    It sums in float64, so the mean of equal float32 vectors is exactly that vector.
+    """
+
     total: Any = None
-    weights = 0.0
+    weight: float = 0.0
+
+    def add(self, vector: np.ndarray, weight: float = 1) -> None:
+        """Add `vector` to the mean with this `weight`."""
+        term = np.multiply(vector, weight, dtype=np.float64)
+        self.total = term if self.total is None else np.add(self.total, term, out=self.total)
+        self.weight += weight
+
+    def result(self) -> np.ndarray:
+        """Return the mean of the vectors so far."""
+        return self.total / self.weight
+
+
+def mean(updates: Iterable[Update], weight: Callable[[Update], float] = lambda update: update.images) -> np.ndarray:
+    """Return the mean of the updates' models in float64, each weighted by `weight(update)`: by default, its images."""
+    average = RunningMean()
     for update in updates:
-        term = np.multiply(update.weights, share := weight(update), dtype=np.float64)
-        total, weights = term if total is None else np.add(total, term, out=total), weights + share
-    return np.divide(total, weights, out=total)
+        average.add(update.weights, weight(update))
+    return average.result()
 
 
 def stepped(current: np.ndarray, step: np.ndarray, average: np.ndarray, layout: Layout) -> np.ndarray:
-    """The parameters of `current` moved by `step`, with the BatchNorm statistics of `average`."""
+    """Return a model with the parameters of `current` plus `step`, and the BatchNorm statistics of `average`."""
     count = layout.parameters
     return np.concatenate([current[:count] + step[:count], average[count:]])

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from fedcav.algorithms.base import Algorithm, Server, Update, mean, stepped
+from fedcav.algorithms.base import Algorithm, RunningMean, Server, Update, stepped
 
-_MEMORY = 0.95  # of the images heard from a district, per version
+_DECAY = 0.95  # per version, of the count of images heard from a district
 _PRIOR_IMAGES = 100
 
 
@@ -25,36 +25,29 @@ class Contact(Algorithm):
     needs_clients_directly = True
 
     staleness_exponent: float = Field(0.5, ge=0, le=10)
-    """a."""
+    """a: how much less a stale update counts."""
     rarity_exponent: float = Field(0.5, ge=0, le=10)
-    """b."""
+    """b: how much more an update counts if its district is seldom heard."""
     momentum: float = Field(0.5, ge=0, lt=1)
-    """On the server."""
+    """The server's momentum."""
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
         state = server.state
-        heard = dict(
-            zip(state.get("districts", np.empty(0)).tolist(), state.get("heard", np.empty(0)).tolist(), strict=True)
-        )
-        usual, after = (
-            _PRIOR_IMAGES + sum(heard.values()) / max(1, len(heard)),
-            {key: _MEMORY * n for key, n in heard.items()},
-        )
-        total, shares = np.zeros(len(current)), 0.0
-
-        def weigh(update: Update) -> float:
-            nonlocal total, shares
-            rarity = (usual / (_PRIOR_IMAGES + heard.get(update.district, 0))) ** self.rarity_exponent
-            share, freshness = (
-                update.images * min(2, max(0.5, rarity)),
-                (update.staleness + 1) ** -self.staleness_exponent,
-            )
-            total += share * freshness * (update.weights - update.base)
+        heard = dict(zip(state.get("districts", ()), map(float, state.get("heard", ())), strict=True))
+        mean_heard = _PRIOR_IMAGES + sum(heard.values()) / max(1, len(heard))
+        heard_next = {district: _DECAY * images for district, images in heard.items()}
+        average = RunningMean()
+        change = np.zeros(len(current))
+        shares = 0.0
+        for update in updates:
+            rarity = (mean_heard / (_PRIOR_IMAGES + heard.get(update.district, 0))) ** self.rarity_exponent
+            share = update.images * min(2, max(0.5, rarity))
+            freshness = (update.staleness + 1) ** -self.staleness_exponent
+            average.add(update.weights, share * freshness)
+            change += share * freshness * (update.weights - update.base)
             shares += share
-            after[update.district] = after.get(update.district, 0) + update.images
-            return float(share * freshness)
-
-        average = mean(updates, weigh)
-        state["districts"], state["heard"] = np.array(list(after)), np.array(list(after.values()), float)
-        state["velocity"] = self.momentum * state.get("velocity", 0) + (total / shares).astype(np.float32)
-        return stepped(current, state["velocity"], average, server.card)
+            heard_next[update.district] = heard_next.get(update.district, 0) + update.images
+        state["districts"] = np.array(list(heard_next))
+        state["heard"] = np.array(list(heard_next.values()), float)
+        state["velocity"] = self.momentum * state.get("velocity", 0) + (change / shares).astype(np.float32)
+        return stepped(current, state["velocity"], average.result(), server.card)

@@ -22,14 +22,16 @@ class DpFedAvg(FedBn):
     clip: float = Field(20, gt=0, le=1e9)
     """C: the greatest norm of a change."""
     noise: float = Field(0.0005, ge=0, le=1000)
-    """z. The noise has norm z C √d / m for d weights and m updates, so for YOLOv8n z = 1 drowns a small round."""
+    """z: the noise multiplier. The noise has norm z C √d / m for d weights and m updates, so for YOLOv8n z = 1
+    drowns a small round."""
 
     def shares(self, tensor: TensorInfo) -> bool:
         return tensor.kind != "statistic"
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
         count = server.card.parameters
-        total, sent = np.zeros(count), []
+        total = np.zeros(count)
+        sent = []
         for update in updates:
             change = np.subtract(update.weights[:count], current[:count], dtype=np.float64)
             total += change * (self.clip / max(self.clip, np.sqrt(np.square(change).sum())))

@@ -1,19 +1,17 @@
 """FedAsync (Xie, Koyejo and Gupta, 2019): on each arrival, x ← (1 − α s) x + α s w, where s falls with staleness."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from fedcav.algorithms.base import Algorithm, Server, Update
-
-if TYPE_CHECKING:
-    from fedcav.training.local import LocalJob
+lazy from fedcav.training.local import LocalJob
 
 
 class FedAsync(Algorithm):
-    """Mixes each update into the global model as it arrives, a stale one less."""
+    """Mixes each update into the global model as it arrives, with less weight if it is stale."""
 
     timings = ("async",)
 
@@ -22,18 +20,19 @@ class FedAsync(Algorithm):
     discount: Literal["constant", "polynomial", "hinge"] = "polynomial"
     """s at staleness k: 1; or (k + 1)^−exponent; or 1 / (slope · max(0, k − grace) + 1)."""
     exponent: float = Field(0.5, ge=0, le=10)
-    """Of the polynomial discount."""
+    """The exponent of the polynomial discount."""
     slope: float = Field(10, ge=0, le=1000)
-    """Of the hinge discount."""
+    """The slope of the hinge discount."""
     grace: int = Field(4, ge=0, le=1_000_000)
-    """Staleness up to which the hinge discount is 1."""
+    """The staleness up to which the hinge discount is 1."""
     mu: float = Field(0, ge=0, le=1000)
-    """Strength of the client's pull towards the model that it downloaded, as in FedProx."""
+    """The weight of the client's proximal term, as in FedProx."""
 
     def train(self, job: LocalJob) -> None:
         job.fit(pull=self.mu)
 
     def weight(self, staleness: int) -> float:
+        """Return α s, the weight of an update with this staleness."""
         if self.discount == "polynomial":
             return self.mixing * (staleness + 1) ** -self.exponent
         if self.discount == "hinge":

@@ -8,7 +8,7 @@ from fedcav.algorithms.base import Algorithm, Server, Update, mean
 
 
 class FedAvg(Algorithm):
-    """The mean of the clients' weights, weighted by their image counts."""
+    """Averages the clients' models, weighted by their image counts."""
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
         return mean(updates)

@@ -12,13 +12,12 @@ class FedAvgM(Algorithm):
     """FedAvg with heavy-ball momentum on the server."""
 
     momentum: float = Field(0.5, ge=0, lt=1)
-    """β. It compounds the clients' own momentum, so it is lower than the paper's 0.9."""
+    """β: the server's momentum. It compounds the clients' own, so it is lower than the paper's 0.9."""
     lr: float = Field(1, gt=0, le=100)
-    """η."""
+    """η: the server's learning rate."""
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
         average = mean(updates)
-        velocity = server.state["velocity"] = self.momentum * server.state.get("velocity", 0) + (
-            average - current
-        ).astype(np.float32)
-        return stepped(current, self.lr * velocity, average, server.card)
+        change = (average - current).astype(np.float32)
+        server.state["velocity"] = self.momentum * server.state.get("velocity", 0) + change
+        return stepped(current, self.lr * server.state["velocity"], average, server.card)

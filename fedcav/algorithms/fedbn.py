@@ -4,15 +4,11 @@ No global model is complete, so the score is the mean over the models of the fou
 from the first scale and shift, and its first job measures its statistics.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from fedcav.algorithms.fedavg import FedAvg
 from fedcav.layout import Arrays, Layout, TensorInfo
-
-if TYPE_CHECKING:
-    from fedcav.training.local import LocalJob
+lazy from fedcav.training.local import LocalJob
 
 
 class FedBn(FedAvg):

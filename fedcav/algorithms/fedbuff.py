@@ -5,27 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from fedcav.algorithms.base import Algorithm, Server, Update, mean, stepped
+from fedcav.algorithms.base import Algorithm, RunningMean, Server, Update, stepped
 
 
 class FedBuff(Algorithm):
-    """Adds the mean of a buffer of changes, a stale one less."""
+    """Adds the mean of a buffer of changes to the global model, with less weight for stale ones."""
 
     timings = ("buffered", "async", "sync")
 
     lr: float = Field(1, gt=0, le=100)
-    """η."""
+    """η: the server's learning rate."""
     exponent: float = Field(0.5, ge=0, le=10)
-    """s at staleness k is (k + 1)^−exponent."""
+    """The discount s at staleness k is (k + 1)^−exponent."""
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
-        total, discounts = np.zeros(len(current)), []
-
-        def weigh(update: Update) -> float:
-            nonlocal total
-            discounts.append((update.staleness + 1) ** -self.exponent)
-            total += discounts[-1] * (update.weights - update.base)
-            return 1
-
-        average = mean(updates, weigh)
-        return stepped(current, self.lr / len(discounts) * total, average, server.card)
+        average = RunningMean()
+        change = np.zeros(len(current))
+        for update in updates:
+            average.add(update.weights)
+            change += (update.staleness + 1) ** -self.exponent * (update.weights - update.base)
+        return stepped(current, self.lr / average.weight * change, average.result(), server.card)

@@ -1,6 +1,7 @@
 """FedAdam, FedYogi and FedAdagrad (Reddi et al., 2021): u ← β₁ u + (1 − β₁) Δ; x ← x + η u / (√v + ε).
 
-They differ only in how v follows Δ², the square of the mean change. It starts at zero, as in Flower.
+They differ only in how the second moment v follows Δ², the square of the mean change. It starts at zero, as in
+Flower.
 """
 
 from collections.abc import Iterator
@@ -17,21 +18,24 @@ class FedAdagrad(Algorithm):
     lr: float = Field(0.02, gt=0, le=100)
     """η: about how far a weight can move in a round."""
     beta1: float = Field(0, ge=0, lt=1)
-    """Momentum."""
+    """β₁: the server's momentum."""
     epsilon: float = Field(0.001, gt=0, le=1000)
-    """ε."""
+    """ε: the smaller it is, the more adaptive the step."""
 
-    def follow(self, squares: np.ndarray, new: np.ndarray) -> np.ndarray:
+    def second_moment(self, squares: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """Return the next v from the present one, `squares`, and the `new` squared change."""
         return squares + new
 
     def rate(self, version: int) -> float:
+        """Return the learning rate of the step that makes this version."""
         return self.lr
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
-        average, state = mean(updates), server.state
+        average = mean(updates)
+        state = server.state
         change = (average - current).astype(np.float32)
         state["momentum"] = self.beta1 * state.get("momentum", 0) + (1 - self.beta1) * change
-        state["squares"] = self.follow(state.get("squares", np.zeros_like(change)), change**2)
+        state["squares"] = self.second_moment(state.get("squares", np.zeros_like(change)), change**2)
         step = self.rate(server.version) * state["momentum"] / (np.sqrt(state["squares"]) + self.epsilon)
         return stepped(current, step, average, server.card)
 
@@ -42,11 +46,11 @@ class FedYogi(FedAdagrad):
     lr: float = Field(0.01, gt=0, le=100)
     """η: about how far a weight can move in a round."""
     beta1: float = Field(0.9, ge=0, lt=1)
-    """Momentum."""
+    """β₁: the server's momentum."""
     beta2: float = Field(0.99, ge=0, lt=1)
-    """Memory of the squared changes."""
+    """β₂: the decay of the squared changes."""
 
-    def follow(self, squares: np.ndarray, new: np.ndarray) -> np.ndarray:
+    def second_moment(self, squares: np.ndarray, new: np.ndarray) -> np.ndarray:
         return squares - (1 - self.beta2) * new * np.sign(squares - new)
 
 
@@ -54,9 +58,9 @@ class FedAdam(FedYogi):
     """Adam on the server."""
 
     bias_correction: bool = False
-    """Correct the rate as Flower does. The paper does not."""
+    """Whether to correct the rate's bias, as Flower does. The paper does not."""
 
-    def follow(self, squares: np.ndarray, new: np.ndarray) -> np.ndarray:
+    def second_moment(self, squares: np.ndarray, new: np.ndarray) -> np.ndarray:
         return self.beta2 * squares + (1 - self.beta2) * new
 
     def rate(self, version: int) -> float:

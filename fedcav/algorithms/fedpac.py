@@ -7,23 +7,19 @@ plain average.
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 lazy import torch
 lazy from scipy.optimize import nnls
+lazy from torch import Tensor
 
-from fedcav.algorithms.base import Algorithm, Server, Update, mean
+from fedcav.algorithms.base import Algorithm, RunningMean, Server, Update
 from fedcav.detectors.base import ModelCard
 from fedcav.layout import Arrays, Layout, TensorInfo
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from fedcav.data.augment import Batch
-    from fedcav.detectors.base import Output
-    from fedcav.training.local import LocalJob
+lazy from fedcav.data.augment import Batch
+lazy from fedcav.detectors.base import Output
+lazy from fedcav.training.local import LocalJob
 
 
 class FedPac(Algorithm):
@@ -35,7 +31,7 @@ class FedPac(Algorithm):
     extra_passes_once = 3
 
     alignment: float = Field(1, ge=0, le=1000)
-    """λ."""
+    """λ: the weight of the feature alignment term."""
 
     def extra_bytes(self, card: ModelCard) -> tuple[int, int]:
         table = 4 * card.classes * card.feature_channels
@@ -52,34 +48,30 @@ class FedPac(Algorithm):
     def train(self, job: LocalJob) -> None:
         counts, means, squares = _class_moments(job)
         shares = counts / max(1, counts.sum())
-        job.extras["signature"] = signature = shares[:, None] * means
-        job.extras["variance"] = np.array(
-            [((shares * squares).sum() - np.square(signature).sum()) / max(1, counts.sum())]
-        )
+        signature = shares[:, None] * means
+        variance = ((shares * squares).sum() - np.square(signature).sum()) / max(1, counts.sum())
+        job.extras.update(signature=signature, variance=np.array([variance]))
         job.fit(parts=("classifier",), epochs=1)
-        centroids = torch.tensor(
-            job.broadcast.get("centroids", 0 * means), dtype=torch.float32, device=job.trainer.device
-        )
+        centroids = torch.tensor(job.broadcast.get("centroids", 0 * means)).to(job.trainer.device, torch.float32)
 
         def penalty(output: Output, batch: Batch) -> Tensor:
             classes, features = _object_features(output, batch)
             known = centroids[classes].any(1)
-            return (
-                self.alignment * ((features - centroids[classes]).square().mean(1) * known).sum() / max(1, len(known))
-            )
+            errors = (features - centroids[classes]).square().mean(1)
+            return self.alignment * (errors * known).sum() / max(1, len(known))
 
         job.fit(parts=("backbone", "neck", "head"), penalty=penalty)
         job.extras["counts"], job.extras["centroids"], _ = _class_moments(job)
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
-        heads, is_classifier, extras = {}, server.card.mask(_is_classifier), []
-
-        def weigh(update: Update) -> float:
+        is_classifier = server.card.mask(_is_classifier)
+        average = RunningMean()
+        heads = {}
+        extras = []
+        for update in updates:
+            average.add(update.weights, update.images)
             heads[update.client] = update.weights[is_classifier]
             extras.append(update.extras)
-            return update.images
-
-        average = mean(updates, weigh)
         counts, centroids, signatures, variances = (
             np.stack([one[key] for one in extras]) for key in ("counts", "centroids", "signature", "variance")
         )
@@ -89,11 +81,15 @@ class FedPac(Algorithm):
         for index, client in enumerate(heads):
             shares = collaboration(signatures.reshape(len(heads), -1), variances[:, 0], index)
             server.broadcast[f"classifier {client}"] = np.average(list(heads.values()), 0, shares).astype(np.float32)
-        return average
+        return average.result()
 
 
 def collaboration(signatures: np.ndarray, variances: np.ndarray, own: int) -> np.ndarray:
-    """The α on the simplex. With P = AᵀA, it is the non-negative least-squares x for Ax = 0 and Σx = 1, scaled."""
+    """Return α, the share of each client's classifier in that of client number `own`.
+
+    It minimises αᵀPα on the simplex. With P = AᵀA, it is the non-negative least-squares x for Ax = 0 and Σx = 1,
+    scaled.
+    """
     root = np.vstack([np.diag(np.sqrt(variances.clip(0) + 1e-12)), (signatures[own] - signatures).T])
     shares, _ = nnls(np.vstack([root / np.abs(root).max(), np.ones(len(variances))]), np.r_[np.zeros(len(root)), 1])
     return shares / shares.sum()
@@ -104,20 +100,24 @@ def _is_classifier(tensor: TensorInfo) -> bool:
 
 
 def _object_features(output: Output, batch: Batch) -> tuple[Tensor, Tensor]:
+    """Return the class of each object in the batch, and the feature vector at its centre."""
     image, box = (batch.targets[..., 0] >= 0).nonzero(as_tuple=True)
-    targets, features = batch.targets[image, box], output.maps[0]
+    targets = batch.targets[image, box]
+    features = output.maps[0]
     cells = ((targets[:, 1:3] + targets[:, 3:]) / 2 * features.shape[3] / batch.images.shape[3]).long()
-    rows, columns = cells[:, 1].clamp(0, features.shape[2] - 1), cells[:, 0].clamp(0, features.shape[3] - 1)
+    rows = cells[:, 1].clamp(0, features.shape[2] - 1)
+    columns = cells[:, 0].clamp(0, features.shape[3] - 1)
     return targets[:, 0].long(), features[image, :, rows, columns].float()
 
 
 def _class_moments(job: LocalJob) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each class: its objects' number, mean feature and mean squared norm."""
+    """Return each class's number of objects, their mean feature, and their features' mean squared norm."""
     with torch.no_grad():
         batches = (job.teacher.labelled(batch) if job.teacher else batch for batch in job.trainer.batches(job.frames))
         found = [_object_features(job.trainer.detector.forward(batch.images), batch) for batch in batches]
     classes, features = (torch.cat(parts).cpu().numpy() for parts in zip(*found, strict=True))
-    counts, sums = np.bincount(classes, minlength=job.classes), np.zeros((job.classes, features.shape[1]))
+    counts = np.bincount(classes, minlength=job.classes)
+    sums = np.zeros((job.classes, features.shape[1]))
     np.add.at(sums, classes, features)
     squares = np.bincount(classes, np.square(features).sum(1), job.classes)
     return counts, sums / counts.clip(1)[:, None], squares / counts.clip(1)

@@ -1,67 +1,39 @@
-"""A strategy of Flower's as the server rule. `fedcav.flower.rounds` hosts it."""
+"""A Flower strategy as the server rule. It aggregates the parameters, and BatchNorm statistics are averaged here."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import ValidationInfo, field_validator
 
-from fedcav.algorithms.base import Algorithm, Server, Update
+from fedcav.algorithms.base import Algorithm, Server, Update, mean
 from fedcav.flower import require_flower
-from fedcav.plugins import files_of
-from fedcav.settings import Settings, locate
+from fedcav.flower.settings import OuterStrategySettings
 lazy from fedcav.flower import rounds, strategies
-
-if TYPE_CHECKING:
-    from fedcav.training.local import LocalJob
+lazy from fedcav.training.local import LocalJob
 
 
-class StrategySettings(Settings):
-    """One of Flower's strategies."""
-
-    strategy: str = "FedAvg"
-    """A class of `flwr.serverapp.strategy`, or your subclass as `my_file.py:MyStrategy`."""
-    options: dict[str, Any] = {}
-    """Its keyword arguments."""
-
-    @field_validator("strategy")
-    @classmethod
-    def _absolute(cls, name: str, info: ValidationInfo) -> str:
-        file, _, class_name = name.rpartition(":")
-        return f"{locate(Path(file), info)}:{class_name}" if file.endswith(".py") else name.strip()
-
-    @property
-    def file(self) -> Path | None:
-        return Path(self.strategy.rpartition(":")[0]) if ".py:" in self.strategy else None
-
-
-class Flower(StrategySettings, Algorithm):
+class Flower(OuterStrategySettings, Algorithm):
     """A strategy from `flwr.serverapp.strategy`, or your subclass of one."""
 
     needs_each_update = True
     needs_clients_directly = True
 
-    wraps: StrategySettings | None = None
-    """For a wrapper, such as those for differential privacy: the strategy inside it, with its options."""
     statistics: Literal["auto", "mean", "median"] = "auto"
-    """Of the clients' BatchNorm statistics, which the strategy never sees. `auto` is `median` for a robust strategy."""
+    """How to average BatchNorm statistics, which the strategy never sees. `auto` is `median` for a robust strategy."""
     _least_updates: int = 1
-
-    @field_validator("wraps", mode="before")
-    @classmethod
-    def _name_alone(cls, value: Any) -> Any:
-        return {"strategy": value} if isinstance(value, str) else value
+    _is_robust: bool = False
 
     def model_post_init(self, _: Any) -> None:
         require_flower()
-        self._least_updates = strategies.least_updates(strategies.build(self))
+        strategy = strategies.build(self)
+        self._least_updates = strategies.least_updates(strategy)
+        self._is_robust = strategies.is_robust(strategy)
 
     @property
     def source_files(self) -> list[Path]:
-        return super().source_files + [
-            file for one in (self, self.wraps) if one and one.file for file in files_of(one.file)
-        ]
+        return super().source_files + self.strategy_files
 
     @property
     def least_updates(self) -> int:
@@ -71,4 +43,17 @@ class Flower(StrategySettings, Algorithm):
         job.fit(pull=rounds.proximal_mu(self, job.broadcast, job.base, job.layout))
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
-        return rounds.aggregate(self, current, updates, server)
+        layout = server.card
+        results = []
+        statistics = []
+        for update in updates:  # before the round takes its lock, since each update waits for its job
+            arrays = rounds.as_record(update.weights, layout)
+            results.append(rounds.ClientResult(update.client, arrays, update.images, update.loss))
+            statistics.append(replace(update, weights=update.weights[layout.parameters :].copy(), extras={}))
+        seed = int(server.rng.integers(2**63))
+        parameters = rounds.aggregate(self, current, layout, results, server.state, server.broadcast, seed)
+        if parameters is None:
+            return current
+        takes_median = self.statistics == "median" or (self.statistics == "auto" and self._is_robust)
+        average = np.median([one.weights for one in statistics], axis=0) if takes_median else mean(statistics)
+        return np.concatenate([parameters, average], dtype=np.float32)

@@ -3,20 +3,15 @@
 An image's z is the mean of each feature map that the head reads, joined. There is no projection head.
 """
 
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 lazy import torch
+lazy from torch import Tensor
 lazy from torch.nn.functional import cosine_similarity, softplus
 
 from fedcav.algorithms.fedavg import FedAvg
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from fedcav.data.augment import Batch
-    from fedcav.detectors.base import Output
-    from fedcav.training.local import LocalJob
+lazy from fedcav.data.augment import Batch
+lazy from fedcav.detectors.base import Output
+lazy from fedcav.training.local import LocalJob
 
 
 class Moon(FedAvg):
@@ -26,11 +21,12 @@ class Moon(FedAvg):
     extra_passes = 2
 
     mu: float = Field(1, ge=0, le=1000)
-    """Weight of the contrastive term."""
+    """μ: the weight of the contrastive term."""
     temperature: float = Field(0.5, gt=0, le=1000)
-    """T."""
+    """T: the temperature of the contrastive term."""
 
     def term(self, own: Tensor, shared: Tensor, previous: Tensor) -> Tensor:
+        """Return the contrastive term for a batch's features under the local, the global and the previous model."""
         gap = cosine_similarity(own, previous) - cosine_similarity(own, shared)
         return self.mu * softplus(gap / self.temperature).mean()
 

@@ -5,16 +5,13 @@ momentum.
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
-from fedcav.algorithms.base import Algorithm, Server, Update, mean, stepped
+from fedcav.algorithms.base import Algorithm, RunningMean, Server, Update, stepped
 from fedcav.detectors.base import ModelCard
-
-if TYPE_CHECKING:
-    from fedcav.training.local import LocalJob
+lazy from fedcav.training.local import LocalJob
 
 
 class Scaffold(Algorithm):
@@ -25,7 +22,7 @@ class Scaffold(Algorithm):
     needs_clients_directly = True
 
     lr: float = Field(1, gt=0, le=100)
-    """The server's rate."""
+    """The server's learning rate."""
 
     def extra_bytes(self, card: ModelCard) -> tuple[int, int]:
         return 4 * card.parameters, 4 * card.parameters
@@ -34,12 +31,12 @@ class Scaffold(Algorithm):
         own = job.state.get("control", np.zeros(job.layout.parameters, np.float32))
         gradient = job.fit(offset=job.broadcast.get("control", 0) - own, sums_gradients=True).mean_gradient
         assert gradient is not None
-        job.state["control"], job.extras["control"] = gradient, gradient - own
+        job.state["control"] = gradient
+        job.extras["control"] = gradient - own
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
-        def weigh(update: Update) -> float:
+        average = RunningMean()
+        for update in updates:
+            average.add(update.weights)
             server.broadcast["control"] = server.broadcast.get("control", 0) + update.extras["control"] / server.clients
-            return 1
-
-        average = mean(updates, weigh)
-        return stepped(current, self.lr * (average - current), average, server.card)
+        return stepped(current, self.lr * (average.result() - current), average.result(), server.card)

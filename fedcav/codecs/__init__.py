@@ -1,4 +1,4 @@
-"""What an update becomes on the air, and how many bytes that is."""
+"""Codecs, which compress a client's update for its upload. Each has a file of its own."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Half precision on the air."""
+"""Updates in half precision."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from fedcav.layout import Arrays, Layout
 
 
 class Fp16(Codec):
-    """Each parameter's change in two bytes."""
+    """Sends each parameter's change in two bytes."""
 
     def change_bytes(self, layout: Layout) -> int:
         return 2 * layout.parameters

@@ -1,4 +1,4 @@
-"""Part of the model only."""
+"""Partial updates, which leave some parts of the model out."""
 
 from pydantic import Field
 
@@ -7,10 +7,10 @@ from fedcav.layout import Part
 
 
 class Partial(Fp32):
-    """Only some parts are trained and uploaded, in four bytes a value. The whole model is still downloaded."""
+    """Trains and uploads only some parts, in four bytes a value. The whole model is still downloaded."""
 
     parts: list[Part] = Field(["neck", "head", "classifier"], min_length=1)
-    """Of `backbone`, `neck`, `head` and `classifier`."""
+    """The parts that are sent, out of `backbone`, `neck`, `head` and `classifier`."""
 
     @property
     def sent_parts(self) -> tuple[str, ...]:

@@ -10,17 +10,16 @@ from fedcav.layout import Arrays, Layout
 
 
 class Qsgd(Codec):
-    """Each change as a sign and a share of its bucket's norm, rounded at random so that it is right on average."""
+    """Sends each change as a sign and a share of its bucket's norm, rounded at random so that it is unbiased."""
 
     levels: int = Field(127, ge=1, le=65_535)
-    """s. A value takes 1 + ⌈log₂(s + 1)⌉ bits."""
+    """The number of quantisation levels, s. A value takes 1 + ⌈log₂(s + 1)⌉ bits."""
     bucket: int = Field(512, ge=1, le=10_000_000)
-    """Values that share a norm."""
+    """The number of values that share a norm."""
 
     def change_bytes(self, layout: Layout) -> int:
-        return math.ceil(layout.parameters * (1 + self.levels.bit_length()) / 8) + 4 * math.ceil(
-            layout.parameters / self.bucket
-        )
+        bits = layout.parameters * (1 + self.levels.bit_length())
+        return math.ceil(bits / 8) + 4 * math.ceil(layout.parameters / self.bucket)
 
     def decoded(self, change: np.ndarray, layout: Layout, rng: np.random.Generator, state: Arrays) -> np.ndarray:
         buckets = np.pad(change, (0, -len(change) % self.bucket)).reshape(-1, self.bucket)

@@ -14,14 +14,14 @@ from fedcav.layout import Arrays, Layout
 
 
 class SecAgg(Codec):
-    """Fixed-point changes in a field wide enough for the round's sum, and the keys and shares that mask them."""
+    """Sends fixed-point changes in a field wide enough for the round's sum, and the keys and shares that mask them."""
 
     clients: int | None = Field(None, ge=2, le=100_000)
-    """That mask together. Default: `federation.clients_per_round`."""
+    """The number of clients that mask together. Default: `federation.clients_per_round`."""
     bits: int = Field(16, ge=2, le=24)
-    """Of each change, before the field is widened."""
+    """The bits of each change, before the field is widened."""
     limit: float = Field(8, gt=0, le=1e6)
-    """A greater change is clipped."""
+    """The magnitude at which a change is clipped."""
 
     @property
     def hides_updates(self) -> bool:

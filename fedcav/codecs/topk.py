@@ -10,12 +10,12 @@ from fedcav.layout import Arrays, Layout
 
 
 class TopK(Codec):
-    """Only the greatest changes, each with its index. What is left out is added to the client's next update."""
+    """Sends only the largest changes, each with its index. What is left out is added to the client's next update."""
 
     share: float = Field(0.05, gt=0, le=1)
-    """Of the parameters. Each costs eight bytes, so past a half nothing is saved."""
+    """The share of the parameters that is sent. Each costs eight bytes, so past a half nothing is saved."""
     error_feedback: bool = True
-    """Keep what was left out. An update that is lost leaves that remainder as it was."""
+    """Whether to keep what was left out. An update that is lost leaves that remainder as it was."""
 
     @property
     def keeps_state(self) -> bool:
@@ -26,9 +26,11 @@ class TopK(Codec):
 
     def decoded(self, change: np.ndarray, layout: Layout, rng: np.random.Generator, state: Arrays) -> np.ndarray:
         key = f"remainder of {len(change)}"  # which parts are sent may change during a run
-        owed, sent = change + state.get(key, 0), np.zeros_like(change)
-        greatest = np.argpartition(-np.abs(owed), (count := self.change_bytes(layout) // 8) - 1)[:count]
-        sent[greatest] = owed[greatest]
+        corrected = change + state.get(key, 0)
+        count = math.ceil(self.share * layout.parameters)
+        largest = np.argpartition(-np.abs(corrected), count - 1)[:count]
+        sent = np.zeros_like(change)
+        sent[largest] = corrected[largest]
         if self.error_feedback:
-            state[key] = owed - sent
+            state[key] = corrected - sent
         return sent

@@ -1,4 +1,4 @@
-"""What hosts Flower's code. The modules below import `flwr`, so this one first switches off its network calls."""
+"""Support for running Flower's strategies and apps. Importing this package switches off Flower's network calls."""
 
 import os
 from importlib.metadata import PackageNotFoundError, version
@@ -9,7 +9,7 @@ RELEASE = "1.42"
 
 
 def require_flower() -> None:
-    """For a validator: raises `ValueError` unless the release that `hooks` is written for is installed."""
+    """Raise a `ValueError` unless the release of Flower that `private_api` is written for is installed."""
     try:
         found = version("flwr")
     except PackageNotFoundError:

@@ -1,24 +1,22 @@
-"""From a scenario's settings to a strategy, or to the reason why it cannot train a detector here."""
+"""Building a Flower strategy from a scenario's settings, and refusing those that cannot run as an algorithm."""
 
 import inspect
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from flwr.serverapp import strategy as shipped
 from flwr.serverapp.strategy import Strategy
 
 from fedcav.errors import suggest
-from fedcav.flower.guest import described, seeded
+from fedcav.flower.settings import OuterStrategySettings, StrategySettings
+from fedcav.flower.user_code import describe_error, seeded
 from fedcav.plugins import load_class
-
-if TYPE_CHECKING:
-    from fedcav.algorithms.flower import Flower, StrategySettings
 
 SHIPPED: dict[str, type[Strategy]] = {
     name: getattr(shipped, name) for name in shipped.__all__ if name not in ("Result", "Strategy")
 }
 _UNSUITABLE = {
-    (shipped.FedXgbBagging, shipped.FedXgbCyclic): "it joins XGBoost trees, and a detector has none",
+    (shipped.FedXgbBagging, shipped.FedXgbCyclic): "it joins XGBoost trees, and the model is a neural network",
     (shipped.DifferentialPrivacyClientSideFixedClipping, shipped.DifferentialPrivacyClientSideAdaptiveClipping): (
         "it leaves the clipping to a mod of the ClientApp, and there is none. Use its ServerSide form, or mode flower"
     ),
@@ -34,10 +32,10 @@ _NOT_OPTIONS = {
 }
 
 
-def build(settings: Flower, seed: int = 0) -> Strategy:
-    """A new strategy. Raises `ValueError`, for a validator to place."""
+def build(settings: OuterStrategySettings, seed: int = 0) -> Strategy:
+    """Return a new strategy, or raise a `ValueError` that says what is wrong with its settings."""
     with seeded(seed):
-        strategy = _built(settings, _built(settings.wraps, None) if settings.wraps else None)
+        strategy = _instantiate(settings, _instantiate(settings.wraps, None) if settings.wraps else None)
     for one in layers(strategy):
         for name in {"min_train_nodes", "min_available_nodes"} & vars(one).keys():
             setattr(one, name, 1)  # whatever arrived is a round
@@ -45,7 +43,7 @@ def build(settings: Flower, seed: int = 0) -> Strategy:
 
 
 def layers(strategy: Strategy) -> Iterator[Strategy]:
-    """The strategy, and those that it wraps."""
+    """Yield the strategy, and those that it wraps."""
     yield strategy
     for inner in vars(strategy).values():
         if isinstance(inner, Strategy):
@@ -53,15 +51,16 @@ def layers(strategy: Strategy) -> Iterator[Strategy]:
 
 
 def is_robust(strategy: Strategy) -> bool:
+    """Return whether the strategy, or one that it wraps, is one of Flower's Byzantine-robust ones."""
     return any(isinstance(one, _ROBUST) for one in layers(strategy))
 
 
 def least_updates(strategy: Strategy) -> int:
-    """Bulyan makes nothing of fewer."""
+    """Return the fewest updates that the strategy can aggregate. Only Bulyan needs more than one."""
     return max(4 * one.num_malicious_nodes + 3 if isinstance(one, shipped.Bulyan) else 1 for one in layers(strategy))
 
 
-def _built(settings: StrategySettings, inner: Strategy | None) -> Strategy:
+def _instantiate(settings: StrategySettings, inner: Strategy | None) -> Strategy:
     kind = _class_of(settings)
     for kinds, reason in _UNSUITABLE.items():
         if issubclass(kind, kinds):
@@ -84,7 +83,7 @@ def _built(settings: StrategySettings, inner: Strategy | None) -> Strategy:
     try:
         return kind(**options)
     except Exception as error:
-        cause = described(error, [settings.file] if settings.file else [])
+        cause = describe_error(error, [settings.file] if settings.file else [])
         raise ValueError(f"strategy {kind.__name__} cannot be made from its options: {cause}") from error
 
 
@@ -98,7 +97,7 @@ def _class_of(settings: StrategySettings) -> type[Strategy]:
 
 
 def _check_type(name: str, value: Any, annotation: Any) -> None:
-    """Flower would fail only in the first round that uses it."""
+    """Refuse an option that should be a number and is not. Flower would fail only in the first round that uses it."""
     wanted = getattr(annotation, "__name__", annotation)
     kinds, words = {"float": ((int, float), "a number"), "int": ((int,), "a whole number")}.get(wanted, (None, ""))
     if kinds and type(value) not in kinds:

@@ -10,8 +10,8 @@ from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from fedcav.errors import InputError
-from fedcav.flower import hooks
-from fedcav.flower.guest import described, seeded
+from fedcav.flower import private_api
+from fedcav.flower.user_code import describe_error, seeded
 from fedcav.seeds import derive
 from fedcav_sim.engine.clock import TICKS_PER_S
 from fedcav_sim.engine.protocols.flower import FlowerApp
@@ -55,19 +55,19 @@ class Clients:
                     raise TypeError(f"the {message_type} function should return Message(..., reply_to=its message)")
                 self._states[vehicle] = context.state
             except (Exception, SystemExit) as error:
-                cause = described(error, self._files)
+                cause = describe_error(error, self._files)
                 session.app_log.client_errors.append(cause)
                 session.app_log.lines.append(f"{session.env.time_s:12.3f} s  ERROR  vehicle {vehicle}: {cause}")
                 # The reply leaves the file out, or its size would depend on where the app is kept.
-                reply = Message(hooks.raised(described(error, ())), reply_to=message)
+                reply = Message(private_api.client_app_error(describe_error(error, ())), reply_to=message)
         job = self._job(vehicle, message_type, self._examples(reply))
         return Answer(copy_message(reply), job, caller.slept / TICKS_PER_S)
 
     def _context(self, vehicle: int) -> Context:
         node_config = {"partition-id": vehicle, "num-partitions": self._session.testbed.world.vehicles}
         return Context(
-            hooks.RUN_ID,
-            hooks.FIRST_NODE + vehicle,
+            private_api.RUN_ID,
+            private_api.FIRST_NODE + vehicle,
             {**node_config, **self._settings.node_config},
             copy_records(self._states.get(vehicle, RecordDict())),
             self._settings.whole_run_config,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 import simpy
 from flwr.app import Message
 
-from fedcav.flower import hooks
+from fedcav.flower import private_api
 from fedcav_sim.engine.clock import At, Turn, ticks
 from fedcav_sim.flower.clients import is_training
 from fedcav_sim.flower.messages import copy_message
@@ -16,7 +16,7 @@ from fedcav_sim.flower.session import Session
 _LISTINGS_AT_ONCE = 20  # a strategy lists the nodes a few times a round; more than this is a loop that waits for them
 
 
-class SimulatedGrid(hooks.LocalGrid):
+class SimulatedGrid(private_api.LocalGrid):
     def __init__(self, session: Session, post: Post, poll_s: float, read_state: Callable[[], None]) -> None:
         self._session, self._post, self._poll_s, self._read_state = session, post, poll_s, read_state
         self._unread: dict[str, Letter] = {}
@@ -25,21 +25,20 @@ class SimulatedGrid(hooks.LocalGrid):
 
     def get_node_ids(self) -> list[int]:
         self._poll("nodes", _LISTINGS_AT_ONCE)
-        return [hooks.FIRST_NODE + vehicle for vehicle in self._session.connected]
+        return [private_api.FIRST_NODE + vehicle for vehicle in self._session.connected]
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         ids = []
         for message in messages:
             self._session.halt_if_over()
             node, vehicles = message.metadata.dst_node_id, self._session.testbed.world.vehicles
-            if not 0 <= node - hooks.FIRST_NODE < vehicles:
-                raise ValueError(
-                    f"there is no node {node}; they are {hooks.FIRST_NODE} to {hooks.FIRST_NODE + vehicles - 1}"
-                )
+            if not 0 <= node - private_api.FIRST_NODE < vehicles:
+                first = private_api.FIRST_NODE
+                raise ValueError(f"there is no node {node}; they are {first} to {first + vehicles - 1}")
             self._sent += 1
             ids.append(message_id := f"{self._sent:012}")
-            hooks.set_id(message, message_id)
-            self._unread[message_id] = self._post.send(node - hooks.FIRST_NODE, copy_message(message))
+            private_api.set_id(message, message_id)
+            self._unread[message_id] = self._post.send(node - private_api.FIRST_NODE, copy_message(message))
             self._asked.clear()
         return ids
 
@@ -92,7 +91,9 @@ class SimulatedGrid(hooks.LocalGrid):
             if message_id in self._unread and not self._is_under_way(message_id):
                 letter = self._unread.pop(message_id)
                 assert letter.record is not None
-                reply = letter.reply or Message(hooks.undelivered(str(letter.record.outcome)), reply_to=letter.envelope)
+                reply = letter.reply or Message(
+                    private_api.node_unavailable_error(str(letter.record.outcome)), reply_to=letter.envelope
+                )
                 found.append((letter.record.end_s, message_id, letter, reply))
                 letter.reply = None
         found.sort(key=lambda one: one[:2])

@@ -10,8 +10,8 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp import ServerApp
 
 from fedcav.errors import InputError
-from fedcav.flower import hooks
-from fedcav.flower.guest import described, seeded
+from fedcav.flower import private_api
+from fedcav.flower.user_code import describe_error, seeded
 from fedcav.seeds import derive
 from fedcav_sim.engine.protocols.flower import FlowerApp
 from fedcav_sim.flower.clients import Clients
@@ -29,7 +29,9 @@ class Host:
         self._grid: SimulatedGrid | None = None
         self._clock = AppClock(lambda: session.env.now, self._sleep)
         self._modules = AppModules(settings.entries, self._clock.module)
-        self._context = Context(hooks.RUN_ID, hooks.SERVER_NODE, {}, RecordDict(), settings.whole_run_config)
+        self._context = Context(
+            private_api.RUN_ID, private_api.SERVER_NODE, {}, RecordDict(), settings.whole_run_config
+        )
         self._state_seen: dict[str, tuple[MetricRecord, str]] = {}
 
     def run(self) -> None:
@@ -48,7 +50,7 @@ class Host:
                     server(self._grid, self._context)
             except (Exception, SystemExit) as error:
                 if not (isinstance(error, SystemExit) and not error.code):
-                    cause = described(error, files)
+                    cause = describe_error(error, files)
                     raise InputError(
                         f"federation.mode: the ServerApp failed at {session.env.time_s:g} s: {cause}"
                     ) from error
@@ -62,7 +64,7 @@ class Host:
     def _loaded(self) -> Iterator[tuple[ServerApp, ClientApp]]:
         logger, handler = logging.getLogger("flwr"), _Log(self._session)
         with ExitStack() as stack:
-            stack.enter_context(hooks.hosting(self._clock.sleep, self._note_round))
+            stack.enter_context(private_api.patched_flower(self._clock.sleep, self._note_round))
             stack.enter_context(self._modules.installed())
             logger.addHandler(handler)
             stack.callback(logger.removeHandler, handler)
@@ -72,10 +74,10 @@ class Host:
                     self._modules.load(server_entry, ServerApp),
                     self._modules.load(client_entry, ClientApp),
                 )
-            if not hooks.has_main(server):
+            if not private_api.has_main(server):
                 raise InputError(
                     f"federation.mode: the ServerApp '{server_entry.attribute}' of {server_entry.module} has no "
-                    f"@app.main() function. {hooks.LEGACY}"
+                    f"@app.main() function. {private_api.LEGACY}"
                 )
             yield server, client
 

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from fedcav.errors import InputError, suggest
-from fedcav.flower.guest import described
+from fedcav.flower.user_code import describe_error
 from fedcav_sim.engine.protocols.flower import Entry
 
 
@@ -44,7 +44,7 @@ class AppModules(MetaPathFinder, Loader):
         try:
             module = import_module(entry.module)
         except Exception as error:
-            raise InputError(f"{place} failed to load: {described(error, self.files)}") from error
+            raise InputError(f"{place} failed to load: {describe_error(error, self.files)}") from error
         if entry.module not in self._names or not Path(module.__file__ or "").is_relative_to(entry.root):
             raise InputError(f"{place} cannot be loaded: the name '{entry.module}' is taken by {module!r}")
         if not isinstance(app := getattr(module, entry.attribute, None), kind):

@@ -8,7 +8,7 @@ from functools import partial
 import simpy
 from flwr.app import Message, RecordDict
 
-from fedcav.flower import hooks
+from fedcav.flower import private_api
 from fedcav_sim.engine.attempt import Attempt, log_never_begun
 from fedcav_sim.engine.clock import At, Process, Turn, ticks
 from fedcav_sim.engine.records import AttemptRecord, Outcome
@@ -51,7 +51,7 @@ class Post:
     def send(self, vehicle: int, message: Message) -> Letter:
         session, version = self._session, self._session.testbed.server.version
         envelope = Message(metadata=copy(message.metadata), content=RecordDict())  # type: ignore[call-overload]
-        letter = Letter(vehicle, message, envelope, hooks.size_bytes(message), version, session.env.event())
+        letter = Letter(vehicle, message, envelope, private_api.size_bytes(message), version, session.env.event())
         letter.columns = {"message_type": letter.message_type, "sent_s": session.env.time_s}
         letter.columns["message_bytes"] = letter.size_bytes
         if (ttl_s := envelope.metadata.ttl) < session.left_s:
@@ -93,8 +93,8 @@ class Post:
         message, letter.message = letter.message, None
         assert message is not None
         reply, attempt.plan, slept_s = self._clients.answer(letter.vehicle, message)
-        hooks.set_id(reply, f"{letter.envelope.metadata.message_id}r")
-        letter.columns["reply_bytes"] = attempt.up_bytes = hooks.size_bytes(reply)
+        private_api.set_id(reply, f"{letter.envelope.metadata.message_id}r")
+        letter.columns["reply_bytes"] = attempt.up_bytes = private_api.size_bytes(reply)
         letter.columns.update({f"reply.{key}": value for key, value in metrics_of(reply).items()})
         self._usual[letter.message_type] = attempt.plan, attempt.up_bytes
         if reply.has_content():

@@ -20,7 +20,7 @@ pytest.importorskip("flwr")
 from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp import strategy as flwr
 
-from fedcav.flower import hooks
+from fedcav.flower import private_api
 
 PARAMETERS = (TensorInfo("conv", (4, 3, 2, 2), "kernel", "backbone"), TensorInfo("bias", (12,), "bias", "head"))
 CARD = ModelCard((*PARAMETERS, TensorInfo("variance", (5,), "statistic", "backbone")), 1, 1)
@@ -74,7 +74,7 @@ def flowers(strategy, images=IMAGES):
         send_and_receive=lambda messages, timeout: [reply(m) for m in messages if m.metadata.message_type == "train"],
     )
     versions, first = [], ArrayRecord({"all": Array(FIRST[:COUNT])})
-    with hooks.hosting(sleep=pytest.fail):
+    with private_api.patched_flower(sleep=pytest.fail):
         strategy.start(grid, first, ROUNDS, evaluate_fn=lambda _, arrays: versions.append(arrays["all"].numpy()))
     return versions[1:]
 
@@ -168,7 +168,7 @@ def test_noise_follows_the_seed_and_leaves_the_global_generators_alone():
 
 def test_a_strategy_that_another_user_saved_is_never_unpickled(monkeypatch):
     ours(settings := {"name": "flower", "strategy": "FedAdam"}, rounds=1)
-    monkeypatch.setattr("fedcav.flower.sealing._key", lambda: b"of another user")
+    monkeypatch.setattr("fedcav.flower.signing._key", lambda: b"of another user")
     monkeypatch.setattr("pickle.loads", pytest.fail)
     server = Server(CARD, CLIENTS, 2, stream(0, "server"), read_arrays(Path("state")))
     with pytest.raises(InputError, match="saved by another user"):

@@ -1,4 +1,4 @@
-"""Calling code that was written for Flower: it draws from global generators, and may raise anything."""
+"""Helpers for calling a user's Flower code, which draws from global generators and may raise anything."""
 
 import random
 import sys
@@ -25,8 +25,8 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def described(error: BaseException, files: Collection[Path]) -> str:
-    """The error, after the last line of one of `files` that it passed through."""
+def describe_error(error: BaseException, files: Collection[Path]) -> str:
+    """Return the error as text, preceded by the last line of one of `files` that it passed through."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename) in files]
     place = f"{frames[-1].filename}, line {frames[-1].lineno}: " if frames else ""
     return f"{place}{type(error).__name__}: {error}"

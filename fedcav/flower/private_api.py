@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, NoReturn
 from unittest.mock import patch
 
@@ -26,11 +27,11 @@ LEGACY = (
 )
 
 type OnMetrics = Callable[[str, int, MetricRecord], None]
-"""Takes `train`, `evaluate` or `server`, the round, and its metrics."""
+"""A callback that takes the source (`train`, `evaluate` or `server`), the round and its metrics."""
 
 
 class LocalGrid(Grid):
-    """The part of a grid that does not depend on how messages travel."""
+    """A base for grids that live in this process. It has the methods that do not depend on how messages travel."""
 
     _run = Run.create_empty(RUN_ID)
 
@@ -47,21 +48,23 @@ class LocalGrid(Grid):
         return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
 
-class _Reported(dict[int, MetricRecord]):
+class _ReportedMetrics(dict[int, MetricRecord]):
+    """A strategy's metrics by round, which reports each entry as it is added."""
+
     def __init__(self, source: str, report: OnMetrics) -> None:
-        self._source, self._report = source, report
+        self._report = partial(report, source)
 
     def __setitem__(self, server_round: int, metrics: MetricRecord) -> None:
         super().__setitem__(server_round, metrics)
-        self._report(self._source, server_round, metrics)
+        self._report(server_round, metrics)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)  # apps pickle their results
 
 
 @contextmanager
-def hosting(sleep: Callable[[float], None], on_metrics: OnMetrics = lambda *_: None) -> Iterator[None]:
-    """Let messages be made, and keep all but Flower's warnings off the terminal. It holds for the whole process.
+def patched_flower(sleep: Callable[[float], None], on_metrics: OnMetrics = lambda *_: None) -> Iterator[None]:
+    """Patch Flower, for the whole process, to run without its SuperLink and to print only warnings.
 
     Args:
         sleep: Called where a strategy would sleep until there are enough nodes.
@@ -70,17 +73,18 @@ def hosting(sleep: Callable[[float], None], on_metrics: OnMetrics = lambda *_: N
 
     def result() -> Result:
         return Result(
-            train_metrics_clientapp=_Reported("train", on_metrics),
-            evaluate_metrics_clientapp=_Reported("evaluate", on_metrics),
-            evaluate_metrics_serverapp=_Reported("server", on_metrics),
+            train_metrics_clientapp=_ReportedMetrics("train", on_metrics),
+            evaluate_metrics_clientapp=_ReportedMetrics("evaluate", on_metrics),
+            evaluate_metrics_serverapp=_ReportedMetrics("server", on_metrics),
         )
 
-    with ExitStack() as stack:
-        stack.enter_context(patch.multiple(TaskIdentity, _run_id=RUN_ID, _task_id=1, _node_id=SERVER_NODE))
-        stack.enter_context(patch.object(strategy_utils, "sleep", sleep))
-        stack.enter_context(patch.object(strategy, "Result", result))
-        stack.enter_context(patch.object(default_workflows, "start_update_client_manager_thread", _refuse_legacy))
-        stack.enter_context(patch.object(console_handler, "level", logging.WARNING))
+    with (
+        patch.multiple(TaskIdentity, _run_id=RUN_ID, _task_id=1, _node_id=SERVER_NODE),
+        patch.object(strategy_utils, "sleep", sleep),
+        patch.object(strategy, "Result", result),
+        patch.object(default_workflows, "start_update_client_manager_thread", _refuse_legacy),
+        patch.object(console_handler, "level", logging.WARNING),
+    ):
         yield
 
 
@@ -89,22 +93,25 @@ def _refuse_legacy(*_: object) -> NoReturn:
 
 
 def set_id(message: Message, message_id: str) -> None:
+    """Give a message its id, for which Flower has no setter."""
     vars(message.metadata)["_message_id"] = message_id
 
 
 def size_bytes(message: Message) -> int:
-    """In Flower's protobuf encoding."""
+    """Return the size of a message in Flower's protobuf encoding."""
     return int(message_to_proto(message).ByteSize())
 
 
 def has_main(app: ServerApp) -> bool:
-    """An app without one uses the legacy API."""
+    """Return whether the app has a main function. One without it uses the legacy API."""
     return app._main is not None
 
 
-def raised(reason: str) -> Error:
+def client_app_error(reason: str) -> Error:
+    """Return the error of a reply whose ClientApp raised an exception."""
     return Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, reason)
 
 
-def undelivered(reason: str) -> Error:
+def node_unavailable_error(reason: str) -> Error:
+    """Return the error that stands in for a reply that was lost."""
     return Error(ErrorCode.NODE_UNAVAILABLE, reason)

@@ -1,4 +1,4 @@
-"""A pickled strategy as arrays, to keep between rounds.
+"""Signatures for the pickled strategy that the server keeps between rounds.
 
 A strategy may hold anything, so it is pickled, and loading a pickle can run code. Each is therefore signed with a key
 in this user's cache, and one from somebody else's run folder is refused unread.
@@ -16,11 +16,13 @@ from fedcav.errors import InputError
 from fedcav.layout import Arrays
 
 
-def sealed(pickled: bytes) -> Arrays:
+def signed(pickled: bytes) -> Arrays:
+    """Return the pickle and its signature, as arrays for the server's state."""
     return {"strategy": np.frombuffer(pickled, np.uint8), "signature": np.frombuffer(_signature(pickled), np.uint8)}
 
 
-def unsealed(state: Arrays) -> bytes:
+def verified(state: Arrays) -> bytes:
+    """Return the pickle that `signed` stored in `state`, or raise an `InputError` if its signature is wrong."""
     pickled, signature = (state.get(name, np.empty(0)).tobytes() for name in ("strategy", "signature"))
     if not hmac.compare_digest(signature, _signature(pickled)):
         raise InputError(

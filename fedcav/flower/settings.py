@@ -1,0 +1,46 @@
+"""The settings that name a Flower strategy. They import without Flower."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationInfo, field_validator
+
+from fedcav.plugins import files_of
+from fedcav.settings import Settings, locate
+
+
+class StrategySettings(Settings):
+    """One of Flower's strategies."""
+
+    strategy: str = "FedAvg"
+    """A class of `flwr.serverapp.strategy`, or your subclass as `my_file.py:MyStrategy`."""
+    options: dict[str, Any] = {}
+    """Its keyword arguments."""
+
+    @field_validator("strategy")
+    @classmethod
+    def _absolute(cls, name: str, info: ValidationInfo) -> str:
+        file, _, class_name = name.rpartition(":")
+        return f"{locate(Path(file), info)}:{class_name}" if file.endswith(".py") else name.strip()
+
+    @property
+    def file(self) -> Path | None:
+        """The file that defines the strategy, if it is the user's own."""
+        return Path(self.strategy.rpartition(":")[0]) if ".py:" in self.strategy else None
+
+
+class OuterStrategySettings(StrategySettings):
+    """A strategy that may wrap another."""
+
+    wraps: StrategySettings | None = None
+    """For a wrapper, such as those for differential privacy: the strategy inside it, with its options."""
+
+    @field_validator("wraps", mode="before")
+    @classmethod
+    def _name_alone(cls, value: Any) -> Any:
+        return {"strategy": value} if isinstance(value, str) else value
+
+    @property
+    def strategy_files(self) -> list[Path]:
+        """The user's code that the two strategies run."""
+        return [file for one in (self, self.wraps) if one and one.file for file in files_of(one.file)]
