@@ -15,7 +15,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,7 +30,8 @@ from fedcav.data.frames import StoredFrames
 from fedcav.data.partition import Shares
 from fedcav.runtime import jobs
 from fedcav.runtime.backend import Job
-from fedcav.runtime.gpu_threads import GpuThreadPool, resolve_devices
+from fedcav.runtime.devices import resolve_devices
+from fedcav.runtime.gpu_threads import GpuThreadPool
 from fedcav.runtime.pool import Pool, default_workers
 from fedcav.runtime.real_training import RealTraining
 from fedcav.seeds import derive
@@ -45,12 +46,17 @@ Rounds = Generator[Callable[[], float]]
 """Each step trains a round, and yields a way to score its result."""
 
 
-class Work:
+class Benchmark:
+    """The clients' frames, and each trainer's way to run rounds on them."""
+
     def __init__(self, given: argparse.Namespace, scratch: Path) -> None:
-        self.given, self.scratch = given, scratch
+        self.given = given
+        self.scratch = scratch
         with closing(Pool(1)) as pool:
             inputs = self.inputs("adamw", pool)
-            self.config, self.card, self.test = inputs.config, inputs.card, inputs.data.test_examples
+            self.config = inputs.config
+            self.card = inputs.card
+            self.test = inputs.data.test_examples
             frames = inputs.data.train_examples or self.test
         self.images = min(given.images or len(frames), len(frames) - (not inputs.data.train_examples) * 200)
         if not inputs.data.train_examples:
@@ -62,13 +68,8 @@ class Work:
 
     def inputs(self, optimizer: str, pool: Pool, precision: str = "auto") -> ScenarioInputs:
         given = self.given
-        train = {
-            "imgsz": given.imgsz,
-            "batch": given.batch,
-            "epochs": given.epochs,
-            "optimizer": optimizer,
-            "precision": precision,
-        }
+        train = {"imgsz": given.imgsz, "batch": given.batch, "epochs": given.epochs}
+        train |= {"optimizer": optimizer, "precision": precision}
         data = {"source": given.data, "camera": {"test_frames": (given.images or 448) + 200}}
         scenario = load_scenario("urban_rush", {"data": data, "train": train, "model.name": given.model})
         return ScenarioInputs(scenario, pool, given.device)
@@ -78,29 +79,29 @@ class Work:
         return {name: np.average([state[name] for state in states], 0, weights) for name in states[0]}
 
     def ours(self, optimizer: str, pool: Pool, precision: str = "auto") -> Rounds:
-        config, rounds = self.inputs(optimizer, pool, precision).config, self.given.rounds
-        with ExitStack() as stack:
-            if (gpus := resolve_devices(self.given.device))[0].startswith("cuda"):
-                pool = stack.enter_context(
-                    closing(GpuThreadPool.fitting(gpus, self.card, self.given.batch, self.given.lanes))
-                )
-            backend = RealTraining(
-                config, self.card, len(self.shards), self.test, pool, Path(mkdtemp(dir=self.scratch))
-            )
-            for number in range(rounds):
-                stretch, contributions = (number / rounds, (number + 1) / rounds), []
+        given = self.given
+        config = self.inputs(optimizer, pool, precision).config
+        if (gpus := resolve_devices(given.device))[0].startswith("cuda"):
+            pool = GpuThreadPool.fitting(gpus, self.card, given.batch, given.threads)
+        with closing(pool):
+            folder = Path(mkdtemp(dir=self.scratch))
+            backend = RealTraining(config, self.card, len(self.shards), self.test, pool, folder)
+            for number in range(given.rounds):
+                progress = (number / given.rounds, (number + 1) / given.rounds)
+                updates = []
                 for client, shard in enumerate(self.shards):
-                    order = JobSpec(client, len(shard), config.train, stretch, derive(number, client))
-                    contributions.append(Job(order, backend.latest, partial(replace, shard)))
-                backend.aggregate(contributions)
+                    spec = JobSpec(client, len(shard), config.train, progress, derive(number, client))
+                    updates.append(Job(spec, backend.latest, partial(replace, shard)))
+                backend.aggregate(updates)
                 backend.finish()
-                for note in backend.notes if number == rounds - 1 else ():
+                for note in backend.notes if number == given.rounds - 1 else ():
                     print(note)
                 evaluation = partial(pool.submit, jobs.evaluate, config, self.test, backend.latest.path)
                 yield lambda evaluation=evaluation: Score.from_json(evaluation().result()).map50  # type: ignore[misc]
 
     def stock(self, options: dict[str, Any], threads: int, pool: Pool) -> Rounds:
-        clients, checkpoint = sorted(self.scratch.glob("client*/data.yaml")), self.scratch / "global.pt"
+        clients = sorted(self.scratch.glob("client*/data.yaml"))
+        checkpoint = self.scratch / "global.pt"
         state: Any = None
         while True:
             pool.submit(rivals.write_checkpoint, self.config, state, checkpoint).result()
@@ -142,31 +143,25 @@ def memory_samples_gb() -> Iterator[list[float]]:
     over.set()
 
 
-def skipped_work() -> str:
-    """Another simulator would train an update and then find that it was lost."""
+def lost_share() -> float:
+    """The share of the images that vehicles begin in urban_rush whose update is lost, and so is never trained."""
     with TemporaryDirectory() as folder:
         attempts = run("urban_rush", out=folder, train=False).attempts
-    begun, kept = attempts["images"].sum(), attempts["images"][attempts["outcome"] == "aggregated"].sum()
-    return (
-        f"In urban_rush, never training a lost update saves {1 - kept / begun:.0%} of the images that vehicles begin."
-    )
+    return 1 - attempts["images"][attempts["outcome"] == "aggregated"].sum() / attempts["images"].sum()
 
 
-def measure(name: str, workers: int, contender: Callable[[Pool], Rounds], work: Work) -> None:
+def measure(name: str, workers: int, contender: Callable[[Pool], Rounds], benchmark: Benchmark) -> None:
+    """Run one trainer's rounds, and print its row of the table."""
+    given = benchmark.given
     with closing(Pool(workers)) as pool, memory_samples_gb() as memory_gb, closing(contender(pool)) as rounds:
         marks = []
-        for number in range(work.given.rounds + 1):
+        for number in range(given.rounds + 1):
             score = next(rounds) if number else float
             marks.append((time.perf_counter(), _each_process(lambda process: sum(process.cpu_times()[:2]))))
         wall_s, cpu_s = np.diff(marks, axis=0).T
-        figures = (
-            f"{work.images * work.given.epochs / wall_s[1:].mean():.1f}",
-            f"{max(0, wall_s[0] - wall_s[1:].mean()):.0f}",
-            f"{cpu_s.sum():.0f}",
-            f"{max(memory_gb, default=0):.1f}",
-            f"{score():.3f}",
-        )
-    print("", name, *figures, "", sep=" | ", flush=True)
+        round_s = wall_s[1:].mean()
+        speed = f"{benchmark.images * given.epochs / round_s:.1f} | {max(0, wall_s[0] - round_s):.0f}"
+        print(f"| {name} | {speed} | {cpu_s.sum():.0f} | {max(memory_gb, default=0):.1f} | {score():.3f} |", flush=True)
 
 
 def main() -> None:
@@ -179,39 +174,33 @@ def main() -> None:
     parser.add_argument("--optimizer", choices=RATES, default="AdamW", help="only the stock pattern has MuSGD")
     parser.add_argument("--model", default="yolov8n")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--lanes", type=int, help="our jobs at once on GPUs; default: as in a run")
+    parser.add_argument("--threads", type=int, help="our jobs at once on GPUs; default: as in a run")
     parser.add_argument("--only", default="", help="the rows whose name matches this pattern")
     given = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        work, on_cpu, cores = Work(given, Path(scratch)), given.device == "cpu", given.cores
-        for number, shard in enumerate(work.shards):
-            rivals.write_client(shard, work.config.classes, work.scratch / f"client{number:04}")
-        tuned, ours = work.options | TUNED | {"nbs": given.batch}, cores if on_cpu else 1
+        benchmark = Benchmark(given, Path(scratch))
+        for number, shard in enumerate(benchmark.shards):
+            rivals.write_client(shard, benchmark.config.classes, benchmark.scratch / f"client{number:04}")
+        tuned = benchmark.options | TUNED | {"nbs": given.batch}
+        processes = given.cores if given.device == "cpu" else 1
         contenders: dict[str, tuple[int, Callable[[Pool], Rounds]]] = {
-            "fedcav-sim, its default Muon": (ours, partial(work.ours, "muon")),
-            "fedcav-sim": (ours, partial(work.ours, given.optimizer.lower())),
-            **(
-                {"fedcav-sim, fp32": (ours, partial(work.ours, given.optimizer.lower(), precision="fp32"))}
-                if on_cpu
-                else {}
-            ),
-            "Plain loop": (ours, work.plain),
-            "Stock, tuned, a process per core": (cores, partial(work.stock, tuned, 1)),
-            "Stock, tuned, one process": (1, partial(work.stock, tuned, cores)),
-            "Stock, default, one process": (1, partial(work.stock, work.options, cores)),
+            "fedcav-sim, its default Muon": (processes, partial(benchmark.ours, "muon")),
+            "fedcav-sim": (processes, partial(benchmark.ours, given.optimizer.lower())),
+            "fedcav-sim, fp32": (processes, partial(benchmark.ours, given.optimizer.lower(), precision="fp32")),
+            "Plain loop": (processes, benchmark.plain),
+            "Stock, tuned, a process per core": (given.cores, partial(benchmark.stock, tuned, 1)),
+            "Stock, tuned, one process": (1, partial(benchmark.stock, tuned, given.cores)),
+            "Stock, default, one process": (1, partial(benchmark.stock, benchmark.options, given.cores)),
         }
-        height, width = work.test[0].image.shape[:2]
-        print(f"{given.model}, {width}×{height}, batch {given.batch}, shards of {list(map(len, work.shards))}\n")
-        print(
-            "| Trainer | Images a second | Start-up (s) | CPU time (s) | Host memory (GB) | mAP50 |",
-            "|---" * 6 + "|",
-            sep="\n",
-        )
+        height, width = benchmark.test[0].image.shape[:2]
+        print(f"{given.model}, {width}×{height}, batch {given.batch}, shards of {list(map(len, benchmark.shards))}\n")
+        print("| Trainer | Images a second | Start-up (s) | CPU time (s) | Host memory (GB) | mAP50 |")
+        print("|---" * 6 + "|")
         for name, (workers, contender) in contenders.items():
             if re.search(given.only, name):
-                measure(name, workers, contender, work)
+                measure(name, workers, contender, benchmark)
     if given.data == "camera":
-        print(f"\n{skipped_work()}")
+        print(f"\nIn urban_rush, never training a lost update saves {lost_share():.0%} of the images begun.")
 
 
 if __name__ == "__main__":

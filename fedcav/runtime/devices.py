@@ -14,30 +14,35 @@ lazy import pynvml
 from fedcav.errors import InputError
 
 _LEAST_FREE_BYTES = 1.5e9
-_SURVEY_PERIOD_S = 60
+_PROBE_PERIOD_S = 60
 
 
 class Gpu(NamedTuple):
+    """What the probe found on one GPU."""
+
     free_bytes: int
     failure: str
     """Torch's own words for why it cannot drive this GPU. Empty if it can."""
 
     @property
-    def objection(self) -> str:
+    def problem(self) -> str:
         """Why `auto` passes it over. Empty if it does not."""
         is_full = self.free_bytes < _LEAST_FREE_BYTES
         return self.failure or (f"only {self.free_bytes / 1e9:.1f} GB of its memory is free" if is_full else "")
 
 
 def resolve_devices(device: str) -> list[str]:
-    """`auto` and `cuda` mean every GPU that works and has room; `auto` falls back on the CPU. A list has commas."""
+    """The torch devices that `device` names: one, or GPUs separated by commas.
+
+    `auto` and `cuda` mean every GPU that works and has room, and `auto` falls back on the CPU.
+    """
     names = _names_in(device)
     if names != ["auto"] and not any(name.startswith("cuda") for name in names):
         return names[:1]
     if names == ["auto"] and not _has_nvidia_driver():
         return ["cpu"]
-    gpus = survey()
-    usable = [name for name, gpu in gpus.items() if not gpu.objection]
+    gpus = find_gpus()
+    usable = [name for name, gpu in gpus.items() if not gpu.problem]
     if names == ["auto"] or (names == ["cuda"] and usable):
         return usable or ["cpu"]
     if names == ["cuda"] and gpus:
@@ -54,24 +59,23 @@ def passed_over(device: str) -> list[str]:
     """A sentence for each GPU that `auto` or `cuda` leaves out."""
     if _names_in(device) not in (["auto"], ["cuda"]) or not _has_nvidia_driver():
         return []
-    gpus = survey()
-    if not gpus:
-        return ["This machine has an NVIDIA driver, but torch finds no GPU."]
-    return [f"GPU {name} was passed over: {gpu.objection.rstrip('.')}." for name, gpu in gpus.items() if gpu.objection]
+    gpus = find_gpus()
+    notes = [f"GPU {name} was passed over: {gpu.problem.rstrip('.')}." for name, gpu in gpus.items() if gpu.problem]
+    return notes if gpus else ["This machine has an NVIDIA driver, but torch finds no GPU."]
 
 
-def survey() -> dict[str, Gpu]:
-    """Each GPU that torch finds, as it was within the last minute. A fresh look takes seconds."""
-    return _survey_in(time.monotonic() // _SURVEY_PERIOD_S)
+def find_gpus() -> dict[str, Gpu]:
+    """Each GPU that torch finds, as it was within the last minute. A fresh probe takes seconds."""
+    return _probe(time.monotonic() // _PROBE_PERIOD_S)
 
 
 @lru_cache(1)
-def _survey_in(_period: float) -> dict[str, Gpu]:
+def _probe(_period: float) -> dict[str, Gpu]:
     command = [sys.executable, "-P", str(Path(__file__).with_name("probe.py"))]
     probe = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if probe.returncode:
-        last_words = probe.stderr.strip().rpartition("\n")[2]
-        return {"cuda:0": Gpu(0, last_words or f"trying it ended torch with status {probe.returncode}")}
+        last_line = probe.stderr.strip().rpartition("\n")[2]
+        return {"cuda:0": Gpu(0, last_line or f"trying it ended torch with status {probe.returncode}")}
     return {name: Gpu(*found) for name, found in json.loads(probe.stdout.splitlines()[-1]).items()}
 
 

@@ -18,7 +18,7 @@ from fedcav.detectors.base import Model, ModelCard
 from fedcav.detectors.offline import import_ultralytics
 from fedcav.errors import InputError
 from fedcav.layout import Arrays, Layout, TensorInfo
-from fedcav.runtime.gpu_process import finish_apart, lane
+from fedcav.runtime.gpu_process import finish_apart, thread_state
 from fedcav.runtime.journal import JobResult
 from fedcav.runtime.store import read_arrays, read_weights, write_arrays
 from fedcav.seeds import stream
@@ -36,19 +36,20 @@ _MOST_FRAMES_DRAWN = 512
 
 def resident(config: TrainingConfig, new: bool = False) -> Trainer:
     """This thread's one trainer. `new` asks for it with its first weights."""
-    device = getattr(lane, "device", config.device)
+    device = getattr(thread_state, "device", config.device)
     wanted = (config.model, config.classes, config.seed, device)
-    if getattr(lane, "kind", None) != wanted or (new and not lane.trainer.is_new):
+    if getattr(thread_state, "kind", None) != wanted or (new and not thread_state.trainer.is_new):
         try:
             torch.zeros(1, device=device).item()
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"device '{device}' cannot be used: {str(error).splitlines()[0]}") from None
-        if vars(lane).pop("kind", None):
-            del lane.trainer
+        if vars(thread_state).pop("kind", None):
+            del thread_state.trainer
             gc.collect()
-        lane.trainer, lane.kind = Trainer(config.model, list(config.classes), config.seed, device), wanted
+        thread_state.trainer = Trainer(config.model, list(config.classes), config.seed, device)
+        thread_state.kind = wanted
     torch.set_num_threads(config.train.threads)  # after the build, since importing Ultralytics sets it too
-    return lane.trainer
+    return thread_state.trainer
 
 
 def _loaded(config: TrainingConfig, weights: Path) -> Trainer:

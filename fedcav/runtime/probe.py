@@ -9,6 +9,7 @@ import torch
 
 
 def try_gpu(name: str) -> tuple[int, str]:
+    """The GPU's free bytes, and the error that a convolution on it gave, if any."""
     try:
         ones = torch.ones(1, 1, 1, 1, device=name)
         torch.conv2d(ones, ones).item()  # a build without kernels for this card fails only when one is launched

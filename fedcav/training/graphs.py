@@ -7,21 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedcav.training.turns import TURN, generators, is_out_of_memory, release_memory, seeded
+from fedcav.training.torch_lock import TORCH_LOCK, generators, is_out_of_memory, release_memory, seeded
 
 MISMATCH_ALLOWED = 0.3
-"""As a share of what the step changed. Two eager steps differ too, since a GPU adds in no fixed order."""
+"""A replay's error, as a share of what the step changed. It is not zero, since a GPU adds in no fixed order."""
 _MOST_GRAPHS = 64
 
 type Replay = Callable[[], None]
 
 
-class _UnfaithfulError(Exception):
+class _NotReplayableError(Exception):
     """A graph would not do what the eager step does."""
 
 
 class Graphs:
-    """One trainer's graphs. They never run at once and keep no output, so they share their working memory."""
+    """One trainer's CUDA graphs. They never run at once and keep no output, so they share their working memory."""
 
     def __init__(self, device: torch.device) -> None:
         """On a GPU it gives the calling thread a stream of its own, since the default one cannot be captured."""
@@ -32,7 +32,7 @@ class Graphs:
         self._replays: dict[Hashable, Replay] = {}
         self._memory: tuple[int, int] | None = None
         self.mismatches: list[float] = []
-        """Of each graph's first replay with the eager step, as a share of what that step changed."""
+        """How far each graph's first replay was from the eager step, as a share of what that step changed."""
         self.note = ""
         """Why graphs were given up. Empty while they are in use."""
 
@@ -46,7 +46,7 @@ class Graphs:
         key = (key, *(array.shape for array in arrays))
         if replay := self._replays.get(key):
             self._upload(arrays)
-            with TURN:
+            with TORCH_LOCK:
                 replay()
             return True
         if self.note or len(self._replays) >= _MOST_GRAPHS:
@@ -66,6 +66,7 @@ class Graphs:
         return False
 
     def record(self, step: Callable[[], None]) -> Replay:
+        """Capture the step without running it, and return the call that runs it."""
         graph = torch.cuda.CUDAGraph()
         self._memory = self._memory or torch.cuda.graph_pool_handle()
         torch.cuda.empty_cache()  # a graph cannot use what the eager step left, so both would be held
@@ -90,18 +91,18 @@ class Graphs:
         states = [(generator, generator.get_state()) for generator in generators(self._device)]
         step()
         if not all(torch.equal(generator.get_state(), state) for generator, state in states):
-            raise _UnfaithfulError("the model draws random numbers, which a CUDA graph would not take from the seed")
+            raise _NotReplayableError("the model draws random numbers, which a CUDA graph would not take from the seed")
         eager = [tensor.clone() for tensor in changing]
         replay = self.record(step)
         _restore(changing, before)
         replay()
         self.mismatches.append(max(map(_mismatch, changing, eager, before, strict=True)))
         if self.mismatches[-1] > MISMATCH_ALLOWED:
-            raise _UnfaithfulError("a CUDA graph's first replay differed from the eager step")
+            raise _NotReplayableError("a CUDA graph's first replay differed from the eager step")
         return replay
 
     def _end_capture(self, graph: torch.cuda.CUDAGraph) -> None:
-        """When a capture is spoilt, torch leaves its allocator and its generator capturing. Both are put right."""
+        """End the capture. If it failed, torch leaves its allocator and its generator capturing, so reset both."""
         try:
             graph.capture_end()
         except RuntimeError:
@@ -109,10 +110,11 @@ class Graphs:
             with suppress(RuntimeError):
                 torch._C._cuda_endAllocateToPool(index, self._memory)  # type: ignore[arg-type]
                 torch._C._cuda_releasePool(index, self._memory)  # type: ignore[arg-type]
-            sound, scratch = torch.cuda.CUDAGraph(), torch.empty(1, device=self._device)
-            sound.capture_begin(capture_error_mode="thread_local")
+            scratch = torch.empty(1, device=self._device)
+            trivial = torch.cuda.CUDAGraph()  # only a capture that succeeds resets the generator
+            trivial.capture_begin(capture_error_mode="thread_local")
             scratch.zero_()
-            sound.capture_end()
+            trivial.capture_end()
             raise
 
 
@@ -128,9 +130,9 @@ def _mismatch(replayed: Tensor, eager: Tensor, before: Tensor) -> float:
 
 
 def _cause(error: BaseException) -> str:
-    if isinstance(error, _UnfaithfulError):
+    if isinstance(error, _NotReplayableError):
         return str(error)
-    error = error.__context__ or error  # ending a spoilt capture fails too, and says less
+    error = error.__context__ or error  # ending a failed capture fails too, and says less
     if is_out_of_memory(error):
         return "its memory ran short for CUDA graphs"
     return f"a CUDA graph could not be captured ({str(error).partition('\n')[0] or type(error).__name__})"

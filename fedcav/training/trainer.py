@@ -20,7 +20,7 @@ from fedcav.training.flat import FlatWeights
 from fedcav.training.graphs import Graphs
 from fedcav.training.optimizers import learning_rate
 from fedcav.training.step import Step, Terms
-from fedcav.training.turns import TURN, seeded
+from fedcav.training.torch_lock import TORCH_LOCK, seeded
 
 CHECKPOINT_PERIOD_S = 30.0
 _LEAST_FRESHNESS = 0.1
@@ -41,7 +41,7 @@ class Fit(NamedTuple):
 class Trainer:
     def __init__(self, model: Model, classes: list[str], seed: int, device: str) -> None:
         self._config, self.device = (model, classes, seed, device), torch.device(device)
-        with TURN, torch.random.fork_rng([]):
+        with TORCH_LOCK, torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
             self.detector = model.assemble(classes)
         self.graphs: Graphs | None = None

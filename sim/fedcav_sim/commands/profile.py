@@ -25,7 +25,7 @@ from fedcav.profiling.fit import fit_step_time, held_out_errors
 from fedcav.profiling.measure import Measurement, measure
 from fedcav.profiling.monitor import summarise
 from fedcav.profiling.plots import SETTING, plot_samples, plot_settings
-from fedcav.runtime.gpu_threads import resolve_devices
+from fedcav.runtime.devices import resolve_devices
 from fedcav.runtime.pool import Pool
 from fedcav.training.specs import TrainingConfig
 from fedcav_sim.fleet.devices import PROFILE_FILE, Device

@@ -15,7 +15,8 @@ from fedcav.profiling.monitor import host_log
 from fedcav.runtime import jobs
 from fedcav.runtime.arithmetic import resolve_arithmetic
 from fedcav.runtime.cluster import Cluster
-from fedcav.runtime.gpu_threads import GpuThreadPool, resolve_devices
+from fedcav.runtime.devices import passed_over, resolve_devices
+from fedcav.runtime.gpu_threads import GpuThreadPool
 from fedcav.runtime.pool import Pool, default_workers
 from fedcav.runtime.real_training import RealTraining
 from fedcav.runtime.store import read_weights
@@ -135,6 +136,7 @@ def carry_out(
         train = False  # the app does that itself, as the timeline runs
     devices = devices_of(options.device, pool) if train else ["cpu"]
     on_lanes = devices[0].startswith("cuda") and not isinstance(pool, Cluster)
+    device_notes = passed_over(options.device) if train and not isinstance(pool, Cluster) else []
     inputs = inputs_of(settings, pool, devices[0], options.gui)
     report(Status("preparing traffic, data and radio"))
     is_finished = folder is not None and resuming.is_finished(folder)
@@ -177,6 +179,7 @@ def carry_out(
             backend.watch(_throttled(follow_training))
             record = simulation.run()
             _export(inputs, backend, pool, record, folder.absolute())
+            record.summary["notes"] += [*device_notes, *backend.notes]
         mirror(simulation.testbed.log.evaluations)
         report(Status("writing the report"))
         wall_time_s = round(earlier_s + time.monotonic() - started_s, 2)

@@ -19,7 +19,8 @@ from fedcav.cache import fingerprint
 from fedcav.errors import FedcavError, InputError, call_collecting_errors
 from fedcav.plugins import place_in_a_plugin
 from fedcav.runtime.cluster import Cluster
-from fedcav.runtime.gpu_threads import deal_gpus, resolve_devices
+from fedcav.runtime.devices import resolve_devices
+from fedcav.runtime.gpu_threads import deal_gpus
 from fedcav.runtime.pool import Inline, Pool, WorkerCall
 from fedcav_sim.commands import resume as resuming
 from fedcav_sim.commands.claims import Claims, joining, refuse_if_foreign
@@ -249,7 +250,7 @@ def _run_cells(
         devices = resolve_devices(options.device)
         if on_gpus := devices[0].startswith("cuda"):
             shares = deal_gpus(devices, min(len(cells), pool.workers))
-            seats = [replace(options, device=device, workers=lanes) for device, lanes in shares]
+            seats = [replace(options, device=device, workers=threads) for device, threads in shares]
             together = len(cells) if len(seats) > 1 else 0
         else:
             together -= len(cells) % pool.workers

@@ -22,20 +22,19 @@ from fedcav.data.yolo import read_yolo
 from fedcav.detectors.yolo import Yolo
 from fedcav.errors import FedcavError, InputError
 from fedcav.runtime import devices, gpu_process, jobs
-from fedcav.runtime.devices import Gpu, passed_over
+from fedcav.runtime.devices import Gpu, passed_over, resolve_devices
 from fedcav.runtime.gpu_process import finish_apart
-from fedcav.runtime.gpu_threads import GpuThreadPool, plan_lanes, resolve_devices
+from fedcav.runtime.gpu_threads import GpuThreadPool, deal_gpus, plan_threads
+from fedcav.runtime.pool import Inline
 from fedcav.runtime.probe import try_gpu
-from fedcav.runtime.real_training import RealTraining
 from fedcav.settings import TrainSettings
 from fedcav.training.graphs import Graphs
 from fedcav.training.step import Terms
 from fedcav.training.trainer import Trainer
+from fedcav_sim.cli.display import print_summary
+from fedcav_sim.commands import sweep as sweeper
 from fedcav_sim.commands.run import Options, carry_out
 from fedcav_sim.scenario.loader import RawScenario
-from fedcav.runtime.pool import Inline
-from fedcav.runtime.gpu_threads import deal_gpus
-from fedcav_sim.commands import sweep as sweeper
 from support import MEGABYTE_MODEL, run_here
 
 NOT_CAPTURABLE = ("_local_scalar_dense", "nonzero", "unique", "masked_select", "lift_fresh", "equal", "is_nonzero")
@@ -63,6 +62,8 @@ class Tape(TorchDispatchMode):
 
 
 class TapedGraphs(Graphs):
+    """Graphs that are recorded on a tape."""
+
     recorded = 0
 
     def record(self, step):
@@ -74,11 +75,10 @@ class TapedGraphs(Graphs):
 
 @pytest.mark.parametrize(("model", "optimizer"), [("yolov8n", "muon"), ("yolo26n", "adamw"), ("yolov5n", "sgd")])
 def test_replayed_steps_give_the_eager_weights_and_read_nothing_back(dataset, model, optimizer):
-    folder, trainer = (
-        read_yolo(dataset).decode("train", (64, 96)).folder,
-        Trainer(Yolo(name=model), ["a", "b"], 0, "cpu"),
-    )
-    start, settings = trainer.weights(), TrainSettings(optimizer=optimizer, batch=4, precision="fp32")
+    folder = read_yolo(dataset).decode("train", (64, 96)).folder
+    trainer = Trainer(Yolo(name=model), ["a", "b"], 0, "cpu")
+    start = trainer.weights()
+    settings = TrainSettings(optimizer=optimizer, batch=4, precision="fp32")
 
     def two_jobs():
         trainer.load(start)
@@ -95,7 +95,8 @@ def test_replayed_steps_give_the_eager_weights_and_read_nothing_back(dataset, mo
 
 
 def small_job(trainer, seed=0):
-    rng, box = np.random.default_rng(0), np.array([[0, 8, 8, 40, 40, 1]], np.float32)
+    rng = np.random.default_rng(0)
+    box = np.array([[0, 8, 8, 40, 40, 1]], np.float32)
     frames = [Frame(rng.integers(0, 256, (64, 64, 3), np.uint8), box) for _ in range(7)]
     trainer.train(frames, TrainSettings(optimizer="sgd", batch=4, precision="fp32"), (0, 1), seed)
     return trainer.weights()
@@ -158,8 +159,8 @@ def test_a_model_that_draws_random_numbers_follows_its_seed_beside_other_threads
     assert "random numbers" in graphs.note
 
 
-def test_a_fallback_reaches_the_learners_notes(dataset, monkeypatch):
-    learners, resident = [], jobs.resident
+def test_fallbacks_and_passed_over_gpus_reach_the_summary_and_the_terminal(dataset, gpus, monkeypatch, capsys):
+    resident = jobs.resident
 
     def with_failing_graphs(config, new=False):
         trainer = resident(config, new)
@@ -169,26 +170,33 @@ def test_a_fallback_reaches_the_learners_notes(dataset, monkeypatch):
     graphs = Graphs(torch.device("cpu"))
     graphs.record = failing_with(torch.OutOfMemoryError())
     monkeypatch.setattr(jobs, "resident", with_failing_graphs)
-    monkeypatch.setattr(RealTraining, "watch", lambda backend, _: learners.append(backend))
-    run_here({"data.source": dataset, "network": "ideal", "fleet.size": 2, "federation.rounds": 1, "train.imgsz": 64})
-    assert learners[0].notes == [graphs.note] != [""]
+    gpus.update(dict.fromkeys(gpus, Gpu(0, "no kernel image")))
+    tiny = {"data.source": dataset, "network": "ideal", "fleet.size": 2, "federation.rounds": 1, "train.imgsz": 64}
+    with closing(Inline()) as pool:
+        pool.notes = ["Fewer jobs ran at once."]
+        results = carry_out(RawScenario(tiny), None, Options(device="auto"), pool, lambda _: None)
+    print_summary(results)
+    printed = capsys.readouterr().out
+    for words in ("GPU cuda:2 was passed over", "ran eagerly", "Fewer jobs ran at once"):
+        assert sum(words in note for note in results.summary["notes"]) == 1
+        assert words in printed
 
 
-def test_lanes_fill_each_gpus_memory_in_turn():
+def test_threads_fill_each_gpus_memory_in_turn():
     free = {"cuda:0": 80e9, "cuda:1": 3e9, "cuda:2": 1e8}
-    assert plan_lanes(free, MEGABYTE_MODEL, 8, None) == ["cuda:0", "cuda:1", "cuda:2", *["cuda:0"] * 5]
-    assert plan_lanes(free, MEGABYTE_MODEL, 8, 2) == ["cuda:0", "cuda:1"]
-    assert plan_lanes({"cuda:0": 80e9}, MEGABYTE_MODEL, 1000, None) == ["cuda:0"] * 2
+    assert plan_threads(free, MEGABYTE_MODEL, 8, None) == ["cuda:0", "cuda:1", "cuda:2", *["cuda:0"] * 5]
+    assert plan_threads(free, MEGABYTE_MODEL, 8, 2) == ["cuda:0", "cuda:1"]
+    assert plan_threads({"cuda:0": 80e9}, MEGABYTE_MODEL, 1000, None) == ["cuda:0"] * 2
 
 
-def test_no_gpu_gets_more_lanes_than_torch_has_streams():
-    assert plan_lanes({"cuda:0": 1e12, "cuda:1": 1e12}, MEGABYTE_MODEL, 8, 100) == ["cuda:0", "cuda:1"] * 32
+def test_no_gpu_gets_more_threads_than_torch_has_streams():
+    assert plan_threads({"cuda:0": 1e12, "cuda:1": 1e12}, MEGABYTE_MODEL, 8, 100) == ["cuda:0", "cuda:1"] * 32
 
 
 @pytest.fixture
 def gpus(monkeypatch):
     found = {f"cuda:{index}": Gpu(10**10, "") for index in range(3)}
-    monkeypatch.setattr(devices, "survey", lambda: found)
+    monkeypatch.setattr(devices, "find_gpus", lambda: found)
     monkeypatch.setattr(devices, "_has_nvidia_driver", lambda: True)
     return found
 
@@ -246,38 +254,39 @@ def test_a_sweep_runs_a_cell_on_each_gpu_and_one_that_fails_there_alone(gpus, mo
 
 
 @pytest.fixture(scope="module")
-def lanes():
+def threads():
     with closing(GpuThreadPool(["cpu"] * 3)) as shared:
         yield shared
 
 
-def test_neither_lanes_nor_the_remainder_of_a_job_share_the_timelines_process(lanes):
+def test_neither_a_gpu_thread_nor_its_cpu_work_runs_in_the_timelines_process(threads):
     def job():
-        on_the_lane = os.getpid()
-        return finish_apart(lambda: {on_the_lane, os.getpid()})
+        on_the_thread = os.getpid()
+        return finish_apart(lambda: {on_the_thread, os.getpid()})
 
-    assert len(lanes.submit(job).result() - {os.getpid()}) == 2
+    assert len(threads.submit(job).result() - {os.getpid()}) == 2
 
 
-def test_a_lanes_error_keeps_its_type_and_its_trace(lanes):
+def test_a_threads_error_keeps_its_type_and_its_trace(threads):
     with pytest.raises(ZeroDivisionError) as raised:
-        lanes.submit(lambda: 1 / 0).result()
+        threads.submit(lambda: 1 / 0).result()
     assert __file__ in str(raised.value.__cause__)
 
 
-def test_lanes_close_as_memory_runs_out_and_then_the_job_is_refused():
+def test_threads_close_as_memory_runs_out_and_then_the_job_is_refused():
     def fits_on_the_third_try(tries):
         gpu_process.tries = getattr(gpu_process, "tries", 0) + 1
-        held, gpu_process.lane.held = hasattr(gpu_process.lane, "held"), True
+        held = hasattr(gpu_process.thread_state, "held")
+        gpu_process.thread_state.held = True
         if gpu_process.tries < tries:
             raise RuntimeError("CUDA error: out of memory")
         return held
 
-    with closing(GpuThreadPool(["cpu"] * 2)) as lanes:
-        assert lanes.submit(fits_on_the_third_try, 3).result() is False  # the last lane had let go of what it held
-        assert (lanes.workers, len(lanes.notes)) == (1, 1)
+    with closing(GpuThreadPool(["cpu"] * 2)) as threads:
+        assert threads.submit(fits_on_the_third_try, 3).result() is False  # the last thread had let go of what it held
+        assert (threads.workers, len(threads.notes)) == (1, 1)
         with pytest.raises(FedcavError, match=r"too little memory for one job\. Lower train\.batch"):
-            lanes.submit(fits_on_the_third_try, 99).result()
+            threads.submit(fits_on_the_third_try, 99).result()
 
 
 def test_jobs_run_again_when_a_gpus_process_dies_and_closing_waits_for_none(tmp_path):
@@ -287,15 +296,15 @@ def test_jobs_run_again_when_a_gpus_process_dies_and_closing_waits_for_none(tmp_
             os._exit(1)
         return number
 
-    with closing(GpuThreadPool(["cpu"] * 2)) as lanes:
-        assert [job.result() for job in [lanes.submit(dies_once, number) for number in range(6)]] == [*range(6)]
-        endless = lanes.submit(lambda: threading.Event().wait())
-        lanes.submit(int).result()
+    with closing(GpuThreadPool(["cpu"] * 2)) as threads:
+        assert [job.result() for job in [threads.submit(dies_once, number) for number in range(6)]] == [*range(6)]
+        endless = threads.submit(lambda: threading.Event().wait())
+        threads.submit(int).result()
     assert isinstance(endless.future.exception(0), BrokenProcessPool)
 
 
-def test_threads_with_frames_drawn_apart_give_the_weights_of_one_worker(lanes):
+def test_threads_with_frames_drawn_apart_give_the_weights_of_one_worker(threads):
     short = {"duration_s": 130, "train": {"imgsz": 96, "max_images": 8, "min_images": 8}, "data.camera.test_frames": 20}
     short |= {"evaluation.every_s": 999}
-    threaded = carry_out(RawScenario("urban_rush", short), None, Options(device="cpu"), lanes, lambda _: None)
+    threaded = carry_out(RawScenario("urban_rush", short), None, Options(device="cpu"), threads, lambda _: None)
     assert threaded.summary["weights_sha256"] == run_here("urban_rush", short).summary["weights_sha256"]

@@ -1,4 +1,4 @@
-"""What the threads of one process share in torch, and so use in turn: its random generators and its graph capture."""
+"""The lock on what the threads of one process share in torch: its random generators and its graph capture."""
 
 import gc
 import threading
@@ -9,12 +9,12 @@ import torch
 
 _NO_MEMORY = ("out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED")
 
-TURN = threading.RLock()
-"""Held to draw random numbers, to capture or launch a graph, and to free memory, which would spoil a capture."""
+TORCH_LOCK = threading.RLock()
+"""Held to draw random numbers, to capture or launch a graph, and to free memory, which would break a capture."""
 
 
 def generators(device: torch.device) -> list[torch.Generator]:
-    """Those that code on this device draws from."""
+    """The random generators that code on this device draws from."""
     if device.type != "cuda":
         return [torch.default_generator]
     index = torch.cuda.current_stream(device).device_index
@@ -25,22 +25,22 @@ def generators(device: torch.device) -> list[torch.Generator]:
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch's generators, and keep other threads from them until the block ends.
 
-    Eager steps lose little by taking turns: they are bound by Python, and their kernels still overlap.
+    Eager steps lose little by running one at a time: they are bound by Python, and their kernels still overlap.
     """
-    with TURN:
+    with TORCH_LOCK:
         for generator in generators(device):
             generator.manual_seed(seed)
         yield
 
 
 def release_memory() -> None:
-    """Give the GPU back what nothing uses. Otherwise torch keeps it for the stream that first asked for it."""
-    with TURN:
+    """Free the GPU memory that no tensor uses. Otherwise torch keeps it for the stream that first asked for it."""
+    with TORCH_LOCK:
         gc.collect()
         torch.cuda.empty_cache()
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """On a GPU: in torch's allocator, in the driver, or in cuDNN or cuBLAS."""
-    is_worded_so = isinstance(error, RuntimeError) and any(one in str(error) for one in _NO_MEMORY)
-    return is_worded_so or isinstance(error, torch.OutOfMemoryError)
+    """Whether GPU memory ran out: in torch's allocator, in the driver, or in cuDNN or cuBLAS."""
+    says_so = isinstance(error, RuntimeError) and any(words in str(error) for words in _NO_MEMORY)
+    return says_so or isinstance(error, torch.OutOfMemoryError)
