@@ -71,7 +71,8 @@ class Benchmark:
         train = {"imgsz": given.imgsz, "batch": given.batch, "epochs": given.epochs}
         train |= {"optimizer": optimizer, "precision": precision}
         data = {"source": given.data, "camera": {"test_frames": (given.images or 448) + 200}}
-        scenario = load_scenario("urban_rush", {"data": data, "train": train, "model.name": given.model})
+        base = "urban_rush" if given.data == "camera" else "kitti_fedavg"
+        scenario = load_scenario(base, {"data": data, "train": train, "model.name": given.model})
         return ScenarioInputs(scenario, pool, given.device)
 
     def average(self, states: list[rivals.State]) -> rivals.State:
