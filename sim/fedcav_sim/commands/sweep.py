@@ -19,7 +19,7 @@ from fedcav.cache import fingerprint
 from fedcav.errors import FedcavError, InputError, call_collecting_errors
 from fedcav.plugins import place_in_a_plugin
 from fedcav.runtime.cluster import Cluster
-from fedcav.runtime.devices import resolve_devices
+from fedcav.runtime.devices import passed_over, resolve_devices
 from fedcav.runtime.gpu_threads import deal_gpus
 from fedcav.runtime.pool import Inline, Pool, WorkerCall
 from fedcav_sim.commands import resume as resuming
@@ -53,7 +53,7 @@ class Sweep:
     """The tables. None for one shard of several."""
     published: str = ""
     notes: list[str] = field(default_factory=list)
-    """Why cells that the folder held were not reused, and where the tables that they were in are kept."""
+    """Why stored cells were not reused, where their tables are kept, and which GPUs were passed over."""
 
     @property
     def failed(self) -> list[Cell]:
@@ -121,6 +121,7 @@ def sweep(
         distinct = {cell.folder: cell for cell in planned}.values()
         missing = [cell for cell in distinct if not resuming.is_finished(cell.folder)]
         notes = _why_not_reused(folder, missing, {cell.folder for cell in planned})
+        notes += passed_over(device) if train and missing and not scheduler else []
         for note in notes:
             report(Status(note.removesuffix(".")))
         with joining(folder) as claims:

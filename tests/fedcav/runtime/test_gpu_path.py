@@ -253,6 +253,14 @@ def test_a_sweep_runs_a_cell_on_each_gpu_and_one_that_fails_there_alone(gpus, mo
     assert [outcome.error for outcome in outcomes.values()] == [None] * 3
 
 
+def test_a_sweep_says_which_gpus_it_passed_over(dataset, gpus, monkeypatch, tmp_path):
+    gpus["cuda:1"] = Gpu(0, "no kernel image")
+    monkeypatch.setattr(sweeper, "arithmetic_of", lambda *_: {"device": "cuda", "precision": "bf16"})
+    monkeypatch.setattr(sweeper, "_run_cells", lambda *_: ())
+    swept = sweeper.sweep({"data.source": dataset, "network": "ideal"}, {"seed": [0, 1]}, out=tmp_path, shard=(0, 2))
+    assert "GPU cuda:1 was passed over: no kernel image." in str(swept)
+
+
 @pytest.fixture(scope="module")
 def threads():
     with closing(GpuThreadPool(["cpu"] * 3)) as shared:
