@@ -34,6 +34,10 @@ class Score:
     slices: tuple[Slice, ...] = ()
 
     @property
+    def metrics(self) -> dict[str, float]:
+        return {"map50": self.map50, "map50_95": self.map50_95}
+
+    @property
     def headline(self) -> float:
         return self.map50
 

@@ -8,14 +8,17 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from fedcav_sim.commands.progress import Lines, OnProgress, ProgressLog, Status
+from fedcav_sim.commands.progress import OnProgress, ProgressLog, Status, StatusText
+from fedcav_sim.results import detection
 from fedcav_sim.results.folder import Results
-from fedcav_sim.results.phrases import RUN_ENDED, clock, headline, losses, quantity
+from fedcav_sim.results.phrases import RUN_ENDED, clock, example_noun, headline, losses, quantity
 
 
 @contextmanager
 def progress_display(if_stopped: str = "") -> Iterator[OnProgress]:
-    console, lines = Console(stderr=True), Lines()
+    """Yield an `on_progress` that writes to standard error. After Ctrl-C it adds the advice `if_stopped`."""
+    console = Console(stderr=True)
+    lines = StatusText()
     try:
         if not console.is_terminal:
             yield ProgressLog(console.file)
@@ -33,19 +36,17 @@ def progress_display(if_stopped: str = "") -> Iterator[OnProgress]:
 
 
 def print_summary(results: Results) -> None:
+    """Print what `fedcav-sim run` ends with."""
     summary = results.summary
     ended = losses(summary["outcomes"])[1]
     print(headline(summary), *summary["notes"], "", sep="\n")
     for outcome, count in summary["outcomes"].items():
         print(f"  {outcome:<16}{count:>8,}" + ("" if outcome == RUN_ENDED else f"{count / ended:>8.1%}"))
-    final = results.final_classes
-    if len(final):
-        print(f"\n  {'class':<16}{'boxes':>8}{'AP50':>8}{'AP50-95':>9}")
-        for name, boxes, ap50, ap50_95 in final[["class", "boxes", "ap50", "ap50_95"]].itertuples(index=False):
-            print(f"  {name:<16}{boxes:>8,}" + (f"{ap50:>8.3f}{ap50_95:>9.3f}" if boxes else f"{'-':>8}{'-':>9}"))
+    for line in detection.class_lines(results.final_classes) if summary["task"] == detection.TASK else ():
+        print(line)
     down, up, metered = (quantity(summary[f"{way}_bytes"], "B") for way in ("down", "up", "metered"))
-    print(
-        f"\n{down} down and {up} up, of which {metered} metered; {quantity(summary['energy_j'], 'J')} on the vehicles."
-    )
-    print(f"{summary['images_trained']:,} images trained in {clock(summary['wall_time_s'])} on this machine.")
+    energy = quantity(summary["energy_j"], "J")
+    print(f"\n{down} down and {up} up, of which {metered} metered; {energy} on the vehicles.")
+    trained = f"{summary['images_trained']:,} {example_noun(summary)}s"
+    print(f"{trained} trained in {clock(summary['wall_time_s'])} on this machine.")
     print(f"Report: {results.folder / 'report.html'}")

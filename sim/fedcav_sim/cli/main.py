@@ -15,7 +15,7 @@ from fedcav.errors import FedcavError, InputError
 from fedcav_sim.cli.command import Command
 from fedcav_sim.cli.data import data
 from fedcav_sim.cli.profile import profile
-from fedcav_sim.cli.report import report
+from fedcav_sim.cli.report import DetectionTarget, Target, report
 lazy import fedcav_sim
 lazy from fedcav.plugins import place_in_a_plugin
 lazy from fedcav_sim.cli.catalogue import print_catalogue
@@ -111,7 +111,8 @@ def sweep(
     form: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A form that the file lists, such as small.")
     ] = None,
-    target_map50: Annotated[float | None, typer.Option(metavar="X", help="Report the cost to reach this.")] = None,
+    target: Target = None,
+    target_map50: DetectionTarget = None,
     workers: Workers = None,
     device: Device = "auto",
     scheduler: Scheduler = None,
@@ -132,6 +133,7 @@ def sweep(
             forms=form or (),
             out=out,
             train=not no_train,
+            target=target,
             target_map50=target_map50,
             workers=workers,
             device=device,

@@ -7,6 +7,9 @@ import typer
 
 lazy from fedcav_sim.commands import report as rebuild
 
+Target = Annotated[float | None, typer.Option(metavar="X", help="Report the cost to reach this headline score.")]
+DetectionTarget = Annotated[float | None, typer.Option(metavar="X", help="The same as --target, for detection only.")]
+
 
 def report(
     folders: Annotated[
@@ -19,11 +22,10 @@ def report(
     gif: Annotated[bool, typer.Option("--gif", help="Also write a run's replay as a GIF.")] = False,
     gif_from_s: Annotated[float | None, typer.Option(metavar="S", help="Where the GIF starts. Default: 0.")] = None,
     gif_to_s: Annotated[float | None, typer.Option(metavar="S", help="Where it ends. Default: 600 s later.")] = None,
-    target_map50: Annotated[
-        float | None, typer.Option(metavar="X", help="The mAP50 to reach. Default: 90 % of the best mean.")
-    ] = None,
+    target: Target = None,
+    target_map50: DetectionTarget = None,
     metrics: Annotated[
-        str | None, typer.Option(metavar="A,B", help="A sweep's main columns and figures, such as map50,lost_share.")
+        str | None, typer.Option(metavar="A,B", help="A sweep's main columns and figures, such as updates,lost_share.")
     ] = None,
 ) -> None:
     """Rebuild the report of a run or a sweep, or compare runs."""
@@ -35,6 +37,7 @@ def report(
             gif=gif,
             gif_from_s=gif_from_s,
             gif_to_s=gif_to_s,
+            target=target,
             target_map50=target_map50,
             metrics=metrics,
         )

@@ -18,8 +18,7 @@ from fedcav_sim.engine.testbed import Testbed
 from fedcav_sim.flower.inputs import AppInputs, inputs_of
 from fedcav_sim.flower.simulation import AppSimulation
 from fedcav_sim.radio.link import NO_SITE
-from fedcav_sim.reporting.charts import STYLE
-from fedcav_sim.reporting.coverage import coverage_figure
+from fedcav_sim.reporting.coverage import STYLE, coverage_figure
 from fedcav_sim.reporting.detection import frame_sheet, telling_frames
 from fedcav_sim.results import folder as folders
 from fedcav_sim.results.phrases import clock, counted, losses, quantity

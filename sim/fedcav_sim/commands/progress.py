@@ -10,6 +10,7 @@ import numpy as np
 
 from fedcav_sim.engine.records import Activity
 from fedcav_sim.engine.testbed import Testbed
+from fedcav_sim.results.metrics import named_metric
 from fedcav_sim.results.phrases import clock
 
 _LOG_PERIOD_S = 15.0
@@ -21,6 +22,8 @@ _USUAL_PACE_IMAGES = 200
 
 @dataclass(frozen=True)
 class Status:
+    """How far a command has come. It is what `on_progress` is called with."""
+
     stage: str
     done: float | None = None
     """From 0 to 1, while the timeline runs."""
@@ -28,7 +31,8 @@ class Status:
     version: int = 0
     vehicles: dict[str, int] = field(default_factory=dict)
     """How many are in each state."""
-    map50: float | None = None
+    scores: dict[str, float] = field(default_factory=dict)
+    """The latest evaluation's metrics, the headline one first."""
     left_s: float | None = None
     """The time that the host should still need, if the run trains."""
 
@@ -50,13 +54,14 @@ class Workload:
         self._first = self._first or (time.monotonic(), trained)
 
     def left_s(self, trained: int) -> float:
+        """Return the host's time for the images beyond those `trained`."""
         started_s, before = self._first or (time.monotonic(), trained)
         spent_s = time.monotonic() - started_s + _USUAL_PACE_IMAGES * self.usual_s
         return max(0, self.images - trained) * spent_s / (trained - before + _USUAL_PACE_IMAGES)
 
 
 def status_of(testbed: Testbed, workload: Workload | None = None) -> Status:
-    """The status of a run that is under way. With a `workload` it follows the training, which lags the timeline."""
+    """Return the status of a run. With a `workload` it follows the training, which lags the timeline."""
     server = testbed.server
     time_s = testbed.env.time_s
     done = max(server.version / (testbed.settings.rounds or inf), time_s / (server.duration_s or inf))
@@ -67,12 +72,12 @@ def status_of(testbed: Testbed, workload: Workload | None = None) -> Status:
         left_s = workload.left_s(server.backend.images_trained)
     counts = np.bincount(testbed.states, minlength=len(Activity))
     vehicles = {activity.name.lower().replace("_", " "): int(counts[activity]) for activity in Activity}
-    score = next((one.score for one in reversed(testbed.log.evaluations) if one.score), None)
-    return Status("running", done, time_s, server.version, vehicles, score.map50 if score else None, left_s)
+    scores = next((one.score.metrics for one in reversed(testbed.log.evaluations) if one.score), {})
+    return Status("running", done, time_s, server.version, vehicles, scores, left_s)
 
 
-class Lines:
-    """Words for a status. The time left is extrapolated from the pace so far."""
+class StatusText:
+    """Turns a status into lines of text. With no `left_s`, the time left is extrapolated from the pace so far."""
 
     def __init__(self) -> None:
         self._started_s: float | None = None
@@ -81,16 +86,11 @@ class Lines:
         if status.done is None:
             return [f"{status.stage.capitalize()} ..."]
         self._started_s = self._started_s or time.monotonic()
-        parts = [
-            f"{status.done:4.0%}",
-            *(
-                [f"simulated {clock(status.sim_time_s)}", f"version {status.version}"]
-                if status.vehicles
-                else [status.stage]
-            ),
-        ]
-        if status.map50 is not None:
-            parts.append(f"mAP50 {status.map50:.3f}")
+        stage = f"simulated {clock(status.sim_time_s)}  version {status.version}" if status.vehicles else status.stage
+        parts = [f"{status.done:4.0%}", stage]
+        for name, value in list(status.scores.items())[:1]:
+            metric = named_metric(name)
+            parts.append(f"{metric.title} {metric.format(value)}")
         elapsed_s = time.monotonic() - self._started_s
         if status.left_s is not None:
             parts.append(f"about {clock(status.left_s)} left")
@@ -104,7 +104,9 @@ class ProgressLog:
     """For `on_progress`: prints each stage, and then a line every 15 s."""
 
     def __init__(self, file: IO[str] | None = None) -> None:
-        self._file, self._lines, self._next_s = file, Lines(), 0.0
+        self._file = file
+        self._lines = StatusText()
+        self._next_s = 0.0
 
     def __call__(self, status: Status) -> None:
         words = self._lines(status)

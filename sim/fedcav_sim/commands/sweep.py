@@ -25,13 +25,15 @@ from fedcav.runtime.pool import Inline, Pool, WorkerCall
 from fedcav_sim.commands import resume as resuming
 from fedcav_sim.commands.claims import Claims, joining, refuse_if_foreign
 from fedcav_sim.commands.progress import OnProgress, Status
+from fedcav_sim.commands.published import write_published
 from fedcav_sim.commands.run import Options, arithmetic_of, carry_out, devices_of
 from fedcav_sim.flower.inputs import inputs_of
-from fedcav_sim.reporting.comparison import Cell, Comparison, check_target, compare
-from fedcav_sim.reporting.comparison_tables import label
-from fedcav_sim.reporting.published import beside_published
+from fedcav_sim.reporting.sweep_page import write_sweep_report
+from fedcav_sim.results.comparison import Cell, Comparison, compare
 from fedcav_sim.results.earlier import keep_earlier_tables
+from fedcav_sim.results.labels import label
 from fedcav_sim.results.phrases import counted
+from fedcav_sim.results.targets import asked_target
 from fedcav_sim.results.typeset import for_notebook
 from fedcav_sim.scenario.grid import Grid, plan_sweep
 from fedcav_sim.scenario.loader import RawScenario, ScenarioSource, scenario_yaml
@@ -43,7 +45,7 @@ _MOST_CHANGES_SHOWN = 4
 
 @dataclass(frozen=True, repr=False)
 class Sweep:
-    """Printing it gives what the command prints. A notebook shows its main table."""
+    """What `sweep` did. Printing it gives what the command prints, and a notebook shows its main table."""
 
     folder: Path
     cells: list[Cell]
@@ -57,7 +59,8 @@ class Sweep:
 
     @property
     def failed(self) -> list[Cell]:
-        return [cell for cell in self.cells if cell.error]
+        """The cells that have no results, each with its `error`."""
+        return [cell for cell in self.cells if cell.error is not None]
 
     def __str__(self) -> str:
         if self.comparison is None:
@@ -66,8 +69,8 @@ class Sweep:
         return "\n".join([*tables, repr(self), f"Report: {self.folder / 'report.html'}"])
 
     def __repr__(self) -> str:
-        failed, reused = len(self.failed), len(self.cells) - max(self.ran, len(self.failed))
-        counts = f"{max(0, self.ran - failed)} run, {reused} reused, {failed} failed."
+        failed = len(self.failed)
+        counts = f"{max(0, self.ran - failed)} run, {len(self.cells) - max(self.ran, failed)} reused, {failed} failed."
         failures = [f"  {_label(cell.keys)}: {cell.error}" for cell in self.failed]
         return "\n".join([f"{counted(len(self.cells), 'cell')}: {counts}", *failures, *self.notes])
 
@@ -84,6 +87,7 @@ def sweep(
     forms: Sequence[str] = (),
     out: str | Path | None = None,
     train: bool = True,
+    target: float | None = None,
     target_map50: float | None = None,
     workers: int | None = None,
     device: str = "auto",
@@ -99,7 +103,8 @@ def sweep(
         variants: Named sets of keys that change together, as one more axis.
         forms: Names from the file's `sweep.forms`.
         out: A new folder, or that of an earlier sweep. Default: `runs/NAME-sweep`.
-        target_map50: For the time, bytes and energy to reach it.
+        target: A value of the task's headline metric, for the time, bytes and energy to reach it.
+        target_map50: The same, for detection only.
         shard: `(i, n)` runs only every nth cell from the ith, counted from 0.
 
     The other arguments are those of `run`. A cell that fails is listed in the result, and does not stop the others.
@@ -107,9 +112,11 @@ def sweep(
     Raises:
         InputError: For a mistake in any cell's settings or inputs, before any has started.
     """
-    plan, report = plan_sweep(scenario, grid, variants, forms), on_progress or (lambda _: None)
-    options, (index, shards) = Options(train, workers, device, scheduler, track), shard or (0, 1)
-    check_target(target_map50)
+    plan = plan_sweep(scenario, grid, variants, forms)
+    asked = asked_target(target, target_map50) or asked_target(plan.settings.target, plan.settings.target_map50)
+    report = on_progress or (lambda _: None)
+    options = Options(train, workers, device, scheduler, track)
+    index, shards = shard or (0, 1)
     if not 0 <= index < shards:
         raise InputError(f"--shard {index}/{shards}: should be I/N, with I from 0 to N - 1")
     folder = Path(out or Path("runs", "-".join([plan.name, *forms, "sweep", *["no-train"] * (not train)])))
@@ -137,12 +144,11 @@ def sweep(
     if shards > 1:
         return Sweep(folder, cells, ran, None, notes=notes)
     report(Status("writing the tables and the report"))
-    settings = plan.settings
     with joining(folder) as claims, claims.claim("tables", timeout_s=-1):
         if kept := keep_earlier_tables(folder, cells):
             notes.append(f"The earlier tables are kept in {kept}.")
-        comparison = compare(folder, cells, target_map50 or settings.target_map50)
-        published = "" if forms or not train else beside_published(folder, cells, settings.published, settings.source)
+        comparison = write_sweep_report(compare(folder, cells, asked))
+        published = "" if forms or not train else write_published(folder, cells, plan.settings)
     return Sweep(folder, cells, ran, comparison, published, notes)
 
 

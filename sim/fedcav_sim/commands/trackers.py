@@ -4,9 +4,10 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import fields
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,9 @@ from fedcav_sim.engine.records import EvaluationRecord
 from fedcav_sim.scenario.overrides import flatten
 
 type Log = Callable[[int, dict[str, float]], None]
+type Mirror = Callable[[list[EvaluationRecord]], None]
+
+_TOTALS = [field.name for field in fields(EvaluationRecord) if field.name not in ("score", "accepted")]
 
 
 @contextmanager
@@ -32,10 +36,8 @@ def _tensorboard(folder: Path, _: dict[str, Any]) -> Iterator[Log]:
             writer.add_scalar(name, value, step)
         writer.flush()
 
-    try:
+    with closing(writer):
         yield log
-    finally:
-        writer.close()
 
 
 @contextmanager
@@ -46,9 +48,8 @@ def _mlflow(folder: Path, settings: dict[str, Any]) -> Iterator[Log]:
         client = MlflowClient(os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home / 'mlflow.db'}")
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "fedcav-sim")
         found = client.get_experiment_by_name(name)
-        run = client.create_run(
-            found.experiment_id if found else client.create_experiment(name), run_name=folder.name
-        ).info.run_id
+        experiment = found.experiment_id if found else client.create_experiment(name)
+        run = client.create_run(experiment, run_name=folder.name).info.run_id
     client.log_batch(run, params=[Param(key, str(value)[:500]) for key, value in flatten(settings)])
     status = "KILLED"
     try:
@@ -64,6 +65,7 @@ _TRACKERS = {"tensorboard": _tensorboard, "mlflow": _mlflow}
 
 
 def require(names: Iterable[str]) -> None:
+    """Refuse a tracker that is unknown, or whose library is not installed."""
     for name in names:
         if name not in _TRACKERS:
             raise InputError(f"--track: '{name}' is unknown. {suggest(name, _TRACKERS)}")
@@ -72,26 +74,17 @@ def require(names: Iterable[str]) -> None:
 
 
 @contextmanager
-def mirrors(
-    names: Iterable[str], folder: Path, settings: dict[str, Any]
-) -> Iterator[Callable[[list[EvaluationRecord]], None]]:
-    """Yields a function to call with the rows that are complete so far. It logs the new ones."""
+def mirrors(names: Iterable[str], folder: Path, settings: dict[str, Any]) -> Iterator[Mirror]:
+    """Open the trackers, and yield a function to call with the rows that are complete so far. It logs the new ones."""
     with ExitStack() as stack:
-        logs, logged = [stack.enter_context(_TRACKERS[name](folder, settings)) for name in dict.fromkeys(names)], 0
+        logs = [stack.enter_context(_TRACKERS[name](folder, settings)) for name in dict.fromkeys(names)]
+        logged = 0
 
         def catch_up(rows: list[EvaluationRecord]) -> None:
             nonlocal logged
-            for step, row in enumerate(rows[logged:] if logs else [], logged):
-                metrics = {
-                    field.name: float(getattr(row, field.name))
-                    for field in fields(row)
-                    if field.name not in ("score", "accepted")
-                }
-                for log in logs:
-                    log(
-                        step,
-                        metrics | ({"map50": row.score.map50, "map50_95": row.score.map50_95} if row.score else {}),
-                    )
+            for (step, row), log in product(enumerate(rows[logged:], logged), logs):
+                totals = {name: float(getattr(row, name)) for name in _TOTALS}
+                log(step, totals | (row.score.metrics if row.score else {}))
             logged = max(logged, len(rows))
 
         yield catch_up

@@ -12,48 +12,43 @@ from textwrap import wrap
 from typing import Any
 
 import numpy as np
+import pandas as pd
 lazy import vl_convert
 
 from fedcav_sim.reporting import vega
-from fedcav_sim.reporting.palette import INK, OUTCOMES, RULE
+from fedcav_sim.reporting.palette import GREY, INK, OUTCOMES, RULE
 
 type Spec = dict[str, Any]
-Rows = Sequence[Mapping[str, Any]]
+type Rows = Sequence[Mapping[str, Any]]
 type Colours = Mapping[str, str]
 
-STYLE = {
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "pdf.fonttype": 42,
-    "text.parse_math": False,  # a class named $x$ stays text
-}
-"""Matplotlib's settings for the coverage map."""
 TIME = "Simulated time (s)"
 COLUMN_IN = 3.4
+MOST_BARS = 20
 _POINTS_PER_PX = 2 / 3  # which makes the page's 12 px type 8 pt
 _FONT = "Liberation Sans"  # vl-convert carries it, so every machine gives the same figure
-_HEIGHT_PX, _BAR_STEP_PX = 190, 24
+_HEIGHT_PX = 190
+_BAR_STEP_PX = 24
 _DASHES = ([1, 0], [5, 3], [1.5, 2], [7, 2, 1.5, 2])
 _SHAPES = ("circle", "square", "diamond", "cross")
 _MOST_POINTS_MARKED = 25
 _LEGEND_CHARACTERS = 44  # what fits across a phone or a column
-_AXIS_CHARACTERS, _LABEL_CHARACTERS = 38, 20  # along an x axis, and in a line beside a y axis
+_AXIS_CHARACTERS = 38  # along an x axis
+_LABEL_CHARACTERS = 20  # in a line beside a y axis
 
 
 @dataclass(frozen=True, repr=False)
 class Chart:
-    """A notebook shows it as its figure."""
+    """A chart with its title and a note to go below it. A notebook shows it as a picture."""
 
     name: str
-    """Of its files."""
+    """The name of its files, without a suffix."""
     title: str
     spec: Spec
     note: str = ""
 
     def draw(self, form: str, dpi: int) -> bytes:
-        """As `pdf` or `png`, the width of a paper's column."""
+        """Return it as a `pdf` or `png` file, the width of a paper's column."""
         return vl_convert.svg_to_pdf(self._svg) if form == "pdf" else vl_convert.svg_to_png(self._svg, ppi=dpi)
 
     @cached_property
@@ -61,12 +56,8 @@ class Chart:
         vega.require_engine()
         sized = {"width": round(COLUMN_IN * 72 / _POINTS_PER_PX), "autosize": {"type": "fit-x", "contains": "padding"}}
         svg = vl_convert.vegalite_to_svg(self.spec | sized | {"config": theme(_FONT)}, allowed_base_urls=[])
-        return re.sub(
-            r'(width|height)="([\d.]+)"',
-            lambda size: f'{size[1]}="{float(size[2]) * _POINTS_PER_PX:.2f}"',
-            svg,
-            count=2,
-        )
+        sizes = re.compile(r'(width|height)="([\d.]+)"')
+        return sizes.sub(lambda size: f'{size[1]}="{float(size[2]) * _POINTS_PER_PX:.2f}"', svg, count=2)
 
     def __repr__(self) -> str:
         return f"<Chart {self.name}: {self.title}>"
@@ -76,6 +67,7 @@ class Chart:
 
 
 def theme(font: str) -> Spec:
+    """Return the Vega-Lite configuration that every chart shares."""
     text = {"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal", "labelColor": INK, "titleColor": INK}
     return {
         "font": font,
@@ -88,9 +80,9 @@ def theme(font: str) -> Spec:
 
 
 def lines(rows: Rows, x_title: str, y_title: str, colours: Colours, whole: bool = False, top: float = 0) -> Spec:
-    """Rows of `series`, `x` and `y`, with a band where they have `low` and `high`. A `top` fixes the y axis.
+    """Return a line chart of rows of `series`, `x` and `y`, with a band from any `low` to `high`.
 
-    A series of one point has no room for a band, so it gets a bar.
+    A `top` fixes the y axis from 0. A series of one point has no room for a band, so it gets a bar.
     """
     lengths = Counter(row["series"] for row in rows)
     lone = [series for series, length in lengths.items() if length == 1 and "low" in rows[0]]
@@ -107,7 +99,7 @@ def lines(rows: Rows, x_title: str, y_title: str, colours: Colours, whole: bool 
     band = {"x": place["x"], "y": y | {"field": "low"}, "y2": {"field": "high"}}
     layers.insert(0, {"mark": {"type": "area", "opacity": 0.15, "clip": True}, "encoding": band})
     if lone:
-        floor = {"calculate": "isValid(datum.low) ? max(0, datum.low) : null", "as": "low"}
+        floor = {"calculate": "isValid(datum.low) && datum.y >= 0 ? max(0, datum.low) : datum.low", "as": "low"}
         steps = [{"filter": "isValid(datum.shift)"}, floor]
         layers.insert(1, {"transform": steps, "mark": _RULE | dodge, "encoding": band})
     spec = _spec(rows, colours, layers)
@@ -116,8 +108,18 @@ def lines(rows: Rows, x_title: str, y_title: str, colours: Colours, whole: bool 
     return spec
 
 
+def over_time(evaluations: pd.DataFrame, names: Mapping[str, str], y_title: str) -> Spec:
+    """Return a line chart of one or two columns of results.csv, under these `names`."""
+    rows = [
+        {"series": name, "x": time_s, "y": value}
+        for column, name in names.items()
+        for time_s, value in evaluations[["sim_time_s", column]].dropna().itertuples(index=False)
+    ]
+    return lines(rows, TIME, y_title, dict(zip(names.values(), (INK, GREY), strict=False)))
+
+
 def bars(rows: Rows, x_title: str, colours: Colours, stacked: bool = True, whole: bool = False) -> Spec:
-    """Rows of `series`, `label` and `x`: a horizontal bar for each label, in their order."""
+    """Return a horizontal bar for each `label`, in order, from rows of `series`, `label` and `x`."""
     rows = [{**row, "order": list(colours).index(row["series"])} for row in rows]
     labels = list(dict.fromkeys(row["label"] for row in rows))
     encoding = {"x": _number("x", x_title, whole), "y": _category("label", labels)}
@@ -129,8 +131,9 @@ def bars(rows: Rows, x_title: str, colours: Colours, stacked: bool = True, whole
 def columns(
     edges: np.ndarray, heights: Mapping[str, np.ndarray], titles: tuple[str, str], colours: Colours, whole: str = "y"
 ) -> Spec:
-    """Each series' heights between the edges, stacked. `whole` names the axes that count."""
-    rows, base = [], np.zeros(len(edges) - 1)
+    """Return a stacked histogram of each series' heights. `whole` names the axes that hold whole numbers."""
+    rows = []
+    base = np.zeros(len(edges) - 1)
     for series, own in heights.items():
         rows += [
             {"series": series, "x": x, "until": until, "base": low, "top": round(low + y, 6), "y": y}
@@ -138,55 +141,53 @@ def columns(
             if y > 1e-6
         ]
         base = base + own
-    encoding = {
-        "x": _number("x", titles[0], "x" in whole, grid=False)
-        | {"scale": {"domain": edges[[0, -1]].tolist(), "nice": False}},
-        "x2": {"field": "until"},
-        "y": _number("base", titles[1], "y" in whole),
-        "y2": {"field": "top"},
-    }
+    scale = {"domain": edges[[0, -1]].tolist(), "nice": False}
+    encoding = {"x": _number("x", titles[0], "x" in whole, grid=False) | {"scale": scale}, "x2": {"field": "until"}}
+    encoding |= {"y": _number("base", titles[1], "y" in whole), "y2": {"field": "top"}}
     mark = {"type": "rect", "x2Offset": -1 if len(edges) <= 45 else 0.5}  # a gap, or with many no seam
     tips = _tips(rows, x=f"{titles[0]}, from", until="to", y=titles[1])
     return _spec(rows, colours, [{"mark": mark, "encoding": encoding | tips}])
 
 
-def against(rows: Rows, x_title: str, y_title: str, colours: Colours) -> Spec:
-    """Rows of `series`, `x`, `y`, `low`, `high` and `at_least`.
+def means_by_value(rows: Rows, x_title: str, y_title: str, colours: Colours) -> Spec:
+    """Return points with their intervals, from rows of `series`, `x`, `y`, `low`, `high` and `at_least`.
 
     Numbers along x are joined by a line. Names that would not fit along it go down the side.
     """
     values = list(dict.fromkeys(row["x"] for row in rows))
     heights = {round(row[field], 9) for row in rows for field in ("y", "low", "at_least") if np.isfinite(row[field])}
     is_flat = len(heights) < 2  # an axis that spans nothing would round its one label
-    layers, y = [], _number("y", y_title) | {"scale": {"zero": is_flat, "padding": 8}}
-    along, height_px, dodge = "y", _HEIGHT_PX, {}
-    if not any(isinstance(value, str) for value in values):
+    y = _number("y", y_title) | {"scale": {"zero": is_flat, "padding": 8}}
+    are_numbers = not any(isinstance(value, str) for value in values)
+    dodge = _DODGE if are_numbers else {}
+    along = "y" if are_numbers or len(values) * max(map(len, values)) <= _AXIS_CHARACTERS else "x"
+    height_px = _HEIGHT_PX
+    layers = []
+    if are_numbers:
         is_wide = min(values) > 0 and max(values) >= 10 * min(values)
         scale: Spec = {"nice": False, "padding": 20} | ({"type": "log"} if is_wide else {"zero": False})
         axis = {"values": sorted(values), "grid": False, "format": ",.6~r", "labelOverlap": "greedy"}
         place = {"x": _number("x", x_title) | {"scale": scale, "axis": axis}}
-        rows, dodge = _dodged(rows, list(colours)), _DODGE
+        rows = _dodged(rows, list(colours))
         line = {"type": "line", "strokeWidth": 1.5, "invalid": "break-paths-filter-domains"}
         layers.append({"mark": line | dodge, "encoding": place | {"y": y}})
-    elif len(values) * max(map(len, values)) <= _AXIS_CHARACTERS:
-        level = {"title": x_title, "axis": {"labelAngle": 0}}
-        place = {"x": _category("x", values) | level, "xOffset": _by_series(colours)}
+    elif along == "y":
+        x = _category("x", values) | {"title": x_title, "axis": {"labelAngle": 0}}
+        place = {"x": x, "xOffset": _by_series(colours)}
     else:
-        along, (rows, place, height_px) = "x", _named_rows(rows, "x", colours)
+        rows, place, height_px = _named_rows(rows, "x", colours)
         y["axis"] |= _FLUSH
-    interval, tips = {along: y | {"field": "low"}, f"{along}2": {"field": "high"}}, _tips(rows, x=x_title, y=y_title)
-    layers += [
-        {"mark": _RULE | dodge, "encoding": place | interval},
-        {"mark": _DOT | dodge, "encoding": place | {along: y} | _shape(colours) | tips},
-    ]
-    mark = {"type": "point", "shape": "triangle-up" if along == "y" else "triangle-right", "size": 70}
-    tips = _tips(rows, x=x_title, at_least="at least")
-    layers.append({"mark": mark | dodge, "encoding": place | {along: y | {"field": "at_least"}} | tips})
+    interval = {along: y | {"field": "low"}, f"{along}2": {"field": "high"}}
+    means = {along: y} | _shape(colours) | _tips(rows, x=x_title, y=y_title)
+    bounds = {along: y | {"field": "at_least"}} | _tips(rows, x=x_title, at_least="at least")
+    triangle = {"type": "point", "shape": "triangle-up" if along == "y" else "triangle-right", "size": 70}
+    for mark, encoding in ((_RULE, interval), (_DOT, means), (triangle, bounds)):
+        layers.append({"mark": mark | dodge, "encoding": place | encoding})
     return _spec(rows, colours, layers, height_px)
 
 
 def differences(rows: Rows, x_title: str, colours: Colours) -> Spec:
-    """Rows of `series`, `label`, `x`, `low` and `high`, around a line at zero."""
+    """Return intervals around a line at zero, from rows of `series`, `label`, `x`, `low` and `high`."""
     rows, place, height_px = _named_rows(rows, "label", colours)
     x = _number("x", x_title) | {"scale": {"padding": 8}}
     x["axis"] |= _FLUSH
@@ -200,29 +201,23 @@ def differences(rows: Rows, x_title: str, colours: Colours) -> Spec:
 
 
 def lanes(stretches: Rows, losses: Rows, aggregations_s: Iterable[float], colours: Colours) -> Spec:
-    """A lane for each `label`: stretches of `series` from `x` to `until`, and losses at `x`."""
+    """Return a timeline with a lane for each `label`: stretches of `series` from `x` to `until`, and losses at `x`."""
     labels = list(dict.fromkeys(row["label"] for row in stretches))
     x = _number("x", TIME, grid=False) | {"scale": {"nice": False}}
     y = _category("label", labels) | {"title": "Vehicle"}
-    cross = {"type": "point", "shape": "cross", "angle": 45, "filled": True, "size": 45, "opacity": 1}
+    cross = _DOT | {"shape": "cross", "angle": 45, "size": 45, "stroke": INK, "strokeWidth": 0.6}
+    tick = {"type": "rule", "y": -6, "y2": -1}
+    ticks = [{"x": float(time_s)} for time_s in aggregations_s]
     layers = [
         {"mark": "rect", "encoding": {"x": x, "x2": {"field": "until"}, "y": y}},
-        {
-            "data": {"values": [{"x": float(time_s)} for time_s in aggregations_s]},
-            "mark": {"type": "rule", "y": -6, "y2": -1},
-            "encoding": {"x": x, "color": {"value": OUTCOMES["aggregated"]}},
-        },
-        {
-            "data": {"values": losses},
-            "mark": cross | {"stroke": INK, "strokeWidth": 0.6},
-            "encoding": {"x": x, "y": y, "color": {"value": OUTCOMES["lost"]}},
-        },
+        {"data": {"values": ticks}, "mark": tick, "encoding": {"x": x, "color": {"value": OUTCOMES["aggregated"]}}},
+        {"data": {"values": losses}, "mark": cross, "encoding": {"x": x, "y": y, "color": {"value": OUTCOMES["lost"]}}},
     ]
     return _spec(stretches, colours, layers, 13 * len(labels))
 
 
 def attempt_rates(colours: Colours) -> Spec:
-    """The page gives it an attempt's `phases` (`x`, `until`, `series`) and sampled `rates` (`x`, `y`)."""
+    """Return the chart of one attempt. The page supplies `phases` (`x`, `until`, `series`) and `rates` (`x`, `y`)."""
     x = _number("x", TIME, grid=False) | {"scale": {"zero": False, "nice": False}}
     phases = {"x": x, "x2": {"field": "until"}, "color": _by_series(colours, colours.values(), legend=None)}
     rates = {"x": x, "y": _number("y", "Rate (Mbit/s)") | {"axis": {"tickCount": 3}}, "detail": {"field": "run"}}
@@ -241,7 +236,7 @@ _DOT = {"type": "point", "filled": True, "size": 50, "opacity": 1}
 
 
 def _spec(rows: Rows, colours: Colours, layers: list[Any], height_px: int = _HEIGHT_PX) -> Spec:
-    """A layer with nothing to place, such as the interval of one seed, is left out."""
+    """Return the whole specification. A layer with nothing to place, such as one seed's interval, is left out."""
     values = [{name: _plain(value) for name, value in row.items()} for row in rows]
     known = {None, *(name for row in values for name, value in row.items() if value is not None)}
     across = max(1, _LEGEND_CHARACTERS // (max(map(len, colours)) + 3))
@@ -258,21 +253,22 @@ def _spec(rows: Rows, colours: Colours, layers: list[Any], height_px: int = _HEI
 
 
 def _dodged(rows: Rows, series: Sequence[str]) -> Rows:
-    """Those series side by side, by the `shift` in pixels that `_DODGE` reads."""
+    """Return the rows with the `shift` in pixels by which `_DODGE` sets these series side by side."""
     step_px = min(7, 28 / len(series))
     shifts_px = {name: step_px * (index - (len(series) - 1) / 2) for index, name in enumerate(series)}
     return [{**row, "shift": shifts_px.get(row["series"])} for row in rows]
 
 
 def _named_rows(rows: Rows, field: str, colours: Colours) -> tuple[Rows, Spec, int]:
-    """The rows, a place down the y axis for each name in `field`, and the height. Long names are wrapped, never cut."""
+    """Return the rows, a place down the y axis for each name in `field`, and the height. Long names are wrapped."""
 
     def wrapped(name: str) -> str:
         parts = re.split(" (?=− )", name) if len(name) > _LABEL_CHARACTERS else [name]
         return "\n".join(line for part in parts for line in wrap(part, _LABEL_CHARACTERS))
 
     rows = [{**row, "name": wrapped(row[field])} for row in rows]
-    names, split = list(dict.fromkeys(row["name"] for row in rows)), r"split(datum.value, '\n')"
+    names = list(dict.fromkeys(row["name"] for row in rows))
+    split = r"split(datum.value, '\n')"
     axis = {"labelExpr": split, "labelOffset": {"expr": f"7 - 7 * length({split})"}, "labelLineHeight": 14}
     place = {"y": _category("name", names) | {"axis": axis | {"labelLimit": 0}}, "yOffset": _by_series(colours)}
     return rows, place, len(names) * max(16 + 12 * len(colours), *(24 + 14 * name.count("\n") for name in names))
@@ -280,7 +276,7 @@ def _named_rows(rows: Rows, field: str, colours: Colours) -> tuple[Rows, Spec, i
 
 def _plain(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
-    return None if value != value else value
+    return None if isinstance(value, float) and not np.isfinite(value) else value
 
 
 def _number(field: str, title: str, whole: bool = False, grid: bool = True) -> Spec:
@@ -303,17 +299,13 @@ def _shape(colours: Colours) -> Spec:
 
 
 def _look(colours: Colours, looks: Sequence[Any]) -> Spec:
-    """So that series stay apart in grey. Its legend merges with the colours'."""
+    """Return an encoding that keeps series apart in grey. Its legend merges with that of the colours."""
     return _by_series(colours, looks, **({"title": None} if len(colours) > 1 else {"legend": None}))
 
 
 def _tips(rows: Rows, **titles: str) -> Spec:
     first = rows[0] if rows else {}
     titles = {"series": "series"} | titles | ({"low": "95 % from", "high": "95 % to"} if "low" in first else {})
-    return {
-        "tooltip": [
-            {"field": field, "title": title}
-            | ({} if isinstance(first.get(field, ""), str) else {"type": "quantitative", "format": ",.6~r"})
-            for field, title in titles.items()
-        ]
-    }
+    number = {"type": "quantitative", "format": ",.6~r"}
+    forms = {field: {} if isinstance(first.get(field, ""), str) else number for field in titles}
+    return {"tooltip": [{"field": field, "title": title} | forms[field] for field, title in titles.items()]}

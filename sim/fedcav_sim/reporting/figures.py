@@ -12,10 +12,10 @@ from pathlib import Path
 lazy from matplotlib import rc_context
 
 from fedcav.cache import fingerprint
-from fedcav_sim.reporting.charts import COLUMN_IN, STYLE, Chart
-from fedcav_sim.reporting.coverage import coverage_figure
+from fedcav_sim.reporting.charts import COLUMN_IN, Chart
+from fedcav_sim.reporting.coverage import STYLE, coverage_figure
 from fedcav_sim.reporting.vega import NoEngineError
-from fedcav_sim.results.files import write_bytes
+from fedcav_sim.results.folder import write_bytes
 from fedcav_sim.results.static_map import StaticMap
 
 _DPI = 300
@@ -27,11 +27,11 @@ class Figures:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder / "figures"
-        self._ledger = self._folder / ".drawn.json"
+        self._index = self._folder / ".drawn.json"
         self._drawn: dict[str, tuple[str, str]] = {}
         """For each file that was written, the hashes of what it shows and of its content."""
         with suppress(OSError, ValueError, TypeError, AttributeError):
-            self._drawn = {name: (shows, own) for name, (shows, own) in json.loads(self._ledger.read_bytes()).items()}
+            self._drawn = {name: (shows, own) for name, (shows, own) in json.loads(self._index.read_bytes()).items()}
         self.current: list[Path] = []
         self.outdated: list[Path] = []
 
@@ -50,18 +50,20 @@ class Figures:
         self.outdated += sorted(filter(Path.exists, orphans))
 
     def add_coverage(self, atlas: StaticMap) -> None:
+        """Export the coverage map."""
         for form in _FORMS:
             self._put(f"coverage.{form}", fingerprint([atlas.coverage, atlas.sites]), partial(_coverage, atlas, form))
 
     def _put(self, name: str, shows: str, draw: Callable[[], bytes]) -> None:
-        path, (showed, written) = self._folder / name, self._drawn.get(name, ("", ""))
+        path = self._folder / name
+        showed, written = self._drawn.get(name, ("", ""))
         if not path.exists() or showed != shows:
             if path.exists() and not (path.is_file() and sha256(path.read_bytes()).hexdigest() == written):
                 self.outdated.append(path)
                 return
             write_bytes(path, content := draw())
             self._drawn[name] = shows, sha256(content).hexdigest()
-            write_bytes(self._ledger, json.dumps(self._drawn).encode())
+            write_bytes(self._index, json.dumps(self._drawn).encode())
         self.current.append(path)
 
 

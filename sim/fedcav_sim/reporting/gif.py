@@ -12,37 +12,44 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from fedcav.errors import InputError
 from fedcav_sim.reporting.palette import COVERAGE, INK, MAP, OUTCOMES, state_colour
 from fedcav_sim.reporting.run_view import RunView
-from fedcav_sim.results.files import write_bytes
+from fedcav_sim.results.folder import write_bytes
 from fedcav_sim.results.phrases import clock
+from fedcav_sim.results.replay import Replay
 
-_SIDE_PX, _PANEL_PX, _LEAST_HEIGHT_PX = 560, 210, 410
+_SIDE_PX = 560
+_PANEL_PX = 210
+_LEAST_HEIGHT_PX = 410
 _FINE = 2  # drawn this much larger and then reduced, which smooths the edges
-_MOST_FRAMES, _FRAME_MS = 180, 80
+_MOST_FRAMES = 180
+_FRAME_MS = 80
 _MARK_FRAMES = 15
 _DEFAULT_SPAN_S = 600
 _BUSY = ("downloading", "uploading")
 
 
 def write_gif(run: RunView, from_s: float = 0, to_s: float | None = None) -> Path:
-    folder, end_s = run.results.folder, run.summary["sim_time_s"]
+    """Write figures/replay.gif, of the run between these times, and return its path."""
+    folder = run.results.folder
+    end_s = run.summary["sim_time_s"]
     if run.replay is None:
         raise InputError(f"{folder}: has no replay.bin, as the run had no traffic, so there is no map to make a GIF of")
     to_s = min(from_s + _DEFAULT_SPAN_S if to_s is None else to_s, end_s)
     if not 0 <= from_s < to_s:
         raise InputError(f"{folder}: the GIF should start before it ends, and within the run's {end_s:g} s")
     period_s = run.replay.tracks.period_s
-    first, last = int(from_s / period_s), int(to_s / period_s)
-    stride = max(1, -(-(last - first) // _MOST_FRAMES))
-    painter = _Painter(run, _MARK_FRAMES * stride * period_s)
-    frames = [painter.frame(frame * period_s) for frame in range(first, last + 1, stride)]
+    recorded = range(int(from_s / period_s), int(to_s / period_s) + 1)
+    stride = max(1, -(-(len(recorded) - 1) // _MOST_FRAMES))
+    painter = _Painter(run, run.replay, _MARK_FRAMES * stride * period_s)
+    frames = [painter.frame(frame * period_s) for frame in recorded[::stride]]
     colours = _palette(frames[len(frames) // 2], [*painter.colours, *MAP.values(), *COVERAGE, *OUTCOMES.values()])
     opening, *rest = (frame.quantize(palette=colours, dither=Image.Dither.NONE) for frame in frames)
     opening.save(content := BytesIO(), "gif", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
-    return write_bytes(folder / "figures/replay.gif", content.getvalue())
+    write_bytes(path := folder / "figures/replay.gif", content.getvalue())
+    return path
 
 
 def _palette(sample: Image.Image, exact: list[str]) -> Image.Image:
-    """One for every frame, so that only what moves is stored. Colours that mean something are kept as they are."""
+    """Return one palette for all frames, so that only what moves is stored. It keeps the `exact` colours."""
     blends = sample.quantize(40, Image.Quantize.MAXCOVERAGE).getpalette() or []
     palette = Image.new("P", (1, 1))
     palette.putpalette([part for colour in (*exact, INK, "white") for part in ImageColor.getrgb(colour)] + blends)
@@ -55,70 +62,67 @@ def _font(size_px: int) -> Any:
 
 
 class _Painter:
-    def __init__(self, run: RunView, marked_for_s: float) -> None:
-        assert run.replay is not None
-        self._run, self._replay, self._marked_for_s = run, run.replay, marked_for_s
+    """Draws the frames: the map, and a panel beside it. A lost attempt stays marked for `marked_for_s`."""
+
+    def __init__(self, run: RunView, replay: Replay, marked_for_s: float) -> None:
+        self._run = run
+        self._replay = replay
+        self._atlas = replay.atlas
+        self._marked_for_s = marked_for_s
         self.colours = [state_colour(name) for name in run.changes.states]
-        bounds_m = np.reshape(run.replay.atlas.bounds_m, (2, 2))
-        self._centre_m, self._px_per_m = bounds_m.mean(axis=0), _SIDE_PX * _FINE / np.ptp(bounds_m, axis=0).max()
+        bounds_m = np.reshape(replay.atlas.bounds_m, (2, 2))
+        self._centre_m = bounds_m.mean(axis=0)
+        self._px_per_m = _SIDE_PX * _FINE / np.ptp(bounds_m, axis=0).max()
         self._map_px = np.maximum(np.ptp(bounds_m, axis=0) * self._px_per_m, _LEAST_HEIGHT_PX * _FINE).astype(int)
         self._radius_px = _FINE * (5 if run.summary["vehicles"] <= 150 else 3)
-        self._sites_px = [site["at_m"] and self._px(site["at_m"]) for site in run.replay.atlas.sites]
-        self._kept = run.attempts["kept"].to_numpy(bool)
-        self._lost = (run.attempts["fate"] == "lost").to_numpy(bool)
+        self._sites_px = [site["at_m"] and self._px(site["at_m"]) for site in replay.atlas.sites]
         self._ground = self._draw_ground()
 
     def frame(self, time_s: float) -> Image.Image:
-        image, atlas, tracks, changes = self._ground.copy(), self._replay.atlas, self._replay.tracks, self._run.changes
-        draw, rows, frame = ImageDraw.Draw(image, "RGBA"), changes.rows_at(time_s), tracks.frame_at(time_s)
-        states, sites = changes.state[rows], changes.site[rows]
-        for zone in _holding(atlas.dead_zones, time_s):
+        image = self._ground.copy()
+        draw = ImageDraw.Draw(image, "RGBA")
+        for zone in _in_force(self._atlas.dead_zones, time_s):
             draw.polygon(self._px(zone["outline"]), f"{state_colour('out_of_coverage')}33")
-        places_px = np.reshape(self._px(tracks.at(np.arange(len(rows)), time_s)), (-1, 2)).tolist()
-        shown = [
-            vehicle
-            for vehicle in np.argsort(states != 0, kind="stable")
-            if np.isfinite(places_px[vehicle][0]) and changes.states[states[vehicle]] != "parked"
-        ]
+        self._draw_fleet(draw, time_s)
+        settled_s = self._run.settled_s
+        lost = self._run.attempts[self._run.is_lost & (settled_s <= time_s) & (settled_s > time_s - self._marked_for_s)]
+        for at_m in self._replay.tracks.at(lost["vehicle"].to_numpy(int), lost["end_s"].to_numpy(float)):
+            if np.isfinite(at_m).all():
+                _cross(draw, self._px(at_m), self._radius_px * 1.3)
+        self._draw_panel(draw, time_s)
+        return image.reduce(_FINE)
+
+    def _draw_fleet(self, draw: ImageDraw.ImageDraw, time_s: float) -> None:
+        """Draw the transfers, over them the sites, and over those the vehicles, the waiting ones lowest."""
+        rows = self._run.changes.rows_at(time_s)
+        states = np.array(self._run.changes.states)[self._run.changes.state[rows]]
+        sites = self._run.changes.site[rows]
+        places_px = np.reshape(self._px(self._replay.tracks.at(np.arange(len(rows)), time_s)), (-1, 2)).tolist()
+        order = np.argsort(states != "waiting", kind="stable")
+        shown = [vehicle for vehicle in order if np.isfinite(places_px[vehicle][0]) and states[vehicle] != "parked"]
         flows = self._replay.flows
         direct = (flows.peer >= 0) & (flows.time_s <= time_s) & (flows.time_s > time_s - flows.period_s)
         for sender, peer in zip(flows.vehicle[direct], flows.peer[direct], strict=True):
             draw.line(places_px[sender] + places_px[peer], state_colour("uploading"), self._radius_px // 2)
         sites[flows.vehicle[direct]] = sites[flows.peer[direct]] = -1
         for vehicle in shown if not len(flows.peer) or (flows.peer < 0).any() else ():
-            if changes.states[states[vehicle]] in _BUSY and sites[vehicle] >= 0 and self._sites_px[sites[vehicle]]:
-                draw.line(
-                    places_px[vehicle] + self._sites_px[sites[vehicle]],
-                    self.colours[states[vehicle]],
-                    self._radius_px // 2,
-                )
-        down = {outage["site"] for outage in _holding(atlas.outages, time_s)}
-        for number, (site, at_px) in enumerate(zip(atlas.sites, self._sites_px, strict=True)):
+            if states[vehicle] in _BUSY and sites[vehicle] >= 0 and (site_px := self._sites_px[sites[vehicle]]):
+                draw.line(places_px[vehicle] + site_px, state_colour(states[vehicle]), self._radius_px // 2)
+        down = {outage["site"] for outage in _in_force(self._atlas.outages, time_s)}
+        for number, (site, at_px) in enumerate(zip(self._atlas.sites, self._sites_px, strict=True)):
             if at_px:
                 _site(draw, at_px, site["link"], state_colour("out_of_coverage") if number in down else "white")
         for vehicle in shown:
-            radius_px = self._radius_px * (1 if states[vehicle] else 0.7)
-            draw.circle(places_px[vehicle], radius_px, self.colours[states[vehicle]], INK, _FINE // 2)
-        settled_s = self._run.settled_s
-        died = self._run.attempts[self._lost & (settled_s <= time_s) & (settled_s > time_s - self._marked_for_s)]
-        for at_px in np.reshape(
-            self._px(tracks.at(died["vehicle"].to_numpy(int), died["end_s"].to_numpy(float))), (-1, 2)
-        ):
-            if np.isfinite(at_px).all():
-                _cross(draw, at_px, self._radius_px * 1.3)
-        self._draw_panel(draw, time_s, int(tracks.version[frame]), np.bincount(states, minlength=len(self.colours)))
-        return image.reduce(_FINE)
+            radius_px = self._radius_px * (0.7 if states[vehicle] == "waiting" else 1)
+            draw.circle(places_px[vehicle], radius_px, state_colour(states[vehicle]), INK, _FINE // 2)
 
     def _px(self, points_m: Any) -> list[float]:
-        return (
-            ((np.asarray(points_m) - self._centre_m) * (self._px_per_m, -self._px_per_m) + self._map_px / 2)
-            .ravel()
-            .tolist()
-        )
+        from_centre_px = (np.asarray(points_m) - self._centre_m) * (self._px_per_m, -self._px_per_m)
+        return (from_centre_px + self._map_px / 2).ravel().tolist()
 
     def _draw_ground(self) -> Image.Image:
-        atlas, (width_px, height_px) = self._replay.atlas, self._map_px.tolist()
-        image = Image.new("RGB", (width_px + _PANEL_PX * _FINE, height_px), MAP["ground"])
+        atlas = self._atlas
+        image = Image.new("RGB", np.add(self._map_px, (_PANEL_PX * _FINE, 0)).tolist(), MAP["ground"])
         draw = ImageDraw.Draw(image)
         for outlines, colour in ((atlas.buildings, MAP["building"]), (atlas.junctions, MAP["road"])):
             for outline in outlines:
@@ -130,8 +134,11 @@ class _Painter:
             draw.circle(self._px(at_m), max(_FINE, 0.75 * atlas.coverage_spacing_m * self._px_per_m), shade)
         return image
 
-    def _draw_panel(self, draw: ImageDraw.ImageDraw, time_s: float, version: int, counts: np.ndarray) -> None:
-        left_px, settled = int(self._map_px[0]), self._run.settled_s <= time_s
+    def _draw_panel(self, draw: ImageDraw.ImageDraw, time_s: float) -> None:
+        left_px = int(self._map_px[0])
+        settled = self._run.settled_s <= time_s
+        version = self._replay.tracks.version[self._replay.tracks.frame_at(time_s)]
+        counts = np.bincount(self._run.changes.state[self._run.changes.rows_at(time_s)], minlength=len(self.colours))
         draw.rectangle((left_px, 0, *self._ground.size), "white")
         mark_px, text_px, figure_px = (left_px + across * _FINE for across in (22, 38, _PANEL_PX - 14))
         tops_px = iter(range(68 * _FINE, 10_000, 22 * _FINE))
@@ -149,20 +156,20 @@ class _Painter:
             if name != "parked":
                 draw.circle(at_px, 5 * _FINE, colour, INK, _FINE // 2)
         next(tops_px)
-        entry("updates aggregated", f"{(settled & self._kept).sum():,}")
-        _cross(draw, entry("attempts lost", f"{(settled & self._lost).sum():,}"), 5 * _FINE)
+        entry("updates aggregated", f"{(settled & self._run.is_aggregated).sum():,}")
+        _cross(draw, entry("attempts lost", f"{(settled & self._run.is_lost).sum():,}"), 5 * _FINE)
         next(tops_px)
         for link, name in {"cell": "cell site", "rsu": "roadside unit"}.items():
-            if any(site["link"] == link for site in self._replay.atlas.sites):
+            if any(site["link"] == link for site in self._atlas.sites):
                 _site(draw, entry(name), link, "white")
-        if self._replay.atlas.outages:
+        if self._atlas.outages:
             _site(draw, entry("site down"), "rsu", state_colour("out_of_coverage"))
-        if self._replay.atlas.coverage:
+        if self._atlas.coverage:
             draw.circle(entry("fast link, at the start"), 6 * _FINE, COVERAGE[-1])
             draw.circle(entry("no link, at the start"), 6 * _FINE, MAP["no_link"])
 
 
-def _holding(spans: Iterable[dict[str, Any]], time_s: float) -> list[dict[str, Any]]:
+def _in_force(spans: Iterable[dict[str, Any]], time_s: float) -> list[dict[str, Any]]:
     return [span for span in spans if span["start_s"] <= time_s < (span["end_s"] or np.inf)]
 
 

@@ -2,10 +2,16 @@
 
 import numpy as np
 
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, GREY = (
-    "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#8C949D",
-)  # fmt: skip
-INK, RULE = "#1D2329", "#E3E7EB"
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+RED = "#D55E00"
+PURPLE = "#CC79A7"
+SKY = "#56B4E9"
+YELLOW = "#F0E442"
+GREY = "#8C949D"
+INK = "#1D2329"
+RULE = "#E3E7EB"
 OUTCOMES = {"aggregated": BLUE, "lost": ORANGE, "unfinished": GREY}
 STATES = {
     "waiting": "#BCC4CC",
@@ -25,13 +31,12 @@ _RAMP = ((226, 178, 40), (213, 94, 74), (140, 41, 129), (28, 16, 68))
 
 
 def state_colour(name: str) -> str:
+    """Return the colour of a vehicle's state."""
     return STATES.get(name, PURPLE)
 
 
 def ramp(count: int) -> list[str]:
-    """From light to dark, for ordered values."""
+    """Return colours from light to dark, for ordered values."""
     places = np.linspace(0, len(_RAMP) - 1, count)
-    channels = [
-        np.interp(places, range(len(_RAMP)), channel).round().astype(int) for channel in zip(*_RAMP, strict=True)
-    ]
-    return [f"#{red:02X}{green:02X}{blue:02X}" for red, green, blue in zip(*channels, strict=True)]
+    channels = np.rint([np.interp(places, range(len(_RAMP)), channel) for channel in np.transpose(_RAMP)]).astype(int)
+    return [f"#{red:02X}{green:02X}{blue:02X}" for red, green, blue in channels.T]

@@ -6,73 +6,82 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from fedcav_sim.reporting.charts import TIME, Chart, against, differences, lines
-from fedcav_sim.reporting.comparison_result import Comparison
-from fedcav_sim.reporting.comparison_tables import key_title, label, setting_label, setting_title
+from fedcav_sim.reporting.charts import TIME, Chart, differences, lines, means_by_value
 from fedcav_sim.reporting.palette import SERIES, ramp
+from fedcav_sim.results.comparison_result import Comparison
 from fedcav_sim.results.estimates import Row, groups
-from fedcav_sim.results.measures import MEASURES, scale_of, titled
+from fedcav_sim.results.labels import key_title, label, setting_label, setting_title
+from fedcav_sim.results.metrics import scale_of, titled
 
 
 def curve_charts(comparison: Comparison) -> list[Chart]:
-    """One key tells the curves apart, a key of names if there is one. The others each give a chart."""
-    metric, keys = "map50" if comparison.is_trained else "updates", comparison.keys
+    """Return the headline metric over time, or else the updates, on one y axis.
+
+    One key tells the curves apart, a key of names if there is one. Each setting of the others gets a chart.
+    """
+    keys = comparison.keys
     inner = sorted(keys, key=lambda key: not _is_numeric(comparison, key))[-1:]
-    points = comparison.curves[comparison.curves["metric"] == metric].to_dict("records")
+    curves = comparison.curves[comparison.curves["metric"] == (comparison.headline or "updates")]
+    points = curves.to_dict("records")
     charts: list[Chart] = []
-    title = _title(comparison, metric) if comparison.is_trained else "Updates aggregated"
-    highest = max((row["mean"] for row in points), default=0)
-    top = max((np.fmax(row["mean"], row["high"]) for row in points), default=0)  # alike in all
+    title = _title(comparison, comparison.headline) if comparison.headline else "Updates aggregated"
+    top = _largest(curves[["mean", "high"]]) if curves["mean"].min() >= 0 else 0
     if all(len(own) > 1 for _, own in groups(points, keys)):  # a band may run off the chart, but a bar may not
-        top = min(1.5 * highest, top)
+        top = min(1.5 * _largest(curves["mean"]), top)
     for held, own in groups(points, [key for key in keys if key not in inner]):
         rows = [{"series": _series(row, inner), "x": row["sim_time_s"]} | _estimate(row, "y") for row in own]
-        spec = lines(rows, TIME, title, _colours(comparison, inner), top=float(top))
+        spec = lines(rows, TIME, title, _colours(comparison, inner), top=top)
         name = _slug(f"curves {setting_label(held)}"[:80]).strip("-")
-        name += f"-{len(charts) + 1}" * any(name.lower() == chart.name.lower() for chart in charts)
+        name += f"-{len(charts) + 1}" if name.lower() in [chart.name.lower() for chart in charts] else ""
         charts.append(Chart(name, setting_title(held) or f"{title} over time", spec))
     return charts
 
 
 def metric_charts(comparison: Comparison) -> dict[str, list[Chart]]:
-    """For each metric: its means against each key, then its paired differences along each."""
+    """Return, for each metric, its means against each key, then its paired differences along each."""
     charts = {metric: list(_of_metric(comparison, metric)) for metric in dict.fromkeys(comparison.means["metric"])}
     return {metric: own for metric, own in charts.items() if own}
 
 
 def _of_metric(comparison: Comparison, metric: str) -> Iterator[Chart]:
     means, paired = (table[table["metric"] == metric] for table in (comparison.means, comparison.paired))
-    name, title = MEASURES[metric].title, _title(comparison, metric)
+    name, base_unit, *_ = comparison.all_metrics[metric]
+    title = _title(comparison, metric)
     keys = {key: [other for other in comparison.keys if other != key] for key in comparison.keys}
-    divisor, unit = scale_of(MEASURES[metric].unit, np.nan_to_num(means[["mean", "at_least"]].to_numpy()).max())
+    divisor, unit = scale_of(base_unit, _largest(means[["mean", "at_least"]]))
     for key, others in keys.items():
         rows = [
             {"series": _series(row, others), "x": row[key], "at_least": row["at_least"] / divisor}
             | _estimate(row, "y", divisor)
             for row in means.to_dict("records")
         ]
-        spec = against(rows, key_title(key), titled(title, unit), _colours(comparison, others))
-        note = "A hollow triangle is a lower bound: a seed never reached the target." * bool(means["missed"].any())
+        spec = means_by_value(rows, key_title(key), titled(title, unit), _colours(comparison, others))
+        note = "A hollow triangle is a lower bound: a seed never reached the target." if means["missed"].any() else ""
         yield Chart(f"{metric}-by-{_slug(key)}", f"{name} by {_in_a_sentence(key)}", spec, note)
     for key, others in keys.items():
         pairs = paired[paired["key"] == key]
         if not len(known := pairs.dropna(subset="mean")):
             continue
-        divisor, unit = scale_of(MEASURES[metric].unit, known["mean"].abs().max())
+        divisor, unit = scale_of(base_unit, _largest(known["mean"]))
         rows = [
             {"series": _series(row, others), "label": f"{label(row['value'])} − {label(row['baseline'])}"}
             | _estimate(row, "x", divisor)
             for row in known.to_dict("records")
         ]
         spec = differences(rows, titled(f"Δ {title}", unit.replace("%", "points")), _colours(comparison, others))
-        note = f"{len(pairs) - len(known)} of {len(pairs)} have no value; the table says why." * (
-            len(known) < len(pairs)
-        )
+        unknown = len(pairs) - len(known)
+        note = f"{unknown} of {len(pairs)} have no value; the table says why." if unknown else ""
         yield Chart(f"{metric}-paired-{_slug(key)}", f"Paired differences along {_in_a_sentence(key)}", spec, note)
 
 
 def _title(comparison: Comparison, metric: str) -> str:
-    return MEASURES[metric].title + ", synthetic frames" * (comparison.is_synthetic and metric.startswith("map"))
+    title = comparison.all_metrics[metric].title
+    return f"{title}, synthetic frames" if comparison.is_synthetic and metric in comparison.scores else title
+
+
+def _largest(values: pd.DataFrame | pd.Series) -> float:
+    """Return the largest size of the finite values, or 0."""
+    return float(np.nan_to_num(values.abs().to_numpy(float), posinf=0).max(initial=0))
 
 
 def _in_a_sentence(key: str) -> str:
@@ -88,7 +97,7 @@ def _series(row: Row, keys: Sequence[str]) -> str:
 
 
 def _colours(comparison: Comparison, keys: Sequence[str]) -> dict[str, str]:
-    """The same in every chart. Numbers get shades in their order, so that they are never taken for names."""
+    """Return each series' colour, the same in every chart. Numbers get shades in their order."""
     settings = [setting for setting, _ in groups(comparison.runs[list(keys)].to_dict("records") or [{}], keys)]
     is_ordered = len(keys) == 1 and _is_numeric(comparison, keys[0])
     if is_ordered:

@@ -1,99 +1,83 @@
-"""A comparison's report.html."""
+"""A comparison's report.html, and its exported figures."""
 
+from dataclasses import replace
 from itertools import chain
-from math import isnan
 from urllib.parse import quote
 
-from fedcav_sim.reporting import comparison_tables as digest
-from fedcav_sim.reporting.charts import Chart
-from fedcav_sim.reporting.comparison_result import Comparison
+import pandas as pd
+
+from fedcav_sim.reporting.figures import Figures
 from fedcav_sim.reporting.page import FILE, write_page
-from fedcav_sim.reporting.settings_diff import differing_settings
-from fedcav_sim.results import phrases
+from fedcav_sim.reporting.sweep_charts import curve_charts, metric_charts
+from fedcav_sim.results.comparison_result import Comparison
+from fedcav_sim.results.differences import differing_settings
 from fedcav_sim.results.estimates import Row, groups
-from fedcav_sim.results.measures import MEASURES
+from fedcav_sim.results.labels import label, labels, setting_title
+from fedcav_sim.results.phrases import counted
 from fedcav_sim.results.typeset import Table
 
 
-def write_sweep_page(comparison: Comparison, curves: list[Chart], by_metric: dict[str, list[Chart]]) -> None:
+def write_sweep_report(comparison: Comparison, export: bool = False) -> Comparison:
+    """Write the page, and return the comparison with its `figures`.
+
+    `export` writes the curves and the main metrics' charts as files. Those exported earlier are redrawn in any case.
+    """
     runs = comparison.runs.to_dict("records")
-    swept = [*comparison.keys, *["seed"] * ("seed" in comparison.runs)]
-    write_page(
-        comparison.folder,
-        "sweep.html.jinja",
-        ["sweep.js"],
-        chain(curves, *by_metric.values()),
-        {},
-        name=comparison.folder.resolve().name,
-        swept={key: list(dict.fromkeys(digest.label(run[key]) for run in runs)) for key in swept},
-        lead=_lead(comparison, runs),
-        failed=sum(run["status"] != "done" for run in runs),
-        main=comparison.main_table(),
-        means=comparison.means_table(),
-        paired=comparison.paired_table(),
-        variants=_variants(comparison, runs),
-        notes=comparison.notes,
-        curves=curves,
-        metrics=[(MEASURES[metric].title, charts) for metric, charts in by_metric.items()],
-        cells=[_cell(comparison, run, swept) for run in runs],
-    )
+    swept = [key for key in (*comparison.keys, "seed") if key in comparison.runs]
+    curves = curve_charts(comparison)
+    by_metric = metric_charts(comparison)
+    context = {
+        "comparison": comparison,
+        "swept": {key: list(dict.fromkeys(label(run[key]) for run in runs)) for key in swept},
+        "lead": _lead(comparison, runs),
+        "variants": _variants(comparison, runs) if "variant" in swept else None,
+        "curves": curves,
+        "metrics": [(comparison.all_metrics[name].title, charts) for name, charts in by_metric.items()],
+        "cells": [_cell(comparison, run, swept) for run in runs],
+    }
+    write_page(comparison.folder, "sweep.html.jinja", ["sweep.js"], chain(curves, *by_metric.values()), {}, context)
+    asked = chain(curves, *(by_metric.get(name, []) for name in comparison.main_metrics)) if export else ()
+    figures = Figures(comparison.folder)
+    figures.update(chain(curves, *by_metric.values()), {chart.name for chart in asked})
+    return replace(comparison, figures=figures.current, outdated_figures=figures.outdated)
 
 
 def _lead(comparison: Comparison, runs: list[Row]) -> str:
-    """It gives the range and claims no winner: the paired differences are the evidence."""
-    settings = len(list(groups(runs, comparison.keys)))
-    text = f"{phrases.counted(len(runs), 'run')} of {phrases.counted(settings, 'setting')}."
-    metric, form, subject = (
-        ("map50", ".3f", "mean final mAP50")
-        if comparison.is_trained
-        else ("lost_share", ".1%", "mean share of attempts lost")
-    )
-    rows = (
-        comparison.means[comparison.means["metric"] == metric]
-        .dropna(subset="mean")
-        .sort_values("mean")
-        .to_dict("records")
-    )
-    if rows:
-        low, high = (
-            f"{row['mean']:{form}} ({digest.setting_title({key: row[key] for key in comparison.keys})})"
-            for row in (rows[0], rows[-1])
-        )
-        is_one = f"{rows[0]['mean']:{form}}" == f"{rows[-1]['mean']:{form}}"
-        text += f" The {subject} " + (f"is {rows[0]['mean']:{form}}." if is_one else f"runs from {low} to {high}.")
-    if not comparison.is_trained:
+    """Return the opening sentences. They give the range and name no winner: the paired differences are the evidence."""
+    text = f"{counted(len(runs), 'run')} of {counted(len(list(groups(runs, comparison.keys))), 'setting')}."
+    name = comparison.headline
+    subject = f"final {comparison.scores[name].title}" if name else "share of attempts lost"
+    show = comparison.scores[name].format if name else "{:.1%}".format
+    means = comparison.means[comparison.means["metric"] == (name or "lost_share")].dropna(subset="mean")
+    if rows := means.sort_values("mean").to_dict("records"):
+        low, high = (show(row["mean"]) for row in (rows[0], rows[-1]))
+        lowest, highest = (setting_title({key: row[key] for key in comparison.keys}) for row in (rows[0], rows[-1]))
+        span = f"is {low}" if low == high else f"runs from {low} ({lowest}) to {high} ({highest})"
+        text += f" The mean {subject} {span}."
+    if not name:
         return f"{text} Nothing was trained."
-    return text + " Some runs were not trained." * any(run["status"] == "done" and isnan(run["map50"]) for run in runs)
+    lacking = sum(run["status"] == "done" and pd.isna(run[name]) for run in runs)
+    return f"{text} That leaves out {counted(lacking, 'run')} with no score." if lacking else text
 
 
 def _variants(comparison: Comparison, runs: list[Row]) -> Table | None:
-    """What sets the variants apart, from the scenarios of runs whose other keys are alike if possible."""
-    if "variant" not in comparison.keys:
-        return None
+    """Return what sets the variants apart, from the scenarios of runs whose other keys are alike if possible."""
     done = [run for run in runs if run["status"] == "done"]
     others = [key for key in comparison.keys if key != "variant"]
     fullest_first = sorted((members for _, members in groups(done, others)), key=len, reverse=True)
     firsts = [members[0] for _, members in groups(list(chain(*fullest_first)), ["variant"])]
     differing = differing_settings([comparison.folder / run["folder"] for run in firsts])
-    rows = [[key, *digest.labels(values)] for key, values in differing.items() if key not in ("seed", *others)]
-    return (
-        Table(["Setting", *(digest.label(run["variant"]) for run in firsts)], rows, 1 + len(firsts)) if rows else None
-    )
+    rows = [[key, *labels(values)] for key, values in differing.items() if key not in ("seed", *others)]
+    return Table(["Setting", *(label(run["variant"]) for run in firsts)], rows, 1 + len(firsts)) if rows else None
 
 
 def _cell(comparison: Comparison, run: Row, swept: list[str]) -> Row:
+    """Return a run's row in the page's last table."""
+    row = {"values": [label(run[key]) for key in swept], "folder": run["folder"], "failed": run["status"] != "done"}
+    if row["failed"]:
+        return row | {"link": None, "result": f"Failed: {run['error']}"}
+    result = f"{run['updates']:,.0f} of {run['attempts']:,.0f} attempts aggregated"
+    if (name := comparison.headline) and pd.notna(run[name]):
+        result = f"{comparison.scores[name].title} {comparison.scores[name].format(run[name])}; {result}"
     has_page = (comparison.folder / run["folder"] / FILE).is_file()
-    is_done = run["status"] == "done"
-    figures = [
-        f"mAP50 {run['map50']:.3f}" if is_done and comparison.is_trained and not isnan(run["map50"]) else "",
-        f"{run['updates']:,.0f} of {run['attempts']:,.0f} attempts aggregated"
-        if is_done
-        else f"Failed: {run['error']}",
-    ]
-    return {
-        "values": [digest.label(run[key]) for key in swept],
-        "folder": run["folder"],
-        "link": quote(f"./{run['folder']}/{FILE}") if is_done and has_page else None,
-        "result": "; ".join(filter(None, figures)),
-        "failed": not is_done,
-    }
+    return row | {"link": quote(f"./{run['folder']}/{FILE}") if has_page else None, "result": result}

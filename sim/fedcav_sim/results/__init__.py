@@ -1,1 +1,1 @@
-"""The run folder, its tables and its report."""
+"""The run folder, and statistics on it."""

@@ -2,17 +2,17 @@
 
 import json
 import shutil
-from itertools import count
+from itertools import count, filterfalse
 from pathlib import Path
 
 from fedcav.errors import InputError
 from fedcav.files import sync_tree
-from fedcav_sim.reporting.comparison import MANIFEST, Cell, load_cells
+from fedcav_sim.results.comparison import CSV_TABLES, MANIFEST, Cell, load_cells
 from fedcav_sim.results.folder import write_text
 
 _WRITTEN = (
     "report.html",
-    *(f"{name}.csv" for name in ("runs", "means", "paired", "curves", "published")),
+    *(f"{name}.csv" for name in (*CSV_TABLES, "published")),
     *(f"{name}.{form}" for name in ("main", "means", "paired", "target") for form in ("md", "tex")),
 )
 
@@ -25,7 +25,7 @@ def keep_earlier_tables(folder: Path, cells: list[Cell]) -> Path | None:
         return None
     if {cell.folder for cell in stored if cell.error is None} <= {cell.folder for cell in cells}:
         return None
-    kept = next(path for number in count(1) if not (path := folder / "earlier" / str(number)).exists())
+    kept = next(filterfalse(Path.exists, (folder / "earlier" / str(number) for number in count(1))))
     kept.mkdir(parents=True)
     for name in _WRITTEN:
         if (folder / name).is_file():

@@ -1,6 +1,6 @@
 """Runs reduced over their seeds to tidy tables: means, paired differences and curves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from math import nan
 from typing import Any
@@ -8,49 +8,48 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedcav_sim.results.measures import MEASURES, TO_TARGET
 from fedcav_sim.results.statistics import Estimate, estimate, p_value
+from fedcav_sim.results.targets import TO_TARGET
 
 type Row = dict[str, Any]
 """A row of runs.csv."""
-CURVES = ("map50", "map50_95", "updates")
 _MOST_TIMES = 200
 
 
 def groups(rows: Sequence[Row], keys: Sequence[str]) -> Iterator[tuple[Row, list[Row]]]:
-    """Each combination of the keys' values, in order of appearance, with its rows."""
+    """Return each combination of the keys' values, in order of appearance, with its rows."""
     found: dict[tuple[Any, ...], list[Row]] = {}
     for row in rows:
         found.setdefault(tuple(row[key] for key in keys), []).append(row)
     return ((dict(zip(keys, values, strict=True)), members) for values, members in found.items())
 
 
-def means(runs: Sequence[Row], keys: Sequence[str]) -> pd.DataFrame:
-    """Where a run missed the target, a mean of the others would flatter, so there is only a lower bound."""
-    rows, metrics = [], _metrics(runs)
+def means(runs: Sequence[Row], keys: Sequence[str], metrics: Iterable[str]) -> pd.DataFrame:
+    """Return means.csv. Where a run missed the target, it has a lower bound: a mean of the others would flatter."""
+    metrics = _present(runs, metrics)
+    rows = []
     for setting, members in groups(runs, keys):
         failed = sum(run["status"] != "done" for run in members)
         for metric in metrics:
             values = [_value(run, metric) for run in members]
             ends = [run[TO_TARGET[metric]] for run in members if _missed(run, metric)]
-            found, at_least = estimate(values + ends), nan
-            if ends:
-                found, at_least = Estimate(found.n), found.mean
-            counts = {"failed": failed, "missed": len(ends), "at_least": at_least}
-            rows.append(setting | {"metric": metric} | found._asdict() | counts)
+            found = estimate(values + ends)
+            counts = {"failed": failed, "missed": len(ends), "at_least": found.mean if ends else nan}
+            rows.append(setting | {"metric": metric} | (Estimate(found.n) if ends else found)._asdict() | counts)
     return pd.DataFrame(rows, columns=[*keys, "metric", *Estimate._fields, "failed", "missed", "at_least"])
 
 
-def paired(runs: Sequence[Row], keys: Sequence[str]) -> pd.DataFrame:
-    """Each value of each key less each earlier one, seed by seed, with the other keys held fixed."""
-    rows, metrics = [], _metrics(runs)
+def paired(runs: Sequence[Row], keys: Sequence[str], metrics: Iterable[str]) -> pd.DataFrame:
+    """Return paired.csv: each value of each key less each earlier one, seed by seed, with the other keys held fixed."""
+    metrics = _present(runs, metrics)
+    rows = []
     for key in keys:
         order = list(dict.fromkeys(run[key] for run in runs))
         for held, members in groups(runs, [other for other in keys if other != key]):
             by_value = {one[key]: {run.get("seed"): run for run in same} for one, same in groups(members, [key])}
             for baseline, value in combinations([value for value in order if value in by_value], 2):
-                before, after = by_value[baseline], by_value[value]
-                pairs = [(before[seed], after[seed]) for seed in before if seed in after]
+                later = by_value[value]
+                pairs = [(run, later[seed]) for seed, run in by_value[baseline].items() if seed in later]
                 names = {"key": key, "baseline": baseline, "value": value} | held
                 rows += [names | _difference(pairs, metric) for metric in metrics if pairs]
     columns = ["key", "baseline", "value", *keys, "metric", *Estimate._fields, "p_value", "missed"]
@@ -58,13 +57,19 @@ def paired(runs: Sequence[Row], keys: Sequence[str]) -> pd.DataFrame:
     return table.astype(dict.fromkeys([*Estimate._fields, "p_value"], float) | {"n": int, "missed": int})
 
 
-def curves(runs: Sequence[Row], keys: Sequence[str], evaluations: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """`evaluations` are by folder. Each holds until its run's next, and a curve starts once every seed has one."""
+def curves(
+    runs: Sequence[Row], keys: Sequence[str], metrics: Sequence[str], evaluations: dict[str, pd.DataFrame]
+) -> pd.DataFrame:
+    """Return curves.csv, from each folder's `evaluations`.
+
+    An evaluation holds until its run's next, and a curve starts once every seed has one.
+    """
     rows = []
     for setting, members in groups(runs, keys):
-        for metric in CURVES:
-            tables = [evaluations[run["folder"]].dropna(subset=metric) for run in members if run["status"] == "done"]
-            series = [(one["sim_time_s"].to_numpy(), one[metric].to_numpy(float)) for one in tables if len(one)]
+        tables = [evaluations[run["folder"]] for run in members if run["status"] == "done"]
+        for metric in metrics:
+            known = [table.dropna(subset=metric) for table in tables if metric in table]
+            series = [(one["sim_time_s"].to_numpy(), one[metric].to_numpy(float)) for one in known if len(one)]
             if not series:
                 continue
             times_s = np.unique(np.concatenate([own_s for own_s, _ in series]))
@@ -87,9 +92,9 @@ def _difference(pairs: list[tuple[Row, Row]], metric: str) -> Row:
     return {"metric": metric} | found._asdict() | {"p_value": p_value(found), "missed": missed}
 
 
-def _metrics(runs: Sequence[Row]) -> list[str]:
-    """Those that any run has."""
-    return [name for name in MEASURES if any(_has(run, name) for run in runs)]
+def _present(runs: Sequence[Row], metrics: Iterable[str]) -> list[str]:
+    """Return those of the metrics that any run has."""
+    return [name for name in metrics if any(_has(run, name) for run in runs)]
 
 
 def _has(run: Row, metric: str) -> bool:

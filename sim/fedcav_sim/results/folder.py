@@ -2,6 +2,9 @@
 
 import json
 import re
+from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -11,7 +14,7 @@ import pandas as pd
 
 from fedcav.errors import InputError, read_text, reading
 from fedcav.files import write_atomically
-from fedcav_sim.results import phrases, replay
+from fedcav_sim.results import detection, phrases, replay
 from fedcav_sim.results.record import RunRecord
 from fedcav_sim.results.typeset import for_notebook
 
@@ -19,13 +22,13 @@ FORMAT_VERSION = 1
 LOCK = ".lock"
 """The file, inside a run's folder, that the process which runs it holds."""
 TABLES = ("results", "attempts", "classes", "slices", "vehicles", "sites")
-_TEXT_COLUMNS = ("class", "device", "site", "link", "outcome", "attribute", "value")
+TEXT_COLUMNS = ("class", "device", "site", "link", "outcome", "attribute", "value")
 _FORMULA = r"^(?=[=+\-@\t\r'])"
 
 
 @dataclass(repr=False)
 class Results:
-    """What a run's folder holds. Each table is the CSV file of its name."""
+    """What a run's folder holds. Each table is the CSV file of its name, and empty if the task has no such file."""
 
     folder: Path
     summary: dict[str, Any]
@@ -39,7 +42,7 @@ class Results:
     @property
     def final_classes(self) -> pd.DataFrame:
         """The rows of `classes` for the last evaluation."""
-        return self.classes[self.classes["sim_time_s"] == self.classes["sim_time_s"].max()]
+        return last_evaluation(self.classes)
 
     def __repr__(self) -> str:
         return f"<Results in {self.folder}: {phrases.headline(self.summary)}>"
@@ -49,15 +52,21 @@ class Results:
         return for_notebook(phrases.headline(self.summary), *phrases.caveats(self.summary), held)
 
 
+def last_evaluation(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a table's rows for its latest `sim_time_s`, or all of them if it has no such column."""
+    return table[table["sim_time_s"] == table["sim_time_s"].max()] if "sim_time_s" in table else table
+
+
 def refuse_if_taken(out: str | Path | None) -> None:
-    if out is None or not (path := Path(out)).exists():
+    """Refuse a path that exists and is anything but an empty folder."""
+    if out is None or not Path(out).exists():
         return
-    if not path.is_dir() or any(entry.name != LOCK for entry in path.iterdir()):
+    if not Path(out).is_dir() or any(entry.name != LOCK for entry in Path(out).iterdir()):
         raise InputError(f"{out}: already exists, and nothing is ever overwritten. Name a new or empty folder.")
 
 
 def create(out: str | Path | None, name: str) -> Path:
-    """`out`, or the first of runs/name, runs/name-2, ... that does not exist."""
+    """Make and return the folder `out`, or else the first of runs/name, runs/name-2, ... that does not exist."""
     refuse_if_taken(out)
     if out is not None:
         with reading(Path(out)):
@@ -67,50 +76,52 @@ def create(out: str | Path | None, name: str) -> Path:
         Path("runs").mkdir(exist_ok=True)
         for number in count(1):
             folder = Path("runs", name if number == 1 else f"{name}-{number}")
-            try:
+            with suppress(FileExistsError):
                 folder.mkdir()
-            except FileExistsError:
-                continue
-            break
+                break
     return folder
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all, in a folder that is made if need be."""
+    path.parent.mkdir(exist_ok=True)
+    write_atomically(path, content)
+
+
 def write_text(path: Path, text: str) -> None:
+    """Write a file whole or not at all, as UTF-8."""
     write_atomically(path, text.encode())
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` takes off."""
-
-    def as_text(cell: object) -> object:
-        return re.sub(_FORMULA, "'", cell) if isinstance(cell, str) else cell
-
-    texts = {name: table[name].map(as_text) for name in table if not pd.api.types.is_numeric_dtype(table[name])}
-    write_text(path, table.assign(**texts).to_csv(index=False, lineterminator="\n"))
+    """Write a CSV file. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    safe = _map_texts(table, lambda text: re.sub(_FORMULA, "'", text))
+    write_text(path, safe.to_csv(index=False, lineterminator="\n"))
 
 
 def read_table(path: Path) -> pd.DataFrame:
+    """Read a file that `write_table` wrote, and take its leading apostrophes off."""
     with reading(path, ValueError):
-        types = dict.fromkeys(_TEXT_COLUMNS, str) | {"staleness": "Int64", "peer": "Int64"}
+        types = dict.fromkeys(TEXT_COLUMNS, str) | {"staleness": "Int64", "peer": "Int64"}
         table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""])
-    texts = [name for name in table if isinstance(table[name].dtype, pd.StringDtype) or table[name].dtype == object]
+    return _map_texts(table, lambda text: text.removeprefix("'"))
 
-    def as_typed(cell: object) -> object:
-        return cell.removeprefix("'") if isinstance(cell, str) else cell
 
-    return table.assign(**{name: table[name].map(as_typed) for name in texts})
+def _map_texts(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+    texts = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
+    return table.assign(**table[texts].map(lambda cell: change(cell) if isinstance(cell, str) else cell))
 
 
 def save(folder: Path, record: RunRecord) -> Results:
     """Write a run's folder, and read it back. The summary goes last: a folder that has one is complete."""
-    for name, content in (record.files | ({replay.FILE: record.replay.blob()} if record.replay else {})).items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        write_atomically(folder / name, content)
-    for name in TABLES:
-        write_table(folder / f"{name}.csv", record.tables[name])
-    write_text(
-        folder / "summary.json", json.dumps({"format_version": FORMAT_VERSION, **record.summary}, indent=2) + "\n"
-    )
+    for name, content in record.files.items():
+        write_bytes(folder / name, content)
+    if record.replay:
+        write_bytes(folder / replay.FILE, record.replay.to_bytes())
+    for name, table in record.tables.items():
+        write_table(folder / f"{name}.csv", table)
+    summary = {"format_version": FORMAT_VERSION, **record.summary}
+    write_text(folder / "summary.json", json.dumps(summary, indent=2) + "\n")
     return load_results(folder)
 
 
@@ -123,4 +134,7 @@ def load_results(folder: str | Path) -> Results:
         summary = json.loads(read_text(path))
     if summary.get("format_version") != FORMAT_VERSION:
         raise InputError(f"{path}: has format {summary.get('format_version')}; this release reads {FORMAT_VERSION}")
-    return Results(Path(folder), summary, *(read_table(Path(folder) / f"{name}.csv") for name in TABLES))
+    paths = {name: Path(folder, f"{name}.csv") for name in TABLES}
+    absent = {name: pd.DataFrame() for name in detection.COLUMNS if not paths[name].exists()}
+    tables = {name: read_table(path) for name, path in paths.items() if name not in absent}
+    return Results(Path(folder), deepcopy(detection.SUMMARY) | summary, **tables, **absent)

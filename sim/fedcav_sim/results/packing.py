@@ -15,6 +15,7 @@ type Arrays = dict[str, np.ndarray]
 
 
 def pack(facts: dict[str, Any], arrays: Arrays) -> bytes:
+    """Return `facts`, which JSON can hold, and the arrays as one blob."""
     layout = [(name, array.dtype.name, array.shape) for name, array in arrays.items()]
     parts = [json.dumps({"facts": facts, "arrays": layout}, separators=(",", ":"), allow_nan=False).encode(), b"\n"]
     for array in arrays.values():
@@ -26,8 +27,11 @@ def pack(facts: dict[str, Any], arrays: Arrays) -> bytes:
 
 
 def unpack(blob: bytes) -> tuple[dict[str, Any], Arrays]:
+    """Return what `pack` was given."""
     line, _, body = gzip.decompress(blob).partition(b"\n")
-    header, arrays, start = json.loads(line), {}, 0
+    header = json.loads(line)
+    arrays = {}
+    start = 0
     for name, kind, shape in header["arrays"]:
         flat = np.empty(prod(shape), kind)
         for plane in flat.view(np.uint8).reshape(-1, flat.itemsize).T:

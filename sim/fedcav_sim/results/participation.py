@@ -14,7 +14,7 @@ _MOST_PLACES = 100_000
 
 
 def participation(results: Results, replay: Replay | None) -> pd.DataFrame:
-    """`vehicle_hours` are a device's vehicles times the run's length, and the time driven in a district."""
+    """Return participation.csv. `vehicle_hours` are vehicles times the run's length, or time driven in a district."""
     devices = results.vehicles.groupby("device")[["attempts", "aggregated"]]
     hours = devices.size() * results.summary["sim_time_s"] / 3600
     parts = {"device": devices.sum().assign(vehicle_hours=hours)}
@@ -26,18 +26,19 @@ def participation(results: Results, replay: Replay | None) -> pd.DataFrame:
 
 
 def fairness(results: Results, table: pd.DataFrame) -> dict[str, float]:
-    """Jain's index of aggregated updates among vehicles, and of those per vehicle-hour among devices and districts."""
+    """Return Jain's index of updates among vehicles, and of updates per vehicle-hour among devices and districts."""
     rates = table.dropna(subset="per_vehicle_hour").groupby("attribute")["per_vehicle_hour"]
     return {"vehicle": jain(results.vehicles["aggregated"])} | {str(name): jain(own) for name, own in rates}
 
 
 def _by_district(attempts: pd.DataFrame, replay: Replay, sim_time_s: float) -> pd.DataFrame:
-    """An attempt belongs to the district in which it was dispatched."""
-    tracks, names = replay.tracks, [*(name for name, _ in replay.atlas.districts), _ELSEWHERE]
+    """Return a row for each district. An attempt belongs to the one in which it was dispatched."""
+    tracks = replay.tracks
+    names = [*(name for name, _ in replay.atlas.districts), _ELSEWHERE]
     regions = [shapely.make_valid(shapely.Polygon(outline)) for _, outline in replay.atlas.districts]
     shapely.prepare(regions)
 
-    def counted(points_m: np.ndarray) -> np.ndarray:
+    def count_by_district(points_m: np.ndarray) -> np.ndarray:
         counts = []
         for region in regions:
             inside = shapely.intersects_xy(region, points_m)
@@ -48,11 +49,11 @@ def _by_district(attempts: pd.DataFrame, replay: Replay, sim_time_s: float) -> p
     dispatched_m = tracks.at(attempts["vehicle"].to_numpy(int), attempts["start_s"].to_numpy(float))
     vehicles, frames = tracks.driving.nonzero()
     every = 1 + len(frames) // _MOST_PLACES
-    driven = counted(tracks.positions_m(vehicles[::every], frames[::every]))
+    driven = count_by_district(tracks.positions_m(vehicles[::every], frames[::every]))
     driven_s = np.clip(sim_time_s - frames * tracks.period_s, 0, tracks.period_s).sum()
     columns = {
-        "attempts": counted(dispatched_m),
-        "aggregated": counted(dispatched_m[(attempts["outcome"] == AGGREGATED).to_numpy(bool)]),
+        "attempts": count_by_district(dispatched_m),
+        "aggregated": count_by_district(dispatched_m[(attempts["outcome"] == AGGREGATED).to_numpy(bool)]),
         "vehicle_hours": driven / max(driven.sum(), 1) * driven_s / 3600,
     }
     table = pd.DataFrame(columns, names).groupby(level=0, sort=False).sum()

@@ -4,7 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-AGGREGATED, RUN_ENDED = "aggregated", "run_ended"
+from fedcav_sim.results import detection
+from fedcav_sim.results.metrics import final_scores
+
+AGGREGATED = "aggregated"
+RUN_ENDED = "run_ended"
 _MEANINGS = {
     "aggregated": "went into a version of the global model",
     "never_in_range": "had no link from dispatch to the end",
@@ -26,18 +30,19 @@ _MEANINGS = {
 
 
 def meaning(outcome: str) -> str:
-    """What completes "The attempt ..."."""
+    """Return an outcome in words that complete "The attempt ..."."""
     return _MEANINGS.get(outcome, f"was lost: {outcome.replace('_', ' ')}")
 
 
 def clock(seconds: float) -> str:
+    """Return a duration in its two largest units."""
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours} h {minutes:02} min" if hours else f"{minutes} min {seconds:02} s" if minutes else f"{seconds} s"
 
 
 def quantity(value: float, unit: str) -> str:
-    """Three significant figures, with a decimal prefix."""
+    """Return a value to three significant figures, with a decimal prefix."""
     for prefix in ("", "k", "M", "G", "T"):
         if value < 999.5 or prefix == "T":
             break
@@ -46,11 +51,17 @@ def quantity(value: float, unit: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, in the plural if need be."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def example_noun(summary: dict[str, Any]) -> str:
+    """Return the word for one example of a run's data."""
+    return "image" if summary["task"] == detection.TASK else "example"
+
+
 def caveats(summary: dict[str, Any]) -> list[str]:
-    """A run's notes as its page and a sweep's give them."""
+    """Return a run's notes, with one for the devices whose throughput is an estimate."""
     if not (names := summary.get("estimated_devices")):
         return list(summary["notes"])
     estimate = f"Training times rest on an estimated throughput for {', '.join(names)}; fedcav-sim profile measures it."
@@ -58,13 +69,15 @@ def caveats(summary: dict[str, Any]) -> list[str]:
 
 
 def losses(outcomes: Mapping[str, int]) -> tuple[int, int]:
-    """How many attempts were lost, and of how many. Those under way when the run ended count in neither."""
+    """Return how many attempts were lost, and of how many. Those under way when the run ended count in neither."""
     ended = sum(outcomes.values()) - outcomes.get(RUN_ENDED, 0)
     return ended - outcomes.get(AGGREGATED, 0), ended
 
 
 def headline(summary: dict[str, Any]) -> str:
-    (lost, attempts), under_way = losses(summary["outcomes"]), summary["outcomes"].get(RUN_ENDED)
+    """Return a run's result in two sentences."""
+    lost, attempts = losses(summary["outcomes"])
+    under_way = summary["outcomes"].get(RUN_ENDED)
     vehicles = counted(summary["vehicles"], "vehicle")
     if 0 < summary.get("vehicles_trained", 0) < summary["vehicles"]:
         vehicles = f"{summary['vehicles_trained']:,} of {vehicles}"
@@ -77,16 +90,16 @@ def headline(summary: dict[str, Any]) -> str:
     if app := summary.get("app"):
         last = ", ".join(f"{name} {summary[name]:.4g}" for name in app["metrics"][:8] if summary[name] is not None)
         return f"{text} The app's last metrics: {last or 'none'}."
-    if summary["map50"] is None:
-        return f"{text} Nothing was trained."
-    frames = counted(summary["test_frames"], "synthetic frame" if summary["synthetic_data"] else "image")
-    return (
-        f"{text} The final model has mAP50 {summary['map50']:.3f} and mAP50-95 {summary['map50_95']:.3f} on {frames}."
-    )
+    scores = " and ".join(f"{title} {value}" for title, value in final_scores(summary))
+    if not scores:
+        return f"{text} {'The final model has no score' if summary.get('images_trained') else 'Nothing was trained'}."
+    if count := summary.get("test_frames"):
+        scores += f" on {counted(count, 'synthetic frame' if summary['synthetic_data'] else example_noun(summary))}"
+    return f"{text} The final model has {scores}."
 
 
 def left_outdated(figures: Sequence[Path]) -> list[str]:
-    """A line for the figures that could not be redrawn, if there are any."""
-    names = ", ".join(map(str, figures[:4])) + f" and {len(figures) - 4} more" * (len(figures) > 4)
+    """Return a line for the figures that could not be redrawn, if there are any."""
+    more = f" and {len(figures) - 4} more" if len(figures) > 4 else ""
     causes = "your own, edited, beyond what `ulimit -v` allows, or of a chart that has gone"
-    return [f"Not redrawn, being {causes}: {names}"] * bool(figures)
+    return [f"Not redrawn, being {causes}: {', '.join(map(str, figures[:4]))}{more}"] if figures else []

@@ -30,7 +30,7 @@ class Changes:
 
     @classmethod
     def from_attempts(cls, attempts: pd.DataFrame, vehicles: int) -> Changes:
-        """For a run with no recording of the road: outside its attempts a vehicle waits."""
+        """Return the changes of a run that has no replay. Outside its attempts a vehicle waits."""
         lasted_s = attempts[list(_PHASES.values())].to_numpy(float)
         times_s = attempts[["start_s"]].to_numpy(float) + np.pad(lasted_s.cumsum(axis=1), ((0, 0), (1, 0)))
         times_s = np.minimum(times_s.round(6), attempts[["end_s"]].to_numpy(float))
@@ -41,21 +41,21 @@ class Changes:
         return cls(["waiting", *_PHASES], vehicle[order], time_s[order], state[order], np.full_like(vehicle, -1))
 
     def rows_at(self, time_s: float) -> np.ndarray:
-        """Each vehicle's row that holds then."""
+        """Return each vehicle's row that holds at this time."""
         so_far = np.bincount(self.vehicle, self.time_s <= time_s).astype(int)
         return self.vehicle.searchsorted(np.arange(len(so_far))) + so_far - 1
 
     def until_s(self, end_s: float) -> np.ndarray:
-        """When each row stops holding."""
+        """Return when each row stops holding."""
         is_last = np.append(self.vehicle[1:] != self.vehicle[:-1], True)
         return np.where(is_last, end_s, np.roll(self.time_s, -1))
 
     def mean_counts(self, edges_s: np.ndarray) -> np.ndarray:
-        """For each state, the mean number of vehicles in it between each edge and the next."""
+        """Return, for each state, the mean number of vehicles in it between each edge and the next."""
         until_s = self.until_s(edges_s[-1])
 
         def elapsed_s(moments_s: np.ndarray) -> np.ndarray:
-            """Summed over the moments, the time from each to an edge after it."""
+            """Return, for each edge, the sum of the times since the moments before it."""
             bins = edges_s.searchsorted(moments_s)
             counts, sums_s = (np.bincount(bins, weights, len(edges_s) + 1)[:-1] for weights in (None, moments_s))
             return counts.cumsum() * edges_s - sums_s.cumsum()
@@ -67,7 +67,7 @@ class Changes:
 
 @dataclass
 class Tracks:
-    """The fleet every `period_s`, from 0 s."""
+    """The fleet's positions every `period_s`, from 0 s."""
 
     period_s: float
     origin_m: list[float]
@@ -79,15 +79,18 @@ class Tracks:
     version: np.ndarray
 
     def positions_m(self, vehicles: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        """Return x and y of each vehicle in its frame, or NaN if it has not driven yet."""
         grid = self.grid[:, vehicles, frames].T
         return np.where(grid > 0, grid * self.unit_m + self.origin_m, np.nan)
 
     def frame_at(self, times_s: np.ndarray | float) -> np.ndarray:
+        """Return the latest frame at each of these times."""
         return np.minimum(np.asarray(times_s) / self.period_s + 1e-9, len(self.version) - 1).astype(int)
 
     def at(self, vehicles: np.ndarray, times_s: np.ndarray | float) -> np.ndarray:
-        """Where they were in the frame before, or in the next if a trip began between the two."""
-        before, after = self.frame_at(times_s), self.frame_at(np.asarray(times_s) + self.period_s * (1 - 1e-6))
+        """Return where the vehicles were in the frame before, or in the next if a trip began between the two."""
+        before = self.frame_at(times_s)
+        after = self.frame_at(np.asarray(times_s) + self.period_s * (1 - 1e-6))
         began = self.driving[vehicles, after] > self.driving[vehicles, before]
         return self.positions_m(vehicles, np.where(began, after, before))
 
@@ -108,24 +111,28 @@ class Flows:
 
 @dataclass
 class Replay:
+    """The content of replay.bin."""
+
     atlas: StaticMap
+    """The static map. The file stores it under this name."""
     changes: Changes
     tracks: Tracks
     flows: Flows
 
-    def blob(self) -> bytes:
-        return pack_parts({part.name: getattr(self, part.name) for part in fields(self)})
+    def to_bytes(self) -> bytes:
+        """Return the file's content."""
+        return pack_parts(vars(self))
 
 
 def pack_parts(parts: dict[str, object], arrays: Arrays | None = None, **facts: object) -> bytes:
-    """Each part's attribute goes under `part.attribute`."""
+    """Return the parts as one blob, with each attribute of each under `part.attribute`."""
     values = {f"{name}.{key}": value for name, part in parts.items() for key, value in vars(part).items()}
     found = {key: values.pop(key) for key in list(values) if isinstance(values[key], np.ndarray)}
     return pack({"format": _FORMAT} | values | facts, found | (arrays or {}))
 
 
 def load_replay(folder: str | Path) -> Replay | None:
-    """None for a run that had no traffic."""
+    """Read a run's replay.bin. Returns None for a run that had no traffic."""
     path = Path(folder) / FILE
     if not path.exists():
         return None

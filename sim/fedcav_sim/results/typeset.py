@@ -22,13 +22,15 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "–": "--",
 }
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")  # an underscore within a word is harmless
-_LINE_PT, _CHARACTER_PT, _GAP_PT = 345, 4.0, 8  # an article's text width; in \footnotesize, about a character's
+_LINE_PT = 345  # an article's text width
+_CHARACTER_PT = 4.0  # about a character's width in \footnotesize
+_GAP_PT = 8
 _ROWS_ON_A_PAGE = 48
 
 
 @dataclass(frozen=True, repr=False)
 class Table:
-    """Printing it gives its text."""
+    """A table of text with a note below it. Printing it gives its plain text."""
 
     header: list[str]
     rows: list[list[str]]
@@ -37,6 +39,7 @@ class Table:
     note: str = ""
 
     def text(self) -> str:
+        """Return it in aligned columns, for a terminal."""
         lines = [[_one_line(cell) for cell in line] for line in (self.header, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         formats = [f"{'<' if index < self.labels else '>'}{width}" for index, width in enumerate(widths)]
@@ -44,12 +47,13 @@ class Table:
         return "\n".join([*table, "", *wrap(self.note, 110)])
 
     def markdown(self) -> str:
+        """Return it as a Markdown table."""
         header, *rows = ([_markdown(cell) for cell in line] for line in (self.header, *self.rows))
         rule = ["---" if index < self.labels else "---:" for index in range(len(header))]
         return "".join(f"| {' | '.join(line)} |\n" for line in (header, rule, *rows)) + f"\n{_markdown(self.note)}\n"
 
     def html(self, name: str = "") -> Markup:
-        """`name` is its id."""
+        """Return it as an HTML table, whose id is `name`."""
 
         def line(tag: str, cells: list[str]) -> Markup:
             kinds = ["name"] * self.labels + ["number"] * (len(cells) - self.labels)
@@ -66,7 +70,7 @@ class Table:
         return table + (Markup('<p class="quiet">{}</p>').format(self.note) if self.note else "")
 
     def latex(self) -> str:
-        """For booktabs and graphicx: tabulars one below another, each with as many columns as fit an article's line.
+        """Return it for booktabs and graphicx, as tabulars that each fit an article's line.
 
         One that is still wider than the line that it is set in is scaled down.
         """
@@ -84,8 +88,7 @@ class Table:
             ]
         return "\n".join([*lines, r"\endgroup", ""])
 
-    def __str__(self) -> str:
-        return self.text()
+    __str__ = text
 
     def __repr__(self) -> str:
         return f"<Table of {len(self.rows)} × {len(self.header)}: {', '.join(self.header[:3])}, ...>"
@@ -94,7 +97,7 @@ class Table:
         return for_notebook(self.html())
 
     def _panels(self) -> list[list[int]]:
-        """The columns of each tabular: the labels, and two or more of the others."""
+        """Return the columns of each tabular: the labels, and two or more of the others."""
         widths_pt = [_GAP_PT + _CHARACTER_PT * max(map(len, own)) for own in zip(self.header, *self.rows, strict=True)]
         panels = [list(range(self.labels))]
         for index in range(self.labels, len(self.header)):
@@ -106,7 +109,7 @@ class Table:
 
 
 def for_notebook(*parts: str) -> str:
-    """A paragraph for each part that is not `Markup` already. The classes keep MathJax off a name with `$` in it."""
+    """Return HTML with a paragraph for each part that is not `Markup`. Its classes keep MathJax off any `$`."""
     blocks = (part if isinstance(part, Markup) else Markup("<p>{}</p>").format(part) for part in parts)
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
 

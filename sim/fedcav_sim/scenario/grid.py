@@ -50,8 +50,10 @@ class SweepSettings(Form):
 
     forms: dict[str, Form] = {}
     """Other forms of the sweep, chosen with `--form`."""
+    target: float | None = None
+    """A value of the task's headline metric, for the cost to reach it. Default: a tenth worse than the best mean."""
     target_map50: float | None = Field(None, gt=0, le=1)
-    """For the cost to reach it. Default: 90 % of the best mean."""
+    """The same, for detection only."""
     source: str | None = None
     """Where `published` comes from."""
     published: list[Published] = []

@@ -12,10 +12,12 @@ from fedcav.errors import InputError
 from fedcav_sim.cli.report import report as command
 from fedcav_sim.commands.report import report
 from fedcav_sim.reporting import vega
-from fedcav_sim.reporting.comparison import Cell, compare, load_cells
 from fedcav_sim.reporting.coverage import coverage_figure
+from fedcav_sim.reporting.sweep_page import write_sweep_report
+from fedcav_sim.results.comparison import Cell, compare, load_cells
 from fedcav_sim.results.folder import load_results
 from fedcav_sim.results.static_map import StaticMap
+from fedcav_sim.results.targets import Target
 from report_support import HOSTILE, drive, write_run
 
 
@@ -134,10 +136,10 @@ def test_exported_figures_follow_the_tables_and_no_other_file_is_touched():
     )
     pdf.write_text("mine")
     before = png.read_bytes()
-    found = compare(folder, load_cells(folder)[0], 0.1)  # as a further sweep does
+    found = write_sweep_report(compare(folder, load_cells(folder)[0], Target(0.1)))  # as a further sweep does
     assert png.read_bytes() != before and found.outdated_figures == [pdf]
     assert f"chart that has gone: {pdf}" in str(found)
-    assert png in compare(folder, [Cell({}, Path("r0"))]).outdated_figures
+    assert png in write_sweep_report(compare(folder, [Cell({}, Path("r0"))])).outdated_figures
     assert [path.read_bytes() == b"mine" for path in sorted(figures.glob("[!.]*"))] == [True, False, True, True, False]
 
 

@@ -8,8 +8,10 @@ from selenium.webdriver import ActionChains
 
 from browser import CHROMIUM, DRIVER, Browser
 from fedcav_sim.reporting import vega
-from fedcav_sim.reporting.comparison import Cell, compare
 from fedcav_sim.reporting.run_page import write_report
+from fedcav_sim.reporting.sweep_page import write_sweep_report
+from fedcav_sim.results.comparison import Cell, compare
+from fedcav_sim.results.targets import Target
 from report_support import HOSTILE, attempt, drive, write_run
 
 pytestmark = pytest.mark.skipif(not (CHROMIUM and DRIVER), reason="needs chromium and chromedriver on the PATH")
@@ -142,7 +144,7 @@ def test_a_sweep_shows_its_statistics_and_links_to_its_cells(page):
         if index < 7:
             write_report(write_run(folder, (0.1, 0.2 + index**2 / 100), scenario={"note": name}))
         cells.append(Cell(keys, folder, None if index < 7 else HOSTILE[0]))
-    compare(root, cells, 0.25)
+    write_sweep_report(compare(root, cells, Target(0.25)))
     page.open(root / "report.html")
     means = [row for row in rows_of(root / "means.csv") if row["metric"] == "map50"]
     assert [row[3] for row in page.table("main-table")[1:4]] == [

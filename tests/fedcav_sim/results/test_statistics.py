@@ -7,10 +7,11 @@ from scipy import stats
 
 from fedcav.errors import InputError
 from fedcav_sim.commands.report import report
-from fedcav_sim.reporting.comparison import Cell, compare, load_cells
-from fedcav_sim.reporting.comparison_tables import labels
+from fedcav_sim.results.comparison import Cell, compare, load_cells
 from fedcav_sim.results.folder import read_table
+from fedcav_sim.results.labels import labels
 from fedcav_sim.results.statistics import estimate, jain, p_value
+from fedcav_sim.results.targets import Target
 from fedcav_sim.results.typeset import Table
 from report_support import HOSTILE, attempt, write_run
 
@@ -65,7 +66,7 @@ def test_means_and_paired_differences_pair_by_seed_whatever_the_order(tmp_path):
         assert (row["low"], row["high"], row["p_value"]) == pytest.approx(
             (*expected.confidence_interval(), expected.pvalue)
         )
-    assert found.target_map50 == pytest.approx(0.9 * finals.mean(axis=2).max(), abs=5e-4)
+    assert found.target.value == pytest.approx(0.9 * finals.mean(axis=2).max(), abs=5e-4)
     first = found.runs.iloc[0]
     assert (first["lost_share"], first["wasted_bytes"], first["wasted_j"]) == (0.25, 3e6, 30)
     assert first["fairness"] == pytest.approx(9 / 20)
@@ -87,7 +88,7 @@ def test_an_attempt_under_way_at_the_end_is_on_neither_side_of_the_lost_share(tm
 def test_a_run_that_misses_the_target_is_counted_and_never_dropped(tmp_path):
     scores = {("a", 0): (0.5, 0.6, 0.7), ("a", 1): (0.1, 0.5, 0.4), ("b", 0): (0.6, 0.6, 0.6), ("b", 1): (0, 0, 0.4)}
     cells = [cell(tmp_path, {"variant": name, "seed": seed}, own) for (name, seed), own in scores.items()]
-    found = compare(tmp_path, cells, 0.5)
+    found = compare(tmp_path, cells, Target(0.5))
     assert found.runs["reached_target"].tolist() == [True, True, True, False]
     costs = ("time_to_target_s", "bytes_to_target", "energy_to_target_j")
     assert [only(found.means, variant="a", metric=name)["mean"] for name in costs] == [150, 3e6, 75]
@@ -123,10 +124,11 @@ def test_failed_untrained_and_odd_cells(tmp_path):
 
 def test_a_moved_folder_rebuilds_the_same_files(tmp_path):
     root = tmp_path / "sweep"
-    compare(root, [cell(root, {"variant": name, "seed": seed}) for name in HOSTILE for seed in (0, 1)], 0.15)
+    compare(root, [cell(root, {"variant": name, "seed": seed}) for name in HOSTILE for seed in (0, 1)], Target(0.15))
+    report(root)
     before = {path.name: path.read_bytes() for path in root.glob("*.*")}
     moved = shutil.move(root, tmp_path / "elsewhere" / "sweep")
-    compare(moved, *load_cells(moved))
+    report(moved)
     assert {path.name: path.read_bytes() for path in moved.glob("*.*")} == before
     assert set(pd.read_csv(moved / "means.csv")["variant"]) == {"</script><b>x", "'=1+1"}
 
@@ -153,7 +155,7 @@ def test_mistakes_are_named(tmp_path):
     with pytest.raises(InputError, match=r"cell0.*cell1: have the same keys \(seed=0\)"):
         compare(tmp_path, [one, other])
     with pytest.raises(InputError, match="at most 1, not 50"):
-        compare(tmp_path, [one], 50)
+        compare(tmp_path, [one], Target(50))
     with pytest.raises(InputError, match=r"nowhere: has no summary\.json"):
         compare(tmp_path, [Cell({}, tmp_path / "nowhere")])
     (tmp_path / "comparison.json").write_text("[]")

@@ -48,7 +48,7 @@ class Story {
     const sites = [...this.run.sitesUsed(row).keys()].map(({ name }) => name);
     return [
       row.download_s + row.down_bytes > 0 && ["Download", moved(row.down_bytes, row.download_s)],
-      row.train_s > 0 && ["Training", `${seconds(row.train_s)}; job of ${number(row.images)} images`],
+      row.train_s > 0 && ["Training", `${seconds(row.train_s)}; job of ${number(row.images)} ${DATA.example}s`],
       row.upload_s + row.up_bytes > 0 && ["Upload", moved(row.up_bytes, row.upload_s)],
       row.uncovered_s > 0 && ["Of that, out of coverage", seconds(row.uncovered_s)],
       row.parked_s > 0 && ["Of that, parked", seconds(row.parked_s)],

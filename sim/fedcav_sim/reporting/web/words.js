@@ -1,4 +1,4 @@
-// Numbers in words, as words.py gives them.
+// Numbers in words, as phrases.py gives them.
 
 const number = (value, decimals = 0) => value.toLocaleString("en", { maximumFractionDigits: decimals });
 const seconds = (value) => `${number(value, value < 1 ? 3 : 1)} s`;

@@ -1,0 +1,174 @@
+"""Runs side by side: the statistics of a sweep, and the files that hold them."""
+
+import json
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fedcav.errors import InputError, read_text, reading
+from fedcav_sim.results import estimates
+from fedcav_sim.results.comparison_result import Comparison
+from fedcav_sim.results.estimates import Row, groups
+from fedcav_sim.results.folder import Results, write_table, write_text
+from fedcav_sim.results.labels import NOT_SET, labels, setting_label
+from fedcav_sim.results.measures import measure
+from fedcav_sim.results.metrics import RUN_METRICS, Metrics, check_metrics, task_metrics
+from fedcav_sim.results.phrases import caveats
+from fedcav_sim.results.statistics import estimate
+from fedcav_sim.results.targets import TO_TARGET, Target, costs_to_reach, default_target
+from fedcav_sim.results.validation import load_run
+
+MANIFEST = "comparison.json"
+CSV_TABLES = ("runs", "means", "paired", "curves")
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One run of a sweep."""
+
+    keys: dict[str, Any]
+    """The swept dotted keys, and `variant` for a named variant. `seed` is the replicate."""
+    folder: Path
+    error: str | None = None
+    """Why it has no results."""
+
+
+def compare(
+    folder: Path, cells: list[Cell], target: Target | None = None, metrics: Sequence[str] | None = None
+) -> Comparison:
+    """Write the cells' statistics and tables into `folder`, replacing earlier ones, and return them.
+
+    Args:
+        target: Default: a tenth worse than the best mean final score of any setting.
+        metrics: Those of the main tables; empty for the usual ones. Default: the folder's last choice.
+
+    Raises:
+        InputError: For a cell whose folder is damaged, or two cells with the same keys.
+    """
+    if not cells:
+        raise InputError(f"{folder}: there is no run to compare")
+    runs = _swept_values(cells)
+    keys = [key for key in runs[0] if key != "seed"]
+    summaries = {}
+    evaluations = {}
+    for run, cell in zip(runs, cells, strict=True):
+        place = Path(os.path.relpath(cell.folder.resolve(), folder.resolve())).as_posix()
+        run |= {"folder": place, "status": "done" if cell.error is None else "failed", "error": cell.error}
+        if cell.error is None:
+            results = load_run(cell.folder)
+            run |= {name: value for name, value in _figures(results).items() if name not in run}
+            summaries[place] = results.summary
+            evaluations[place] = results.results.eval("moved_bytes = down_bytes + up_bytes")
+    scores = task_metrics(*summaries.values())
+    check_metrics(metrics or (), scores)
+    asked = target and target.checked(scores)
+    target = asked or _default_target(runs, keys, scores)
+    outcomes = dict.fromkeys(name for run in runs for name in run if name.startswith("outcomes."))
+    notes: dict[str, list[str]] = {}
+    for run in (run for run in runs if run["status"] == "done"):
+        run |= {name: run.get(name, 0) for name in outcomes}
+        if target and target.metric in summaries[run["folder"]]["metrics"]:
+            run |= costs_to_reach(evaluations[run["folder"]], target, scores)
+        for note in caveats(summaries[run["folder"]]):
+            notes.setdefault(note, []).append(run["folder"])
+    comparison = Comparison(
+        folder,
+        keys,
+        scores,
+        target,
+        pd.DataFrame(runs),
+        estimates.means(runs, keys, scores | RUN_METRICS),
+        estimates.paired(runs, keys, scores | RUN_METRICS),
+        estimates.curves(runs, keys, [*scores, "updates"], evaluations),
+        notes,
+        list(dict.fromkeys(_stored(folder, "metrics") if metrics is None else metrics)),
+    )
+    _write_manifest(comparison, cells, asked)
+    _write_tables(comparison)
+    return comparison
+
+
+def load_cells(folder: Path) -> tuple[list[Cell], Target | None]:
+    """Return the cells and the target that `compare` was last given for this folder."""
+    path = folder / MANIFEST
+    with reading(path, json.JSONDecodeError):
+        stored = json.loads(read_text(path))
+    try:
+        cells = [Cell(dict(cell["keys"]), folder / cell["folder"], cell["error"]) for cell in stored["cells"]]
+        (key,) = (key for key in stored if key.startswith("target_"))
+        return cells, None if stored[key] is None else Target(float(stored[key]), key.removeprefix("target_"))
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: is not a list of cells as a sweep writes it ({error!r})") from None
+
+
+def _swept_values(cells: list[Cell]) -> list[Row]:
+    """Return every key for every cell. A key's values stay numbers if all are, and otherwise become text."""
+    rows: list[Row] = [{} for _ in cells]
+    for key in dict.fromkeys(key for cell in cells for key in cell.keys):
+        values = [cell.keys.get(key, NOT_SET) for cell in cells]
+        numeric = all(type(value) in (int, float) for value in values)
+        for row, value in zip(rows, values if numeric else labels(values), strict=True):
+            row[key] = value
+    for setting, same in groups(rows, list(rows[0])):
+        if len(same) > 1:
+            folders = ", ".join(str(cell.folder) for cell, row in zip(cells, rows, strict=True) if row == setting)
+            raise InputError(f"{folders}: have the same keys ({setting_label(setting)}), so they are not replicates")
+    return rows
+
+
+def _figures(results: Results) -> Row:
+    """Return what a run's own folder adds to its row of runs.csv."""
+    scalars = {name: value for name, value in results.summary.items() if not isinstance(value, dict | list)}
+    del scalars["task"]  # runs of different tasks have it as a key
+    counts = {f"outcomes.{outcome}": count for outcome, count in results.summary["outcomes"].items()}
+    return scalars | measure(results) | counts
+
+
+def _default_target(runs: list[Row], keys: list[str], scores: Metrics) -> Target | None:
+    """Return the default target, for the first of the scores that any run has."""
+    for name in scores:
+        scored = [run for run in runs if pd.notna(run.get(name))]
+        if finals := [estimate([run[name] for run in members]).mean for _, members in groups(scored, keys)]:
+            return default_target(finals, name, scores)
+    return None
+
+
+def _stored(folder: Path, key: str) -> list[Any]:
+    """Return a list of the folder's manifest. It is empty if there is no sound manifest."""
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        return list(json.loads((folder / MANIFEST).read_bytes())[key])
+    return []
+
+
+def _write_manifest(comparison: Comparison, cells: list[Cell], asked: Target | None) -> None:
+    folder = comparison.folder
+    with reading(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    places = zip(cells, comparison.runs["folder"], strict=True)
+    listed = [{"keys": cell.keys, "folder": place, "error": cell.error} for cell, place in places]
+    target = {f"target_{asked.metric if asked else next(iter(comparison.scores), '')}": asked and asked.value}
+    manifest = json.dumps(target | {"metrics": comparison.metrics, "cells": listed}, indent=1, default=str)
+    if _stored(folder, "cells") != json.loads(manifest)["cells"]:
+        for name in ("published.csv", "target.md", "target.tex"):  # if not written again, these would be untrue
+            (folder / name).unlink(missing_ok=True)
+    write_text(folder / MANIFEST, f"{manifest}\n")
+
+
+def _write_tables(comparison: Comparison) -> None:
+    for name in CSV_TABLES:
+        write_table(comparison.folder / f"{name}.csv", getattr(comparison, name))
+    tables = {
+        "main": comparison.main_table(),
+        "means": comparison.means_table(),
+        "paired": comparison.paired_table(comparison.main_metrics),
+    }
+    if comparison.headline:
+        tables["target"] = comparison.means_table(list(TO_TARGET))
+    for name, table in tables.items():
+        write_text(comparison.folder / f"{name}.md", table.markdown())
+        write_text(comparison.folder / f"{name}.tex", table.latex())

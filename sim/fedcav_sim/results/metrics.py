@@ -1,0 +1,87 @@
+"""The metrics by which runs are compared: a task's own scores, and those that every run has."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fedcav.errors import InputError, suggest
+from fedcav_sim.results import detection
+
+
+class Metric(NamedTuple):
+    """How a metric is named and shown."""
+
+    title: str
+    unit: str = ""
+    decimals: int | None = None
+    """Default: as many as the size of the values calls for."""
+    lower_is_better: bool = False
+
+    def format(self, value: float) -> str:
+        """Return one value as text, by default with four significant figures."""
+        if self.decimals:
+            return f"{value:.{self.decimals}f}"
+        return np.format_float_positional(value, precision=4, fractional=False, trim="-")
+
+
+type Metrics = dict[str, Metric]
+"""By column name. A task's begin with its headline metric."""
+
+RUN_METRICS = {
+    "model_versions": Metric("Versions"),
+    "updates": Metric("Updates"),
+    "lost_share": Metric("Attempts lost", "%", 1),
+    "staleness": Metric("Staleness", "versions"),
+    "moved_bytes": Metric("Moved", "B"),
+    "wasted_bytes": Metric("Moved in vain", "B"),
+    "energy_j": Metric("Energy", "J"),
+    "wasted_j": Metric("Energy in vain", "J"),
+    "fairness": Metric("Jain's index", decimals=3),
+    "time_to_target_s": Metric("Time to target", "s"),
+    "bytes_to_target": Metric("Moved to target", "B"),
+    "energy_to_target_j": Metric("Energy to target", "J"),
+}
+"""The metrics that do not depend on the task."""
+
+
+def named_metric(name: str) -> Metric:
+    """Return how to show a task's metric of which only the column is known."""
+    return Metric(detection.METRICS[name], decimals=3) if name in detection.METRICS else Metric(name)
+
+
+def task_metrics(*summaries: Mapping[str, Any]) -> Metrics:
+    """Return the metrics of these runs' tasks, in order. Runs that disagree on which way one improves are refused."""
+    found: Metrics = {}
+    for summary in summaries:
+        for name, title in summary["metrics"].items():
+            metric = named_metric(name)._replace(title=title, lower_is_better=name in summary["lower_is_better"])
+            if found.setdefault(name, metric).lower_is_better != metric.lower_is_better:
+                raise InputError(f"these runs cannot be compared: a lower {name} is better in only some of them")
+    return found
+
+
+def final_scores(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Return the title and the value, as text, of each score of a run's final model. An untrained run has none."""
+    metrics = task_metrics(summary).items()
+    return [(metric.title, metric.format(summary[name])) for name, metric in metrics if summary.get(name) is not None]
+
+
+def check_metrics(names: Iterable[str], scores: Metrics) -> None:
+    """Refuse each name that is neither one of a task's `scores` nor one of `RUN_METRICS`."""
+    known = scores | RUN_METRICS
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(*(f"the metric '{name}' is unknown. {suggest(name, known)}" for name in unknown))
+
+
+def scale_of(unit: str, largest: float) -> tuple[float, str]:
+    """Return what to divide by, and the unit that results, so that values up to `largest` read well."""
+    if unit not in ("B", "J"):
+        return (0.01 if unit == "%" else 1), unit
+    power = sum(largest >= 1000.0**step for step in range(1, 5))
+    return 1000.0**power, ("", "k", "M", "G", "T")[power] + unit
+
+
+def titled(title: str, unit: str) -> str:
+    """Return a title with its unit, if it has one, in brackets."""
+    return f"{title} ({unit})" if unit else title
