@@ -15,11 +15,12 @@ _DROPPED = -2
 
 
 def with_classes(dataset: Dataset, settings: ClassSettings) -> Dataset:
+    """Return the dataset with its classes merged, dropped and ignored as `settings` say."""
     if settings == ClassSettings():
         return dataset
     merged = _merged(dataset.classes, settings.merge)
     names = list(dict.fromkeys(merged))
-    keep, drop, ignore = (_named(getattr(settings, key) or [], names, key) for key in ("keep", "drop", "ignore"))
+    keep, drop, ignore = (_matching(getattr(settings, key) or [], names, key) for key in ("keep", "drop", "ignore"))
     if both := [name for name in ignore if name in drop]:
         raise InputError(f"data.classes: '{both[0]}' is both dropped and ignored")
     kept = [name for name in keep or names if name not in drop and name not in ignore]
@@ -39,17 +40,17 @@ def with_classes(dataset: Dataset, settings: ClassSettings) -> Dataset:
 
 
 def _merged(classes: list[str], merge: dict[str, list[str]]) -> list[str]:
-    """The new name of each class."""
+    """Return the name that each class has after merging."""
     renamed: dict[str, str] = {}
     for new, words in merge.items():
-        for old in _named(words, classes, f"merge.{new}"):
+        for old in _matching(words, classes, f"merge.{new}"):
             if renamed.setdefault(old, new) != new:
                 raise InputError(f"data.classes.merge: '{old}' is in both '{renamed[old]}' and '{new}'")
     return [renamed.get(name, name) for name in classes]
 
 
-def _named(words: list[str], classes: list[str], key: str) -> list[str]:
-    """The classes that the words mean: by the exact name or else in any case, by a synonym, or by a pattern."""
+def _matching(words: list[str], classes: list[str], key: str) -> list[str]:
+    """Return the classes that the words of the setting `key` name: exactly, or else by case, synonym or pattern."""
     found = []
     for word in words:
         alike = [name for name in classes if class_name(name) == class_name(word) or fnmatchcase(name, word)]

@@ -1,7 +1,7 @@
-"""What a dataset holds, and what was skipped and why."""
+"""A summary of a dataset: its images, boxes and attributes, and what was skipped and why."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from fedcav.data.dataset import SPLITS, LabelledImage, attribute_columns
@@ -13,37 +13,34 @@ _MOST_VALUES_SHOWN = 12
 
 
 @dataclass(frozen=True)
-class SplitContents:
+class Counts:
+    """The numbers of images and labels in a set of images."""
+
     images: int
     boxes: dict[str, int]
+    """The number of boxes of each class, in the order of the class ids."""
     ignored_regions: int
 
 
 @dataclass(frozen=True)
-class Contents:
-    """Printing it gives what `fedcav-sim data` prints, and `dataclasses.asdict` its JSON."""
+class Contents(Counts):
+    """The counts of a whole dataset. `fedcav-sim data` prints this object, or `dataclasses.asdict` of it as JSON."""
 
     layout: str
-    images: int
-    boxes: dict[str, int]
-    """By class, in the order of the class ids."""
-    ignored_regions: int
-    splits: dict[str, SplitContents]
-    """As the files give them."""
+    splits: dict[str, Counts]
+    """The counts of each split that the files give."""
     attributes: dict[str, dict[str, int]]
-    """How many images have each value."""
+    """For each attribute, the number of images that have each value."""
     skipped: dict[str, int]
     notes: list[str]
 
     def __str__(self) -> str:
-        columns = {**self.splits, "all": SplitContents(self.images, self.boxes, self.ignored_regions)}.items()
-        rows = [
-            ("images", [part.images for _, part in columns]),
-            *((f"  {name}", [part.boxes[name] for _, part in columns]) for name in self.boxes),
-            ("ignored regions", [part.ignored_regions for _, part in columns]),
-        ]
+        columns = {**self.splits, "all": self}
+        rows = [("images", [part.images for part in columns.values()])]
+        rows += [(f"  {name}", [part.boxes[name] for part in columns.values()]) for name in self.boxes]
+        rows += [("ignored regions", [part.ignored_regions for part in columns.values()])]
         width = max(len(label) for label, _ in rows)
-        lines = [self.layout.ljust(width) + "".join(f"{name:>12}" for name, _ in columns)]
+        lines = [self.layout.ljust(width) + "".join(f"{name:>12}" for name in columns)]
         lines += [label.ljust(width) + "".join(f"{count:>12,}" for count in counts) for label, counts in rows]
         attributes = [f"{name}: {_listed(counts)}" for name, counts in self.attributes.items()]
         skipped = [f"Skipped {cause}: {count:,}" for cause, count in self.skipped.items()] or ["Nothing was skipped."]
@@ -58,24 +55,17 @@ def describe_dataset(source: str | Path) -> Contents:
     """
     dataset = read_dataset(Path(source))
 
-    def counted(images: list[LabelledImage]) -> SplitContents:
+    def counted(images: list[LabelledImage]) -> Counts:
         counts = count_boxes((image.boxes for image in images), len(dataset.classes)).tolist()
         ignored = sum(image.boxes[:, 0].tolist().count(IGNORED) for image in images)
-        return SplitContents(len(images), dict(zip(dataset.classes, counts, strict=True)), ignored)
+        return Counts(len(images), dict(zip(dataset.classes, counts, strict=True)), ignored)
 
     splits = {name: split for name in SPLITS if (split := getattr(dataset, name))}
     images = list({image.path: image for split in splits.values() for image in split}.values())
-    whole = counted(images)
-    return Contents(
-        dataset.layout,
-        whole.images,
-        whole.boxes,
-        whole.ignored_regions,
-        {name: counted(split) for name, split in splits.items()},
-        {name: dict(Counter(values).most_common()) for name, values in attribute_columns(images).items()},
-        dataset.skipped,
-        notes_on_splits(dataset) if len(images) > 1 else dataset.notes,
-    )
+    attributes = {name: dict(Counter(values).most_common()) for name, values in attribute_columns(images).items()}
+    notes = notes_on_splits(dataset) if len(images) > 1 else dataset.notes
+    by_split = {name: counted(split) for name, split in splits.items()}
+    return Contents(*astuple(counted(images)), dataset.layout, by_split, attributes, dataset.skipped, notes)
 
 
 def _listed(counts: dict[str, int]) -> str:

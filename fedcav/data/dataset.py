@@ -1,7 +1,7 @@
-"""A dataset on disk, whatever layout it was read from, and its decoding into frames of one shape."""
+"""A labelled dataset, whatever format it was read from, and its decoding into frames of one shape."""
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fedcav.cache import cached, file_sha256, fingerprint, source_sha256
+from fedcav.cache import cached, fingerprint, source_sha256
 from fedcav.data.frames import Frame, StoredFrames, frame_shape, store_frames
-from fedcav.data.pictures import fit, size_px
-from fedcav.data.stamps import stamp
+from fedcav.data.pictures import letterbox, size_px
+from fedcav.data.stamps import content_sha256
 from fedcav.data.vocabulary import UNKNOWN
 from fedcav.errors import InputError, suggest
 
@@ -29,26 +29,32 @@ _DECODED_AT_ONCE = 64
 
 @dataclass(frozen=True, slots=True, eq=False)
 class LabelledImage:
+    """An image file with its labels. Two are equal only if they are the same object."""
+
     path: Path
+    """The image file."""
     boxes: np.ndarray
-    """As `Frame.boxes`, but in shares of the image's width and height."""
+    """A row for each object, as in `Frame.boxes`, but in shares of the image's width and height."""
     attributes: Mapping[str, str] = field(default_factory=dict)
+    """What the labels say of the whole image, such as its `weather` and `light`."""
 
     def value_of(self, attribute: str) -> str:
+        """Return the image's value of this attribute, or `unknown` if it has none."""
         return self.attributes.get(attribute, UNKNOWN)
 
     def matches(self, where: Mapping[str, Sequence[str]]) -> bool:
+        """Return whether the image has one of the listed values of every attribute in `where`."""
         return all(self.value_of(attribute) in values for attribute, values in where.items())
 
 
 def attribute_columns(images: Sequence[LabelledImage]) -> dict[str, list[str]]:
-    """Each attribute that any of the images has, with its value in each."""
+    """Return each attribute that any of the images has, with its value in each image."""
     names = sorted({name for image in images for name in image.attributes})
     return {name: [image.value_of(name) for image in images] for name in names}
 
 
 def refuse_unknown(where: Mapping[str, Sequence[str]], images: Sequence[LabelledImage], key: str) -> None:
-    """Refuse the setting `key` if it names an attribute or a value that none of the images has."""
+    """Raise an `InputError` about the setting `key` if `where` names an attribute or value that no image has."""
     columns = attribute_columns(images) if where else {}
     for attribute, values in where.items():
         if attribute not in columns:
@@ -61,18 +67,25 @@ def refuse_unknown(where: Mapping[str, Sequence[str]], images: Sequence[Labelled
 
 @dataclass(frozen=True)
 class Dataset:
+    """The classes and the labelled images of a dataset. It holds paths and labels, and no pixels."""
+
     classes: list[str]
+    """The name of each class, by its id."""
     train: list[LabelledImage]
+    """The training images. In a run, those that a partition gives to the clients."""
     val: list[LabelledImage]
+    """The validation images. In a run, those that the model is scored on."""
     test: list[LabelledImage] = field(default_factory=list)
-    """As the files give it. A run that is scored on these has them as its `val`."""
+    """The labelled test images of the files. A run that is scored on these has them as its `val`."""
     server: list[LabelledImage] = field(default_factory=list)
+    """In a run, the training images that the server holds. They are not in `train`."""
     layout: str = ""
-    """Such as `KITTI`."""
+    """The name of the format that was read, such as `KITTI`."""
     skipped: dict[str, int] = field(default_factory=dict)
-    """How many images or labels were left out, by cause."""
+    """The number of images or labels that were left out, by cause."""
     notes: list[str] = field(default_factory=list)
-    """Sentences on what a reader of the results should know."""
+    """Sentences on how the dataset was read and divided, which a run prints."""
+    _digests: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
     def sha256(self) -> str:
@@ -80,28 +93,38 @@ class Dataset:
         return fingerprint([self.classes, *map(self._split_sha256, ("train", "val", "server"))])
 
     def shape(self, long_side_px: int, stride_px: int) -> tuple[int, int]:
-        """Height and width of the frames: those of the median aspect. Other images are scaled to fit and padded."""
+        """Return the height and width of the frames, which have the aspect of the median training image.
+
+        Args:
+            long_side_px: The length of the longer side.
+            stride_px: The number that the shorter side must be a multiple of.
+        """
         return frame_shape(long_side_px, self._median_aspect, stride_px)
 
     def decode(self, split: str, shape: tuple[int, int]) -> StoredFrames:
-        """The `train`, `val` or `server` images, decoded once into the cache."""
+        """Return a split's images as frames. They are decoded once, and then read from the cache.
+
+        Args:
+            split: `train`, `val` or `server`.
+            shape: The frames' height and width. Each image is scaled to fit, and padded with grey.
+        """
         images: list[LabelledImage] = getattr(self, split)
 
-        def frames() -> Iterator[Frame]:
-            with ThreadPoolExecutor() as threads:
-                for start in range(0, len(images), _DECODED_AT_ONCE):
-                    some = images[start : start + _DECODED_AT_ONCE]
-                    yield from threads.map(lambda image: fit(image.path, image.boxes, shape, PAD_GREY), some)
+        def frame_of(image: LabelledImage) -> Frame:
+            return letterbox(image.path, image.boxes, shape, PAD_GREY)
 
         def build(folder: Path) -> None:
-            needed_gb, free_gb = 3 * len(images) * shape[0] * shape[1] / 1e9, shutil.disk_usage(folder).free / 1e9
+            needed_gb = 3 * len(images) * shape[0] * shape[1] / 1e9
+            free_gb = shutil.disk_usage(folder).free / 1e9
             if needed_gb > free_gb:
                 raise InputError(
                     f"data.source: {len(images):,} images of {shape[1]}×{shape[0]} px need {needed_gb:,.1f} GB in "
                     f"{folder.parent}, which has {free_gb:,.1f} GB free. Set FEDCAV_CACHE to a larger disk, or lower "
                     "data.train.max_images or train.imgsz."
                 )
-            store_frames(folder, frames(), attribute_columns(images))
+            with ThreadPoolExecutor() as threads:
+                frames = threads.map(frame_of, images, buffersize=_DECODED_AT_ONCE)
+                store_frames(folder, frames, attribute_columns(images))
 
         return StoredFrames.all_in(cached("frames", [self._split_sha256(split), shape, source_sha256(__file__)], build))
 
@@ -110,23 +133,11 @@ class Dataset:
         sizes_px = [size_px(image.path) for image in self.train[:: max(1, len(self.train) // 200)]]
         return float(np.median([width / height for width, height in sizes_px]))
 
-    @cached_property
-    def _digests(self) -> dict[str, str]:
-        return {}
-
     def _split_sha256(self, split: str) -> str:
         if split not in self._digests:
             images: list[LabelledImage] = getattr(self, split)
             labels = sha256(b"".join(image.boxes.tobytes() for image in images)).hexdigest()
-            counts, pixels = [len(image.boxes) for image in images], _files_sha256([image.path for image in images])
+            counts = [len(image.boxes) for image in images]
+            pixels = content_sha256([image.path for image in images])
             self._digests[split] = fingerprint([pixels, labels, counts, attribute_columns(images)])
         return self._digests[split]
-
-
-def _files_sha256(paths: list[Path]) -> str:
-    """A hash of the files' bytes, which are read again only when one of them has changed."""
-
-    def build(folder: Path) -> None:
-        (folder / "sha256").write_text(fingerprint([file_sha256(path) for path in paths]))
-
-    return (cached("hashes", stamp(paths), build) / "sha256").read_text()

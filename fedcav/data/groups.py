@@ -2,8 +2,8 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -25,8 +25,7 @@ _ONE_SCENE_SHARE = 0.9
 _STRETCHES = 10
 
 
-@dataclass(frozen=True)
-class Groups:
+class Groups(NamedTuple):
     """Images in groups, of which there are at least two if there are two images."""
 
     members: dict[str, list[LabelledImage]]
@@ -37,16 +36,14 @@ class Groups:
 
 def group_images(images: list[LabelledImage]) -> Groups:
     """Group images by their sequence. Those that name none, or all the same one, are grouped by their pixels."""
-    sequences = [image.attributes.get(SEQUENCE) for image in images]
-    if len(set(sequences)) == 1:
-        sequences = [None] * len(images)
+    has_several = len({image.attributes.get(SEQUENCE) for image in images}) > 1
     members: dict[str, list[LabelledImage]] = {}
     unplaced = []
-    for image, sequence in zip(images, sequences, strict=True):
-        if sequence is None:
-            unplaced.append(image)
+    for image in images:
+        if has_several and SEQUENCE in image.attributes:
+            members.setdefault(image.attributes[SEQUENCE], []).append(image)
         else:
-            members.setdefault(sequence, []).append(image)
+            unplaced.append(image)
     if not unplaced:
         return Groups(members, "in whole sequences")
 
@@ -65,7 +62,7 @@ def group_images(images: list[LabelledImage]) -> Groups:
 
 
 def _scene_labels(paths: list[Path]) -> list[int]:
-    """For each image, the index of the first one of its group. The images are compared once, then it is cached."""
+    """Return, for each image, the index of the first image of its group. The answer is cached."""
 
     def build(folder: Path) -> None:
         labels = np.empty(len(paths), int)
@@ -77,7 +74,7 @@ def _scene_labels(paths: list[Path]) -> list[int]:
 
 
 def _scenes(paths: list[Path]) -> DisjointSet:
-    """Single-linkage clusters of the images' indices, the most similar being joined first."""
+    """Return single-linkage clusters of the images' indices. The most similar images are joined first."""
     scenes = DisjointSet(range(len(paths)))
     originals: dict[str, int] = {}
     for index, path in enumerate(paths):

@@ -1,9 +1,9 @@
-"""How a dataset's training images are dealt to the clients."""
+"""Partitions, which divide a dataset's training images among the clients."""
 
 import reprlib
 from abc import abstractmethod
 from collections import Counter
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
@@ -12,10 +12,7 @@ from fedcav.components import Component, one_of
 from fedcav.data.settings import Words
 from fedcav.data.vocabulary import UNKNOWN, attribute_name, attribute_value
 from fedcav.errors import InputError
-lazy from fedcav.data.dataset import refuse_unknown
-
-if TYPE_CHECKING:
-    from fedcav.data.dataset import Dataset
+lazy from fedcav.data.dataset import Dataset, refuse_unknown
 
 
 def _not_all_zero(shares: list[float]) -> list[float]:
@@ -28,10 +25,13 @@ Proportions = Annotated[list[Annotated[float, Field(ge=0, le=1e9)]], Field(min_l
 
 
 class Partition(Component):
-    """A rule for dealing the training images to the clients."""
+    """A rule that divides the training images among the clients.
+
+    A subclass defines `split`, and its pydantic fields are its options.
+    """
 
     overlaps: ClassVar[bool] = False
-    """Whether it means to give an image to several clients."""
+    """Whether one image may go to several clients. If not, such an answer is refused."""
 
     @property
     def clients(self) -> int | None:
@@ -40,10 +40,16 @@ class Partition(Component):
 
     @abstractmethod
     def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
-        """For each client, the indices of its images in `dataset.train`."""
+        """Return a shard for each client: the indices of its images in `dataset.train`.
+
+        Args:
+            dataset: The dataset, with the classes and the images that the scenario chose.
+            clients: The number of shards to return. A shard may be empty.
+            rng: The generator for any random choice. It follows the scenario's seed.
+        """
 
     def shards(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
-        """The answer of `split`, checked.
+        """Call `split` with these arguments, and return its shards as checked integer arrays.
 
         Raises:
             InputError: Naming the partition and what is wrong with its answer.
@@ -132,7 +138,7 @@ class ByAttribute(Partition):
             raise InputError(f"data.partition: the {self.by} of every training image is unknown")
         shares = np.array(self.shares or [1.0] * clients)
         if len(values) > clients:
-            return _whole([pools[value] for value in rng.permutation(values)], shares)
+            return _deal_whole_groups([pools[value] for value in rng.permutation(values)], shares)
         owners = {value: np.flatnonzero(np.resize(values, clients) == value) for value in values}
         owners = {value: ours for value, ours in owners.items() if shares[ours].any()}
         images_per_share = min(len(pools[value]) / shares[ours].sum() for value, ours in owners.items())
@@ -167,7 +173,7 @@ class Route(Partition):
 
 
 def _checked(answer: Any, clients: int, images: int, overlaps: bool) -> list[np.ndarray]:
-    """The shards as arrays. A `ValueError` completes a sentence about the method that gave them."""
+    """Return the shards as arrays, or raise a `ValueError` that says what `split` did wrong."""
     if not (isinstance(answer, list | tuple) or np.ndim(answer) > 0):
         raise ValueError(f"returned {reprlib.repr(answer)}, not a list with a shard of indices for each client")
     if len(answer) != clients:
@@ -200,11 +206,12 @@ def _indices(shard: Any, client: int, images: int) -> np.ndarray:
 
 
 def _deal(images: np.ndarray, shares: list[float] | np.ndarray) -> list[np.ndarray]:
+    """Cut `images` into consecutive parts, in proportion to `shares`."""
     return np.split(images, np.round(np.cumsum(shares) / sum(shares) * len(images)).astype(int)[:-1])
 
 
-def _whole(groups: list[list[int]], shares: np.ndarray) -> list[np.ndarray]:
-    """Each group, the largest first, goes to the client that is furthest short of its share."""
+def _deal_whole_groups(groups: list[list[int]], shares: np.ndarray) -> list[np.ndarray]:
+    """Give each group, the largest first, to the client that is furthest short of its share."""
     shards: list[list[int]] = [[] for _ in shares]
     short = np.where(shares > 0, shares / shares.sum() * sum(map(len, groups)), -np.inf)
     for group in sorted(groups, key=len, reverse=True):
@@ -215,7 +222,7 @@ def _whole(groups: list[list[int]], shares: np.ndarray) -> list[np.ndarray]:
 
 
 def _named_by_its_option(value: Any) -> Any:
-    """`{alpha: 0.1}` needs no `name`."""
+    """Add the `name` that an option implies, as `alpha` implies `dirichlet`."""
     if isinstance(value, dict) and (implied := [name for option, name in _IMPLIED.items() if option in value]):
         return {"name": implied[0], **value}
     return value

@@ -1,4 +1,4 @@
-"""Image files: their size, and their pixels fitted into a frame."""
+"""Reading image files: their size, a thumbnail, or their pixels scaled into a frame."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
 
 def size_px(path: Path) -> tuple[int, int]:
-    """Width and height when upright, from the header alone."""
+    """Return an image's width and height when it is upright. Only its header is read."""
     with reading(path, Image.DecompressionBombError), Image.open(path) as picture:
         exif = Image.Image.getexif(picture)  # a PNG's own method would decode the pixels
         turned = exif.get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
@@ -20,14 +20,14 @@ def size_px(path: Path) -> tuple[int, int]:
 
 
 def thumbnail(path: Path, size: tuple[int, int]) -> np.ndarray:
-    """The image squeezed to this width and height, as RGB. A JPEG file is decoded only as finely as that needs."""
+    """Return the image resized to this width and height, as RGB. A JPEG is decoded only as finely as that needs."""
     with reading(path, Image.DecompressionBombError), Image.open(path) as picture:
         picture.draft("RGB", (4 * size[0], 4 * size[1]))
         upright = ImageOps.exif_transpose(picture).convert("RGB")
     return np.asarray(upright.resize(size, Image.Resampling.BILINEAR, reducing_gap=4))
 
 
-def fit(path: Path, boxes: np.ndarray, shape: tuple[int, int], grey: int) -> Frame:
+def letterbox(path: Path, boxes: np.ndarray, shape: tuple[int, int], grey: int) -> Frame:
     """Scale an image to fit this height and width, and centre it on grey. `boxes` are in shares of its size."""
     height, width = shape
     with reading(path, Image.DecompressionBombError), Image.open(path) as picture:

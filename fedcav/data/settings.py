@@ -1,4 +1,4 @@
-"""Which of a dataset's classes and images a run uses."""
+"""The settings that choose which of a dataset's classes and images a run uses."""
 
 from typing import Annotated, Any, Literal
 
@@ -14,7 +14,7 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float) else value
 
 
-def _in_our_words(where: dict[str, list[str]]) -> dict[str, list[str]]:
+def _canonical(where: dict[str, list[str]]) -> dict[str, list[str]]:
     named = {attribute_name(name): values for name, values in where.items()}
     if len(named) < len(where):
         raise ValueError("names one attribute twice")
@@ -22,7 +22,7 @@ def _in_our_words(where: dict[str, list[str]]) -> dict[str, list[str]]:
 
 
 Words = Annotated[list[str], Field(min_length=1), BeforeValidator(_listed, json_schema_input_type=str | list[str])]
-Where = Annotated[dict[str, Words], AfterValidator(_in_our_words)]
+Where = Annotated[dict[str, Words], AfterValidator(_canonical)]
 
 
 class ClassSettings(Settings):

@@ -31,17 +31,17 @@ type Pair = tuple[float, int, int]
 
 
 def similar_pairs(paths: list[Path], least: float) -> list[Pair]:
-    """Pairs of at least this similarity, the most similar first: enough of them to connect the images that are alike.
+    """Return pairs of at least this similarity, the most similar first: enough to connect the images that are alike.
 
     All images of a block are compared with each other. A set that fits one block is therefore searched exactly.
     """
-    descriptors = describe_images(paths)
+    descriptors = _describe_images(paths)
     pairs = {pair for block in _blocks(descriptors) for pair in _spanning_tree(descriptors, block) if pair[0] >= least}
     return sorted(pairs, reverse=True)
 
 
-def describe_images(paths: list[Path]) -> np.ndarray:
-    """A row for each image that says where it is lighter, redder or bluer than its surroundings."""
+def _describe_images(paths: list[Path]) -> np.ndarray:
+    """Return a descriptor for each image, which says where it is lighter, redder or bluer than its surroundings."""
     with ThreadPoolExecutor() as threads:
         batches = batched(paths, _DECODED_AT_ONCE, strict=False)
         return np.concatenate([_descriptors(np.array(list(threads.map(_pixels, batch)))) for batch in batches])
@@ -65,7 +65,7 @@ def _descriptors(thumbnails: np.ndarray) -> np.ndarray:
 
 
 def _blocks(descriptors: np.ndarray) -> Iterator[np.ndarray]:
-    """Indices to compare: consecutive files, as a video's frames are, then the leaves of random projection trees."""
+    """Yield blocks of indices to compare: consecutive files, then the leaves of random projection trees."""
     everything = np.arange(len(descriptors))
     yield from np.array_split(everything, -(-len(everything) // _BLOCK_IMAGES))
     if len(everything) > _BLOCK_IMAGES:
@@ -86,7 +86,7 @@ def _leaves(descriptors: np.ndarray, indices: np.ndarray, rng: np.random.Generat
 
 
 def _spanning_tree(descriptors: np.ndarray, block: np.ndarray) -> Iterator[Pair]:
-    """The most similar pairs that connect all images of a block, by Prim's algorithm."""
+    """Yield the most similar pairs that connect all images of a block, by Prim's algorithm."""
     rows = descriptors[block].astype(np.float32)
     products = rows @ rows.T
     is_outside = np.ones(len(block), bool)

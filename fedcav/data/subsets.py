@@ -21,18 +21,19 @@ _MOST_OVERSHOOT = 1.1  # of the held-out share, for the sake of whole groups
 def choose_images(
     dataset: Dataset, train: TrainImages, test: EvaluationImages, server: ServerImages | None = None
 ) -> Dataset:
+    """Return the dataset with the clients' images as `train`, those to score on as `val`, and the `server`'s."""
     dataset = with_validation_split(dataset, test.share, test.split)
     refuse_unknown(train.where, dataset.train, "data.train.where")
     refuse_unknown(test.where, dataset.val, "data.test.where")
-    servers = server.where if server else {}
-    refuse_unknown(servers, dataset.train, "data.server.where")
+    server_where = server.where if server else {}
+    refuse_unknown(server_where, dataset.train, "data.server.where")
 
-    val = _some([image for image in dataset.val if image.matches(test.where)], test.max_images, "test")
+    val = _sample([image for image in dataset.val if image.matches(test.where)], test.max_images, "test")
     if not any(image.boxes[:, 5].any() for image in val):
         raise InputError(f"data.test: the {len(val):,} images that are left to evaluate on show no object")
-    wanted = [image for image in dataset.train if image.matches(train.where) or (servers and image.matches(servers))]
-    in_use = _some(wanted, train.max_images, "train")
-    held, notes = _for_server(in_use, server) if server and in_use else ([], [])
+    wanted = [one for one in dataset.train if one.matches(train.where) or (server_where and one.matches(server_where))]
+    in_use = _sample(wanted, train.max_images, "train")
+    held, notes = _server_images(in_use, server) if server and in_use else ([], [])
     taken = set(held)
     clients = [image for image in in_use if image not in taken and image.matches(train.where)]
     if not clients:
@@ -41,13 +42,13 @@ def choose_images(
 
 
 def with_validation_split(dataset: Dataset, share: float | None = None, split: str | None = None) -> Dataset:
-    """With the images to score on as `val`: a split of its own if it has one and no `share` is asked for."""
+    """Return the dataset with the images to score on as `val`: its own split, or else a held-out share."""
     dataset = _with_own_split(dataset, share, split)
     return dataset if dataset.train and dataset.val and share is None else _with_some_held_out(dataset, share)
 
 
 def notes_on_splits(dataset: Dataset) -> list[str]:
-    """The dataset's notes, and what a run is scored on by default. No image is decoded."""
+    """Return the dataset's notes, and what a run is scored on by default. No image is decoded."""
     dataset = _with_own_split(dataset, None, None)
     if dataset.train and dataset.val:
         return dataset.notes
@@ -55,6 +56,7 @@ def notes_on_splits(dataset: Dataset) -> list[str]:
 
 
 def _with_own_split(dataset: Dataset, share: float | None, split: str | None) -> Dataset:
+    """Return the dataset with its test split as `val` if that is to be scored on, and with notes on its splits."""
     if split and not (dataset.train and getattr(dataset, split)):
         raise InputError(f"data.test.split: the dataset has no labelled '{split}' split beside a training split")
     notes = list(dataset.notes)
@@ -64,7 +66,7 @@ def _with_own_split(dataset: Dataset, share: float | None, split: str | None) ->
     elif unused := len(_paths(dataset.test) - _paths(dataset.train) - _paths(dataset.val)):
         notes.append(f"Labelled test images that are not used unless data.test.split is test: {unused:,}.")
     if share is None and (shared := _paths(dataset.train) & _paths(dataset.val)):
-        notes.append(f"{len(shared):,} of the validation images are training images too, which inflates mAP.")
+        notes.append(f"{len(shared):,} of the validation images are training images too, which inflates the score.")
     return replace(dataset, notes=notes)
 
 
@@ -89,7 +91,8 @@ def _with_some_held_out(dataset: Dataset, share: float | None) -> Dataset:
     return replace(dataset, train=train, val=val, notes=[*dataset.notes, note])
 
 
-def _for_server(images: list[LabelledImage], server: ServerImages) -> tuple[list[LabelledImage], list[str]]:
+def _server_images(images: list[LabelledImage], server: ServerImages) -> tuple[list[LabelledImage], list[str]]:
+    """Return the images that the server takes out of `images`, and notes if they are not what was asked for."""
     limits = [server.frames, server.share and max(1, round(server.share * len(images)))]
     asked = min((int(limit) for limit in limits if limit), default=None)
     matching = [image for image in images if image.matches(server.where)]
@@ -111,7 +114,7 @@ def _for_server(images: list[LabelledImage], server: ServerImages) -> tuple[list
 
 
 def _whole_groups(groups: Groups, wanted: int, most: int, purpose: str) -> set[LabelledImage]:
-    """Groups in the order of a hash of their names, up to `wanted` images. One that would pass `most` is left."""
+    """Take whole groups in a pseudo-random order until there are `wanted` images, and never more than `most`."""
     taken: set[LabelledImage] = set()
     for name in sorted(groups.members, key=lambda name: derive(0, purpose, name)):
         if len(taken) < wanted and len(taken) + len(groups.members[name]) <= most:
@@ -120,12 +123,12 @@ def _whole_groups(groups: Groups, wanted: int, most: int, purpose: str) -> set[L
 
 
 def _groups_left(groups: Groups, taken: set[LabelledImage]) -> list[list[LabelledImage]]:
-    """The groups that are not taken, the smallest first."""
+    """Return the groups that are not taken, the smallest first."""
     return sorted((group for group in groups.members.values() if group[0] not in taken), key=len)
 
 
-def _some(images: list[LabelledImage], count: int | None, purpose: str) -> list[LabelledImage]:
-    """At most `count`, in their order. The choice goes by a hash of the name, so a smaller one is part of a larger."""
+def _sample(images: list[LabelledImage], count: int | None, purpose: str) -> list[LabelledImage]:
+    """Return at most `count` images, in their order. A smaller sample is part of a larger one."""
     if count is None or count >= len(images):
         return images
     ranks = np.argsort([derive(0, purpose, image.path.name) for image in images], kind="stable")

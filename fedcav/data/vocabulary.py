@@ -1,4 +1,4 @@
-"""One word for each thing that datasets, zones and users call by several."""
+"""Canonical names for attributes, their values and classes, which datasets and users spell in several ways."""
 
 from unicodedata import normalize
 
@@ -19,13 +19,16 @@ def _plain(word: str) -> str:
 
 
 def attribute_name(word: str) -> str:
+    """Return the canonical name of an attribute, such as `light` for `timeofday`."""
     return _ATTRIBUTES.get(word := _plain(word), word)
 
 
 def attribute_value(attribute: str, word: str) -> str:
+    """Return the canonical name of an attribute's value, such as `rain` for the weather `rainy`."""
     word = _plain(word)
     return UNKNOWN if word in ("", "undefined") else _VALUES.get(attribute, {}).get(word, word)
 
 
 def class_name(word: str) -> str:
+    """Return the canonical name of a class, such as `pedestrian` for `person`."""
     return _CLASSES.get(word := _plain(word), word)

@@ -9,8 +9,9 @@ import numpy as np
 from fedcav.data.dataset import NO_AREA, NO_IMAGE, NO_LABELS, REPEATED, SPLITS, Dataset, LabelledImage
 from fedcav.data.index import indexed
 from fedcav.data.pictures import IMAGE_SUFFIXES
+from fedcav.data.textfile import parse_lines
 from fedcav.data.yolo_config import Listing, read_config
-from fedcav.errors import InputError, read_text, reading
+from fedcav.errors import InputError, reading
 
 _REPEATED_LINES = "lines that repeat a box"
 _UNLISTED = "labelled images that no split lists"
@@ -27,7 +28,6 @@ def read_yolo(source: Path) -> Dataset:
 def read_listing(listing: Listing) -> Dataset:
     """Read the labels of the listed images."""
     listed = listing.images
-    notes = list(listing.notes)
     labels = {path: _label_file(path) for paths in listed.values() for path in paths}
     present = {label for label in labels.values() if label.exists()}
     left_out = _unused_labels({image: label for image, label in labels.items() if label in present})
@@ -39,31 +39,30 @@ def read_listing(listing: Listing) -> Dataset:
         for key, paths in listed.items():
             split = splits[key]
             for path in dict.fromkeys(paths):
-                rows = _rows(labels[path], class_ids) if labels[path] in present else []
-                rows, typed_rows = [row for row in rows if row[3] > row[1] and row[4] > row[2]], len(rows)
-                skipped[NO_AREA] += typed_rows - len(rows)
+                typed = parse_lines(labels[path], lambda line: _box(line, class_ids)) if labels[path] in present else []
+                rows = [row for row in typed if row[3] > row[1] and row[4] > row[2]]
+                skipped[NO_AREA] += len(typed) - len(rows)
                 split.append(LabelledImage(path, np.array(list(dict.fromkeys(rows)), np.float32).reshape(-1, 6)))
                 skipped[_REPEATED_LINES] += len(rows) - len(split[-1].boxes)
             skipped[REPEATED] += len(paths) - len(split)
             if any(len(image.boxes) for image in split):
                 continue
             if key != "test":
-                raise InputError(
-                    f"{listing.file}: no image of '{key}' has a label; expected files like {labels[paths[0]]}"
-                )
+                example = labels[paths[0]]
+                raise InputError(f"{listing.file}: no image of '{key}' has a label; expected files like {example}")
             skipped[NO_LABELS] = len(split)  # a benchmark withholds them
             split.clear()
         bare = len({image.path for split in splits.values() for image in split if labels[image.path] not in present})
-        notes.extend([f"Images with no label file, which are taken to show no object: {bare:,}."] if bare else [])
+        notes = [f"Images with no label file, which are taken to show no object: {bare:,}."] if bare else []
         train, val, test = splits.values()
         classes = list(listing.classes.values())
-        return Dataset(classes, train, val, test, layout="YOLO", skipped=dict(+skipped), notes=notes)
+        return Dataset(classes, train, val, test, layout="YOLO", skipped=dict(+skipped), notes=listing.notes + notes)
 
-    return indexed(sorted(present), [listing.classes, listed, list(labels.values()), left_out, notes], read)
+    return indexed(sorted(present), [listing.classes, listed, list(labels.values()), left_out, listing.notes], read)
 
 
 def _label_file(image: Path) -> Path:
-    """The last folder named `images` becomes `labels`; without one, labels lie beside the images."""
+    """Return an image's label file: in `labels` in place of the last folder named `images`, or else beside it."""
     parts = list(image.with_suffix(".txt").parts)
     for index in reversed(range(len(parts) - 1)):
         if parts[index].lower() == "images":
@@ -74,7 +73,7 @@ def _label_file(image: Path) -> Path:
 
 
 def _unused_labels(labels: dict[Path, Path]) -> Counter[str]:
-    """How many other label files lie beside these images' own, by cause."""
+    """Count, by cause, the other label files in the folders of these images' own."""
     stems: dict[Path, set[str]] = defaultdict(set)
     for images, folder in {(image.parent, label.parent) for image, label in labels.items()}:
         with reading(images):
@@ -88,18 +87,9 @@ def _unused_labels(labels: dict[Path, Path]) -> Counter[str]:
     )
 
 
-def _rows(file: Path, class_ids: dict[int, int]) -> list[tuple[float, ...]]:
-    rows = []
-    for number, line in enumerate(read_text(file).split("\n"), 1):
-        if fields := line.partition("#")[0].split():
-            try:
-                rows.append(_box(fields, class_ids))
-            except ValueError as error:
-                raise InputError(f"{file}, line {number}: {error}") from None
-    return rows
-
-
-def _box(fields: list[str], class_ids: dict[int, int]) -> tuple[float, ...]:
+def _box(line: str, class_ids: dict[int, int]) -> tuple[float, ...]:
+    """Return a line of a label file as a row of `LabelledImage.boxes`."""
+    fields = line.split()
     try:
         kind, *values = map(float, fields)
     except ValueError:
@@ -109,9 +99,8 @@ def _box(fields: list[str], class_ids: dict[int, int]) -> tuple[float, ...]:
     if len(values) != 4 and (len(values) < 6 or len(values) % 2):
         raise ValueError(f"expected 'class x y width height' or a class and a polygon, found {len(fields)} numbers")
     if not kind.is_integer() or int(kind) not in class_ids:
-        raise ValueError(
-            f"class {fields[0]} is not one of the {len(class_ids)} named, {min(class_ids)} to {max(class_ids)}"
-        )
+        span = f"{min(class_ids)} to {max(class_ids)}"
+        raise ValueError(f"class {fields[0]} is not one of the {len(class_ids)} named, {span}")
     slack = _SLACK if len(values) == 4 else _POLYGON_SLACK
     if not all(-slack <= value <= 1 + slack for value in values):
         raise ValueError("coordinates should be shares of the image's size, from 0 to 1, not pixels")

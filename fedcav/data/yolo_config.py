@@ -4,12 +4,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from fedcav.data.dataset import EXPORT_IMAGES
 from fedcav.data.pictures import IMAGE_SUFFIXES
+from fedcav.data.textfile import parse_lines
 from fedcav.errors import InputError, read_text, reading
 from fedcav.yamlfile import read_yaml
 
@@ -18,8 +18,7 @@ CONFIG_SUFFIXES = (*YAML_SUFFIXES, ".data")
 _SPLIT_KEYS = {"train": ("train", "training", "default"), "val": ("val", "valid", "validation"), "test": ("test",)}
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(NamedTuple):
     """The classes and images of a YOLO dataset, before its labels are read."""
 
     file: Path
@@ -27,8 +26,8 @@ class Listing:
     classes: dict[int, str]
     """Each class's name, by the id that the label files give it."""
     images: dict[str, list[Path]]
-    """By split: `train`, `val` or `test`."""
-    notes: list[str] = field(default_factory=list)
+    """The image files of each split: `train`, `val` or `test`."""
+    notes: list[str]
 
 
 def read_config(source: Path) -> Listing:
@@ -44,7 +43,7 @@ def read_config(source: Path) -> Listing:
     notes = []
     for split, key in ({"train": "train"} | keys).items():
         try:
-            images[split] = _paths(content, key, file)
+            images[split] = _split_images(content, key, file)
         except InputError as error:
             # Exports name a test folder whether or not they have one, and Roboflow's do so for validation too.
             if not (split == "test" or (split == "val" and "roboflow" in content and "train" in images)):
@@ -57,12 +56,12 @@ def read_config(source: Path) -> Listing:
 
 
 def read_class_list(file: Path) -> list[str]:
-    """The names in a text file that has a class on each line."""
+    """Return the names in a text file that has a class on each line."""
     return _checked_names(read_text(file).rstrip().split("\n"), f"{file}:")
 
 
 def _checked_names(names: list[Any], origin: str) -> list[str]:
-    """The names of the classes as text. `origin` begins the error if one is missing or repeated."""
+    """Return the names of the classes as text. `origin` begins the error if one is missing or repeated."""
     classes = ["" if name is None else str(name).strip() for name in names]
     if "" in classes:
         raise InputError(f"{origin} gives class {classes.index('')} no name")
@@ -72,11 +71,9 @@ def _checked_names(names: list[Any], origin: str) -> list[str]:
 
 
 def dataset_yamls(folder: Path) -> list[Path]:
-    """The YAML files in a folder, but for those that are plainly something else, such as a scenario."""
+    """Return the YAML files in a folder, but for those that are plainly no dataset, such as a scenario."""
     with reading(folder):
-        found = sorted(
-            path for path in folder.iterdir() if path.suffix.lower() in YAML_SUFFIXES and path.name[0] != "."
-        )
+        found = sorted(one for one in folder.iterdir() if one.suffix.lower() in YAML_SUFFIXES and one.name[0] != ".")
     return [path for path in found if path.is_file() and re.search(r"(?i)\bnames\W*:|\A\s*\Z", read_text(path))]
 
 
@@ -88,19 +85,20 @@ def _yaml_in(folder: Path) -> Path:
 
 
 def _read_darknet_data(file: Path) -> dict[str, Any]:
-    """Darknet's lines of `key = value`, with the classes under the keys that a YAML file has for them."""
-    content: dict[str, Any] = {}
-    for number, line in enumerate(read_text(file).split("\n"), 1):
-        key, equals, value = line.partition("#")[0].partition("=")
-        if equals:
-            content[key.strip().lower()] = value.strip().strip('"')
-        elif key.strip():
-            raise InputError(f"{file}, line {number}: expected a line of the form 'key = value'")
+    """Read Darknet's lines of `key = value`, and put the classes under the keys that a YAML file has for them."""
+    content: dict[str, Any] = dict(parse_lines(file, _key_and_value))
     if not content.get("names"):
         raise InputError(f"{file}: 'names' should give the text file that lists the classes")
     content["names"] = read_class_list(_find(content["names"], ".", file))
     content["nc"] = content.get("classes", len(content["names"]))
     return content
+
+
+def _key_and_value(line: str) -> tuple[str, str]:
+    key, equals, value = line.partition("=")
+    if not equals:
+        raise ValueError("expected a line of the form 'key = value'")
+    return key.strip().lower(), value.strip().strip('"')
 
 
 def _class_names(content: dict[str, Any], file: Path) -> dict[int, str]:
@@ -119,22 +117,21 @@ def _class_names(content: dict[str, Any], file: Path) -> dict[int, str]:
     return dict(enumerate(classes))
 
 
-def _paths(content: dict[str, Any], name: str, file: Path) -> list[Path]:
+def _split_images(content: dict[str, Any], name: str, file: Path) -> list[Path]:
     entries = content.get(name)
     if not entries:
         raise InputError(f"{file}: '{name}' should name a folder of images, or a text file that lists them")
-    paths = [
-        path
-        for entry in (entries if isinstance(entries, list) else [entries])
-        for path in _images(_find(str(entry), str(content.get("path") or "."), file), file.parent)
-    ]
+    paths = []
+    for entry in entries if isinstance(entries, list) else [entries]:
+        place = _find(str(entry), str(content.get("path") or "."), file)
+        paths += _images_under(place) if place.is_dir() else _listed_images(place, file.parent)
     if not paths:
         raise InputError(f"{file}: '{name}' holds no images")
     return paths
 
 
 def _find(entry: str, root: str, file: Path) -> Path:
-    """Where an entry points. A stale `path`, and the `../` that Roboflow's exports begin with, are common."""
+    """Return the file or folder that an entry means. It allows for a stale `path`, and for Roboflow's `../`."""
     entry = entry.replace("\\", "/")
     folders = [file.parent / root.replace("\\", "/"), file.parent]
     places = [*_places(entry, folders)]
@@ -146,7 +143,7 @@ def _find(entry: str, root: str, file: Path) -> Path:
 
 
 def _places(entry: str, folders: list[Path]) -> Iterator[Path]:
-    """Where a path may lead: as it is typed, and then without the first folders, which were the exporting tool's.
+    """Yield the places that a path may mean: as it is typed, and then without the exporting tool's first folders.
 
     The last folder always stays, so that no other file of that name is taken, unless it is CVAT's `data` or `..`.
     """
@@ -157,14 +154,18 @@ def _places(entry: str, folders: list[Path]) -> Iterator[Path]:
             yield from (folder.joinpath(*parts[start:]) for folder in folders)
 
 
-def _images(place: Path, root: Path) -> list[Path]:
-    if place.is_dir():
-        found = []
-        for folder, inner, names in os.walk(place, followlinks=True):
-            above = {path.resolve() for path in (Path(folder), *Path(folder).parents)}  # a link may lead back up
-            inner[:] = [name for name in inner if name[0] != "." and Path(folder, name).resolve() not in above]
-            found += [Path(folder, name) for name in names]
-        return sorted(path for path in found if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != ".")
+def _images_under(place: Path) -> list[Path]:
+    """Return the images in a folder and its subfolders, but for hidden ones."""
+    found = []
+    for folder, inner, names in place.walk(follow_symlinks=True):
+        above = {path.resolve() for path in (folder, *folder.parents)}  # a link may lead back up
+        inner[:] = [name for name in inner if name[0] != "." and (folder / name).resolve() not in above]
+        found += [folder / name for name in names]
+    return sorted(path for path in found if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != ".")
+
+
+def _listed_images(place: Path, root: Path) -> list[Path]:
+    """Return the images that the text file `place` lists, relative to its own folder or to `root`."""
     paths: list[Path] = []
     for number, line in enumerate(read_text(place).split("\n"), 1):
         if (entry := line.strip().strip('"').replace("\\", "/")) and not entry.startswith("#"):

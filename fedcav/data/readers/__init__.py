@@ -1,7 +1,7 @@
-"""Datasets as they are downloaded. `read_dataset` tells the layout from the files, and never writes beside them."""
+"""Readers of datasets as they are downloaded. They tell the layout from the files, and never write beside them."""
 
-from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import NoReturn
 
 from fedcav.cache import source_sha256
@@ -16,10 +16,8 @@ from fedcav.data.yolo import read_listing, read_yolo
 from fedcav.data.yolo_config import CONFIG_SUFFIXES, dataset_yamls
 from fedcav.errors import InputError, reading
 
-_LAYOUTS: dict[str, tuple[Callable[[Tree], list[Path]], Callable[[Tree, list[Path]], Dataset]]] = {
-    reader.LAYOUT: (reader.label_files, reader.read) for reader in (kitti, bdd, nuscenes, nuimages, coco)
-}
-"""For each layout: what finds its label files, and what reads them."""
+_READERS = (kitti, bdd, nuscenes, nuimages, coco)
+"""The modules that read a layout. Each has its name, `LAYOUT`, and the functions `label_files` and `read`."""
 _INNER_FOLDERS = {"labels", "annotations", "det_20"}
 
 
@@ -36,27 +34,28 @@ def read_dataset(source: Path) -> Dataset:
         return read_yolo(source)
     if source.is_dir():
         tree = Tree(source.parent if source.name.startswith("v1.0-") else source, labels_in=source)
-        layout, files = _layout_of(tree, source)
+        reader, files = _reader_of(tree, source)
         if not files:
             return read_listing(find_yolo(tree) or _refuse(tree))
     elif source.suffix.lower() == ".json":
         refuse_foreign([source])
         tree = Tree(next(folder for folder in source.parents if folder.name.lower() not in _INNER_FOLDERS))
-        layout, files = bdd.LAYOUT if holds_a_list(source) else coco.LAYOUT, [source]
+        reader = bdd if holds_a_list(source) else coco
+        files = [source]
     else:
         refuse_foreign([source])
         raise InputError(f"{source}: expected a dataset's folder, or a .yaml or .json file. Unpack an archive first.")
-    inputs = [layout, tree.root, source_sha256(__file__)]
-    return indexed([*files, *tree.images], inputs, lambda: _LAYOUTS[layout][1](tree, files))
+    inputs = [reader.LAYOUT, tree.root, source_sha256(__file__)]
+    return indexed([*files, *tree.images], inputs, lambda: reader.read(tree, files))
 
 
-def _layout_of(tree: Tree, source: Path) -> tuple[str, list[Path]]:
-    """The layout that the files' names show and its label files, or else the files that hold COCO, if any."""
-    found = [(layout, files) for layout, (label_files, _) in _LAYOUTS.items() if (files := label_files(tree))]
+def _reader_of(tree: Tree, source: Path) -> tuple[ModuleType, list[Path]]:
+    """Return the reader that knows the files' names, with its label files; or else COCO's, with any that hold COCO."""
+    found = [(reader, files) for reader in _READERS if (files := reader.label_files(tree))]
     if len(found) > 1:
-        listed = ", ".join(f"{layout} in {files[0].parent}" for layout, files in found)
+        listed = ", ".join(f"{reader.LAYOUT} in {files[0].parent}" for reader, files in found)
         raise InputError(f"{source}: holds several datasets ({listed}). Give the path of one.")
-    return found[0] if found else (coco.LAYOUT, coco.files_by_content(tree))
+    return found[0] if found else (coco, coco.files_by_content(tree))
 
 
 def _refuse(tree: Tree) -> NoReturn:

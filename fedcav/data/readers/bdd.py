@@ -16,10 +16,8 @@ from fedcav.errors import InputError
 
 LAYOUT = "BDD100K"
 NOT_BOXES = "labels that are not boxes, such as lanes"
-_CLASSES = (
-    *("pedestrian", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle"),
-    *("traffic light", "traffic sign"),
-)
+_ROAD_USERS = ("pedestrian", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle")
+_CLASSES = (*_ROAD_USERS, "traffic light", "traffic sign")
 _DISTRACTORS = {"other person", "other vehicle", "trailer"}
 _SIZE_PX = (1280, 720)
 _SIZES_CHECKED = 20
@@ -62,23 +60,24 @@ class _Image(Record):
 
 
 def label_files(tree: Tree) -> list[Path]:
+    """Return the label files of the newest form that the folder has, if any."""
     return next((files for form in _FORMS if (files := tree.files(*form))), [])
 
 
 def read(tree: Tree, files: list[Path]) -> Dataset:
+    """Read the dataset from its label files."""
     collector = Collector(LAYOUT, _CLASSES)
     images = [path for path in tree.images if "100k" in path.parts] or tree.images
     if resized := _some_sizes_px(images) - {_SIZE_PX}:
-        collector.notes.append(
-            "Some images are {}×{} px. The labels are read as BDD100K's, for 1280×720.".format(*min(resized))
-        )
+        width, height = min(resized)
+        collector.notes.append(f"Some images are {width}×{height} px. The labels are read as BDD100K's, for 1280×720.")
     farthest_px = 0.0
     for split, file, image in _images(tree, files):
         labels = image.frames[0].objects if image.frames else image.labels
         if (path := tree.image(image.name, file, "100k")) is None:
             collector.skipped[NO_IMAGE] += 1
         elif labels is not None:
-            rows = [(_kind(one, collector), box.x1, box.y1, box.x2, box.y2) for one in labels if (box := one.box2d)]
+            rows = [(_class_id(one, collector), box.x1, box.y1, box.x2, box.y2) for one in labels if (box := one.box2d)]
             collector.skipped[NOT_BOXES] += len(labels) - len(rows)
             collector.add(split, path, rows, _SIZE_PX, _attributes(image, path), file)
             farthest_px = max([farthest_px, *(row[3] for row in rows)]) if resized else 0
@@ -108,13 +107,14 @@ def _images(tree: Tree, files: list[Path]) -> Iterator[tuple[str, Path, _Image]]
             yield from ((split, file, image) for image in records(file, _Image))
 
 
-def _kind(label: _Label, collector: Collector) -> int:
-    name, flags = _class_name(label.category), label.attributes
+def _class_id(label: _Label, collector: Collector) -> int:
+    name = _class_name(label.category)
+    flags = label.attributes
     return IGNORED if name in _DISTRACTORS or (flags and (flags.crowd or flags.ignored)) else collector.class_id(name)
 
 
 def _attributes(image: _Image, path: Path) -> dict[str, str]:
-    """An image is named after its drive, and then its clip."""
+    """Return an image's attributes. Its sequence is its drive, which its name gives before the hyphen."""
     given = {attribute_name(name): value for name, value in (image.attributes or {}).items() if value is not None}
     drive = {SEQUENCE: path.stem.partition("-")[0].lower()} if "-" in path.stem else {}
     return drive | {name: attribute_value(name, str(value)) for name, value in given.items()}

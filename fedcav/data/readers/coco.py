@@ -19,6 +19,7 @@ from fedcav.errors import InputError
 
 LAYOUT = "COCO"
 _OTHER_TASKS = re.compile(r"(?i)(person_keypoints|stuff|panoptic)_")
+_TRAIN_OR_VAL = re.compile(r"(?i)train(ing)?|val(id(ation)?)?")
 
 
 class _Numbered(Record):
@@ -57,7 +58,7 @@ class _TestFile(_File, kw_only=True):
 
 
 def label_files(tree: Tree) -> list[Path]:
-    """The files with COCO's usual names, and COCO files of other names for the splits that those lack."""
+    """Return the files with COCO's usual names, and COCO files of other names for the splits that those lack."""
     usual = tree.files(r"instances(_.*)?\.json|_annotations\.coco\.json")
     usual = usual or tree.files(r"(train|val|valid|test)\d*\.json", "annotations")
     if not usual:
@@ -67,8 +68,14 @@ def label_files(tree: Tree) -> list[Path]:
 
 
 def files_by_content(tree: Tree) -> list[Path]:
-    """The COCO files, whatever their names. One that names no split is left if another is for training."""
-    files = list(filter(_is_coco, tree.files(r".*\.json")))
+    """Return the COCO files, whatever their names. One that names no split is left out if another is for training.
+
+    A file whose path differs from a COCO file's only in `train` or `val` counts too. If it is empty or cut off, it is
+    then refused, and its split does not vanish.
+    """
+    candidates = tree.files(r".*\.json")
+    names = {_TRAIN_OR_VAL.sub("*", str(file)) for file in candidates if _is_coco(file)}
+    files = [file for file in candidates if _TRAIN_OR_VAL.sub("*", str(file)) in names]
     return list(filter(tree.split_of, files)) if "train" in map(tree.split_of, files) else files
 
 
@@ -77,6 +84,7 @@ def _is_coco(file: Path) -> bool:
 
 
 def read(tree: Tree, files: list[Path]) -> Dataset:
+    """Read the dataset from its label files."""
     collector = Collector(LAYOUT)
     for split, file in tree.one_per_split(files).items():
         content = read_json(file, _TestFile if split == "test" else _File)
@@ -96,20 +104,20 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
         for key, image in images.items():
             if (path := tree.image(image.file_name, file)) is None:
                 collector.skipped[NO_IMAGE] += 1
-            else:
-                upright = size_px(path)
-                size = (image.width, image.height) if image.width and image.height else upright
-                if (size[0] - size[1]) * (upright[0] - upright[1]) < 0:
-                    raise InputError(
-                        f"{file}: '{image.file_name}' is labelled as {size[0]}×{size[1]} px, but is shown as "
-                        f"{upright[0]}×{upright[1]}. If an EXIF tag turns it, remove the tag or turn the boxes."
-                    )
-                collector.add(split, path, rows[key], size, {}, file)
+                continue
+            upright = size_px(path)
+            size = (image.width, image.height) if image.width and image.height else upright
+            if (size[0] - size[1]) * (upright[0] - upright[1]) < 0:
+                raise InputError(
+                    f"{file}: '{image.file_name}' is labelled as {size[0]}×{size[1]} px, but is shown as "
+                    f"{upright[0]}×{upright[1]}. If an EXIF tag turns it, remove the tag or turn the boxes."
+                )
+            collector.add(split, path, rows[key], size, {}, file)
     return collector.dataset(files[0], tree.images)
 
 
 def _classes(categories: dict[str, _Category], content: _File) -> list[str]:
-    """The ids of the categories in order, less those that only head others, as the first of Roboflow's does."""
+    """Return the ids of the categories in order, without those that only head others, as Roboflow's first does."""
     used = {str(one.category_id) for one in content.annotations}
     parents = {str(category.supercategory) for category in categories.values()}
     headings = {key for key, one in categories.items() if one.name in parents and one.name != one.supercategory}
@@ -117,7 +125,7 @@ def _classes(categories: dict[str, _Category], content: _File) -> list[str]:
 
 
 def _corners(one: _Annotation, file: Path, place: str) -> tuple[float, float, float, float]:
-    """Left, top, right and bottom of the annotation's box, or else of its polygons."""
+    """Return the left, top, right and bottom of the annotation's box, or else of its polygons."""
     if one.bbox and len(one.bbox) != 4:
         raise InputError(f"{file}, at {place}.bbox: expected a list of length 4: left, top, width and height")
     if not (one.bbox and any(one.bbox)):
@@ -138,7 +146,7 @@ def _corners(one: _Annotation, file: Path, place: str) -> tuple[float, float, fl
 
 
 def _turn_rad(attributes: object) -> float:
-    """CVAT exports a rotated box as it was before it was turned about its centre, and the angle as an attribute."""
+    """Return the angle of a box that CVAT turned about its centre. It exports the unturned box, and this attribute."""
     match attributes:
         case {"occluded": _, "rotation": int(degrees) | float(degrees)}:
             return math.radians(degrees)

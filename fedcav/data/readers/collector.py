@@ -1,10 +1,11 @@
 """Gathers labels in pixels into a `Dataset`, and counts what is left out."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fedcav.data.dataset import EXPORT_IMAGES, NO_AREA, NO_IMAGE, NO_LABELS, REPEATED, SPLITS, Dataset, LabelledImage
 from fedcav.data.frames import IGNORED
@@ -12,40 +13,46 @@ from fedcav.errors import InputError
 
 UNLISTED = "labelled images that neither train.txt nor val.txt lists"
 UNKNOWN_LINES = "lines of train.txt or val.txt that name nothing"
-_MOST_BAD_BOXES, _MOST_BAD_SHARE = 10, 0.2
+_MOST_BAD_BOXES = 10
+_MOST_BAD_SHARE = 0.2
 
 
 class Collector:
+    """A dataset under construction. A reader adds its images, and counts in `skipped` what it leaves out."""
+
     def __init__(self, layout: str, classes: Iterable[str] = ()) -> None:
         self._layout = layout
         self._ids = {name: index for index, name in enumerate(dict.fromkeys(classes))}
         self._splits: dict[str, dict[Path, LabelledImage]] = {split: {} for split in SPLITS}
-        self._boxes, self._farthest_px = 0, 0.0
+        self._boxes = 0
+        self._farthest_px = 0.0
         self.skipped: Counter[str] = Counter()
         self.notes: list[str] = []
 
     def class_id(self, name: str) -> int:
-        """A name that is new becomes a class."""
+        """Return the id of the class of this name. A new name becomes a new class."""
         return self._ids.setdefault(name, len(self._ids))
 
     def add(
-        self,
-        split: str,
-        path: Path,
-        rows: Sequence[Sequence[float]] | np.ndarray,
-        size_px: tuple[float, float],
-        attributes: Mapping[str, str],
-        labels: Path,
+        self, split: str, path: Path, rows: ArrayLike, size: Sequence[float], attributes: dict[str, str], labels: Path
     ) -> None:
-        """`rows` hold class, left, top, right and bottom, in an image of this width and height."""
+        """Add an image to a split.
+
+        Args:
+            split: `train`, `val` or `test`.
+            path: The image file.
+            rows: For each box its class id, and its left, top, right and bottom in pixels.
+            size: The width and height in pixels that the boxes refer to.
+            attributes: What the labels say of the whole image.
+            labels: The label file, which errors name.
+        """
         given = np.array(rows, float).reshape(-1, 5)
         if not np.isfinite(given).all():
             raise InputError(f"{labels}: a box of {path.name} has a coordinate that is not a finite number")
-        if min(size_px) <= 0:
+        if min(size) <= 0:
             raise InputError(f"{labels}: gives {path.name} a width or height that is not above zero")
-        boxes = np.empty((len(given), 6), np.float32)
-        boxes[:, 0], boxes[:, 5] = given[:, 0], given[:, 0] != IGNORED
-        boxes[:, 1:5] = (given[:, 1:] / (*size_px, *size_px)).clip(0, 1)
+        corners = (given[:, 1:] / (*size, *size)).clip(0, 1)
+        boxes = np.column_stack([given[:, 0], corners, given[:, 0] != IGNORED]).astype(np.float32)
         boxes = boxes[(boxes[:, 3] > boxes[:, 1]) & (boxes[:, 4] > boxes[:, 2])]
         if earlier := self._splits[split].get(path):
             if not np.array_equal(earlier.boxes, boxes):
@@ -58,7 +65,12 @@ class Collector:
         self._splits[split][path] = LabelledImage(path, boxes, attributes)
 
     def dataset(self, labels: Path, images: Iterable[Path]) -> Dataset:
-        """Those of `images` that were not added, nor left out as `UNLISTED`, are counted as having no labels."""
+        """Check the labels as a whole, and return the dataset.
+
+        Args:
+            labels: The label file or folder, which errors name.
+            images: All image files. Those that were neither added nor skipped as `UNLISTED` count as having no labels.
+        """
         if self._boxes and self._farthest_px <= 1:
             raise InputError(f"{labels}: no box reaches past 1, but {self._layout}'s coordinates are in pixels")
         if self.skipped[NO_AREA] > max(_MOST_BAD_BOXES, _MOST_BAD_SHARE * self._boxes):
@@ -70,7 +82,7 @@ class Collector:
         if self.skipped[NO_IMAGE] and not (train or val or test):
             raise InputError(f"{labels}: found none of its {self.skipped[NO_IMAGE]:,} images. {EXPORT_IMAGES}")
         if not (train or val):
-            val, test = test, []
+            val, test = test, val
         elif not any(len(image.boxes) for image in test):  # a benchmark withholds these labels
             test = []
         added = {image.path for image in (*train, *val, *test)}

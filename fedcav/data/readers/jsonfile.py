@@ -15,15 +15,16 @@ MAX_JSON_BYTES = 4 * 10**9
 
 
 class Record(msgspec.Struct, gc=False):
-    """The fields that are needed of one JSON object. The others are passed over."""
+    """A base for the fields that are needed of one JSON object. Its other fields are passed over."""
 
 
 def holds_a_list(path: Path) -> bool:
+    """Return whether the file holds a list at its top."""
     return re.match(rb"\s*\[", _mapped(path)) is not None
 
 
 def has_keys(path: Path, *keys: str) -> bool:
-    """Whether these keys all occur in the file, at any depth. It is searched, not parsed, so it may be damaged."""
+    """Return whether these keys all occur in the file, at any depth. It is not parsed, so it may be damaged."""
     with reading(path):
         if not 0 < path.stat().st_size <= MAX_JSON_BYTES:
             return False
@@ -32,11 +33,12 @@ def has_keys(path: Path, *keys: str) -> bool:
 
 
 def read_json[T](path: Path, kind: type[T]) -> T:
+    """Return the whole file as a value of this type."""
     return decode(path, _mapped(path), kind, "$")
 
 
 def records[T](path: Path, kind: type[T]) -> Iterator[T]:
-    """The items of a file that holds one list, each decoded only when it is asked for."""
+    """Yield the items of a file that holds one list, each decoded only when it is asked for."""
     for number, item in enumerate(read_json(path, list[msgspec.Raw])):
         yield decode(path, item, kind, f"$[{number}]")
 
@@ -52,7 +54,7 @@ def _mapped(path: Path) -> memoryview:
 
 
 def decode[T](path: Path, content: Any, kind: type[T], place: str) -> T:
-    """A part of a file as a value of this type. `place` names the part in errors, such as `$.images[3]`."""
+    """Return a part of a file as a value of this type. `place` names the part in errors, such as `$.images[3]`."""
     with reading(path, RecursionError):
         try:
             return msgspec.json.decode(content, type=kind, strict=False)

@@ -1,6 +1,7 @@
 """KITTI's object benchmark: `image_2`, and in `label_2` a text file per image."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 from fedcav.data.dataset import NO_IMAGE, Dataset
@@ -8,6 +9,7 @@ from fedcav.data.frames import IGNORED
 from fedcav.data.pictures import size_px
 from fedcav.data.readers.collector import UNKNOWN_LINES, UNLISTED, Collector
 from fedcav.data.readers.tree import SplitLists, Tree
+from fedcav.data.textfile import parse_lines
 from fedcav.data.vocabulary import SEQUENCE
 from fedcav.errors import InputError, read_text
 
@@ -18,11 +20,13 @@ _MOST_OVERHANG = 1.1
 
 
 def label_files(tree: Tree) -> list[Path]:
+    """Return the label files, if there are any, with the split lists and the development kit's drive lists."""
     labels = tree.files(r".*\.txt", "label_2")
     return labels and [*labels, *tree.files(SplitLists.PATTERN), *tree.files(r"train_(mapping|rand)\.txt")]
 
 
 def read(tree: Tree, files: list[Path]) -> Dataset:
+    """Read the dataset from its label files."""
     folder, *others = dict.fromkeys(file.parent for file in files if file.parent.name.lower() == "label_2")
     if others:
         raise InputError(f"{tree.root}: holds both {folder} and {others[0]}. Give a path that has one.")
@@ -34,7 +38,8 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
     for path in pictures:
         if images.setdefault(path.stem, path) != path:
             raise InputError(f"{tree.root}: the labels of '{path.stem}' could be for {images[path.stem]} or for {path}")
-    lists, drives = SplitLists(tree, files, set(labels)), _drives(files)
+    lists = SplitLists(tree, files, set(labels))
+    drives = _drives(files)
     collector = Collector(LAYOUT, _CLASSES)
     collector.skipped[UNKNOWN_LINES] = lists.unknown
     for stem, file in labels.items():
@@ -45,28 +50,20 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
         else:
             size = size_px(images[stem])
             attributes = {SEQUENCE: drives[stem]} if stem in drives else {}
-            collector.add(split, images[stem], _rows(file, size, collector), size, attributes, file)
+            rows = parse_lines(file, partial(_row, size=size, collector=collector))
+            collector.add(split, images[stem], rows, size, attributes, file)
     if empty := sum(not file.stat().st_size for file in labels.values()):
         collector.notes.append(f"Empty label files, whose images are taken to show no object: {empty:,}.")
     return collector.dataset(folder, pictures)
 
 
-def _rows(file: Path, size: tuple[int, int], collector: Collector) -> list[list[float]]:
-    rows = []
-    for number, line in enumerate(read_text(file).split("\n"), 1):
-        if fields := line.partition("#")[0].split():
-            try:
-                corners, name = _corners(fields, size), fields[0].strip("\"'").lower()
-            except ValueError as error:
-                raise InputError(f"{file}, line {number}: {error}") from None
-            rows.append([IGNORED if name == "dontcare" else collector.class_id(_SPELLINGS.get(name, name)), *corners])
-    return rows
-
-
-def _corners(fields: list[str], size: tuple[int, int]) -> list[float]:
+def _row(line: str, size: tuple[int, int], collector: Collector) -> list[float]:
+    """Return a line of a label file as class id, left, top, right and bottom."""
+    fields = line.split()
+    name = fields[0].strip("\"'").lower()
     if len(fields) not in (15, 16):
         raise ValueError(f"expected 15 columns, or 16 with a score, with spaces between them; found {len(fields)}")
-    if not fields[0].strip("\"'")[:1].isalpha():
+    if not name[:1].isalpha():
         raise ValueError(f"expected a class such as Car in the first column, found '{fields[0][:40]}'")
     try:
         left, top, right, bottom = corners = [float(field) for field in fields[1:]][3:7]
@@ -76,15 +73,18 @@ def _corners(fields: list[str], size: tuple[int, int]) -> list[float]:
         raise ValueError("columns 5 to 8 should be left, top, right and bottom")
     if right > _MOST_OVERHANG * size[0] or bottom > _MOST_OVERHANG * size[1]:
         raise ValueError(f"the box lies far outside its image of {size[0]}×{size[1]} px. Were the images resized?")
-    return corners
+    return [IGNORED if name == "dontcare" else collector.class_id(_SPELLINGS.get(name, name)), *corners]
 
 
 def _drives(files: list[Path]) -> dict[str, str]:
-    """Each image's drive, if the development kit is there: image n is on the line that the nth number gives."""
+    """Return each image's drive, if the development kit is there.
+
+    The nth number of train_rand.txt is the line of train_mapping.txt that describes image n.
+    """
     by_name = {file.name.lower(): file for file in files}
     if not (mapping := by_name.get("train_mapping.txt")) or not (order := by_name.get("train_rand.txt")):
         return {}
-    lines = [fields for line in read_text(mapping).split("\n") if (fields := line.split())]
+    lines = parse_lines(mapping, str.split)
     drives = {}
     for index, number in enumerate(re.findall(r"[^,\s]+", read_text(order))):
         if not (number.isdecimal() and 1 <= int(number) <= len(lines) and len(lines[int(number) - 1]) == 3):

@@ -24,18 +24,22 @@ class _Object(Record):
 
 
 def label_files(tree: Tree) -> list[Path]:
+    """Return the tables of nuImages that the folder has, if any."""
     return table_files(tree, "object_ann")
 
 
 def read(tree: Tree, files: list[Path]) -> Dataset:
-    collector, on_disk = Collector(LAYOUT), set(tree.images)
+    """Read the dataset from its tables."""
+    collector = Collector(LAYOUT)
+    on_disk = set(tree.images)
     for split, file in tree.one_per_split([file for file in files if file.stem.lower() == "object_ann"]).items():
         folder = file.parent
         categories = Table(folder, "category", Named)
         for category in categories.values():
             if not category.name.startswith("flat."):  # a surface, which has masks and no boxes
                 collector.class_id(category.name)
-        samples, logs = Table(folder, "sample", _Sample), Table(folder, "log", Log)
+        samples = Table(folder, "sample", _Sample)
+        logs = Table(folder, "log", Log)
         rows = defaultdict(list)
         for one in records(file, _Object):
             rows[one.sample_data_token].append((collector.class_id(categories[one.category_token].name), *one.bbox))

@@ -52,25 +52,31 @@ class _Cuboid(Record):
 
 
 def label_files(tree: Tree) -> list[Path]:
+    """Return the tables of nuScenes that the folder has, if any, with the split lists."""
     tables = table_files(tree, "sample_annotation")
     return tables and [*tables, *tree.files(SplitLists.PATTERN)]
 
 
 def read(tree: Tree, files: list[Path]) -> Dataset:
+    """Read the dataset from its tables."""
     labels, *others = (file for file in files if file.stem.lower() == "sample_annotation")
     if others:
         raise InputError(f"{tree.root}: holds both {labels.parent} and {others[0].parent}. Give the path of one.")
-    folder, on_disk = labels.parent, set(tree.images)
+    folder = labels.parent
+    on_disk = set(tree.images)
     categories = Table(folder, "category", Named)
     collector = Collector(LAYOUT, (category.name for category in categories.values()))
-    scenes, samples, logs = Table(folder, "scene", _Scene), Table(folder, "sample", _Sample), Table(folder, "log", Log)
+    scenes = Table(folder, "scene", _Scene)
+    samples = Table(folder, "sample", _Sample)
+    logs = Table(folder, "log", Log)
     lists = SplitLists(tree, files, {scene.name for scene in scenes.values()})
     labelled = list(key_pictures(folder))
     pictures = [picture for picture in labelled if folder.parent / picture.filename in on_disk]
     collector.skipped.update({NO_IMAGE: len(labelled) - len(pictures), UNKNOWN_LINES: lists.unknown})
     needed = {picture.ego_pose_token for picture in pictures}
     poses = Table(folder, "ego_pose", _Pose, lambda pose: pose.token in needed)
-    sensors, instances = Table(folder, "calibrated_sensor", _Sensor), Table(folder, "instance", _Instance)
+    sensors = Table(folder, "calibrated_sensor", _Sensor)
+    instances = Table(folder, "instance", _Instance)
     cuboids: dict[str, list[tuple[float, ...]]] = defaultdict(list)
     for one in records(labels, _Cuboid):
         kind = collector.class_id(categories[instances[one.instance_token].category_token].name)
@@ -81,7 +87,8 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
         if (split := lists.split_of(scene.name)) is None:
             collector.skipped[UNLISTED] += 1
             continue
-        size, sensor = (picture.width, picture.height), sensors[picture.calibrated_sensor_token]
+        size = picture.width, picture.height
+        sensor = sensors[picture.calibrated_sensor_token]
         if len(sensor.camera_intrinsic) != 3:
             raise InputError(f"{folder / 'calibrated_sensor.json'}: '{sensor.token}' has no 3×3 camera_intrinsic")
         with reading(folder, ValueError):  # a quaternion of zero length
@@ -96,6 +103,7 @@ def read(tree: Tree, files: list[Path]) -> Dataset:
 
 
 def _rows(cuboids: list[tuple[float, ...]], vehicle: _Pose, sensor: _Sensor, size: tuple[int, int]) -> np.ndarray:
+    """Return the class and the box of each cuboid that shows in one camera's image."""
     if not cuboids:
         return np.empty((0, 5))
     kinds, centres_m, sizes_m, quaternions = np.split(np.array(cuboids), [1, 4, 7], axis=1)
@@ -107,7 +115,7 @@ def _rows(cuboids: list[tuple[float, ...]], vehicle: _Pose, sensor: _Sensor, siz
 
 
 def _conditions(description: str) -> dict[str, str]:
-    """nuScenes gives them only as words in a scene's description."""
+    """Return the weather and light of a scene, which nuScenes gives only as words in its description."""
     rains = re.search(r"(?<!after )\brain", description, re.IGNORECASE)
     is_night = re.search(r"\bnight", description, re.IGNORECASE)
     return {"weather": "rain" if rains else "clear", "light": "night" if is_night else "day"}

@@ -1,4 +1,4 @@
-"""The files under a dataset's folder, listed once, and the image that a label names."""
+"""The listing of a dataset's folder, in which readers find label files, images and split lists."""
 
 import os
 import re
@@ -12,7 +12,8 @@ from urllib.parse import unquote
 from fedcav.data.dataset import SPLITS
 from fedcav.data.pictures import IMAGE_SUFFIXES
 from fedcav.data.settings import MAX_IMAGES
-from fedcav.errors import InputError, read_text, reading
+from fedcav.data.textfile import parse_lines
+from fedcav.errors import InputError, reading
 
 _MAX_FILES = 4 * MAX_IMAGES
 _MAX_DEPTH = 8
@@ -20,25 +21,28 @@ _PASSED_OVER = {"__MACOSX", "sweeps"}  # nuScenes' sweeps are millions of files 
 
 
 def split_named(name: str) -> str | None:
-    """`train`, `val` or `test`, if the name of a file or folder says which."""
+    """Return `train`, `val` or `test`, if the name of a file or folder says which."""
     found = re.findall(r"(?<![a-z])(?:mini)?(train|val|test)", name.lower())
     return found[-1] if found else None
 
 
 def _common_tail(one: tuple[str, ...], other: tuple[str, ...]) -> int:
-    """How many folders two paths have in common at their ends."""
+    """Return the number of folders that two paths have in common at their ends."""
     return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(reversed(one), reversed(other), strict=False))))
 
 
 class Tree:
+    """All the files under `root`, listed once. Label files are looked for only under `labels_in`, if it is given."""
+
     def __init__(self, root: Path, labels_in: Path | None = None) -> None:
-        self.root, self._labels_in = root, labels_in or root
+        self.root = root
+        self._labels_in = labels_in or root
         self._names: dict[Path, list[str]] = {}
         self._count = 0
         self._list(root, ())
 
     def files(self, pattern: str, folder: str = ".*") -> list[Path]:
-        """Label files whose name and whose folder's name match these regular expressions, in any case."""
+        """Return the label files whose name and whose folder's name match these regular expressions, in any case."""
         matches = re.compile(pattern, re.IGNORECASE).fullmatch
         return [
             place / name
@@ -49,11 +53,12 @@ class Tree:
 
     @cached_property
     def images(self) -> list[Path]:
+        """All the image files."""
         names = self._names.items()
         return [place / name for place, some in names for name in some if name.lower().endswith(IMAGE_SUFFIXES)]
 
     def one_per_split(self, files: list[Path]) -> dict[str, Path]:
-        """Each split's file. One that names no split is for training."""
+        """Return each split's file, and refuse two for one split. A file that names no split is for training."""
         by_split: dict[str, Path] = {}
         for file in files:
             split = self.split_of(file) or "train"
@@ -62,7 +67,7 @@ class Tree:
         return {split: by_split[split] for split in SPLITS if split in by_split}
 
     def image(self, name: str, labels: Path, preferred_folder: str = "") -> Path | None:
-        """The image that the file `labels` calls `name`. Its suffix may differ, or be left out."""
+        """Return the image that the file `labels` calls `name`, or None. Its suffix may differ, or be left out."""
         typed = PureWindowsPath(name.rpartition("?d=")[2])  # as in Label Studio's /data/local-files/?d=a/1.jpg
         split = self.split_of(labels)
         stem = normalize("NFC", typed.stem if typed.suffix.lower() in IMAGE_SUFFIXES else typed.name)
@@ -87,7 +92,7 @@ class Tree:
         return found[0] if found else None
 
     def split_of(self, file: Path) -> str | None:
-        """The split that a label file's name says, or else its folder's."""
+        """Return the split that a label file's name says, or else its folder's."""
         return split_named(file.name) or self._split_of.get(file.parent)
 
     @cached_property
@@ -119,7 +124,7 @@ class Tree:
 
 
 class SplitLists:
-    """`train.txt` and `val.txt`, which list a split's images or scenes, one a line. Either may stand alone."""
+    """The files `train.txt` and `val.txt`, which list a split's images or scenes. Either may stand alone."""
 
     PATTERN = r"(train|val)\.txt"
 
@@ -130,7 +135,7 @@ class SplitLists:
         self.unknown = 0
         """How many lines name nothing that is there."""
         for split, file in tree.one_per_split(lists).items():
-            keys = {_key(entry) for line in read_text(file).split("\n") if (entry := line.partition("#")[0].strip())}
+            keys = set(parse_lines(file, _key))
             self._listed[split] = {by_key[key] for key in keys if key in by_key}
             self.unknown += len(keys - by_key.keys())
             if not self._listed[split]:
@@ -140,6 +145,7 @@ class SplitLists:
             raise InputError(f"{lists[0]} and {lists[1]} both list '{min(both)}'")
 
     def split_of(self, name: str) -> str | None:
+        """Return the split of an image or scene. An unlisted one is for training, unless there is a train.txt."""
         for split, names in self._listed.items():
             if name in names:
                 return split
@@ -147,5 +153,5 @@ class SplitLists:
 
 
 def _key(entry: str) -> str:
-    """A line may be a path, and a spreadsheet drops the zeros in front of a number."""
+    """Return a name without its folder, its suffix and its leading zeros, which a spreadsheet drops."""
     return PurePosixPath(entry.strip("\"'").replace("\\", "/")).stem.lstrip("0")

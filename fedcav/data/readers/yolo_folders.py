@@ -20,7 +20,7 @@ class _Notes(Record):
 
 
 def find_yolo(tree: Tree) -> Listing | None:
-    """The dataset that a YAML or .data file describes, or else all images with the classes that a text file lists."""
+    """Return the dataset of a YAML or .data file, or else all images with the classes that a text file lists."""
     folders = dict.fromkeys(file.parent for file in tree.files(r".*\.ya?ml"))
     configs = [file for folder in folders for file in dataset_yamls(folder)] or tree.files(r".*\.data")
     if len(configs) > 1:
@@ -38,11 +38,11 @@ def find_yolo(tree: Tree) -> Listing | None:
         raise InputError(f"{tree.root}: holds no images. {EXPORT_IMAGES}")
     splits = {path: split_named(str(path.relative_to(tree.root))) for path in {path.parent for path in tree.images}}
     images = {split: [path for path in tree.images if (splits[path.parent] or "train") == split] for split in SPLITS}
-    return Listing(first, classes, {split: paths for split, paths in images.items() if paths})
+    return Listing(first, classes, {split: paths for split, paths in images.items() if paths}, [])
 
 
 def _classes(file: Path) -> dict[int, str]:
-    """Each class by its id. That is its line, unless Label Studio's notes give the classes ids of their own."""
+    """Return each class by its id. That is its line, unless Label Studio's notes give it another."""
     names = read_class_list(file)
     notes = file.with_name("notes.json")
     ids = [category.id for category in read_json(notes, _Notes).categories] if notes.is_file() else []

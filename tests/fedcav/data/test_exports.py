@@ -157,3 +157,11 @@ def test_a_format_that_is_not_read_is_named_with_the_export_to_choose(tmp_path, 
 def test_a_broken_export_is_refused_with_its_cause(tmp_path, files, cause):
     with pytest.raises(InputError, match=cause):
         read_dataset(write(tmp_path, files))
+
+
+@pytest.mark.parametrize("name", ["annotations/instance_{}.json", "{}/result.json"])
+@pytest.mark.parametrize(("damaged", "cause"), [("", "is empty"), ('{"images": [{"id": 0, ', "ends before")])
+def test_a_coco_file_that_is_cut_off_is_refused_and_its_split_does_not_vanish(tmp_path, name, damaged, cause):
+    files = {name.format("train"): damaged, name.format("val"): coco("a.png")}
+    with pytest.raises(InputError, match=f"{name.format('train')}: {cause}"):
+        read_dataset(write(tmp_path, files | {"train/a.png": IMAGE, "val/a.png": IMAGE}))
