@@ -19,9 +19,16 @@ class Caller:
 
 
 class AppClock:
+    """The simulated clock as an app sees it. `module` stands in for Python's `time`.
+
+    Args:
+        now: Returns the simulated time in ticks.
+        wait: Lets simulated seconds pass, when the ServerApp sleeps.
+    """
+
     def __init__(self, now: Callable[[], int], wait: Callable[[float], None]) -> None:
-        """`wait` lets simulated seconds pass, for the ServerApp."""
-        self._now, self._wait = now, wait
+        self._now = now
+        self._wait = wait
         self._server = self._caller = Caller()
         self.module = ModuleType("time")
         vars(self.module).update(vars(time), sleep=self.sleep)
@@ -30,6 +37,7 @@ class AppClock:
             setattr(self.module, f"{name}_ns", lambda: self._read() * 10**9 // TICKS_PER_S)
 
     def sleep(self, seconds: float) -> None:
+        """Let simulated time pass for the ServerApp, or add it to the present client's work."""
         if seconds < 0:
             raise ValueError("sleep length must be non-negative")
         if self._caller is self._server:
@@ -39,6 +47,7 @@ class AppClock:
 
     @contextmanager
     def on_a_client(self) -> Iterator[Caller]:
+        """Within this block, sleeps and readings belong to one call of the ClientApp."""
         self._caller = Caller()
         try:
             yield self._caller
@@ -46,7 +55,7 @@ class AppClock:
             self._caller = self._server
 
     def _read(self) -> int:
-        """No two readings are equal, since apps divide by their difference."""
+        """Return the time in ticks. No two readings are equal, since apps divide by their difference."""
         caller = self._caller
         caller.last_read = max(self._now() + caller.slept, caller.last_read + 1)
         return caller.last_read

@@ -2,43 +2,48 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
 
 import simpy
 from flwr.app import Message
 
-from fedcav.flower import private_api
-from fedcav_sim.engine.clock import At, Turn, ticks
+from fedcav.flower.private_api import FIRST_NODE, LocalGrid, node_unavailable_error, set_id
+from fedcav_sim.engine.clock import Turn
 from fedcav_sim.flower.clients import is_training
-from fedcav_sim.flower.messages import copy_message
-from fedcav_sim.flower.post import Letter, Post
+from fedcav_sim.flower.router import Exchange, Router
 from fedcav_sim.flower.session import Session
 
 _LISTINGS_AT_ONCE = 20  # a strategy lists the nodes a few times a round; more than this is a loop that waits for them
 
 
-class SimulatedGrid(private_api.LocalGrid):
-    def __init__(self, session: Session, post: Post, poll_s: float, read_state: Callable[[], None]) -> None:
-        self._session, self._post, self._poll_s, self._read_state = session, post, poll_s, read_state
-        self._unread: dict[str, Letter] = {}
-        self._sent = 0
-        self._asked: Counter[Hashable] = Counter()  # since time last passed, or a message was last sent
+@dataclass(eq=False)
+class SimulatedGrid(LocalGrid):
+    """Flower's `Grid`, whose nodes are the vehicles and whose messages cross the simulated network."""
+
+    session: Session
+    router: Router
+    poll_s: float
+    read_state: Callable[[], None]
+    """Records the metrics in the ServerApp's state. It is called before time passes or replies are read."""
+    _unread: dict[str, Exchange] = field(default_factory=dict)
+    _sent: int = 0
+    _asked: Counter[Hashable] = field(default_factory=Counter)  # since time last passed, or a message was last sent
 
     def get_node_ids(self) -> list[int]:
         self._poll("nodes", _LISTINGS_AT_ONCE)
-        return [private_api.FIRST_NODE + vehicle for vehicle in self._session.connected]
+        return [FIRST_NODE + vehicle for vehicle in self.session.connected]
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
+        nodes = range(FIRST_NODE, FIRST_NODE + self.session.testbed.world.vehicles)
         ids = []
         for message in messages:
-            self._session.halt_if_over()
-            node, vehicles = message.metadata.dst_node_id, self._session.testbed.world.vehicles
-            if not 0 <= node - private_api.FIRST_NODE < vehicles:
-                first = private_api.FIRST_NODE
-                raise ValueError(f"there is no node {node}; they are {first} to {first + vehicles - 1}")
+            self.session.halt_if_over()
+            if (node := message.metadata.dst_node_id) not in nodes:
+                raise ValueError(f"there is no node {node}; they are {nodes[0]} to {nodes[-1]}")
             self._sent += 1
             ids.append(message_id := f"{self._sent:012}")
-            private_api.set_id(message, message_id)
-            self._unread[message_id] = self._post.send(node - private_api.FIRST_NODE, copy_message(message))
+            set_id(message, message_id)
+            self._unread[message_id] = self.router.send(node - FIRST_NODE, message)
             self._asked.clear()
         return ids
 
@@ -48,55 +53,51 @@ class SimulatedGrid(private_api.LocalGrid):
         return self._read(ids)
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> list[Message]:
-        session, ids = self._session, self.push_messages(messages)
-        if not ids:
+        if not (ids := self.push_messages(messages)):
             self._poll("nothing", _LISTINGS_AT_ONCE)
             return []
-        letters = [self._unread[message_id] for message_id in ids]
-        settled = session.env.all_of([letter.settled for letter in letters])
-        if timeout is not None and timeout < session.left_s:
 
-            def give_up(_: simpy.Event) -> None:
-                self._post.time_out([self._unread.pop(one) for one in ids if self._is_under_way(one)])
+        def give_up(_: simpy.Event) -> None:
+            for message_id in ids:
+                if message_id in self._unread and not self._unread[message_id].settled.triggered:
+                    self.router.time_out(self._unread.pop(message_id))
 
-            At(session.env, session.env.now + ticks(timeout), Turn.CUTOFF).callbacks.append(give_up)
+        settled = self.session.env.all_of([self._unread[message_id].settled for message_id in ids])
+        if timeout is not None and timeout < self.session.left_s:
+            self.session.env.after(timeout, Turn.CUTOFF).callbacks.append(give_up)
         self._advance(settled)
         return self._read(ids)
 
     def sleep(self, seconds: float) -> None:
-        self._advance(self._session.env.after(seconds))
-
-    def _is_under_way(self, message_id: str) -> bool:
-        return message_id in self._unread and not self._unread[message_id].settled.triggered
+        """Let this many simulated seconds pass."""
+        self._advance(self.session.env.after(seconds))
 
     def _advance(self, until: simpy.Event) -> None:
-        self._read_state()
-        before = self._session.env.now
-        self._session.advance(until)
-        if self._session.env.now > before:
+        self.read_state()
+        before = self.session.env.now
+        self.session.advance(until)
+        if self.session.env.now > before:
             self._asked.clear()
 
     def _poll(self, question: Hashable, most: int) -> None:
-        """An app that keeps asking the same thing at one instant is waiting for the answer to change."""
-        self._session.refuse_other_threads()
+        """Let `poll_s` pass if the app has asked this question `most` times at one instant: it is waiting."""
+        self.session.refuse_other_threads()
         if self._asked[question] >= most:
-            self.sleep(self._poll_s)
+            self.sleep(self.poll_s)
         self._asked[question] += 1
 
     def _read(self, ids: Iterable[str]) -> list[Message]:
-        """The replies that are there, in order of arrival. A message that was lost gets an error that says why."""
-        self._read_state()
+        """Return the replies that are there, in order of arrival. A lost message gets an error that says why."""
+        self.read_state()
         found = []
         for message_id in ids:
-            if message_id in self._unread and not self._is_under_way(message_id):
-                letter = self._unread.pop(message_id)
-                assert letter.record is not None
-                reply = letter.reply or Message(
-                    private_api.node_unavailable_error(str(letter.record.outcome)), reply_to=letter.envelope
-                )
-                found.append((letter.record.end_s, message_id, letter, reply))
-                letter.reply = None
+            if (exchange := self._unread.get(message_id)) and exchange.record and exchange.settled.triggered:
+                del self._unread[message_id]
+                error = node_unavailable_error(str(exchange.record.outcome))
+                reply = exchange.reply or Message(error, reply_to=exchange.message)
+                found.append((exchange.record.end_s, message_id, exchange, reply))
+                exchange.reply = None
         found.sort(key=lambda one: one[:2])
-        sound = [letter for _, _, letter, reply in found if reply.has_content()]
-        self._session.hand_over({one.attempt: is_training(one.message_type) for one in sound if one.attempt})
+        answered = [exchange for *_, exchange, reply in found if reply.has_content()]
+        self.session.accept({one.attempt: is_training(one.message_type) for one in answered if one.attempt})
         return [reply for *_, reply in found]

@@ -1,4 +1,4 @@
-"""An app's own modules: imported afresh for each run, with the simulated clock, and with no `__pycache__` left."""
+"""The import of an app's own modules: afresh for each run, with the simulated clock, and leaving no `__pycache__`."""
 
 import builtins
 import sys
@@ -17,11 +17,13 @@ from fedcav_sim.engine.protocols.flower import Entry
 
 
 class AppModules(MetaPathFinder, Loader):
+    """An import hook for the modules under the entries' roots. In them, `import time` gives the module `time`."""
+
     def __init__(self, entries: Sequence[Entry], time: ModuleType) -> None:
         self._roots = list(dict.fromkeys(entry.root for entry in entries))
         self._names: set[str] = set()
         self.files: set[Path] = set()
-        """Those imported so far."""
+        """The app's files that have been imported so far."""
 
         def import_(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
             return time if (name, level) == ("time", 0) else builtins.__import__(name, globals, locals, fromlist, level)
@@ -30,6 +32,7 @@ class AppModules(MetaPathFinder, Loader):
 
     @contextmanager
     def installed(self) -> Iterator[None]:
+        """Use the hook within this block, and afterwards forget the modules that it imported."""
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
         try:
             yield
@@ -39,6 +42,7 @@ class AppModules(MetaPathFinder, Loader):
                 sys.modules.pop(name, None)
 
     def load[T](self, entry: Entry, kind: type[T]) -> T:
+        """Import the app of this kind that `entry` names, or raise an `InputError` that says why it cannot be."""
         file = entry.root.joinpath(*entry.module.split("."))
         place = f"federation.mode: {file if file.is_dir() else file.with_suffix('.py')}"
         try:

@@ -9,7 +9,7 @@ from fedcav_sim.flower.session import Halt, Session
 from fedcav_sim.flower.tables import add_app
 from fedcav_sim.results.record import RunRecord
 from fedcav_sim.simulation.simulation import Simulation
-lazy from fedcav_sim.flower.host import Host
+lazy from fedcav_sim.flower.runner import AppRunner
 
 
 class AppSimulation(Simulation):
@@ -20,15 +20,14 @@ class AppSimulation(Simulation):
         super().__init__(inputs)
         self.session = Session(self._dispatcher, self._evaluator, self._run_until, self._tell_watchers)
         self._app = inputs.app
-        host = Host(inputs.app, self.session)
-        self._run_app = host.run if calls_app else host.check
+        self._calls_app = calls_app
 
     def finish(self) -> RunLog:
         if not self._has_begun:
             try:
                 with suppress(Halt):
                     self.session.advance(self.testbed.env.after(0))
-                    self._run_app()
+                    AppRunner(self._app, self.session).run(self._calls_app)
                     self.session.app_log.has_returned = True
                 if self.session.failure:
                     raise self.session.failure

@@ -15,11 +15,10 @@ def add_app(record: RunRecord, app: FlowerApp, session: Session) -> None:
     tables = record.tables
     app_log = session.app_log
     usual = ["message_type", "sent_s", "message_bytes", "reply_bytes"]
-    messages = pd.DataFrame([app_log.messages[row] for row in sorted(app_log.messages)])
+    messages = pd.DataFrame(app_log.messages)
     messages = messages.reindex(columns=list(dict.fromkeys([*usual, *messages]))).astype({"reply_bytes": "Int64"})
     attempts = tables["attempts"] = tables["attempts"].join(messages)
-    metrics = pd.DataFrame(app_log.metrics, dtype=float)
-    tables["results"] = tables["results"].join(metrics)
+    tables["results"] = tables["results"].join(pd.DataFrame(app_log.metrics, dtype=float))
     trained = attempts[attempts["epochs"] > 0].groupby("vehicle")["images"].max()
     tables["vehicles"]["images_held"] = trained.reindex(tables["vehicles"]["vehicle"], fill_value=0).to_numpy(int)
 
@@ -36,18 +35,18 @@ def add_app(record: RunRecord, app: FlowerApp, session: Session) -> None:
 
 
 def _notes(session: Session, app: FlowerApp) -> list[str]:
-    app_log, train = session.app_log, session.testbed.compute.train
+    app_log = session.app_log
+    train = session.testbed.compute.train
     fixed = "".join(f"{seconds:g} s for a {name} message, " for name, seconds in app.compute_s.items())
-    said = [
+    notes = [
         f"The vehicles' work is charged at {fixed}{'otherwise ' * bool(fixed)}{app.forward_flops:g} FLOPs for one "
         f"example's forward pass, with train.epochs {train.epochs} and train.batch {train.batch}.",
         "An attempt counts as aggregated once the ServerApp has its reply, and each delivery of training replies as a "
         "version.",
     ]
     if not app_log.has_returned:
-        said.append(f"The ServerApp had not finished when the run ended at {session.env.time_s:g} s, and was stopped.")
+        notes.append(f"The ServerApp had not finished when the run ended at {session.env.time_s:g} s, and was stopped.")
     if errors := app_log.client_errors:
-        said.append(
-            f"{len(errors):,} of {app_log.client_calls:,} calls of the ClientApp failed, the first at {errors[0]}"
-        )
-    return said
+        share = f"{len(errors):,} of {app_log.client_calls:,}"
+        notes.append(f"{share} calls of the ClientApp failed, the first at {errors[0]}")
+    return notes

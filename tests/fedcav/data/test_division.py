@@ -17,7 +17,7 @@ from fedcav.errors import InputError
 from fedcav_sim import load_scenario
 from fedcav_sim.fleet.world import Road
 from fedcav_sim.scenario.loader import scenario_yaml
-from fedcav_sim.simulation.data_source import DataSource
+from fedcav_sim.simulation.inputs import ScenarioInputs
 from support import one_vehicle_per_id, timeline, write_tracks
 
 WEATHERS, LIGHTS = ("clear", "partly cloudy", "rainy", "snowy"), ("daytime", "night")
@@ -40,10 +40,9 @@ def bdd(tmp_path_factory):
     return root
 
 
-def imagery(source, data=(), **more):
-    return DataSource(
-        load_scenario({"data": {"source": source, **dict(data)}, "network": "ideal", "train.imgsz": 64}, more)
-    )
+def data_source(source, data=(), **more):
+    settings = {"data": {"source": source, **dict(data)}, "network": "ideal", "train.imgsz": 64}
+    return ScenarioInputs(load_scenario(settings, more)).data
 
 
 def shards(chosen):
@@ -101,22 +100,22 @@ def test_classes_are_merged_kept_dropped_and_ignored(settings, classes, kinds):
 )
 def test_a_setting_that_does_not_suit_the_data_is_refused(bdd, data, cause):
     with pytest.raises(InputError, match=cause):
-        shards(imagery(bdd, data))
+        shards(data_source(bdd, data))
 
 
 def test_training_by_day_and_testing_by_night(bdd):
     data = {"train": {"where": {"timeofday": "Daytime"}}, "test": {"where": {"light": "night"}}}
-    chosen = imagery(bdd, data)
-    assert chosen.train_frames.attributes["light"] == ["day"] * 80
-    assert chosen.test_frames.attributes["light"] == ["night"] * 8
-    assert Counter(chosen.test_frames.attributes["weather"]) == dict.fromkeys(("clear", "cloudy", "rain", "snow"), 2)
-    assert chosen.server_frames is None
-    assert chosen.dataset.sha256 != imagery(bdd).dataset.sha256
+    chosen = data_source(bdd, data)
+    assert chosen.train_examples.attributes["light"] == ["day"] * 80
+    assert chosen.test_examples.attributes["light"] == ["night"] * 8
+    assert Counter(chosen.test_examples.attributes["weather"]) == dict.fromkeys(("clear", "cloudy", "rain", "snow"), 2)
+    assert chosen.server_examples is None
+    assert chosen.dataset.sha256 != data_source(bdd).dataset.sha256
 
 
 def test_held_out_and_capped_sets_ignore_the_seed_and_keep_drives_whole(bdd):
     def chosen(seed, cap):
-        return imagery(bdd, {"test": {"share": 0.2}, "train": {"max_images": cap}}, seed=seed).dataset
+        return data_source(bdd, {"test": {"share": 0.2}, "train": {"max_images": cap}}, seed=seed).dataset
 
     small, large, whole = chosen(1, 10), chosen(2, 50), chosen(3, None)
     assert [(len(one.train), len(one.val)) for one in (small, large, whole)] == [(10, 32), (50, 32), (128, 32)]
@@ -124,7 +123,7 @@ def test_held_out_and_capped_sets_ignore_the_seed_and_keep_drives_whole(bdd):
     assert paths(small.val) == paths(whole.val)
     train, val = ({image.path.name.partition("-")[0] for image in split} for split in (whole.train, whole.val))
     assert not train & val
-    assert len(imagery(bdd, {"test": {"max_images": 5}}).test_frames) == 5
+    assert len(data_source(bdd, {"test": {"max_images": 5}}).test_examples) == 5
 
 
 def test_the_server_holds_the_cloudy_quarter_and_each_client_one_other_weather(bdd):
@@ -133,27 +132,29 @@ def test_the_server_holds_the_cloudy_quarter_and_each_client_one_other_weather(b
         "server": {"share": 0.25, "where": {"weather": "cloudy"}},
         "partition": {"by": "weather", "values": ["clear", "rainy", "snowy"]},
     }
-    chosen = imagery(bdd, data)
-    assert chosen.server_frames.attributes["weather"] == ["cloudy"] * 40
-    assert chosen.server_frames.box_counts(5).tolist() == [40, 40, 0, 0, 0]
+    chosen = data_source(bdd, data)
+    assert chosen.server_examples.attributes["weather"] == ["cloudy"] * 40
+    assert chosen.server_examples.box_counts(5).tolist() == [40, 40, 0, 0, 0]
     found = [(len(shard), values(chosen, shard, "weather")) for shard in shards(chosen)]
     assert found == [(40, {"clear"}), (40, {"rain"}), (40, {"snow"})]
     assert load_scenario(yaml.safe_load(scenario_yaml(chosen.scenario))).data == chosen.scenario.data
 
 
 def test_the_servers_images_are_taken_from_the_clients_and_a_shortfall_is_noted(bdd):
-    mixed = imagery(bdd, {"server": {"share": 0.1}}).dataset
+    mixed = data_source(bdd, {"server": {"share": 0.1}}).dataset
     assert (len(mixed.server), len(mixed.train), len(paths(mixed.server + mixed.train))) == (16, 144, 160)
-    short = imagery(bdd, {"server": {"share": 0.9, "where": {"weather": "snow"}}, "train": {"where": {"light": "day"}}})
+    short = data_source(
+        bdd, {"server": {"share": 0.9, "where": {"weather": "snow"}}, "train": {"where": {"light": "day"}}}
+    )
     assert (len(short.dataset.server), len(short.dataset.train)) == (40, 60)
-    assert any("holds 40 images, not 90" in note for note in short.data_notes)
+    assert any("holds 40 images, not 90" in note for note in short.notes)
 
 
 def test_clients_divide_a_value_or_get_several_whole(bdd):
-    chosen = imagery(bdd, {"partition": {"by": "light"}}, **{"fleet.size": 3})
+    chosen = data_source(bdd, {"partition": {"by": "light"}}, **{"fleet.size": 3})
     found = [(len(shard), values(chosen, shard, "light")) for shard in shards(chosen)]
     assert found == [(40, {"day"}), (80, {"night"}), (40, {"day"})]
-    chosen = imagery(bdd, {"partition": {"by": "sequence", "shares": [5, 0, 3, 2]}})
+    chosen = data_source(bdd, {"partition": {"by": "sequence", "shares": [5, 0, 3, 2]}})
     assert [(len(shard), len(values(chosen, shard, "sequence"))) for shard in shards(chosen)] == [
         (80, 20),
         (0, 0),
@@ -164,13 +165,13 @@ def test_clients_divide_a_value_or_get_several_whole(bdd):
 
 
 def test_shares_of_values_are_in_proportion_and_the_images_left_over_are_noted(bdd):
-    chosen = imagery(bdd, {"partition": {"by": "weather", "values": ["rain", "snow", "rain"], "shares": [3, 2, 1]}})
+    chosen = data_source(bdd, {"partition": {"by": "weather", "values": ["rain", "snow", "rain"], "shares": [3, 2, 1]}})
     assert [len(shard) for shard in shards(chosen)] == [30, 20, 10]
     assert chosen.client_data(None).notes() == ["The partition gives 100 of the 160 training images to no client."]
 
 
 def test_windows_overlap_with_their_neighbours_only(bdd):
-    found = [set(shard) for shard in shards(imagery(bdd, {"partition": {"window": 3}}, **{"fleet.size": 8}))]
+    found = [set(shard) for shard in shards(data_source(bdd, {"partition": {"window": 3}}, **{"fleet.size": 8}))]
     assert [len(found[0] & other) for other in found] == [60, 40, 20, 0, 0, 0, 20, 40]
     assert Counter(image for shard in found for image in shard) == dict.fromkeys(range(160), 3)
 
@@ -178,7 +179,7 @@ def test_windows_overlap_with_their_neighbours_only(bdd):
 @pytest.mark.parametrize("alpha", [0.1, 1, 100])
 def test_dirichlet_spreads_rare_classes_with_the_distributions_variance(bdd, alpha):
     images = [showing(0, 0, 1 + number % 2, -1) for number in range(400)] + [showing()] * 8
-    partition, parts = imagery(bdd, {"partition": {"alpha": alpha}}).scenario.data.partition, []
+    partition, parts = data_source(bdd, {"partition": {"alpha": alpha}}).scenario.data.partition, []
     for seed in range(60):
         found = partition.split(Dataset(["car", "bus", "tram"], images, []), 4, np.random.default_rng(seed))
         assert sorted(np.concatenate(found)) == list(range(408))
@@ -191,8 +192,9 @@ def test_dirichlet_spreads_rare_classes_with_the_distributions_variance(bdd, alp
 def drive(source, data, zones, seconds):
     """Two vehicles go east at 10 m/s, one at y = 0 and one at y = 100, and take a frame every second."""
     tracks = write_tracks([{time: (10 * time, y_m) for time in range(seconds)} for y_m in (0, 100)])
-    chosen = imagery(source, data, **{"traffic.source": tracks, "zones": zones, "data.camera.spacing_m": 1})
+    chosen = data_source(source, data, **{"traffic.source": tracks, "zones": zones, "data.camera.spacing_m": 1})
     chosen.fleet = one_vehicle_per_id(chosen.traffic.trace)
+    chosen.vehicles = 2
     client_data, world = chosen.client_data(None), Road(chosen.traffic.trace, chosen.fleet)
     for step in range(seconds):
         world.move_to(step)
@@ -205,7 +207,7 @@ def test_on_a_route_a_vehicle_collects_images_of_the_zone_that_it_is_in(bdd):
     zones = [{"area": south, "weather": "rain"}, {"light": "night", "start_s": 6}, {"weather": "fog", "start_s": 10}]
     chosen, client_data = drive(bdd, {"partition": "route"}, zones, 13)
     for vehicle, weather in enumerate(("rain", "clear")):
-        attributes = client_data.frames(client_data.images(vehicle), 64).attributes
+        attributes = client_data.examples(client_data.images(vehicle), 64).attributes
         assert (attributes["weather"], attributes["light"]) == ([weather] * 10, ["day"] * 6 + ["night"] * 4)
     assert "matches fog/night, so 6 of the vehicles' 26" in client_data.notes()[0]
     assert chosen.scenario.data.follows_traffic
@@ -241,10 +243,10 @@ def test_the_servers_camera_frames_are_in_its_conditions_and_from_trips_of_its_o
     tracks = write_tracks([{time: (10 * time + 20 * n, 0) for time in range(10)} for n in range(10)])
     data = {"server": {"frames": 6, "where": {"weather": "snowy"}}}
     more = {"traffic.source": tracks, "fleet.size": 8, "zones": [{"light": "dusk"}, {"light": "night", "start_s": 7}]}
-    chosen = imagery("camera", data, **more)
+    chosen = data_source("camera", data, **more)
     camera, fleet, trace = chosen.camera, chosen.fleet, chosen.traffic.trace
-    assert chosen.server_frames.attributes["weather"] == ["snow"] * 6
-    assert set(chosen.server_frames.attributes["light"]) <= {"dusk", "night"}
+    assert chosen.server_examples.attributes["weather"] == ["snow"] * 6
+    assert set(chosen.server_examples.attributes["light"]) <= {"dusk", "night"}
     (spare,) = set(range(10)) - {*fleet.test_trips, *np.concatenate(fleet.chains)}
     assert trace.rows["trip"][camera.server_rows(fleet, 6)].tolist() == [spare] * 6
     trips = Counter(trace.rows["trip"][camera.server_rows(fleet, 85)])
@@ -260,11 +262,11 @@ def test_a_timeline_decodes_no_image(bdd, monkeypatch):
     monkeypatch.setattr(ImageFile.ImageFile, "load", lambda _: pytest.fail("an image was decoded"))
     data = {"source": bdd, "partition": {"by": "weather", "shares": [1, 1, 1]}, "server": {"share": 0.2}}
     assert len(timeline({"data": data, "network": "ideal", "federation": {"rounds": 2}}).finish().attempts) == 6
-    chosen = imagery(bdd, data)
+    chosen = data_source(bdd, data)
     assert (chosen.shape(128), len(chosen.dataset.sha256)) == ((96, 128), 64)
 
 
 def test_frames_that_would_fill_the_disk_are_refused(bdd, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: namedtuple("Usage", "free")(10**9))
     with pytest.raises(InputError, match=r"need 2\.0 GB .* 1\.0 GB free"):
-        imagery(bdd).dataset.decode("train", (2048, 2048))
+        data_source(bdd).dataset.decode("train", (2048, 2048))

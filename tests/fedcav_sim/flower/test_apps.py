@@ -309,7 +309,7 @@ def test_the_split_networks_gradients_are_the_unsplit_networks(monkeypatch):
     from fedcav_sim.flower.clients import Clients
 
     states, answer, steps, lr = [], Clients.answer, 12, 0.3
-    monkeypatch.setattr(Clients, "answer", lambda self, *sent: states.append(self._states) or answer(self, *sent))
+    monkeypatch.setattr(Clients, "answer", lambda self, *sent: states.append(self.states) or answer(self, *sent))
     simulation = timeline(
         EXAMPLES / "split_network.yaml", {"network.preset": "ideal", "federation.mode.run_config.steps": steps}
     )

@@ -18,7 +18,7 @@ _CATEGORIES = ("train", "evaluate", "query")
 
 
 class Entry(NamedTuple):
-    """Where an app is found."""
+    """The place of a ServerApp or ClientApp: a module, and the name of the app in it."""
 
     root: Path
     """The folder that its imports start from."""
@@ -27,6 +27,7 @@ class Entry(NamedTuple):
 
     @classmethod
     def in_file(cls, reference: str) -> Entry:
+        """Return the entry for `my_file.py:name`. If the file is part of a package, the root is above that package."""
         file, _, attribute = reference.rpartition(":")
         root = Path(file).parent
         while (root / "__init__.py").is_file() and root != root.parent:
@@ -56,13 +57,13 @@ class FlowerApp(Protocol):
     node_config: Config = {}
     """Every client's `node_config`, which also holds `partition-id`, the vehicle's number, and `num-partitions`."""
     forward_flops: float = Field(1e9, ge=0, le=1e18)
-    """Of the app's model, for one example. With the device, `train.epochs` and `train.batch` it sets the time taken."""
+    """The FLOPs of one example's forward pass. With the device, `train.epochs` and `train.batch` they set the time."""
     examples_key: str = "num-examples"
     """The metric in which a reply says how many examples it took. Without it, one is charged."""
     compute_s: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = {}
     """A fixed time instead, on any device, by message type: `{train: 5, query.embed: 0.2}`."""
     poll_s: float = Field(0.1, ge=0.001, le=3600)
-    """What passes between the polls of a ServerApp that does not sleep between them."""
+    """The simulated time that passes between the polls of a ServerApp that does not sleep between them."""
     _entries: tuple[Entry, Entry]
     _project_config: Config = {}
 
@@ -100,11 +101,12 @@ class FlowerApp(Protocol):
 
     @property
     def entries(self) -> tuple[Entry, Entry]:
-        """Of the ServerApp and of the ClientApp."""
+        """The places of the ServerApp and of the ClientApp."""
         return self._entries
 
     @property
     def whole_run_config(self) -> Config:
+        """The project's config with `run_config` laid over it."""
         return self._project_config | self.run_config
 
     @property
@@ -135,6 +137,6 @@ class FlowerApp(Protocol):
 
 
 def _flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Flower joins the keys of nested tables with dots."""
+    """Yield the keys and values of nested tables, with the keys joined by dots as Flower does."""
     for key, value in config.items():
         yield from _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(f"{prefix}{key}", value)]
