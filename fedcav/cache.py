@@ -58,6 +58,7 @@ def cached(kind: str, inputs: object, build: Callable[[Path], None]) -> Path:
     Processes that want the same entry take turns, and an entry appears whole or not at all.
     """
     entry = cache_folder() / kind / fingerprint([__version__, inputs])[:32]
+    _clear_leftovers()
     with suppress(OSError):  # a cache that is only read is never trimmed either
         entry.parent.mkdir(parents=True, exist_ok=True)
         _lease(entry)
@@ -89,30 +90,34 @@ def _build_whole(entry: Path, build: Callable[[Path], None]) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def trim() -> None:
-    """Remove the entries used longest ago until the cache is within its limit. One that is in use stays.
+def _clear_leftovers() -> None:
+    """Remove the drafts and leases of processes that were killed. A builder that lives holds its draft's lock."""
+    for draft in cache_folder().glob(f"*/{_ENTRY}.draft"):
+        with suppress(OSError), FileLock(draft.with_suffix(".lock"), timeout=0):
+            shutil.rmtree(draft)
+    for lease in cache_folder().glob(f"*/{_ENTRY}.*.lease"):
+        with suppress(OSError, ValueError):
+            if not _is_held(lease):
+                lease.unlink()
 
-    The drafts of builders that were killed are removed too.
-    """
+
+def trim() -> None:
+    """Remove the entries used longest ago until the cache is within its limit. One that is in use stays."""
     try:
         excess_bytes = -1e9 * float(given := os.environ.get("FEDCAV_CACHE_GB") or _LIMIT_GB)
     except ValueError:
         raise InputError(f"FEDCAV_CACHE_GB should be a number, not '{given}'") from None
-    for draft in cache_folder().glob(f"*/{_ENTRY}.draft"):
-        with suppress(OSError), FileLock(draft.with_suffix(".lock"), timeout=0):
-            shutil.rmtree(draft)
     entries = []
     for manifest in cache_folder().glob(f"*/{_ENTRY}/{_MANIFEST}"):
         with suppress(OSError):
-            entries.append(
-                (manifest.stat().st_mtime, sum(size for size, _ in _stamps(manifest.parent).values()), manifest.parent)
-            )
-            excess_bytes += entries[-1][1]
+            size_bytes = sum(size for size, _ in _stamps(manifest.parent).values())
+            entries.append((manifest.stat().st_mtime, size_bytes, manifest.parent))
+            excess_bytes += size_bytes
     for _, size_bytes, entry in sorted(entries):
         if excess_bytes <= 0:
             break
         with suppress(OSError), FileLock(entry.with_suffix(".lock"), timeout=0):
-            if not any(map(_is_held, list(entry.parent.glob(f"{entry.name}.*.lease")))):
+            if not any(map(_is_held, entry.parent.glob(f"{entry.name}.*.lease"))):
                 shutil.rmtree(entry)
                 excess_bytes -= size_bytes
 
@@ -127,13 +132,11 @@ def _lease(entry: Path) -> None:
 
 def _is_held(lease: Path) -> bool:
     host, _, process = lease.stem.partition(".")[2].rpartition("-")
-    if psutil.pid_exists(int(process)) if host == _HOST else time.time() - lease.stat().st_mtime < _FOREIGN_LEASE_S:
-        return True
-    lease.unlink()
-    return False
+    return psutil.pid_exists(int(process)) if host == _HOST else time.time() - lease.stat().st_mtime < _FOREIGN_LEASE_S
 
 
 def _stamps(folder: Path) -> dict[str, list[int]]:
+    """The size and modification time of each file in an entry, by which damage is noticed."""
     files = {path.name: path.stat() for path in folder.iterdir() if path.name != _MANIFEST}
     return {name: [status.st_size, status.st_mtime_ns] for name, status in files.items()}
 

@@ -12,7 +12,10 @@ from fedcav.settings import Settings, locate
 
 
 class Component(Settings):
-    """A part whose fields are its options. A scenario gives its name alone, or a map of `name` and options."""
+    """The base class of every algorithm, selector, codec or other part that a scenario names.
+
+    Its fields are its options. A scenario gives its name alone, or a map of `name` and options.
+    """
 
     name: str = ""
 
@@ -42,13 +45,13 @@ def one_of[C: Component](base: type[C], built_in: Mapping[str, type[C]]) -> Befo
         if ".py:" in name:
             file, _, class_name = name.rpartition(":")
             path = locate(Path(file), info)
-            kind, name = load_class(path, class_name, base), f"{path}:{class_name}"
+            kind = load_class(path, class_name, base)
+            name = f"{path}:{class_name}"
         elif (name := name.strip().lower()) in built_in:
             kind = built_in[name]
         else:
-            raise ValueError(
-                f"'{name}' is unknown. {suggest(name, built_in) if built_in else 'Write my_file.py:MyClass.'}"
-            )
+            hint = suggest(name, built_in) if built_in else "Write my_file.py:MyClass."
+            raise ValueError(f"'{name}' is unknown. {hint}")
         return kind.model_validate(options | {"name": name}, context=info.context)
 
     return BeforeValidator(build)

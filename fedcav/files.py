@@ -10,6 +10,7 @@ lazy from filelock import FileLock
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """Write a file so that a reader sees the old content or the new, and never a part."""
     draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.draft")
     try:
         with writing(path):
@@ -73,7 +74,7 @@ def locked(path: Path, timeout_s: float = -1) -> Iterator[None]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """A failed write names no file by itself."""
+    """Add `path` to the message of an OSError. A failed write names no file by itself."""
     try:
         yield
     except OSError as error:

@@ -1,11 +1,10 @@
 """A user's `my_file.py:MyClass`, and the modules beside it that it imports."""
 
-import ast
 import re
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import invalidate_caches
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +12,7 @@ from types import ModuleType
 lazy import cloudpickle
 
 from fedcav.errors import InputError
+from fedcav.versions import imported_names
 lazy from fedcav.cache import fingerprint
 
 TERMINATED = 143
@@ -26,7 +26,8 @@ def files_of(path: Path) -> list[Path]:
     """The file, then each module and package in its folder that it imports, directly or not."""
     files = [path]
     for file in files:  # it grows as it goes
-        for name in _imported_names(file):
+        tops = [name.partition(".")[0] for name in imported_names(file)]
+        for name in (top for top in tops if top not in _NEVER_LOCAL):
             package = path.parent / name
             own = sorted(package.rglob("*.py")) if (package / "__init__.py").is_file() else [package.with_suffix(".py")]
             files += [one for one in own if one.is_file() and one not in files]
@@ -34,6 +35,7 @@ def files_of(path: Path) -> list[Path]:
 
 
 def load_class[T](path: Path, class_name: str, base: type[T]) -> type[T]:
+    """The class of this name in the user's file. Raises ValueError unless it is a complete subclass of `base`."""
     files = files_of(path)
     module_name = MODULE_PREFIX + fingerprint([file.read_bytes().hex() for file in files])[:16]
     _loaded_files.update(map(str, files))
@@ -72,28 +74,20 @@ def refusing_exit() -> Iterator[None]:
         raise InputError(f"{place}a plug-in must not end the program, but it exited with {error.code!r}") from None
 
 
-def _imported_names(file: Path) -> list[str]:
-    names: list[str] = []
-    with suppress(SyntaxError, ValueError):  # loading it says where
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Import):
-                names += [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names.append(node.module)
-    return [top for name in names if (top := name.partition(".")[0]) not in _NEVER_LOCAL]
-
-
 @contextmanager
 def _importing_beside(path: Path, files: list[Path]) -> Iterator[None]:
-    """These modules are read afresh, and then forgotten, which makes cloudpickle send them to the workers whole."""
+    """Let a plug-in import the `files` beside it. They are then forgotten, so cloudpickle sends them whole."""
     tops = {file.relative_to(path.parent).parts[0].removesuffix(".py") for file in files}
 
     def forget() -> dict[str, ModuleType]:
         return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in tops}
 
-    earlier, usual = forget(), (sys.path, sys.dont_write_bytecode, sys.pycache_prefix)
+    earlier = forget()
+    usual = sys.path, sys.dont_write_bytecode, sys.pycache_prefix
     if tops:  # no bytecode is written beside the user's files, nor is any read, since it may be stale
-        sys.path, sys.dont_write_bytecode, sys.pycache_prefix = [*sys.path, str(path.parent)], True, str(path)
+        sys.path = [*sys.path, str(path.parent)]
+        sys.dont_write_bytecode = True
+        sys.pycache_prefix = str(path)
         invalidate_caches()
     try:
         yield

@@ -12,6 +12,7 @@ def derive(seed: int, *identity: object) -> int:
 
 
 def stream(seed: int, *identity: object) -> np.random.Generator:
+    """A generator that depends only on `seed` and `identity`, such as `stream(seed, "weather", 3)`."""
     return np.random.default_rng(derive(seed, *identity))
 
 

@@ -18,19 +18,19 @@ type KeyPath = tuple[str | int, ...]
 class _Loader(yaml.SafeLoader):
     """Counts values as they are composed, an alias for all that it repeats, and reads numbers as YAML 1.2 does."""
 
-    values = 0
-    depth = 0
+    values = depth = deepest = 0
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.extents: dict[int, tuple[int, int]] = {}  # values and levels under each finished node
-        self.deepest = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event = self.peek_event()
-        before, deepest_before = self.values, self.deepest
+        before = self.values
+        deepest_before = self.deepest
         self.depth += 1
-        count, levels = 1, 0
+        count = 1
+        levels = 0
         if isinstance(event, yaml.AliasEvent) and event.anchor in self.anchors:
             count, levels = self.extents.get(id(self.anchors[event.anchor]), (0, MAX_DEPTH))  # unfinished: a cycle
         self.values += count

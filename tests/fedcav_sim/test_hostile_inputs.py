@@ -145,7 +145,7 @@ def test_input_past_a_limit_is_refused_before_it_is_held(monkeypatch):
     with pytest.raises(InputError, match="larger than the limit"):
         rates(huge)
     with pytest.raises(InputError, match="no header row"):
-        tables.read_whole_table(huge, tables.POSITION_COLUMNS, tables.has_position, "x and y")
+        tables.read_whole_table(huge, tables.TableFormat(tables.POSITION_COLUMNS, tables.has_position, "x and y"))
     for limit in ("MAX_ROWS", "_ROWS_AT_ONCE"):
         monkeypatch.setattr(tables, limit, 2)
     rates(write("r.csv", READERS["r.csv"][0]))

@@ -23,18 +23,21 @@ _HEADLAMP_REACH_M = 28.0
 
 
 class Atmosphere:
+    """The colours of sky, sunlight, haze and sensor noise, for a camera with this heading in these conditions."""
+
     def __init__(self, conditions: Conditions, heading_rad: float) -> None:
         self.weather = conditions.weather
         self.lamps_on = conditions.light != "day"
         top, horizon, self._haze_m, self._sun_share = _WEATHER[conditions.weather]
         tint, top_tint, horizon_tint, self._headlamps, self._noise = _LIGHT[conditions.light]
         self._tint = np.array(tint) * (0.85 if conditions.weather == "rain" else 1.0)
-        self.sky_top, self.horizon = np.multiply(top, top_tint), np.multiply(horizon, horizon_tint)
+        self.sky_top = np.multiply(top, top_tint)
+        self.horizon = np.multiply(horizon, horizon_tint)
         bearing_rad = np.radians(235) - heading_rad
         self._to_sun = np.array([0.75 * np.sin(bearing_rad), 0.75 * np.cos(bearing_rad), 0.66])
 
     def shade(self, colours: np.ndarray, normals: np.ndarray) -> np.ndarray:
-        """Surfaces that face the sun are brighter. Normals are right, ahead, up."""
+        """The colours, brighter for surfaces that face the sun. Normals are right, ahead, up."""
         return colours * (1 - self._sun_share * (0.5 - 0.6 * (normals @ self._to_sun)))[..., None]
 
     def seen(self, colours: np.ndarray, distance_m: np.ndarray, glows: np.ndarray | bool = False) -> np.ndarray:
@@ -45,6 +48,7 @@ class Atmosphere:
         return (self.horizon + (lit - self.horizon) * np.exp(-distance_m / self._haze_m)).clip(0, 255)
 
     def precipitate(self, canvas: np.ndarray, rng: np.random.Generator) -> None:
+        """Draw rain or snow, if any falls."""
         if self.weather not in ("rain", "snow"):
             return
         size = np.array(canvas.shape[1::-1])

@@ -1,13 +1,14 @@
 """When cameras take frames, and what was around them when they did. A frame is known by its row in the trace."""
 
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 from zlib import crc32
 
 import numpy as np
 
-from fedcav.cache import cached, fingerprint, source_sha256
-from fedcav.data.frames import Frames, StoredFrames, store_frames
+from fedcav.cache import cached, source_sha256
+from fedcav.data.frames import StoredFrames, store_frames
 from fedcav.data.settings import Where
 from fedcav.errors import InputError
 from fedcav.seeds import derive, stream
@@ -25,29 +26,30 @@ _BEHIND_BUMPER_M = 2.0
 _look = lru_cache(maxsize=1 << 16)(lambda name: crc32(name.encode()))
 
 
+@dataclass(frozen=True, eq=False)
 class Camera:
-    def __init__(
-        self,
-        settings: CameraSettings,
-        shape: tuple[int, int],
-        trace: Trace,
-        streets: Streets,
-        weather_zones: WeatherZones,
-        seed: int,
-    ) -> None:
-        self.settings, self.shape, self.trace = settings, shape, trace
-        self._streets, self.weather_zones, self._seed = streets, weather_zones, seed
+    """The forward camera that every vehicle of a trace carries. It gives the frame for any row of that trace."""
+
+    settings: CameraSettings
+    shape: tuple[int, int]
+    """The height and width of a frame, in pixels."""
+    trace: Trace
+    streets: Streets
+    weather_zones: WeatherZones
+    seed: int
 
     def on(self, trace: Trace) -> Camera:
         """The same camera and weather in other traffic."""
-        return Camera(self.settings, self.shape, trace, self._streets, self.weather_zones, self._seed)
+        return replace(self, trace=trace)
 
     def frames_per_step(self, speed_mps: np.ndarray) -> np.ndarray:
         rate = np.maximum(speed_mps / self.settings.spacing_m, 1 / self.settings.standing_period_s)
         return np.minimum(rate * self.trace.step_s, 1)
 
-    def frames(self, rows: np.ndarray, shape: tuple[int, int] | None = None, under: Where | None = None) -> Frames:
-        """`under` replaces the weather or light of the place with one of those that it lists."""
+    def frames(
+        self, rows: np.ndarray, shape: tuple[int, int] | None = None, under: Where | None = None
+    ) -> CameraFrames:
+        """The frames at these rows. `under` replaces the weather or light with one of those that it lists."""
         specs = []
         moments = self.trace.rows[rows], self.trace.step_of(rows).tolist(), self.conditions_at(rows).tolist()
         for own, step, found in zip(*moments, strict=True):
@@ -59,20 +61,19 @@ class Camera:
             across_m = np.abs(east_m * np.cos(heading_rad) - north_m * np.sin(heading_rad))
             in_view = (ahead_m < REACH_M) & (across_m < (ahead_m + 40) * np.tan(np.radians(self.settings.fov_deg) / 2))
             road_users = self._road_users(around[in_view & (around["trip"] != own["trip"])], step)
-            seed = derive(self._seed, "sensor", self.trace.ids[own["trip"]], step)
+            seed = derive(self.seed, "sensor", self.trace.ids[own["trip"]], step)
             imposed: dict[str, Any] = {key: of[derive(seed, key) % len(of)] for key, of in (under or {}).items()}
             specs.append(FrameSpec(position_m, heading_rad, road_users, CONDITIONS[found]._replace(**imposed), seed))
-        assert self._streets.folder is not None
-        return CameraFrames(self._streets.folder, shape or self.shape, self.settings.fov_deg, specs)
+        assert self.streets.folder is not None
+        return CameraFrames(self.streets.folder, shape or self.shape, self.settings.fov_deg, specs)
 
     def conditions_at(self, rows: np.ndarray) -> np.ndarray:
-        """As indices in `CONDITIONS`."""
-        return self.weather_zones.along(
-            positions_m(self.trace.rows[rows]), self.trace.step_of(rows) * self.trace.step_s
-        )
+        """The weather and light at these rows, as indices in `CONDITIONS`."""
+        times_s = self.trace.step_of(rows) * self.trace.step_s
+        return self.weather_zones.along(positions_m(self.trace.rows[rows]), times_s)
 
     def test_rows(self, test_trips: np.ndarray, where: Where | None = None) -> np.ndarray:
-        """Moments of the set-aside trips, in the weather and light that `where` allows."""
+        """Rows of the set-aside trips, in the weather and light that `where` allows."""
         rows = self._rows_of(test_trips)
         if not len(rows):
             raise InputError("traffic.source: the camera needs two trips or more, one of them to evaluate on")
@@ -80,18 +81,18 @@ class Camera:
             rows = rows[np.array([conditions.matches(where) for conditions in CONDITIONS])[self.conditions_at(rows)]]
             if not len(rows):
                 raise InputError("data.test.where: no trip that is set aside drives in these conditions. See `zones`.")
-        return self._some(rows, self.settings.test_frames, "test frames")
+        return self._sample(rows, self.settings.test_frames, "test frames")
 
     def server_rows(self, fleet: Fleet, count: int) -> np.ndarray:
-        """Moments of the fleet's reserve trips, so that they are the same for every size of fleet.
+        """Rows of the fleet's reserve trips, so that they are the same for every size of fleet.
 
         The other trips make up any shortfall, except for those that the evaluation uses.
         """
-        rows = self._some(self._rows_of(fleet.reserve_trips), count, "server frames")
+        rows = self._sample(self._rows_of(fleet.reserve_trips), count, "server frames")
         if len(rows) < count:
             motor_trips = np.flatnonzero(self.trace.trips["kind"] <= Kind.TRUCK)
             others = np.setdiff1d(motor_trips, np.concatenate([fleet.reserve_trips, fleet.test_trips]))
-            rows = np.union1d(rows, self._some(self._rows_of(others), count - len(rows), "server frames"))
+            rows = np.union1d(rows, self._sample(self._rows_of(others), count - len(rows), "server frames"))
         if len(rows) < count:
             raise InputError(f"data.server.frames: this traffic gives at most {len(rows):,}")
         return rows
@@ -99,10 +100,7 @@ class Camera:
     def stored_frames(self, rows: np.ndarray, under: Where | None = None) -> StoredFrames:
         """These frames, drawn once into the cache."""
         frames = self.frames(rows, under=under)
-        assert isinstance(frames, CameraFrames)
-        specs = fingerprint(
-            [(spec.position_m.tolist(), spec.road_users.tobytes(), spec[1], *spec[3:]) for spec in frames.specs]
-        )
+        specs = [(spec.position_m.tolist(), spec.road_users.tobytes(), spec[1], *spec[3:]) for spec in frames.specs]
         inputs = [frames.streets_folder.name, frames.shape, frames.fov_deg, specs, source_sha256(__file__)]
         drawn = (frames[index] for index in range(len(frames)))
         attributes = {key: [getattr(spec.conditions, key) for spec in frames.specs] for key in ("weather", "light")}
@@ -113,19 +111,21 @@ class Camera:
         wanted[trips] = True
         return np.flatnonzero(np.concatenate([wanted[block["trip"]] for block in self.trace.blocks()]))
 
-    def _some(self, rows: np.ndarray, count: int, purpose: str) -> np.ndarray:
-        """At most `count`, as often of each kind as a vehicle's own camera would pick them."""
+    def _sample(self, rows: np.ndarray, count: int, purpose: str) -> np.ndarray:
+        """A sample of at most `count` rows, each as likely as a vehicle's camera is to take a frame there."""
         if count >= len(rows):
             return rows
         odds = self.frames_per_step(self.trace.rows["speed_mps"][rows]).astype(float)
-        return np.sort(stream(self._seed, purpose).choice(rows, count, replace=False, p=odds / odds.sum()))
+        return np.sort(stream(self.seed, purpose).choice(rows, count, replace=False, p=odds / odds.sum()))
 
     def _road_users(self, rows: np.ndarray, step: int) -> np.ndarray:
         trips = self.trace.trips[rows["trip"]]
-        walks, places = trips["kind"] == Kind.PEDESTRIAN, rows["x_m"] + 1j * rows["y_m"]
+        walks = trips["kind"] == Kind.PEDESTRIAN
+        places = rows["x_m"] + 1j * rows["y_m"]
         rides = walks & (places[:, None] == places[~walks]).any(axis=1)  # SUMO puts a passenger where the vehicle is
         objects = np.empty(len(rows), OBJECT)
-        objects["kind"], objects["size_m"] = trips["kind"], trips["size_m"]
+        objects["kind"] = trips["kind"]
+        objects["size_m"] = trips["size_m"]
         objects["heading_rad"] = heading_rad = np.radians(rows["heading_deg"])
         forward = np.column_stack([np.sin(heading_rad), np.cos(heading_rad)])
         objects["centre_m"] = positions_m(rows) - forward * trips["size_m"][:, :1] / 2

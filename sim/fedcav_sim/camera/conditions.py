@@ -20,10 +20,13 @@ _QUADRANTS = {"north-west": (-1, 1), "north-east": (1, 1), "south-west": (-1, -1
 
 
 class Conditions(NamedTuple):
+    """A weather and a light."""
+
     weather: Weather
     light: Light
 
     def matches(self, where: Mapping[str, Sequence[str]]) -> bool:
+        """Whether `where`, such as `{"light": ["dusk", "night"]}`, allows these conditions."""
         return all(getattr(self, attribute) in values for attribute, values in where.items())
 
 
@@ -32,15 +35,16 @@ CONDITIONS = [Conditions(weather, light) for weather in WEATHERS for light in LI
 
 
 class WeatherZones:
-    """A scenario's zones over a clear day. With none given, an evening falls, with weather by district."""
+    """The conditions over the map and the run: a scenario's zones, or else an evening with weather by district."""
 
     def __init__(self, zones: list[Zone] | None, streets: Streets, trace: Trace, seed: int) -> None:
         self.zones = _evening(streets, trace, seed) if zones is None else zones
-        placed = {index: zone.area for index, zone in enumerate(self.zones) if zone.area is not None}
-        regions = call_collecting_errors(
-            partial(streets.region, area, f"zones.{index}.area") for index, area in placed.items()
-        )
-        self._regions = list(map(dict(zip(placed, regions, strict=True)).get, range(len(self.zones))))
+
+        def region(index: int) -> shapely.Geometry | None:
+            area = self.zones[index].area
+            return None if area is None else streets.region(area, f"zones.{index}.area")
+
+        self._regions = call_collecting_errors(partial(region, index) for index in range(len(self.zones)))
 
     def along(self, positions_m: np.ndarray, times_s: np.ndarray) -> np.ndarray:
         """For each place and time, the index of its conditions in `CONDITIONS`."""
@@ -61,7 +65,7 @@ class WeatherZones:
 
 
 def quadrants(trace: Trace) -> dict[str, Points]:
-    """Around the middle of the traffic. They are the districts of a map that has none."""
+    """Four polygons that meet at the middle of the traffic. They are the districts of a map that has none."""
     x_m, y_m = np.median(trace.trips["from_m"], axis=0).tolist()
     corners = {name: (x_m + east * 1e6, y_m + north * 1e6) for name, (east, north) in _QUADRANTS.items()}
     return {name: [[x_m, y_m], [x, y_m], [x, y], [x_m, y]] for name, (x, y) in corners.items()}

@@ -12,6 +12,8 @@ _HORIZON_SHARE = 0.52
 
 @dataclass(frozen=True)
 class Pinhole:
+    """A camera's image size, field of view and pose on the map."""
+
     height_px: int
     width_px: int
     fov_deg: float
@@ -43,6 +45,7 @@ class Pinhole:
         return ((self.horizon_px - 0.5 - np.arange(self.height_px)) / self.focal_px).astype(np.float32)
 
     def from_map(self, points_m: np.ndarray) -> np.ndarray:
+        """Points on the map, as metres to the right and ahead."""
         sin, cos = np.sin(self.heading_rad), np.cos(self.heading_rad)
         return ((points_m - self.position_m) @ np.array([[cos, sin], [-sin, cos]])).astype(np.float32)
 
@@ -53,7 +56,7 @@ class Pinhole:
         return self.position_m + corners @ np.array([[cos, -sin], [sin, cos]])
 
     def project(self, polygons: np.ndarray) -> list[np.ndarray]:
-        """Convex polygons, each at least partly ahead of the pinhole, as OpenCV's fixed-point pixel coordinates."""
+        """Convex polygons, each at least partly ahead of the camera, as OpenCV's fixed-point pixel coordinates."""
         straddles = (polygons[..., 1] < NEAR_M).any(axis=1)
         outlines = list(self._pixels(polygons))
         if straddles.any():

@@ -32,6 +32,8 @@ _MAX_OBJECTS = 255  # one byte numbers them
 
 
 class FrameSpec(NamedTuple):
+    """All that one frame is drawn from, besides the map: the camera's pose, the road users and the conditions."""
+
     position_m: np.ndarray
     heading_rad: float
     road_users: np.ndarray
@@ -53,15 +55,16 @@ class CameraFrames:
         return len(self.specs)
 
     def __getitem__(self, index: int) -> Frame:
-        spec, scenery = self.specs[index], scenery_in(self.streets_folder)
+        spec = self.specs[index]
+        scenery = scenery_in(self.streets_folder)
         height_px, width_px = (side * _OVERSAMPLING for side in self.shape)
         pinhole = Pinhole(height_px, width_px, self.fov_deg, spec.position_m, spec.heading_rad)
-        atmosphere, rng = Atmosphere(spec.conditions, spec.heading_rad), np.random.default_rng(spec.seed)
+        atmosphere = Atmosphere(spec.conditions, spec.heading_rad)
         canvas, wall_depth_m = draw_background(scenery, pinhole, atmosphere)
         nearby = np.sort(scenery.furniture_index.query(shapely.polygons(pinhole.view(_FURNITURE_REACH_M))))
-        boxes = _draw_objects(
-            canvas, np.concatenate([spec.road_users, scenery.furniture[nearby]]), pinhole, atmosphere, wall_depth_m
-        )
+        objects = np.concatenate([spec.road_users, scenery.furniture[nearby]])
+        boxes = _draw_objects(canvas, objects, pinhole, atmosphere, wall_depth_m)
+        rng = np.random.default_rng(spec.seed)
         atmosphere.precipitate(canvas, rng)
         image = cv2.resize(canvas, self.shape[::-1], interpolation=cv2.INTER_AREA)
         return Frame(atmosphere.expose(cv2.cvtColor(image, cv2.COLOR_RGBA2RGB), rng), boxes)
@@ -70,6 +73,7 @@ class CameraFrames:
 def _draw_objects(
     canvas: np.ndarray, objects: np.ndarray, pinhole: Pinhole, atmosphere: Atmosphere, wall_depth_m: np.ndarray
 ) -> np.ndarray:
+    """Paint the objects that are in view, and return the labels of the road users among them."""
     centres_m = pinhole.from_map(objects["centre_m"])
     yaw_rad = objects["heading_rad"] - np.float32(pinhole.heading_rad)
     depth_m = _depth_by_column(centres_m, yaw_rad, objects["size_m"], pinhole)
@@ -78,11 +82,12 @@ def _draw_objects(
     if not len(in_view):
         return np.zeros((0, 6), np.float32)
     order = in_view[_far_to_near(depth_m[in_view])]
-    objects, centres_m, depth_m = objects[order], centres_m[order], depth_m[order]
+    objects, centres_m, depth_m = (column[order] for column in (objects, centres_m, depth_m))
     behind_wall = np.where(np.isfinite(depth_m), depth_m, centres_m[:, 1:]) > wall_depth_m
     outlines, colours, ends = _faces(objects, centres_m, yaw_rad[order], pinhole, atmosphere)
 
-    numbers, packed = canvas[..., 3], canvas.view(np.uint32)[..., 0]
+    numbers = canvas[..., 3]
+    packed = canvas.view(np.uint32)[..., 0]
     drawn = []
     for number, (first, last) in enumerate(zip([0, *ends], ends, strict=False), 1):
         hidden = behind_wall[number - 1]
@@ -120,7 +125,7 @@ def _depth_by_column(centres_m: np.ndarray, yaw_rad: np.ndarray, sizes_m: np.nda
             half = np.maximum(size_m / 2, margin_m) * np.abs(slant)
             enters, leaves = np.maximum(enters, middle - half), np.minimum(leaves, middle + half)
     depth_m = np.where((enters < leaves) & (leaves > NEAR_M), enters, np.inf)
-    # SUMO lets road users overlap at junctions, so the pinhole can be inside one.
+    # SUMO lets road users overlap at junctions, so the camera can be inside one.
     depth_m[(depth_m < 0).any(axis=1)] = np.inf
     return depth_m
 
@@ -147,26 +152,28 @@ def _faces(
     """The outline and colour of every visible face, in painting order, and where the faces of each object end."""
     each = [shapes.shape_of(*key) for key in zip(objects["kind"].tolist(), objects["variant"].tolist(), strict=True)]
     length_m, width_m, height_m = objects["size_m"].T
-    sin, cos, zero = np.sin(yaw_rad), np.cos(yaw_rad), np.zeros_like(yaw_rad)
-    axes = np.array(
-        [[cos * width_m, -sin * width_m, zero], [sin * length_m, cos * length_m, zero], [zero, zero, height_m]]
-    )
+    sin, cos = np.sin(yaw_rad), np.cos(yaw_rad)
+    zero = np.zeros_like(yaw_rad)
+    across_m = [cos * width_m, -sin * width_m, zero]
+    axes = np.array([across_m, [sin * length_m, cos * length_m, zero], [zero, zero, height_m]])
     places = np.column_stack([centres_m, zero])
     owner = np.repeat(np.arange(len(objects)), [len(shape.layers) for shape in each])
     quads = np.concatenate([(shape.quads.reshape(-1, 3) @ axes[..., i] + places[i]) for i, shape in enumerate(each)])
     quads = quads.reshape(-1, 4, 3)
     normals = np.cross(quads[:, 2] - quads[:, 0], quads[:, 3] - quads[:, 1])
-    to_lens = np.array([0, 0, HEIGHT_M], np.float32) - quads[:, 0]
-    towards = np.einsum("ij,ij->i", normals, to_lens)
-    distance_m = np.sqrt(np.einsum("ij,ij->i", to_lens, to_lens))
+    to_camera = np.array([0, 0, HEIGHT_M], np.float32) - quads[:, 0]
+    towards = np.einsum("ij,ij->i", normals, to_camera)
+    distance_m = np.sqrt(np.einsum("ij,ij->i", to_camera, to_camera))
     area_px = towards / 2 * pinhole.focal_px**2 / distance_m**3
     shown = np.flatnonzero((area_px > 0.4) & (quads[..., 1].max(axis=1) > NEAR_M))
 
     materials, layers, anchors = (np.concatenate([shape[field] for shape in each])[shown] for field in (1, 2, 3))
     anchors_m = np.einsum("ij,jki->ik", anchors, axes[..., owner[shown]]) + places[owner[shown]]
     order = np.lexsort((-np.hypot(anchors_m[:, 0], anchors_m[:, 1]), layers, owner[shown]))
-    shown, materials = shown[order], materials[order]
-    owner, normals = owner[shown], normals[shown]
+    shown = shown[order]
+    materials = materials[order]
+    owner = owner[shown]
+    normals = normals[shown]
 
     palettes = np.tile(shapes.MATERIALS, (len(objects), 1, 1))
     palettes[:, shapes.PAINT] = shapes.PAINTS[objects["look"] % len(shapes.PAINTS)]

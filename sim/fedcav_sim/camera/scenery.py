@@ -29,6 +29,8 @@ _FURNITURE_SPACING_M = 24.0
 
 
 class Scenery:
+    """The fixed things of a map in the form in which they are drawn, each with a spatial index."""
+
     def __init__(self, streets: Streets) -> None:
         self.has_roads = bool(streets.lanes)
         ground = [piece for lane in streets.lanes for piece in _lane_surfaces(lane)]
@@ -52,10 +54,10 @@ def scenery_in(streets_folder: Path) -> Scenery:
 
 def _along(shape: Points, distances_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The points this far along a line, and the unit vectors to the right of it there."""
-    points, marks_m = np.array(shape), _marks_m(shape)
+    marks_m = _marks_m(shape)
 
     def at(where_m: np.ndarray) -> np.ndarray:
-        return np.stack([np.interp(where_m, marks_m, points[:, axis]) for axis in (0, 1)], axis=-1)
+        return np.stack([np.interp(where_m, marks_m, axis) for axis in np.array(shape).T[:2]], axis=-1)
 
     ahead = at(distances_m + 0.2) - at(distances_m - 0.2)
     ahead /= np.linalg.norm(ahead, axis=-1, keepdims=True).clip(1e-9)
@@ -63,6 +65,7 @@ def _along(shape: Points, distances_m: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _marks_m(shape: Points) -> np.ndarray:
+    """The distance along a line of each of its points."""
     return np.concatenate([[0], np.linalg.norm(np.diff(shape, axis=0), axis=1).cumsum()])
 
 
@@ -107,7 +110,6 @@ def _furniture(streets: Streets) -> np.ndarray:
     objects["heading_rad"] = rng.uniform(0, 2 * np.pi, len(objects))
     objects["kind"] = np.where(is_tree, TREE, LAMP_POST)
     objects["variant"] = rng.integers(VARIANTS, size=len(objects))
-    objects["size_m"] = np.where(
-        is_tree[:, None], (3, 3, 6.5) * rng.uniform(0.8, 1.2, (len(objects), 1)), (0.5, 0.5, 5)
-    )
+    tree_sizes_m = (3, 3, 6.5) * rng.uniform(0.8, 1.2, (len(objects), 1))
+    objects["size_m"] = np.where(is_tree[:, None], tree_sizes_m, (0.5, 0.5, 5))
     return objects

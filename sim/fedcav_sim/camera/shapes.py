@@ -12,7 +12,8 @@ import numpy as np
 
 from fedcav_sim.traffic.settings import Kind
 
-TREE, LAMP_POST = Kind.OTHER + 1, Kind.OTHER + 2
+TREE = Kind.OTHER + 1
+LAMP_POST = Kind.OTHER + 2
 VARIANTS = 3
 
 PAINT, SECOND_PAINT, SKIN, GLASS, RUBBER, METAL, LEAF, BARK, HEADLAMP, TAIL_LAMP, PLATE = range(11)
@@ -39,11 +40,14 @@ PAINTS = np.array(
 )
 SKINS = np.array([(240, 200, 170), (204, 156, 116), (150, 104, 72), (96, 66, 48)], float)
 
+type Pair = tuple[float, float]
 type Decal = tuple[float, float, float, float, int]
 """Left, right, bottom and top, as shares of a face; and the material."""
 
 
 class Shape(NamedTuple):
+    """The faces of one kind of object, as arrays with one item for each quadrilateral."""
+
     quads: np.ndarray
     """Corners run anticlockwise as seen from outside."""
     materials: np.ndarray
@@ -61,21 +65,24 @@ class _Builder:
         self,
         layer: int,
         material: int,
-        across: tuple[float, float],
-        along: tuple[float, float],
-        up: tuple[float, float],
+        across: Pair,
+        along: Pair,
+        up: Pair,
         top: tuple[float, float, float] | None = None,
         front: Sequence[Decal] = (),
         back: Sequence[Decal] = (),
         sides: Sequence[Decal] = (),
     ) -> None:
         """A box. `top` moves its upper face: back edge, front edge, and share of the width."""
-        (left, right), (rear, nose), (low, high) = across, along, up
+        left, right = across
+        rear, nose = along
+        low, high = up
         top_rear, top_nose, share = top or (rear, nose, 1.0)
         inset = (right - left) * (1 - share) / 2
         base = np.array([(left, rear, low), (right, rear, low), (right, nose, low), (left, nose, low)])
         lid = base + np.array([(inset, 0, 0), (-inset, 0, 0), (-inset, 0, 0), (inset, 0, 0)])
-        lid[:, 1], lid[:, 2] = (top_rear, top_rear, top_nose, top_nose), high
+        lid[:, 1] = (top_rear, top_rear, top_nose, top_nose)
+        lid[:, 2] = high
         anchor = (base + lid).mean(axis=0) / 2
         mirrored = [(1 - b, 1 - a, bottom, upper, paint) for a, b, bottom, upper, paint in sides]
         self._rows += [(lid, material, layer, anchor), (base[::-1], material, layer, anchor)]
@@ -86,9 +93,7 @@ class _Builder:
                 patch = (face[0] * (1 - u) + face[1] * u) * (1 - v) + (face[3] * (1 - u) + face[2] * u) * v
                 self._rows.append((patch, paint, layer, anchor))
 
-    def disc(
-        self, layer: int, material: int, across: float, along: float, radii: tuple[float, float], hole: float = 0
-    ) -> None:
+    def disc(self, layer: int, material: int, across: float, along: float, radii: Pair, hole: float = 0) -> None:
         """An upright octagon that stands on the ground and faces both sides; with `hole`, a ring."""
         turn = (np.arange(8) + 0.5) * np.pi / 4
         centre = np.array([across, along, radii[1]])
@@ -102,7 +107,7 @@ class _Builder:
                 if across * facing >= 0:
                     self._rows.append((centre + quad[::facing], material, layer, centre))
 
-    def wheels(self, axles: Sequence[float], radii: tuple[float, float]) -> None:
+    def wheels(self, axles: Sequence[float], radii: Pair) -> None:
         for along in axles:
             for side in (-1, 1):
                 tyre = (min(side * 0.34, side * 0.49), max(side * 0.34, side * 0.49))
@@ -150,12 +155,11 @@ def _truck(shape: _Builder, variant: int) -> None:
     shape.block(1, SECOND_PAINT, _FULL, (-0.5, 0.22), (0.3, 1), back=doors)
     front = [(0.08, 0.92, 0.56, 0.92, GLASS), (0.25, 0.75, 0.12, 0.45, RUBBER), *_pair(0.3, 0.46, 0.1, 0.24, HEADLAMP)]
     window = [(0.3, 0.9, 0.56, 0.9, GLASS)]
-    shape.block(
-        1, PAINT, (-0.46, 0.46), (0.25, 0.5), (0.12, 0.72 + 0.03 * variant), (0.25, 0.46, 0.94), front, (), window
-    )
+    cab_up = (0.12, 0.72 + 0.03 * variant)
+    shape.block(1, PAINT, (-0.46, 0.46), (0.25, 0.5), cab_up, (0.25, 0.46, 0.94), front, (), window)
 
 
-def _head(shape: _Builder, half_width: float, along: tuple[float, float]) -> None:
+def _head(shape: _Builder, half_width: float, along: Pair) -> None:
     hair = [(0, 1, 0.65, 1, RUBBER)]
     shape.block(3, SKIN, (-half_width, half_width), along, (0.86, 1), None, hair, [(0, 1, 0.3, 1, RUBBER)], hair)
 
@@ -179,8 +183,10 @@ def _cyclist(shape: _Builder, variant: int) -> None:
 def _pedestrian(shape: _Builder, variant: int) -> None:
     stride = (0.9, 0.15, -0.9)[variant]
     for side in (-1, 1):
-        foot, hand = side * stride, -side * stride * 0.5
-        leg, arm = (side * 0.19 - 0.15, side * 0.19 + 0.15), (side * 0.43 - 0.07, side * 0.43 + 0.07)
+        foot = side * stride
+        hand = -foot * 0.5
+        leg = (side * 0.19 - 0.15, side * 0.19 + 0.15)
+        arm = (side * 0.43 - 0.07, side * 0.43 + 0.07)
         shape.block(1, SECOND_PAINT, leg, (foot - 0.24, foot + 0.24), (0, 0.5), (-0.36, 0.36, 1.1))
         shape.block(2, PAINT, arm, (hand - 0.16, hand + 0.16), (0.47, 0.83), (-0.2, 0.2, 1))
     shape.block(2, PAINT, (-0.35, 0.35), (-0.45, 0.45), (0.48, 0.85))
@@ -199,15 +205,8 @@ def _lamp_post(shape: _Builder, variant: int) -> None:
     shape.block(1, HEADLAMP, (-0.3, 0.3), (-0.3, 0.3), (0.94, 1), (-0.5, 0.5, 1.6))
 
 
-_DRAW = {
-    Kind.CAR: _car,
-    Kind.BUS: _bus,
-    Kind.TRUCK: _truck,
-    Kind.CYCLIST: _cyclist,
-    Kind.PEDESTRIAN: _pedestrian,
-    TREE: _tree,
-    LAMP_POST: _lamp_post,
-}
+_ROAD_USERS = {Kind.CAR: _car, Kind.BUS: _bus, Kind.TRUCK: _truck, Kind.CYCLIST: _cyclist, Kind.PEDESTRIAN: _pedestrian}
+_DRAW = {**_ROAD_USERS, TREE: _tree, LAMP_POST: _lamp_post}
 
 
 @cache

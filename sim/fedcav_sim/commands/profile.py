@@ -30,7 +30,7 @@ from fedcav.runtime.pool import Pool
 from fedcav.training.specs import TrainingConfig
 from fedcav_sim.fleet.devices import PROFILE_FILE, Device
 from fedcav_sim.results import folder as run_folder
-from fedcav_sim.scenario.loader import mistakes_in
+from fedcav_sim.scenario.mistakes import mistakes_in
 from fedcav_sim.simulation.provenance import libraries
 
 _CLASSES = tuple(f"class {number}" for number in range(8))  # as many as KITTI has

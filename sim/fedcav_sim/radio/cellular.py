@@ -13,8 +13,9 @@ from fedcav_sim.radio.pathloss import site_loss_db
 from fedcav_sim.radio.settings import CellSettings
 from fedcav_sim.radio.sites import find_sites
 
-_FLOOR = linear(-10)
-_UP_ATTENUATION, _DOWN_ATTENUATION = 0.4, 0.6
+_LEAST_SINR = linear(-10)
+_UP_ATTENUATION = 0.4
+_DOWN_ATTENUATION = 0.6
 _HEARD_SITES = 10
 
 
@@ -35,22 +36,22 @@ def uplink_sinr(settings: CellSettings, gain: np.ndarray, neighbour_load: np.nda
 def uplink_bps(settings: CellSettings, sinrs: Sequence[Sequence[float]], free_blocks: float) -> list[float]:
     """The rates of vehicles that upload to one cell, given each one's pair from `uplink_sinr`.
 
-    A vehicle spreads its power over its blocks, so a far one takes only as many as keep it above the floor.
+    A vehicle spreads its power over its blocks, so a far one takes only as many as keep it above the least SINR.
     """
-    blocks = fair_shares([full / _FLOOR if allowed >= _FLOOR else 0 for full, allowed in sinrs], free_blocks)
-    block_hz, cap = settings.block_hz * settings.up_share, settings.up_cap_bps_hz
+    wanted = [full / _LEAST_SINR if allowed >= _LEAST_SINR else 0 for full, allowed in sinrs]
+    block_hz = settings.block_hz * settings.up_share
     return [
-        count * block_hz * min(_UP_ATTENUATION * log2(1 + min(full / max(count, 1), allowed)), cap)
-        for count, (full, allowed) in zip(blocks, sinrs, strict=True)
+        count * block_hz * min(_UP_ATTENUATION * log2(1 + min(full / max(count, 1), allowed)), settings.up_cap_bps_hz)
+        for count, (full, allowed) in zip(fair_shares(wanted, free_blocks), sinrs, strict=True)
     ]
 
 
 def downlink_bps_per_block(settings: CellSettings, sinr: np.ndarray) -> np.ndarray:
     efficiency = np.minimum(_DOWN_ATTENUATION * np.log2(1 + sinr), settings.down_cap_bps_hz)
-    return np.where(sinr >= _FLOOR, efficiency, 0) * (settings.block_hz * settings.down_share)
+    return np.where(sinr >= _LEAST_SINR, efficiency, 0) * (settings.block_hz * settings.down_share)
 
 
-def _exposure(settings: CellSettings, sites_m: np.ndarray) -> np.ndarray:
+def _noise_rise_share(settings: CellSettings, sites_m: np.ndarray) -> np.ndarray:
     """How much of the full noise rise each site can suffer: at most what a user midway to its neighbour could cause."""
     midway_m = np.minimum(KDTree(sites_m).query(sites_m, [2])[0][:, 0] / 2, 1e7)
     loss_db = site_loss_db(settings.propagation, midway_m, False, settings.carrier_ghz, settings.height_m)
@@ -59,21 +60,23 @@ def _exposure(settings: CellSettings, sites_m: np.ndarray) -> np.ndarray:
 
 
 class Cellular(Link):
+    """The link through LTE or 5G NR cells."""
+
     metered = True
 
     def __init__(self, settings: CellSettings, environment: RadioEnvironment) -> None:
         super().__init__("cell", settings, find_sites("cell", settings.sites, environment))
-        self.backhaul_bps = (settings.backhaul_mbps or 0) * 1e6
         self._settings = settings
         self._coverage = Coverage(settings, self.sites, environment, _HEARD_SITES)
         # The downlink's noise, as the gain at which a block's signal would equal it.
         block_mw = linear(settings.site_power_dbm) / settings.blocks
         self._down_noise = noise_mw(settings.block_hz, settings.vehicle_noise_figure_db) / block_mw
-        self._least_gain = _FLOOR / float(uplink_sinr(settings, np.array(1.0), 0)[0])
-        self._exposure = _exposure(settings, self.sites.positions_m)
+        self._least_gain = _LEAST_SINR / float(uplink_sinr(settings, np.array(1.0), 0)[0])
+        self._noise_rise_share = _noise_rise_share(settings, self.sites.positions_m)
 
     def update(self, scene: Scene, busy: np.ndarray) -> None:
-        settings, vehicles = self._settings, scene.listening
+        settings = self._settings
+        vehicles = scene.listening
         site, gain = self._coverage.strongest(scene.traffic_squares, scene.time_s)
         users = np.bincount(site, gain >= self._least_gain, len(self.sites.names))
         most = min(settings.max_load, 1 - settings.slice_share)
@@ -86,8 +89,8 @@ class Cellular(Link):
         down_load, up_load = np.where(busy, 1, load).astype(np.float32).take(near, axis=1)  # a transfer fills its cell
         down = downlink_bps_per_block(settings, gain / (np.einsum("ij,ij->i", others, down_load) + self._down_noise))
         around = np.einsum("ij,ij->i", others, up_load) / np.maximum(np.einsum("ij->i", others), 1e-37)
-        up = uplink_sinr(settings, gain.astype(float), around * self._exposure[site])
-        works = (down > 0) & (up[1] >= _FLOOR)
+        up = uplink_sinr(settings, gain.astype(float), around * self._noise_rise_share[site])
+        works = (down > 0) & (up[1] >= _LEAST_SINR)
         self.site.fill(NO_SITE)
         self.site[vehicles[works]] = site[works]
         self.usable_from_s[vehicles[(site != before) & (before != NO_SITE)]] = scene.time_s + settings.handover_s
@@ -99,5 +102,5 @@ class Cellular(Link):
         if flows[0].upward:
             sinrs = [self._up_sinrs[flow.vehicle].tolist() for flow in flows]
             return uplink_bps(self._settings, sinrs, self._free_blocks[self.site[flows[0].vehicle]])
-        alone_bps, part = self._down_bps, 1 / len(flows)
-        return [alone_bps[flow.vehicle] * part for flow in flows]
+        part = 1 / len(flows)
+        return [self._down_bps[flow.vehicle] * part for flow in flows]

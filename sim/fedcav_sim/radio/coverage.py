@@ -13,9 +13,13 @@ _SQUARES_AT_ONCE = 100_000
 
 
 class Coverage:
+    """The path gains from one link's sites to the grid's squares. Each is computed once, when first needed."""
+
     def __init__(self, settings: SitedSettings, sites: Sites, environment: RadioEnvironment, nearest: int) -> None:
         """Only the `nearest` sites to a place can serve it or interfere there."""
-        self._settings, self._sites, self._terrain = settings, sites, environment
+        self._settings = settings
+        self._sites = sites
+        self._environment = environment
         self._nearest = min(nearest, len(sites.names))
         self._tree = KDTree(sites.positions_m)
         self._near = np.empty((0, self._nearest), np.int16)
@@ -25,16 +29,14 @@ class Coverage:
             use: np.array([environment.field.offset(use, *site_m) for site_m in sites.positions_m.round(1).tolist()])
             for use in ("sight", "clear", "blocked")
         }
-        self._outages = [
-            (sites.names.index(outage.site), outage)
-            for outage in environment.settings.outages
-            if outage.site in sites.names
-        ]
+        numbers = {name: number for number, name in enumerate(sites.names)}
+        self._outages = [(numbers[one.site], one) for one in environment.settings.outages if one.site in numbers]
 
     def at(self, squares: np.ndarray, time_s: float) -> tuple[np.ndarray, np.ndarray]:
         """Each place's nearest sites and their linear power gains, antennas included; 0 for a site that is down."""
-        self._catch_up()
-        near, gains = self._near.take(squares, axis=0).astype(np.intp), self._gains.take(squares, axis=0)
+        self._add_new_squares()
+        near = self._near.take(squares, axis=0).astype(np.intp)
+        gains = self._gains.take(squares, axis=0)
         for site in self._down(time_s):
             gains[near == site] = 0
         return near, gains
@@ -43,31 +45,34 @@ class Coverage:
         """Each place's best site, and its gain."""
         if self._down(time_s):
             return serving_sites(*self.at(squares, time_s), np.full(len(squares), -1), 0, 0)
-        self._catch_up()
+        self._add_new_squares()
         return self._near.take(first := squares * self._nearest), self._gains.take(first)
 
     def count_in_range(self, squares: np.ndarray, least_gain: float) -> np.ndarray:
         """For each site, how many of these squares it reaches with this gain."""
-        self._catch_up()
+        self._add_new_squares()
         reached = self._near.take(squares, axis=0)[self._gains.take(squares, axis=0) >= np.float32(least_gain)]
         return np.bincount(reached, minlength=len(self._sites.names))
 
     def _down(self, time_s: float) -> list[int]:
         return [site for site, outage in self._outages if outage.holds_at(time_s)]
 
-    def _catch_up(self) -> None:
-        while len(self._near) < len(centres_m := self._terrain.squares.centres_m):
+    def _add_new_squares(self) -> None:
+        while len(self._near) < len(centres_m := self._environment.squares.centres_m):
             near, gains = self.compute(centres_m[len(self._near) :][:_SQUARES_AT_ONCE])
             by_gain = np.argsort(-gains, axis=1, kind="stable")
             self._near = np.concatenate([self._near, np.take_along_axis(near, by_gain, axis=1)])
             self._gains = np.concatenate([self._gains, np.take_along_axis(gains, by_gain, axis=1)])
 
     def compute(self, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        settings, field, model = self._settings, self._terrain.field, self._settings.propagation
+        """Each point's nearest sites and their linear power gains, nearest first."""
+        settings = self._settings
+        model = settings.propagation
         ground_m, near = self._tree.query(points_m, range(1, self._nearest + 1))
         in_sight = self._in_sight(points_m, near, ground_m)
         loss_db = pathloss.site_loss_db(model, ground_m, in_sight, settings.carrier_ghz, settings.height_m)
-        if self._terrain.settings.shadowing:
+        if self._environment.settings.shadowing:
+            field = self._environment.field
             clear_db, blocked_db = (
                 law.sigma_db * field.normal(points_m[:, None], law.decorrelation_m, self._offsets[use][near])
                 for law, use in zip(pathloss.SHADOWING[model], ("clear", "blocked"), strict=True)
@@ -79,17 +84,16 @@ class Coverage:
         return near.astype(np.int16), (10 ** ((settings.antenna_gain_db - loss_db) / 10)).astype(np.float32)
 
     def _in_sight(self, points_m: np.ndarray, near: np.ndarray, ground_m: np.ndarray) -> np.ndarray:
+        environment = self._environment
         in_sight = np.ones(near.shape, bool)
-        if (line_of_sight := self._terrain.line_of_sight) is not None:
+        if (buildings := environment.line_of_sight) is not None:
             order = np.argsort(near, axis=None, kind="stable")
             sites, starts = np.unique(near.ravel()[order], return_index=True)
-            for site, pairs in zip(sites, np.split(order, starts[1:]), strict=True):
-                seen = line_of_sight.sees(
-                    self._sites.positions_m[site], self._settings.height_m, points_m[pairs // self._nearest]
-                )
-                in_sight.ravel()[pairs] = seen
-        elif self._terrain.settings.line_of_sight != "always":
-            draws = self._terrain.field.uniform(points_m[:, None], _SIGHT_DECORRELATION_M, self._offsets["sight"][near])
+            for site_m, pairs in zip(self._sites.positions_m[sites], np.split(order, starts[1:]), strict=True):
+                ends_m = points_m[pairs // self._nearest]
+                in_sight.ravel()[pairs] = buildings.sees(site_m, self._settings.height_m, ends_m)
+        elif environment.settings.line_of_sight != "always":
+            draws = environment.field.uniform(points_m[:, None], _SIGHT_DECORRELATION_M, self._offsets["sight"][near])
             in_sight = draws <= pathloss.site_sight_probability(self._settings.propagation, ground_m)
         return in_sight
 

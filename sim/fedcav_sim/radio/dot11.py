@@ -9,18 +9,22 @@ from fedcav_sim.radio.link import linear, noise_mw
 from fedcav_sim.radio.settings import Dot11Settings
 
 PACKET_BYTES = 1500
-_FRAME_OVERHEAD_BYTES, _ACK_BYTES = 38, 14
+_FRAME_OVERHEAD_BYTES = 38
+_ACK_BYTES = 14
 _BITS_PER_SYMBOL = np.array([24, 36, 48, 72, 96, 144, 192, 216])
 _ACK_STEP = np.array([0, 0, 2, 2, 4, 4, 4, 4])  # the highest mandatory rate that is not above the data's
 _BEACON_STEP = 2
 # SNR at which the NIST error model loses one full frame in ten.
 _LEAST_SNR = 10 ** (np.array([4.0, 6.9, 7.0, 9.9, 13.6, 16.7, 21.4, 22.7]) / 10)
-_WINDOW, _DOUBLINGS = 16, 6
+_WINDOW = 16  # the least contention window, in slots
+_DOUBLINGS = 6
 _MOST_STATIONS = 1024
 
 
 @dataclass(frozen=True)
 class Phy:
+    """The bandwidth and timing of one 802.11 physical layer."""
+
     bandwidth_hz: float
     slot_s: float
     sifs_s: float
@@ -28,7 +32,7 @@ class Phy:
     aifs_slots: int
 
     def airtime_s(self, size_bytes: int) -> np.ndarray:
-        """Of one frame at each rate step. The preamble lasts five symbols."""
+        """The airtime of one frame at each rate step. The preamble lasts five symbols."""
         return (5 + np.ceil((22 + 8 * size_bytes) / _BITS_PER_SYMBOL)) * self.symbol_s
 
     @property
@@ -49,14 +53,17 @@ def packet_costs_s(phy: Phy) -> np.ndarray:
         sends = 2 / (1 + _WINDOW + collides * _WINDOW * sum((2 * collides) ** i for i in range(_DOUBLINGS)))
         too_low = 1 - (1 - sends) ** (stations - 1) > collides
         low, high = np.where(too_low, collides, low), np.where(too_low, high, collides)
-    idle, succeeds = (1 - sends) ** stations, stations * sends * (1 - sends) ** (stations - 1)
-    data_s, ack_s = phy.airtime_s(PACKET_BYTES + _FRAME_OVERHEAD_BYTES), phy.airtime_s(_ACK_BYTES)[_ACK_STEP]
-    exchange_s = phy.aifs_s + data_s + phy.sifs_s + ack_s
+    idle = (1 - sends) ** stations
+    succeeds = stations * sends * (1 - sends) ** (stations - 1)
+    data_s = phy.airtime_s(PACKET_BYTES + _FRAME_OVERHEAD_BYTES)
+    exchange_s = phy.aifs_s + data_s + phy.sifs_s + phy.airtime_s(_ACK_BYTES)[_ACK_STEP]
     costs_s = (idle[:, None] * phy.slot_s + (1 - idle[:, None]) * exchange_s) / succeeds[:, None]
     return np.maximum.accumulate(costs_s)  # two fast stations idle less than one; never let a rival speed a transfer up
 
 
 class Channel:
+    """An 802.11 channel: the rate step that a path gain allows, and the airtime that a packet then costs."""
+
     def __init__(self, settings: Dot11Settings, phy: Phy) -> None:
         self._settings = settings
         self._costs_s = packet_costs_s(phy).tolist()
@@ -71,11 +78,8 @@ class Channel:
 
     def bits_per_turn(self, beaconing_vehicles: np.ndarray) -> np.ndarray:
         """A packet's bits, scaled by the share of the time that beacons leave."""
-        return (
-            8
-            * PACKET_BYTES
-            * (1 - np.minimum(beaconing_vehicles * self._beacon_share, self._settings.max_beacon_share))
-        )
+        beacon_share = np.minimum(beaconing_vehicles * self._beacon_share, self._settings.max_beacon_share)
+        return 8 * PACKET_BYTES * (1 - beacon_share)
 
     def turn_s(self, stations: int) -> list[float]:
         """The channel time that one packet takes at each rate step, when this many stations contend."""

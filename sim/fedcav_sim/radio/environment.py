@@ -1,4 +1,4 @@
-"""The ground that the radio covers. Propagation is worked out once for each 2 m square that a vehicle ever enters."""
+"""What all links share: the map, its random fields, and a grid of 2 m squares on which propagation is computed."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,23 +13,24 @@ from fedcav_sim.traffic.streets import Streets
 from fedcav_sim.traffic.trace import Trace, positions_m
 
 _SQUARE_M = 2.0
-_SHORTCUTS = 1_000_003
+_HASH_SLOTS = 1_000_003
 _HALF_RANGE = 1 << 30
 
 
 class GridSquares:
-    """Numbers the squares. One that was not known before gets the next number."""
+    """A numbering of the grid's squares. One that was not seen before gets the next number."""
 
     def __init__(self) -> None:
         self.centres_m = np.empty((0, 2))
         self._keys = np.array([np.iinfo(np.int64).max])  # by number, and one that matches nothing
         self._order = np.array([0])
-        self._shortcuts = np.full(_SHORTCUTS, -1, np.int32)  # a hash table that keeps one square per slot
+        self._hashed = np.full(_HASH_SLOTS, -1, np.int32)  # a hash table that keeps one square per slot
 
     def of(self, points_m: np.ndarray) -> np.ndarray:
+        """The number of the square that holds each point."""
         squares = np.floor(points_m / _SQUARE_M).astype(np.int64) + _HALF_RANGE
         keys = squares[:, 0] << 31 | squares[:, 1]
-        numbers = self._shortcuts[keys % _SHORTCUTS]
+        numbers = self._hashed[keys % _HASH_SLOTS]
         missed = (self._keys[numbers] != keys).nonzero()[0]
         numbers[missed] = self._search(keys[missed])
         return numbers.astype(np.intp)
@@ -39,7 +40,8 @@ class GridSquares:
         if (unknown := self._keys[numbers] != keys).any():
             new, position = np.unique(keys[unknown], return_inverse=True)
             fresh = len(self.centres_m) + np.arange(len(new))
-            numbers[unknown], self._shortcuts[new % _SHORTCUTS] = fresh[position], fresh
+            numbers[unknown] = fresh[position]
+            self._hashed[new % _HASH_SLOTS] = fresh
             where = self._keys.searchsorted(new, sorter=self._order)
             self._order = np.append(np.insert(self._order[:-1], where, fresh), fresh[-1] + 1)
             self._keys = np.concatenate([self._keys[:-1], new, self._keys[-1:]])
@@ -49,20 +51,30 @@ class GridSquares:
 
 
 class RadioEnvironment:
+    """The map and traffic that a network serves, and the squares that the traffic visits."""
+
     def __init__(self, settings: NetworkSettings, trace: Trace, streets: Streets, seed: int) -> None:
-        self.settings, self.trace, self.streets, self.seed = settings, trace, streets, seed
+        self.settings = settings
+        self.trace = trace
+        self.streets = streets
+        self.seed = seed
+        self.projection = trace.projection or streets.projection
         self.field = RandomField(seed)
         self.squares = GridSquares()
         self.vehicle_seconds = np.zeros(0)
-        """Spent in each place that the trace's motor vehicles visit."""
+        """The time that the trace's motor vehicles spend in each square of `visited_m`."""
         is_motor = trace.trips["kind"] <= Kind.TRUCK
         for block in trace.blocks():
-            visits = np.bincount(
-                self.squares.of(positions_m(block)[is_motor[block["trip"]]]), minlength=len(self.vehicle_seconds)
-            )
+            squares = self.squares.of(positions_m(block)[is_motor[block["trip"]]])
+            visits = np.bincount(squares, minlength=len(self.vehicle_seconds))
             self.vehicle_seconds = np.pad(self.vehicle_seconds, (0, len(visits) - len(self.vehicle_seconds)))
             self.vehicle_seconds += visits * trace.step_s
         self.visited_m = self.squares.centres_m
+
+    @property
+    def bounds_m(self) -> tuple[np.ndarray, np.ndarray]:
+        """The south-west and north-east corners of the traffic."""
+        return self.visited_m.min(axis=0), self.visited_m.max(axis=0)
 
     @cached_property
     def line_of_sight(self) -> LineOfSight | None:
@@ -72,7 +84,7 @@ class RadioEnvironment:
 
 @dataclass(frozen=True)
 class Scene:
-    """The road at one step."""
+    """Where the vehicles are at one step, as the links see them. Squares are numbered by `GridSquares`."""
 
     time_s: float
     traffic_m: np.ndarray

@@ -12,6 +12,8 @@ _MOST_SITES_KNOWN = 500
 
 
 class LineOfSight:
+    """Tests whether a map's buildings block the path from a site to a vehicle, or between two vehicles."""
+
     def __init__(self, streets: Streets) -> None:
         self._footprints = streets.footprints
         self._walls, self._buildings = streets.walls
@@ -20,7 +22,8 @@ class LineOfSight:
 
     def sees(self, site_m: np.ndarray, site_height_m: float, points_m: np.ndarray) -> np.ndarray:
         """Whether a site sees a vehicle's antenna at each point. A site within a footprint stands on that roof."""
-        offsets_m, key = points_m - site_m, (*site_m.tolist(), site_height_m)
+        key = (*site_m.tolist(), site_height_m)
+        offsets_m = points_m - site_m
         distance_m = np.hypot(*offsets_m.T)
         known = self._known.pop(key, None)
         if known is None or known[0] < distance_m.max():
@@ -29,8 +32,8 @@ class LineOfSight:
         _, starts, shaded_to = self._known[key] = known
         if len(self._known) > _MOST_SITES_KNOWN:
             del self._known[next(iter(self._known))]
-        squares = np.rint(_turns(offsets_m)) % _BEARINGS * 2 * _FAR_M + distance_m
-        return shaded_to[np.searchsorted(starts, squares)] <= squares
+        along = np.rint(_bearings(offsets_m)) % _BEARINGS * 2 * _FAR_M + distance_m
+        return shaded_to[np.searchsorted(starts, along)] <= along
 
     def _shadows(self, site_m: np.ndarray, site_height_m: float, reach_m: float) -> tuple[np.ndarray, np.ndarray]:
         """Where each shadow starts, and how far the ground is shaded before the first and after each.
@@ -42,12 +45,12 @@ class LineOfSight:
         within = np.hypot(*ends_m[:, 0].T) - np.hypot(*run_m.T) < reach_m
         own = self._footprints.query(shapely.Point(site_m), "within")
         wanted = within & (self._heights_m > VEHICLE_ANTENNA_M) & ~np.isin(self._buildings, own)
-        ends_m, run_m, heights_m = ends_m[wanted], run_m[wanted], self._heights_m[wanted]
+        ends_m, run_m, heights_m = (column[wanted] for column in (ends_m, run_m, self._heights_m))
 
-        turns = _turns(ends_m)
-        swept = (turns[:, 1] - turns[:, 0] + _BEARINGS / 2) % _BEARINGS - _BEARINGS / 2
-        first = np.ceil(turns[:, 0] + np.minimum(swept, 0)).astype(int)
-        counts = np.floor(turns[:, 0] + np.maximum(swept, 0)).astype(int) - first + 1
+        bearings = _bearings(ends_m)
+        swept = (bearings[:, 1] - bearings[:, 0] + _BEARINGS / 2) % _BEARINGS - _BEARINGS / 2
+        first = np.ceil(bearings[:, 0] + np.minimum(swept, 0)).astype(int)
+        counts = np.floor(bearings[:, 0] + np.maximum(swept, 0)).astype(int) - first + 1
         wall = np.repeat(np.arange(len(counts)), counts)
         bearing = (np.arange(len(wall)) + (first - np.cumsum(counts) + counts)[wall]) % _BEARINGS
         angle_rad = bearing * (2 * np.pi / _BEARINGS)
@@ -55,7 +58,7 @@ class LineOfSight:
         with np.errstate(divide="ignore", invalid="ignore"):
             wall_m = moment[wall] / (np.cos(angle_rad) * run_m[wall, 1] - np.sin(angle_rad) * run_m[wall, 0])
         hit = (wall_m > 0) & (wall_m < _FAR_M)
-        wall, bearing, wall_m = wall[hit], bearing[hit], wall_m[hit]
+        wall, bearing, wall_m = (column[hit] for column in (wall, bearing, wall_m))
         stretch = (site_height_m - VEHICLE_ANTENNA_M) / np.maximum(site_height_m - heights_m, 1e-9)
 
         # Laying the bearings end to end makes the shadows intervals on one line.
@@ -71,5 +74,6 @@ class LineOfSight:
         return ~np.isin(np.arange(len(lines)), self._footprints.query(lines, "intersects")[0])
 
 
-def _turns(offsets_m: np.ndarray) -> np.ndarray:
+def _bearings(offsets_m: np.ndarray) -> np.ndarray:
+    """The direction of each offset, in `_BEARINGS` parts of a circle."""
     return np.arctan2(offsets_m[..., 1], offsets_m[..., 0]) * (_BEARINGS / (2 * np.pi))

@@ -28,7 +28,7 @@ class Flow(Protocol):
 
 
 class Probe(NamedTuple):
-    """A transfer that is only imagined."""
+    """An imagined transfer, for asking what rate a link would give."""
 
     vehicle: int
     upward: bool
@@ -36,12 +36,17 @@ class Probe(NamedTuple):
 
 
 class Link(ABC):
+    """One way to reach the server, such as the cells. It gives each vehicle a site, and each transfer a rate."""
+
     metered = False
-    backhaul_bps = 0.0
-    """Of each site, each way; 0 for no limit."""
+    """Whether its bytes count as paid for."""
 
     def __init__(self, name: str, settings: LinkSettings, sites: Sites) -> None:
-        self.name, self.settings, self.sites = name, settings, sites
+        self.name = name
+        self.settings = settings
+        self.sites = sites
+        self.backhaul_bps = (getattr(settings, "backhaul_mbps", None) or 0) * 1e6
+        """The most that each site passes, each way; 0 for no limit."""
 
     def reset(self, vehicles: int) -> None:
         """Start afresh with a fleet of this size."""

@@ -14,25 +14,19 @@ from fedcav_sim.radio.environment import RadioEnvironment, Scene
 from fedcav_sim.radio.link import NO_SITE, Flow, Link
 from fedcav_sim.radio.settings import MeasuredSettings
 from fedcav_sim.radio.sites import Sites, table_positions_m
-from fedcav_sim.traffic.tables import POSITION_COLUMNS, Rows, has_position, read_whole_table
+from fedcav_sim.traffic.tables import POSITION_COLUMNS, Rows, TableFormat, has_position, read_whole_table
 
 type RateSource = Callable[[Scene], np.ndarray]
 """The rate in bit/s of each listening vehicle, over one step."""
 
 _BPS_PER_UNIT = {"bps": 1.0, "kbps": 1e3, "mbps": 1e6, "mibps": 2.0**20}
-_SPELLINGS = {
-    "bps": ("bps", "bit_s"),
-    "kbps": ("kbps", "kbit_s"),
-    "mbps": ("mbps", "mbit_s"),
-    "mibps": ("mibps", "mibit_s"),
-}
 _COLUMNS = {
     **POSITION_COLUMNS,
     "time_s": ("time_s", "t_s", "seconds", "time_seconds"),
     "time_ms": ("time_ms", "t_ms"),
     **{
-        unit: [prefix + spelling for prefix in ("rate_", "throughput_", "") for spelling in spellings]
-        for unit, spellings in _SPELLINGS.items()
+        unit: [prefix + one for prefix in ("rate_", "throughput_", "") for one in (unit, unit.replace("bps", "bit_s"))]
+        for unit in _BPS_PER_UNIT
     },
 }
 _MAHIMAHI_PACKET_BITS = 8 * 1500
@@ -41,6 +35,8 @@ _NEAREST_SAMPLES = 5
 
 
 class Measured(Link):
+    """The link whose rates the user gives in `network.measured`. It has one site, which stands nowhere."""
+
     def __init__(self, settings: MeasuredSettings, environment: RadioEnvironment) -> None:
         super().__init__("measured", settings, Sites(["measured"], np.full((1, 2), np.nan)))
         self.metered = settings.metered
@@ -76,7 +72,7 @@ def _source(given: float | Path, settings: MeasuredSettings, environment: RadioE
             return bool(names & _BPS_PER_UNIT.keys()) and (bool(names & {"time_s", "time_ms"}) or has_position(names))
 
         needs = "a rate and its unit (such as rate_mbps), and time_s, time_ms, x and y, or lon and lat"
-        rows = read_whole_table(given, _COLUMNS, is_enough, needs)
+        rows = read_whole_table(given, TableFormat(_COLUMNS, is_enough, needs))
         unit = next(unit for unit in _BPS_PER_UNIT if unit in rows)
         if re.search(r"(?<![A-Z])[kKM]?i?B(ps|/s)", rows.headings[unit]):
             raise InputError(f"{given}: '{rows.headings[unit]}' is in bytes. Give bits a second, such as rate_mbps.")
@@ -110,7 +106,7 @@ class _Replay:
 
 
 def _mahimahi(path: Path, text: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each line is a millisecond in which one packet can pass. Returns times, and the bits carried by each."""
+    """The times of a Mahimahi trace and the bits carried by each. A line is a millisecond that passes a packet."""
     stamps_ms: list[int] = []
     for number, line in enumerate(text.split("\n"), 1):
         if stamp := line.strip():
@@ -122,15 +118,14 @@ def _mahimahi(path: Path, text: str) -> tuple[np.ndarray, np.ndarray]:
     ends_ms, packets = np.unique(np.maximum(stamps_ms, 1), return_counts=True)
     after = packets.cumsum()
     times_ms = np.concatenate([[0], np.column_stack([ends_ms - 1, ends_ms]).ravel()])
-    return times_ms / 1000, np.concatenate(
-        [[0], np.column_stack([after - packets, after]).ravel()]
-    ) * _MAHIMAHI_PACKET_BITS
+    carried = np.concatenate([[0], np.column_stack([after - packets, after]).ravel()])
+    return times_ms / 1000, carried * _MAHIMAHI_PACKET_BITS
 
 
 def _series(rows: Rows, rates_bps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each rate holds until the next time, and the last for as long as the one before it.
+    """The times of a table of rates, and the bits carried by each.
 
-    Rows of one time count as their mean.
+    A rate holds until the next time, and the last for as long as the one before it. Rows of one time are averaged.
     """
     time = "time_s" if "time_s" in rows else "time_ms"
     times = rows.numbers(time, high=1e13)
@@ -143,6 +138,7 @@ def _series(rows: Rows, rates_bps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _rate_map(rows: Rows, rates_bps: np.ndarray, reach_m: float, environment: RadioEnvironment) -> RateSource:
+    """The rates of a drive test: in each square, the median of the nearest samples within `reach_m`."""
     samples = KDTree(table_positions_m(rows, environment))
     padded_bps = np.append(rates_bps, np.inf)  # what the tree's "none in reach" indexes
     by_square = np.empty(0)
@@ -151,7 +147,8 @@ def _rate_map(rows: Rows, rates_bps: np.ndarray, reach_m: float, environment: Ra
         nonlocal by_square
         if len(new_m := environment.squares.centres_m[len(by_square) :]):
             nearest = np.sort(padded_bps[samples.query(new_m, _NEAREST_SAMPLES, distance_upper_bound=reach_m)[1]])
-            found, row = np.isfinite(nearest).sum(axis=1), np.arange(len(new_m))
+            found = np.isfinite(nearest).sum(axis=1)
+            row = np.arange(len(new_m))
             median = (nearest[row, (found - 1) // 2] + nearest[row, found // 2]) / 2
             by_square = np.concatenate([by_square, np.where(found > 0, median, 0)])
         return by_square[squares]

@@ -19,19 +19,18 @@ from fedcav_sim.radio.v2v import V2v
 
 
 class Network:
-    """Sites are numbered across the links. One more number, `v2v_site`, stands for the air between vehicles."""
+    """The links of a scenario, and the site through which each vehicle of a fleet reaches the server.
+
+    Sites are numbered across the links. One more number, `v2v_site`, stands for the links between vehicles.
+    """
 
     def __init__(self, environment: RadioEnvironment) -> None:
         """The sites alone; `for_fleet_of` adds vehicles."""
-        self.settings, self.environment = environment.settings, environment
-        settings = self.settings
-        links: list[Link] = call_collecting_errors(
-            [
-                *[lambda: Roadside(settings.rsu, environment)] * settings.rsu.enabled,
-                *[lambda: Cellular(settings.cell, environment)] * settings.cell.enabled,
-                *([partial(Measured, settings.measured, environment)] if settings.measured else []),
-            ]
-        )
+        self.environment = environment
+        self.settings = settings = environment.settings
+        kinds = ((Roadside, settings.rsu), (Cellular, settings.cell), (Measured, settings.measured))
+        wanted = [partial(kind, own, environment) for kind, own in kinds if own and getattr(own, "enabled", True)]
+        links: list[Link] = call_collecting_errors(wanted)
         self.links = [link for link in links if link.sites.names]
         self.site_names = [name for link in self.links for name in link.sites.names]
         self.site_positions_m = np.concatenate([np.empty((0, 2)), *(link.sites.positions_m for link in self.links)])
@@ -46,8 +45,8 @@ class Network:
         return zone, self.environment.streets.region(zone.area, f"network.dead_zones.{index}.area")
 
     def _check_outage(self, index: int) -> None:
-        site, names = self.settings.outages[index].site, [name for name in self.site_names if name != "measured"]
-        if site not in names:
+        names = [name for name in self.site_names if name != "measured"]
+        if (site := self.settings.outages[index].site) not in names:
             raise InputError(f"network.outages.{index}.site: there is no site '{site}'. {suggest(site, names)}")
 
     def for_fleet_of(self, vehicles: int) -> Network:
@@ -91,7 +90,14 @@ class Network:
         radio_on: np.ndarray,
         busy: Iterable[tuple[int, bool]] = (),
     ) -> None:
-        """`busy` lists the sites that are carrying a transfer, each with whether that is an upload."""
+        """Move to a new step, and choose each vehicle's site.
+
+        Args:
+            traffic_m: Where every motor vehicle is, connected or not.
+            fleet_m: Where each vehicle of the fleet is, or was last.
+            radio_on: Which of those have their radios on.
+            busy: The sites that are carrying a transfer, each with whether that is an upload.
+        """
         listening = np.flatnonzero(radio_on)
         for zone, region in self._dead_zones:
             if zone.holds_at(time_s):
@@ -113,6 +119,7 @@ class Network:
                         sites[vehicle] = NO_SITE
 
     def site_of(self, flow: Flow) -> int:
+        """The site that carries this transfer now, or `NO_SITE`."""
         if flow.peer == NO_PEER:
             return self.site_by_direction[flow.upward][flow.vehicle]
         step = self.v2v.rate_steps(self.scene, np.array([flow.vehicle]), np.array([flow.peer]))[0]
@@ -137,17 +144,16 @@ class Network:
     def _choose_links(self, step_ends_s: float) -> None:
         """Each link in turn, least wanted first, takes the vehicles for which it is the best so far."""
         before = self.site
-        self.site, self.usable_from_s = np.full(len(self.site), NO_SITE), np.zeros(len(self.site))
+        self.site = np.full(len(before), NO_SITE)
+        self.usable_from_s = np.zeros(len(before))
         order = ("measured", "rsu", "cell") if self.settings.policy == "cell_first" else ("measured", "cell", "rsu")
         links = zip(self.links, self._first_sites, strict=False)
         for link, first_site in sorted(links, key=lambda pair: order.index(pair[0].name)):
-            takes, has_other = link.site != NO_SITE, self.site != NO_SITE
+            has_other = self.site != NO_SITE
             holds = (before >= first_site) & (before < first_site + len(link.sites.names))
-            takes &= ~has_other | link.takes_over(holds, step_ends_s)
+            takes = (link.site != NO_SITE) & (~has_other | link.takes_over(holds, step_ends_s))
             if self.settings.policy == "fastest" and len(both := np.flatnonzero(takes & has_other)):
-                own_bps = [
-                    min(link.share([Probe(vehicle, True)])[0], link.backhaul_bps or np.inf) for vehicle in both.tolist()
-                ]
-                takes[both] = own_bps > self.lone_rates_bps(both, True)
+                own_bps = [link.share([Probe(vehicle, True)])[0] for vehicle in both.tolist()]
+                takes[both] = np.minimum(own_bps, link.backhaul_bps or np.inf) > self.lone_rates_bps(both, True)
             np.copyto(self.site, first_site + link.site, where=takes)
             np.copyto(self.usable_from_s, link.usable_from_s, where=takes)

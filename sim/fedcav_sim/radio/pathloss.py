@@ -8,10 +8,13 @@ from numpy import log10 as lg
 VEHICLE_ANTENNA_M = 1.5
 _LIGHT_MPS = 299_792_458.0
 _LEAST_SITE_DISTANCE_M = 10.0  # the models start here
-_RURAL_BUILDING_M, _RURAL_STREET_M = 5.0, 20.0
+_RURAL_BUILDING_M = 5.0
+_RURAL_STREET_M = 20.0
 
 
 class Shadowing(NamedTuple):
+    """Log-normal shadowing: its standard deviation, and the distance at which its correlation falls to 1/e."""
+
     sigma_db: float
     decorrelation_m: float
 
@@ -35,18 +38,20 @@ def breakpoint_m(model: str, carrier_ghz: float, site_height_m: float) -> float:
 def site_loss_db(
     model: str, ground_m: np.ndarray, in_sight: np.ndarray | bool, carrier_ghz: float, site_height_m: float
 ) -> np.ndarray:
-    """`model` is uma, umi or rma."""
+    """The path loss between a site and vehicles `ground_m` away. `model` is uma, umi or rma."""
     ground_m = np.maximum(ground_m, _LEAST_SITE_DISTANCE_M)
-    rise_m, f = site_height_m - VEHICLE_ANTENNA_M, carrier_ghz
+    f = carrier_ghz
+    rise_m = site_height_m - VEHICLE_ANTENNA_M
     direct_m = np.hypot(ground_m, rise_m)
-    lg_r, knee_m = lg(direct_m), breakpoint_m(model, f, site_height_m)
+    lg_r = lg(direct_m)
+    knee_m = breakpoint_m(model, f, site_height_m)
     if model == "rma":
-        h, height = _RURAL_BUILDING_M, site_height_m
-        near, far = _rural_near_db(direct_m, f), _rural_near_db(np.array(knee_m), f) + 40 * (lg_r - lg(knee_m))
-        blocked = 161.04 - 7.1 * lg(_RURAL_STREET_M) + 7.5 * lg(h) - (24.37 - 3.7 * (h / height) ** 2) * lg(height)
-        blocked += (
-            (43.42 - 3.1 * lg(height)) * (lg_r - 3) + 20 * lg(f) - (3.2 * lg(11.75 * VEHICLE_ANTENNA_M) ** 2 - 4.97)
-        )
+        near = _rural_near_db(direct_m, f)
+        far = _rural_near_db(np.array(knee_m), f) + 40 * (lg_r - lg(knee_m))
+        blocked = 161.04 - 7.1 * lg(_RURAL_STREET_M) + 7.5 * lg(_RURAL_BUILDING_M)
+        blocked -= (24.37 - 3.7 * (_RURAL_BUILDING_M / site_height_m) ** 2) * lg(site_height_m)
+        antenna_db = 3.2 * lg(11.75 * VEHICLE_ANTENNA_M) ** 2 - 4.97
+        blocked += (43.42 - 3.1 * lg(site_height_m)) * (lg_r - 3) + 20 * lg(f) - antenna_db
     else:
         intercept, slope = (28.0, 22.0) if model == "uma" else (32.4, 21.0)
         near = intercept + slope * lg_r + 20 * lg(f)
@@ -70,8 +75,9 @@ def site_sight_probability(model: str, ground_m: np.ndarray) -> np.ndarray:
 
 
 def v2v_loss_db(model: str, distance_m: np.ndarray, in_sight: np.ndarray | bool, carrier_ghz: float) -> np.ndarray:
-    """`model` is urban or highway. Out of sight means behind a building."""
-    lg_r, lg_f = lg(np.maximum(distance_m, 1)), lg(carrier_ghz)
+    """The path loss between two vehicles. `model` is urban or highway. Out of sight means behind a building."""
+    lg_r = lg(np.maximum(distance_m, 1))
+    lg_f = lg(carrier_ghz)
     clear = 38.77 + 16.7 * lg_r + 18.2 * lg_f if model == "urban" else 32.4 + 20 * lg_r + 20 * lg_f
     return np.where(in_sight, clear, 36.85 + 30 * lg_r + 18.9 * lg_f)
 

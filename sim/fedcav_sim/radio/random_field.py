@@ -7,6 +7,8 @@ lazy from scipy.special import ndtr
 
 from fedcav.seeds import derive, stream
 
+type Offsets = np.ndarray | tuple[int, int]
+
 _SIDE = 1024
 _CELLS_PER_DECORRELATION = 8
 
@@ -30,13 +32,12 @@ class RandomField:
     def offset(self, *identity: object) -> tuple[int, int]:
         return divmod(derive(self._seed, "channel", *identity) % _SIDE**2, _SIDE)
 
-    def normal(self, points_m: np.ndarray, decorrelation_m: float, offsets: np.ndarray | tuple[int, int]) -> np.ndarray:
-        cells = (
-            np.floor(points_m * (_CELLS_PER_DECORRELATION / decorrelation_m)).astype(np.int64) + offsets
-        ) & _SIDE - 1
+    def normal(self, points_m: np.ndarray, decorrelation_m: float, offsets: Offsets) -> np.ndarray:
+        """The field's value at each point, read from the part of the tile that `offsets` picks."""
+        cells = np.floor(points_m * (_CELLS_PER_DECORRELATION / decorrelation_m)).astype(np.int64) + offsets
+        cells &= _SIDE - 1
         return self._tile[cells[..., 0], cells[..., 1]]
 
-    def uniform(
-        self, points_m: np.ndarray, decorrelation_m: float, offsets: np.ndarray | tuple[int, int]
-    ) -> np.ndarray:
+    def uniform(self, points_m: np.ndarray, decorrelation_m: float, offsets: Offsets) -> np.ndarray:
+        """As `normal`, spread evenly from 0 to 1."""
         return ndtr(self.normal(points_m, decorrelation_m, offsets))

@@ -15,15 +15,17 @@ _HEARD_SITES = 6
 
 
 class Roadside(Link):
+    """The link through roadside units, over 802.11p or Wi-Fi."""
+
     def __init__(self, settings: RsuSettings, environment: RadioEnvironment) -> None:
         super().__init__("rsu", settings, find_sites("rsu", settings.sites, environment))
-        self.backhaul_bps = (settings.backhaul_mbps or 0) * 1e6
         self._settings = settings
         self._coverage = Coverage(settings, self.sites, environment, _HEARD_SITES)
         self._channel = Channel(settings, PHYS[settings.preset])
 
     def update(self, scene: Scene, busy: np.ndarray) -> None:
-        vehicles, least_gain = scene.listening, self._channel.least_gains[0]
+        vehicles = scene.listening
+        least_gain = self._channel.least_gains[0]
         beaconing = self._coverage.count_in_range(scene.traffic_squares, least_gain)
         near, gains = self._coverage.at(scene.listening_squares, scene.time_s)
         before = self.site[vehicles]
@@ -45,15 +47,12 @@ class Roadside(Link):
 
     def share(self, flows: Sequence[Flow]) -> list[float]:
         """Each uploader has one turn in a round, and so has the unit, which serves its downloads one after another."""
-        steps, bits = self._rate_steps, self._bits_per_turn[self.site.item(flows[0].vehicle)]
-        up_steps = [steps[flow.vehicle] for flow in flows if flow.upward]
-        downloads = len(flows) - len(up_steps)
-        turn_s = self._channel.turn_s(len(up_steps) + bool(downloads))
-        down_s = sum([turn_s[steps[flow.vehicle]] for flow in flows if not flow.upward])
-        if not up_steps:
-            return [bits / down_s] * downloads
-        up_s = sum([turn_s[step] for step in up_steps])
-        down_bps = bits / (downloads * up_s + down_s) if downloads else 0
+        bits = self._bits_per_turn[self.site.item(flows[0].vehicle)]
+        downloads = [flow for flow in flows if not flow.upward]
+        turn_s = self._channel.turn_s(len(flows) - len(downloads) + bool(downloads))
+        down_turns_s = [turn_s[self._rate_steps[flow.vehicle]] for flow in downloads]
+        up_s = sum([turn_s[self._rate_steps[flow.vehicle]] for flow in flows if flow.upward])
+        down_bps = bits / (len(downloads) * up_s + sum(down_turns_s)) if downloads else 0
         # The unit's slowest turn, not its mean: that would fall when a fast download joins, and speed the uploads up.
-        up_bps = bits / (up_s + max([turn_s[steps[flow.vehicle]] for flow in flows if not flow.upward], default=0))
+        up_bps = bits / (up_s + max(down_turns_s, default=0))
         return [up_bps if flow.upward else down_bps for flow in flows]

@@ -13,7 +13,8 @@ from fedcav.errors import InputError, call_collecting_errors, suggest
 from fedcav.settings import Settings
 from fedcav.yamlfile import parse_yaml
 from fedcav_sim.scenario.keys import names_a_component
-from fedcav_sim.scenario.loader import RawScenario, ScenarioSource, mistakes_in
+from fedcav_sim.scenario.loader import RawScenario, ScenarioSource
+from fedcav_sim.scenario.mistakes import mistakes_in
 from fedcav_sim.scenario.overrides import as_mapping, split_assignment
 
 MAX_CELLS = 10_000

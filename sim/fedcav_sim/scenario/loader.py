@@ -4,19 +4,17 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from fedcav.errors import InputError, read_text, reading, suggest
 from fedcav.yamlfile import KeyPath, read_yaml
 from fedcav_sim.engine.protocols import PROTOCOLS
 from fedcav_sim.radio.settings import CellSettings, RsuSettings
-from fedcav_sim.scenario.keys import all_keys
+from fedcav_sim.scenario.mistakes import mistakes_in
 from fedcav_sim.scenario.overrides import Overrides, as_mapping, assign, flatten, remove
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.scenario.shipped import shipped_maps, shipped_scenarios
@@ -36,7 +34,10 @@ _KEYS_THAT_SET_DEFAULTS = {
 
 
 class RawScenario:
-    """A scenario as the user gave it, which remembers where each key came from."""
+    """A scenario's keys before validation: its file, the files that it builds on, and any overrides.
+
+    It remembers where each key came from, so that an error can name the file and line.
+    """
 
     _base: RawScenario | None = None
 
@@ -48,37 +49,26 @@ class RawScenario:
         _depth: int = 0,
     ) -> None:
         """`variant` holds changes that the file itself lists, so its paths are relative to the file. Overrides win."""
+        self._working_folder = Path.cwd()
         self.file = None if isinstance(source, Mapping) else find_scenario(source)
-        is_traffic = self.file is not None and _is_traffic(self.file)
-        self.name = "run" if self.file is None else self.file.stem
-        if is_traffic:
-            self.name = self.name.partition(".")[0] or self.name
-        if self.file is not None and self.name == "scenario":
-            self.name = self.file.resolve().parent.name or self.name
-        self._folder, self._working_folder = self.file.absolute().parent if self.file else Path.cwd(), Path.cwd()
         content, lines = (deepcopy(dict(source)), {}) if isinstance(source, Mapping) else _read_file(self.file)  # type: ignore[arg-type]
-        if self.file and not content:
-            raise InputError(f"{self.file}: holds no settings")
+        self.name = _name_of(self.file) if self.file else "run"
+        self._folder = self.file.absolute().parent if self.file else self._working_folder
         self._lines = {".".join(map(str, path)): line for path, line in lines.items()}
         self._outside = as_mapping(overrides)
         self._overrides = as_mapping(variant) | self._outside
         self.sweep: Any = content.pop("sweep", None) or {}
         """The file's `sweep` section, as typed."""
         self._base = self._read_base(content.pop("base", None), _depth)
-        self._data: dict[str, Any] = (
-            self._base._data if self._base else {key: value for key, value in content.items() if "." not in str(key)}
-        )
+        undotted = {key: value for key, value in content.items() if "." not in str(key)}
+        self._data: dict[str, Any] = self._base._data if self._base else undotted
         for key, value in flatten(content) if self._base else content.items():
             if self._base or "." in str(key):
                 assign(self._data, str(key), value)
-        if (
-            self.file
-            and not is_traffic
-            and self._overrides.keys() & _KEYS_THAT_SET_DEFAULTS
-            and read_text(self.file).startswith(_RESOLVED)
-        ):
+        changes_defaults = self._overrides.keys() & _KEYS_THAT_SET_DEFAULTS
+        if changes_defaults and self.file and not _is_traffic(self.file) and read_text(self.file).startswith(_RESOLVED):
             self._forget_defaults()
-        self._follow_the_mode()
+        self._unset_usual_algorithm()
         for key, rival in (("fleet.size", "fleet.trip_share"), ("fleet.trip_share", "fleet.size")):
             if self._overrides.get(key) is not None:
                 remove(self._data, rival)
@@ -89,9 +79,7 @@ class RawScenario:
         if name is None:
             return None
         if depth >= _MOST_BASES:
-            raise self.error_for(
-                [("base", f"more than {_MOST_BASES} files build on each other; does one name itself?")]
-            )
+            raise self.error_for([("base", f"more than {_MOST_BASES} files build on each other; is there a loop?")])
         try:
             path = find_scenario(self._folder / str(name) if (self._folder / str(name)).exists() else str(name))
         except InputError as error:
@@ -102,6 +90,7 @@ class RawScenario:
         return base
 
     def validate(self) -> Scenario:
+        """The settings with every default filled in. Raises an `InputError` that lists every mistake."""
         try:
             scenario = self._settings()
             mistakes = scenario.conflicts()
@@ -122,25 +111,22 @@ class RawScenario:
     def _settings(self) -> Scenario:
         traffic = self._data.get("traffic")
         source = traffic.get("source") if isinstance(traffic, dict) else None
-        if (
-            isinstance(source, str)
-            and source in shipped_maps()
-            and not (self._folder_of(Path(source)) / source).is_file()
-        ):
-            assign(self._data, "traffic.source", shipped_maps()[source])
+        shipped = shipped_maps().get(source) if isinstance(source, str) else None
+        if shipped and not (self._folder_of(Path(shipped.stem)) / shipped.stem).is_file():
+            assign(self._data, "traffic.source", shipped)
         return Scenario.model_validate(self._data, context={"folder_of": self._folder_of})
 
     def with_locations(self, error: InputError) -> InputError:
         """The same mistakes; each that starts with a key gains that key's file and line."""
-        parts = [(*str(mistake).partition(": ")[::2], str(mistake)) for mistake in error.args]
-        return self.error_for(
-            [
-                (key, cause) if key.split(".")[0] in Scenario.model_fields and "/" not in key else ("", whole)
-                for key, cause, whole in parts
-            ]
-        )
+        mistakes = []
+        for mistake in map(str, error.args):
+            key, _, cause = mistake.partition(": ")
+            is_key = key.split(".")[0] in Scenario.model_fields and "/" not in key
+            mistakes.append((key, cause) if is_key else ("", mistake))
+        return self.error_for(mistakes)
 
     def error_for(self, mistakes: list[tuple[str, str]]) -> InputError:
+        """One error for these pairs of key and cause, in the order of their lines."""
         placed = sorted((*self._place_of(key), key, cause) for key, cause in mistakes)
         lines = [f"{place}{key}: {cause}" if key else cause for _, place, key, cause in placed]
         if len(lines) > _MOST_MISTAKES_SHOWN:
@@ -148,6 +134,7 @@ class RawScenario:
         return InputError(lines[0] if len(lines) == 1 else f"{len(mistakes)} mistakes:\n  " + "\n  ".join(lines))
 
     def _place_of(self, key: str) -> tuple[int, str]:
+        """The line that set this key, and the words that name that place in a message."""
         given = [one for one in self._overrides if f"{key}.".startswith(f"{one}.") or one.startswith(f"{key}.")]
         if self._outside.keys() & given:
             return 0, "override "
@@ -164,17 +151,16 @@ class RawScenario:
         return 0, f"{self.file}: " if self.file else ""
 
     def _folder_of(self, path: Path) -> Path:
-        """A path in the file is relative to the file, and one in an override to the working folder."""
+        """The folder that a path is relative to: that of the file that gave it, or for an override the working one."""
         if path in {Path(re.sub(r"(?<=\.py):\w+$", "", text)) for text in _texts(self._outside)}:
             return self._working_folder
-        is_inherited = (
-            self._base and not (self._folder / path).exists() and (self._base._folder_of(path) / path).exists()
-        )
-        return self._base._folder_of(path) if self._base and is_inherited else self._folder
+        inherited = self._base._folder_of(path) if self._base else self._folder
+        return inherited if not (self._folder / path).exists() and (inherited / path).exists() else self._folder
 
     def _forget_defaults(self) -> None:
-        """A run's own scenario.yaml spells out what its presets implied, which would outlast a change of preset."""
-        given, skeleton = dict(flatten(self._data)), {"duration_s": 1}
+        """Drop the defaults that a run's own scenario.yaml spells out, so that a change of preset takes effect."""
+        given = dict(flatten(self._data))
+        skeleton = {"duration_s": 1}
         for key in sorted(_KEYS_THAT_SET_DEFAULTS & given.keys()):
             assign(skeleton, key, given[key])
         if given.get("federation.rounds") and given.get("duration_s") is None:
@@ -188,17 +174,16 @@ class RawScenario:
             if self._data.get("network", {}).get(link) == {"preset": next(iter(settings.PRESETS))}:
                 remove(self._data, f"network.{link}")
 
-    def _follow_the_mode(self) -> None:
-        """A file that spells out its mode's usual algorithm still runs when an override changes only the mode."""
+    def _unset_usual_algorithm(self) -> None:
+        """Unset the algorithm if it is the usual one of the file's mode, and an override changes that mode."""
         federation = self._data.get("federation")
         if "federation.mode" in self._overrides and isinstance(federation, dict):
             modes = (federation.get("mode"), self._overrides["federation.mode"])
             names = (mode.get("name") if isinstance(mode, dict) else mode for mode in modes)
             before, after = (PROTOCOLS.get(str(name or "sync").lower()) for name in names)
-            algorithm = federation.get("algorithm")
-            name = (
-                algorithm.get("name", before and before.usual_algorithm) if isinstance(algorithm, dict) else algorithm
-            )
+            name = federation.get("algorithm")
+            if isinstance(name, dict):
+                name = name.get("name", before and before.usual_algorithm)
             if before and after and before.timing != after.timing and str(name).lower() == before.usual_algorithm:
                 assign(self._data, "federation.algorithm", None)
 
@@ -209,6 +194,7 @@ def load_scenario(source: ScenarioSource, overrides: Overrides | None = None) ->
 
 
 def find_scenario(name: str | Path) -> Path:
+    """The file that a path, a folder or a shipped scenario's name stands for."""
     with reading(Path(name), RuntimeError):  # a ~name that is nobody's
         path = Path(name).expanduser()
     for place in (path, path / "scenario.yaml"):
@@ -221,6 +207,11 @@ def find_scenario(name: str | Path) -> Path:
     raise InputError(f"{name}: no such file or shipped scenario. {suggest(str(name), [*shipped, *nearby])}")
 
 
+def _name_of(file: Path) -> str:
+    name = (file.stem.partition(".")[0] or file.stem) if _is_traffic(file) else file.stem
+    return (file.resolve().parent.name or name) if name == "scenario" else name
+
+
 def _is_traffic(file: Path) -> bool:
     suffixes = [suffix.lower() for suffix in file.suffixes]
     return file.suffix.lower() in _TRAFFIC_SUFFIXES and not {".yaml", ".yml"}.intersection(suffixes)
@@ -228,7 +219,10 @@ def _is_traffic(file: Path) -> bool:
 
 def _read_file(file: Path) -> tuple[dict[str, Any], dict[KeyPath, int]]:
     """A scenario's content, and the line of each key. A traffic file stands for the scenario that names only it."""
-    return ({"traffic": {"source": str(file.absolute())}}, {}) if _is_traffic(file) else read_yaml(file)
+    content, lines = ({"traffic": {"source": str(file.absolute())}}, {}) if _is_traffic(file) else read_yaml(file)
+    if not content:
+        raise InputError(f"{file}: holds no settings")
+    return content, lines
 
 
 def scenario_yaml(scenario: Scenario) -> str:
@@ -253,35 +247,3 @@ def _texts(value: Any) -> Iterator[str]:
             yield from _texts(item)
     elif isinstance(value, str | Path):
         yield str(value)
-
-
-def mistakes_in(errors: list[ErrorDetails]) -> list[tuple[str, str]]:
-    """One cause for each key. Where a key takes several forms, the complaint about the form that was meant."""
-    causes: dict[str, str] = {}
-    covered: set[str] = set()
-    keys = [key for key, _ in all_keys() if "*" not in key]
-    for error in sorted(errors, key=lambda error: error["type"].endswith(("_type", "_parsing"))):
-        path: KeyPath = error["loc"]
-        if error["type"] != "unknown_key":  # drop the names that pydantic gives to a union's members
-            path = tuple(part for part in path if not re.search(r"^(str|constrained-.*)$|[\[(]", str(part)))
-        key = ".".join(map(str, path))
-        if key not in covered:
-            causes[key] = _cause(error, key, keys)
-            covered |= set(accumulate(key.split("."), "{}.{}".format))
-    return list(causes.items())
-
-
-def _cause(error: ErrorDetails, key: str, keys: list[str]) -> str:
-    text = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if error["type"] == "unknown_key":
-        homes = [known for known in keys if known.rpartition(".")[2] == key.rpartition(".")[2]]
-        return f"unknown key. Did you mean '{homes[0]}'?" if len(homes) == 1 else text
-    if error["type"] == "missing":
-        return "is needed"
-    if error["type"] == "model_type":
-        text = "should be a section of 'key: value' lines"
-    elif error["type"].endswith("_parsing"):
-        text = text.partition(",")[0]
-    if error["type"] == "value_error" or isinstance(error["input"], dict | list):
-        return text
-    return f"{text}, not {str(error['input'])[:60]!r}"

@@ -1,4 +1,4 @@
-"""Dotted keys laid over a scenario as it was typed."""
+"""Overrides such as `fleet.size=100`, and how they change a scenario before it is validated."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
@@ -23,6 +23,7 @@ def split_assignment(text: str) -> tuple[str, str]:
 
 
 def as_mapping(overrides: Overrides | None) -> dict[str, Any]:
+    """The overrides as values by dotted key."""
     if not isinstance(overrides, Mapping):
         pairs = map(split_assignment, [overrides] if isinstance(overrides, str) else overrides or ())
         overrides = {key: parse_yaml(value, f"{key}={value}")[0] for key, value in pairs}
@@ -30,7 +31,7 @@ def as_mapping(overrides: Overrides | None) -> dict[str, Any]:
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """`{"fleet": {"size": 9}}` changes that one key and leaves the rest of the section, as `fleet.size=9` does."""
+    """Each value by its dotted key, so that `{"fleet": {"size": 9}}` means what `fleet.size=9` does."""
     for name, value in values.items():
         key = f"{prefix}{name}"
         if isinstance(value, Mapping) and key in _sections():
@@ -41,7 +42,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 @cache
 def _sections() -> set[str]:
-    """Those whose keys stand alone. The keys of `sites` exclude each other, so it is replaced whole."""
+    """The sections whose keys are set one by one. Those of `sites` exclude each other, so it is replaced whole."""
     return {section for key, _ in all_keys() if not (section := key.rpartition(".")[0]).endswith("sites")}
 
 
@@ -54,6 +55,7 @@ def remove(data: dict[str, Any], dotted: str) -> None:
 
 
 def assign(data: dict[str, Any], dotted: str, value: Any) -> None:
+    """Set a dotted key in nested maps and lists, making any section that is missing."""
     *parents, last = dotted.split(".")
     here: Any = data
     for depth, part in enumerate(parents, 1):
@@ -81,10 +83,8 @@ def _spelled_out(path: list[str], value: Any, dotted: str) -> Any:
         return SitedSettings.spelled_out(value)
     if dotted.startswith(f"fleet.profiles.{key}."):
         return {"file": value}
-    if key == "semi":
-        return {"preset": value}
-    if key == "wraps":
-        return {"strategy": value}
+    if option := {"semi": "preset", "wraps": "strategy"}.get(key):
+        return {option: value}
     if key == "sites":
         return SiteSettings.spelled_out(value)
     if names_a_component(".".join(path)):

@@ -25,7 +25,8 @@ BUILT_IN: dict[str, tuple[str, Mapping[str, type[Component]]]] = {
 }
 """For each key that names a component: the class that it must derive from, and the built-in choices."""
 
-_TEXT, _PLUG_IN = {"type": "string"}, {"type": "string", "pattern": r"\.py:\w+$"}
+_TEXT = {"type": "string"}
+_PLUG_IN = {"type": "string", "pattern": r"\.py:\w+$"}
 
 
 def scenario_schema() -> dict[str, Any]:
@@ -35,9 +36,7 @@ def scenario_schema() -> dict[str, Any]:
         del sections[name]["required"]  # presets and the mode fill these in
     for base, kinds in BUILT_IN.values():
         names = {"anyOf": [{"enum": list(kinds)}, _PLUG_IN]} if kinds else _PLUG_IN
-        options = {
-            key: value for kind in kinds.values() for key, value in kind.model_json_schema()["properties"].items()
-        }
+        options = dict(item for kind in kinds.values() for item in kind.model_json_schema()["properties"].items())
         sections[base] = {"anyOf": [names, {"type": "object", "properties": options | {"name": names}}]}
     short_forms: dict[str, list[Any]] = {
         "NetworkSettings": [{"enum": sections["NetworkSettings"]["properties"]["preset"]["enum"]}],

@@ -13,7 +13,7 @@ from fedcav.seeds import stream
 from fedcav_sim.traffic.settings import DemandSettings
 from fedcav_sim.traffic.streets import lane_use, read_sumo_network
 
-# Per kind: SUMO's vehicle class, then the length, width and height of each of its vehicle_types.
+# Per kind: SUMO's vehicle class, then the length, width and height of each of its vehicle types.
 _TYPES = {
     "car": ("passenger", [(4.6, 1.8, 1.45), (4.0, 1.75, 1.5), (4.8, 1.9, 1.7)]),
     "bus": ("bus", [(12.0, 2.5, 3.2), (10.5, 2.5, 3.1)]),
@@ -56,7 +56,8 @@ class _Routes:
                 durations_s.append(time_s[targets].mean())
             # A stub that is cut off from the rest, such as a car park at the map's edge, starts no trips.
             kept = np.flatnonzero(np.array(durations_s) >= 0.2 * np.median(durations_s))
-            self.journeys, durations_s = [self.journeys[i] for i in kept], [durations_s[i] for i in kept]
+            self.journeys = [self.journeys[i] for i in kept]
+            durations_s = [durations_s[i] for i in kept]
         self.mean_trip_s = _DELAY_FACTOR * float(np.mean(durations_s)) if durations_s else 0.0
 
     def draw(self, rng: np.random.Generator) -> str:
@@ -66,8 +67,11 @@ class _Routes:
 
 
 class Demand:
+    """A generator of trips and walks on the SUMO network at `path`."""
+
     def __init__(self, path: Path, seed: int) -> None:
-        self._path, self._seed = path, seed
+        self._path = path
+        self._seed = seed
         self._network = read_sumo_network(path)
         self._routes = {
             kind: _Routes(self._network, vehicle_class, stream(seed, "routes", kind))
@@ -75,10 +79,7 @@ class Demand:
         }
         if not self._routes["car"].edges:
             raise InputError(f"{path}: no road here is open to cars")
-
-    @property
-    def mean_trip_s(self) -> float:
-        return self._routes["car"].mean_trip_s
+        self.mean_trip_s = self._routes["car"].mean_trip_s
 
     @property
     def usual_vehicles_per_hour(self) -> float:
@@ -98,14 +99,11 @@ class Demand:
         rng = stream(self._seed, "demand")
         departures_s = _departures_s(per_hour, duration_s, settings.profile, rng)
         kinds = rng.choice(list(shares), len(departures_s), p=np.array(list(shares.values())) / sum(shares.values()))
-        entries = [
-            (
-                time_s,
-                f'<trip id="{kind}{number}" type="{kind}_{rng.integers(len(_TYPES[kind][1]))}" depart="{time_s:.1f}" '
-                f'{self._routes[kind].draw(rng)} departLane="best" departSpeed="max"/>',
-            )
-            for number, (time_s, kind) in enumerate(zip(departures_s, kinds, strict=True))
-        ]
+        entries = []
+        for number, (time_s, kind) in enumerate(zip(departures_s, kinds, strict=True)):
+            trip = f'id="{kind}{number}" type="{kind}_{rng.integers(len(_TYPES[kind][1]))}" depart="{time_s:.1f}"'
+            route = self._routes[kind].draw(rng)
+            entries.append((time_s, f'<trip {trip} {route} departLane="best" departSpeed="max"/>'))
         entries += self._walks(_departures_s(walkers_per_hour, duration_s, settings.profile, rng), rng)
         types = [
             f'<vType id="{kind}_{number}" vClass="{_TYPES[kind][0]}" length="{a}" width="{b}" height="{c}"/>'
@@ -116,7 +114,7 @@ class Demand:
         path.write_text("\n".join(lines), encoding="utf-8")
 
     def _walks(self, departures_s: np.ndarray, rng: np.random.Generator) -> list[tuple[float, str]]:
-        """Each walks from a random place on one pavement to the end of a pavement next to it, either way."""
+        """The departure time and XML of each pedestrian, who walks from one pavement to a neighbouring one."""
 
         def is_paved(edge: Any) -> bool:
             return lane_use(edge.getLane(0)) == "walk" and edge.getLaneNumber() > 1

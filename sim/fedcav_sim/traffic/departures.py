@@ -45,8 +45,7 @@ def read_departures(
             is_flow = tag.lower().endswith("flow")
             time = given.get("begin", interval_begin) if is_flow else given.get("depart", "")
             time_s = parse_time_s(time) if _TIME.fullmatch(time) else None
-            is_vehicle = tag in _VEHICLE_TAGS
-            found.append(Departure(given.get("id", ""), time_s, is_vehicle, is_flow, bool(given.get("line"))))
+            found.append(Departure(given.get("id", ""), time_s, tag in _VEHICLE_TAGS, is_flow, bool(given.get("line"))))
         elif tag == "interval":
             interval_begin = given.get("begin", "")
         elif tag == "include":
@@ -66,7 +65,7 @@ def read_departures(
 
 
 def _refuse_if_hidden(key: str, value: str) -> None:
-    """These parameters outrank every option of SUMO's, so they cannot be switched off from outside."""
+    """Refuse a parameter that hides road users from the trace. No option of SUMO's can override it."""
     is_off = _RECORDING_SWITCH.fullmatch(key) and value.lower() in ("false", "no", "off", "0", "f", "-")
     if is_off or (_RECORDING_SHARE.fullmatch(key) and float(value) < 1):
         raise ValueError(

@@ -29,7 +29,7 @@ _REMOVAL_CAUSES = {
 
 @dataclass
 class RequestedDemand:
-    """What the files of a config ask for."""
+    """The departures that a config's files ask for, as far as SUMO might leave them out."""
 
     is_sorted: bool = True
     """Whether every route file is in order of departure. SUMO skips what is out of order, unless it loads all first."""
@@ -61,6 +61,17 @@ class RequestedDemand:
                     if not departure.has_line:  # SUMO reads on past public transport
                         latest_s = max(latest_s, time_s)
         return requested
+
+    def notes(self, config: SumoConfig, is_open_ended: bool) -> list[str]:
+        """Sentences on demand outside the time simulated. `is_open_ended` says that the user chose no end."""
+        notes = []
+        if self.early and "load-state" not in config.options:
+            begins = f"SUMO's traffic begins at {config.time_s('begin', 0):g} s"
+            notes.append(f"{begins}. What is due earlier is left out, which touches {_listed(self.early)}.")
+        if self.late and is_open_ended:
+            late = _listed(self.late)
+            notes.append(f"SUMO's traffic was ended after a day, which leaves out {late}. Set duration_s for more.")
+        return notes
 
 
 @dataclass(frozen=True)
@@ -94,39 +105,18 @@ class DemandOutcome:
         return cls(float(totals.get("time", 0)), driven, waiting, discarded, removed)
 
 
-def notes_on_requested(requested: RequestedDemand, config: SumoConfig, is_cut_by_us: bool) -> list[str]:
-    """Sentences on demand outside the time simulated. `is_cut_by_us` says that the user chose no end."""
-    notes = []
-    if requested.early and "load-state" not in config.options:
-        notes.append(
-            f"SUMO's traffic begins at {config.time_s('begin', 0):g} s. What is due earlier is left out, "
-            f"which touches {_listed(requested.early)}."
-        )
-    if requested.late and is_cut_by_us:
-        notes.append(
-            f"SUMO's traffic was ended after a day, which leaves out {_listed(requested.late)}. "
-            "Set duration_s for more."
-        )
-    notes += [
-        f"SUMO scales the demand of vehicle type '{name}' by {scale:g}, as the type asks."
-        for name, scale in requested.type_scales.items()
-    ]
-    return notes
-
-
-def notes_on_outcome(outcome: DemandOutcome, requested: RequestedDemand, options: dict[str, str]) -> list[str]:
-    """Sentences on the vehicles that SUMO held back, discarded or removed. `options` are those that it ran with."""
+def demand_notes(requested: RequestedDemand, outcome: DemandOutcome, options: dict[str, str]) -> list[str]:
+    """Sentences on the vehicles that SUMO scaled, held back, discarded or removed. It ran with `options`."""
 
     def is_limited(option: str) -> bool:
         return not options.get(option, "-1").startswith("-")
 
     notes = []
-    is_scaled = float(options.get("scale", 1)) != 1
-    if is_scaled:
-        notes.append(
-            f"SUMO scales the demand by {options['scale']}, as its config asks: "
-            f"{_counted(len(outcome.driven), 'vehicle')} drove."
-        )
+    for name, scale in requested.type_scales.items():
+        notes.append(f"SUMO scales the demand of vehicle type '{name}' by {scale:g}, as the type asks.")
+    if is_scaled := float(options.get("scale", 1)) != 1:
+        driven = _counted(len(outcome.driven), "vehicle")
+        notes.append(f"SUMO scales the demand by {options['scale']}, as its config asks: {driven} drove.")
     if outcome.discarded:
         causes = {
             f"a wait longer than max-depart-delay ({options.get('max-depart-delay')})": is_limited("max-depart-delay"),
@@ -134,20 +124,17 @@ def notes_on_outcome(outcome: DemandOutcome, requested: RequestedDemand, options
             "the scale": is_scaled,
         }
         cause = " or ".join(cause for cause, applies in causes.items() if applies)
-        notes.append(
-            f"SUMO discarded {_counted(outcome.discarded, 'vehicle')} before departure"
-            + (f", because of {cause}." if cause else ".")
-        )
+        because = f", because of {cause}" if cause else ""
+        notes.append(f"SUMO discarded {_counted(outcome.discarded, 'vehicle')} before departure{because}.")
     if untriggered := len(requested.untimed - outcome.driven):
         notes.append(f"SUMO's traffic ended with {_counted(untriggered, 'vehicle')} still waiting for a trigger.")
     if outcome.waiting:
         is_capped = is_limited("max-num-vehicles")
         room = f"room under max-num-vehicles ({options['max-num-vehicles']})" if is_capped else "room on the road"
         notes.append(f"SUMO's traffic ended with {_counted(outcome.waiting, 'vehicle')} still waiting for {room}.")
-    notes += [
-        f"SUMO removed {_counted(count, 'vehicle')} on the way, {_REMOVAL_CAUSES.get(cause, f'for the cause {cause}')}."
-        for cause, count in sorted(outcome.removed.items())
-    ]
+    for cause, count in sorted(outcome.removed.items()):
+        why = _REMOVAL_CAUSES.get(cause, f"for the cause {cause}")
+        notes.append(f"SUMO removed {_counted(count, 'vehicle')} on the way, {why}.")
     if is_limited("max-num-persons"):
         notes.append(f"SUMO holds back persons beyond {options['max-num-persons']} at once, as max-num-persons asks.")
     return notes

@@ -11,7 +11,7 @@ lazy import pandas as pd
 
 from fedcav.errors import InputError
 from fedcav_sim.traffic.settings import TraceColumns
-from fedcav_sim.traffic.tables import POSITION_COLUMNS, Rows, has_position, plain_heading, read_table
+from fedcav_sim.traffic.tables import POSITION_COLUMNS, Rows, TableFormat, has_position, plain_heading, read_table
 from fedcav_sim.traffic.timestamps import times_s
 from fedcav_sim.traffic.xmlstream import parse_blocks, parse_time_s
 
@@ -47,7 +47,7 @@ _XML_ROWS_AT_ONCE = 100_000
 
 
 class Samples(NamedTuple):
-    """Columns of equal length. An unknown angle or speed is NaN."""
+    """Some rows of a trace file, as columns of equal length. An unknown angle or speed is NaN."""
 
     time_s: np.ndarray
     id: np.ndarray
@@ -70,6 +70,7 @@ def is_table(path: Path) -> bool:
 
 
 def read_samples(path: Path, columns: TraceColumns | None = None) -> Iterator[Samples]:
+    """The samples of an XML, CSV or Parquet trace, a bounded number at a time."""
     named = columns.model_dump(exclude_none=True) if columns else {}
     if is_table(path):
         return _table_samples(path, named)
@@ -86,10 +87,10 @@ def _xml_samples(path: Path) -> Iterator[Samples]:
     def on_element(tag: str, given: dict[str, str]) -> None:
         nonlocal now
         if tag == "vehicle" or tag == "person":
-            get = given.get
-            x, y, angle, speed = given["x"], given["y"], get("angle", "nan"), get("speed", "nan")
-            person = tag == "person"
-            rows.append((now, given["id"], get("type", ""), person, float(x), float(y), float(angle), float(speed)))
+            x, y = float(given["x"]), float(given["y"])
+            angle = float(given.get("angle", "nan"))
+            speed = float(given.get("speed", "nan"))
+            rows.append((now, given["id"], given.get("type", ""), tag == "person", x, y, angle, speed))
         elif tag == "timestep":
             now = parse_time_s(given["time"])
             times.append(now)
@@ -127,7 +128,7 @@ def _table_samples(path: Path, named: dict[str, str]) -> Iterator[Samples]:
     needs = " and ".join(f"'{heading}'" for heading in named.values())
     needs = f"{needs and needs + ' among '}columns for time, id, and x and y or lon and lat"
     needs += " (traffic.columns names others)"
-    tables = read_table(path, _known_headings(named), is_enough, needs, by_number)
+    tables = read_table(path, TableFormat(_known_headings(named), is_enough, needs, by_number))
     id_column = None
     for rows, following in pairwise(chain((rows for rows in tables if len(rows.cells)), [None])):
         assert rows is not None
@@ -144,12 +145,8 @@ def _known_headings(named: dict[str, str]) -> dict[str, Sequence[str]]:
     for pair in ({"x", "y"}, {"lon", "lat"}):
         if pair & named.keys():
             dropped -= pair
-    guessed = {
-        name: [heading for heading in known if [heading] not in given.values()]
-        for name, known in _COLUMNS.items()
-        if name not in dropped
-    }
-    return {**guessed, **given}
+    guessed = {name: [one for one in known if [one] not in given.values()] for name, known in _COLUMNS.items()}
+    return {name: known for name, known in guessed.items() if name not in dropped} | given
 
 
 def _progress(rows: Rows) -> str:
@@ -209,21 +206,17 @@ def _samples(every: Rows, id_column: str) -> Samples:
     if "type" in every:
         filled = filled & (every.text("type") != "DEFAULT_CONTAINERTYPE")
     rows = replace(every, cells=every.cells[filled])
-    count = len(rows.cells)
     rows.refuse(rows.cells["id"].isna().to_numpy(), "id", "")
     is_person = is_person[filled]
     if by_sumo and "lane" in rows and "edge" in rows and rows.cells["lane"].notna().any():
         is_person |= (rows.text("lane") == "") & (rows.text("edge") != "")  # SUMO lists persons among the vehicles
-    angle_deg, speed_mps = (
-        rows.numbers(name, optional=True) if name in rows else np.full(count, np.nan) for name in ("angle", "speed")
-    )
+    unknown = np.full(len(rows.cells), np.nan)
+    motion = [rows.numbers(name, optional=True) if name in rows else unknown for name in ("angle", "speed")]
     x, y = (rows.numbers(axis, optional=not by_sumo) for axis in axes)
     for axis, own, other in zip(axes, (x, y), (y, x), strict=True):
-        rows.refuse(np.isnan(own) & ~np.isnan(other), axis, "")
+        rows.refuse(np.isnan(own) & ~np.isnan(other), axis, "is not a number, though the other coordinate is")
     if in_degrees:
         x = np.where((x == 0) & (y == 0), np.nan, x)  # as a receiver with no fix writes
-    types = rows.text("type") if "type" in rows else np.full(count, "", object)
-    first_time_s = float(time_s.min())
-    return Samples(
-        time_s[filled], rows.text("id"), types, is_person, x, y, angle_deg, speed_mps, first_time_s, in_degrees, by_sumo
-    )
+    types = rows.text("type") if "type" in rows else np.full(len(x), "", object)
+    columns = [time_s[filled], rows.text("id"), types, is_person, x, y, *motion]
+    return Samples._make([*columns, float(time_s.min()), in_degrees, by_sumo])

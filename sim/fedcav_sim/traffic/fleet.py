@@ -14,11 +14,15 @@ from fedcav_sim.traffic.trace import Trace
 DEFAULT_FLEET_SIZE = 40
 _TEST_SHARE = 0.1
 _RESERVE_SHARE = 0.1
-_LEAST_GAP_S, _MOST_GAP_S, _TRANSFER_SPEED_MPS = 10.0, 60.0, 8.0
+_LEAST_GAP_S = 10.0
+_MOST_GAP_S = 60.0
+_TRANSFER_SPEED_MPS = 8.0
 
 
 @dataclass(frozen=True)
 class Fleet:
+    """The connected vehicles, each as the trips of a trace that it drives."""
+
     chains: list[list[int]]
     """The trips of each vehicle, in order."""
     test_trips: np.ndarray
@@ -79,9 +83,9 @@ def _all_trips(groups: list[list[int]]) -> np.ndarray:
 
 
 def _chain(trace: Trace, free: list[list[int]]) -> list[list[int]]:
-    """One vehicle after another takes the earliest free journey that it could have reached, until none is free.
+    """The journeys in `free`, chained into vehicles. A journey is all the trips of one id.
 
-    A journey is all the trips of one id.
+    One vehicle after another takes the earliest free journey that it could have reached, until none is free.
     """
     first_trips = trace.trips[[trips[0] for trips in free]]
     last_trips = trace.trips[[trips[-1] for trips in free]]

@@ -7,7 +7,8 @@ from pathlib import Path
 from fedcav_sim.traffic import sumo
 from fedcav_sim.traffic.watchdog import scratch_folder
 
-NETWORK_FILE, BUILDINGS_FILE = "map.net.xml.gz", "buildings.poly.xml.gz"
+NETWORK_FILE = "map.net.xml.gz"
+BUILDINGS_FILE = "buildings.poly.xml.gz"
 _NETWORK_OPTIONS = (
     *("geometry.remove", "ramps.guess", "junctions.join", "tls.guess-signals", "tls.discard-simple", "tls.join"),
     *("sidewalks.guess", "crossings.guess", "no-turnarounds.except-deadend"),
@@ -23,17 +24,9 @@ def import_osm(extract: Path, folder: Path) -> None:
         readable = extract.resolve()
         if re.search("[,;]", str(readable)):  # SUMO reads these as the start of another file
             readable = shutil.copyfile(extract, scratch / "map.osm")
-        Path(scratch, "types.xml").write_text(_BUILDINGS_ONLY)
-        roads = {
-            "osm-files": readable,
-            "output-file": NETWORK_FILE,
-            "keep-edges.by-vclass": "passenger",
-        }
+        roads = {"osm-files": readable, "output-file": NETWORK_FILE, "keep-edges.by-vclass": "passenger"}
         sumo.run("netconvert", roads | dict.fromkeys(_NETWORK_OPTIONS, "true"), folder, extract)
-        buildings = {
-            "osm-files": readable,
-            "net-file": NETWORK_FILE,
-            "output-file": BUILDINGS_FILE,
-            "type-file": Path(scratch, "types.xml"),
-        }
-        sumo.run("polyconvert", buildings | dict.fromkeys(("discard", "all-attributes"), "true"), folder, extract)
+        types = scratch / "types.xml"
+        types.write_text(_BUILDINGS_ONLY)
+        buildings = {"osm-files": readable, "net-file": NETWORK_FILE, "output-file": BUILDINGS_FILE, "type-file": types}
+        sumo.run("polyconvert", buildings | {"discard": "true", "all-attributes": "true"}, folder, extract)

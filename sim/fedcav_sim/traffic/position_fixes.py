@@ -42,9 +42,11 @@ class Fixes:
     """The median time between two fixes of a road user."""
     users: list[tuple[str, bool]]
     """Each road user's id, and whether it is a person."""
-    types: list[str]
+    types: list[tuple[str, bool]]
+    """The name of each one's vehicle type, and whether it is a person."""
     by_sumo: bool
-    projection: Projection | None
+    """The samples are SUMO's FCD output."""
+    projection: Projection | None = None
     in_degrees: bool = False
     """The file gave longitude and latitude."""
     notes: list[str] = field(default_factory=list)
@@ -53,13 +55,13 @@ class Fixes:
         return np.hypot(self.x_m[later] - self.x_m[earlier], self.y_m[later] - self.y_m[earlier])
 
 
-class _Spool:
+class _ColumnFiles:
     """The samples of one file, column by column, with each road user's id replaced by a number."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.users: dict[tuple[str, bool], int] = {}
-        self.types: list[str] = []
+        self.types: list[tuple[str, bool]] = []
         self.first_time_s = np.inf
         self.in_degrees = False
         self.by_sumo = False
@@ -80,9 +82,10 @@ class _Spool:
                 column.astype(dtype).tofile(file)
 
     def _number(self, samples: Samples, row: int) -> int:
-        number = self.users.setdefault((samples.id[row], bool(samples.is_person[row])), len(self.users))
+        is_person = bool(samples.is_person[row])
+        number = self.users.setdefault((samples.id[row], is_person), len(self.users))
         if number == len(self.types):
-            self.types.append(samples.type[row])
+            self.types.append((samples.type[row], is_person))
         return number
 
     def read(self, name: str) -> np.ndarray:
@@ -94,17 +97,18 @@ def gather_fixes(
 ) -> Fixes:
     """The fixes of a file, checked. `projection` is the map's, if it has one. `origin` is named in errors."""
     with TemporaryDirectory(dir=scratch) as folder:
-        spool = _Spool(Path(folder))
+        columns = _ColumnFiles(Path(folder))
         for samples in parts:
-            spool.add(samples)
-        if not spool.users:
+            columns.add(samples)
+        if not columns.users:
             raise InputError(f"{origin}: no vehicle drives in the time simulated")
-        fixes = _sorted(spool, spool.first_time_s if begin_s is None else begin_s, projection, origin)
+        fixes = _sorted(columns, columns.first_time_s if begin_s is None else begin_s, origin)
+    fixes.projection = projection
     if not fixes.by_sumo:
         _refuse_row_numbers(fixes, origin)
-        if spool.without_position:
-            fixes.notes.append(f"Rows of {origin.name} left out for having no position: {spool.without_position:,}.")
-    fixes.in_degrees = spool.in_degrees or _moves_in_degrees(fixes)
+        if columns.without_position:
+            fixes.notes.append(f"Rows of {origin.name} left out for having no position: {columns.without_position:,}.")
+    fixes.in_degrees = columns.in_degrees or _moves_in_degrees(fixes)
     if fixes.in_degrees:
         _project(fixes, origin)
     _merge_repeats(fixes, origin)
@@ -112,11 +116,11 @@ def gather_fixes(
     return fixes
 
 
-def _sorted(spool: _Spool, begin_s: float, projection: Projection | None, origin: Path) -> Fixes:
-    time_s = spool.read("time_s") - begin_s
+def _sorted(columns: _ColumnFiles, begin_s: float, origin: Path) -> Fixes:
+    time_s = columns.read("time_s") - begin_s
     if time_s.max() > MAX_DURATION_S:
         raise InputError(f"{origin}: spans {time_s.max():,.0f} s; the limit is {MAX_DURATION_S:,} s (a week)")
-    key = spool.read("user").astype(np.int64) << TIME_BITS | np.rint(time_s * 1000).astype(np.int64)
+    key = columns.read("user").astype(np.int64) << TIME_BITS | np.rint(time_s * 1000).astype(np.int64)
     del time_s
     order = np.argsort(key, kind="stable").astype(np.int32)
     key = key[order]
@@ -124,11 +128,11 @@ def _sorted(spool: _Spool, begin_s: float, projection: Projection | None, origin
     gaps_ms = gaps_ms[(gaps_ms > 0) & (gaps_ms < OTHER_USER_MS)]
     period_ms = int(np.quantile(gaps_ms, 0.5, method="lower")) if len(gaps_ms) else 1000
     del gaps_ms
-    x, y, heading_deg, speed_mps = (spool.read(name)[order] for name in ("x", "y", "angle_deg", "speed_mps"))
+    x, y, heading_deg, speed_mps = (columns.read(name)[order] for name in ("x", "y", "angle_deg", "speed_mps"))
     for column in (heading_deg, speed_mps):
         column[np.abs(column) >= -_SUMO_MISSING] = np.nan
-    users = list(spool.users)
-    return Fixes(key, x, y, heading_deg, speed_mps, begin_s, period_ms, users, spool.types, spool.by_sumo, projection)
+    users = list(columns.users)
+    return Fixes(key, x, y, heading_deg, speed_mps, begin_s, period_ms, users, columns.types, columns.by_sumo)
 
 
 def _refuse_row_numbers(fixes: Fixes, origin: Path) -> None:
@@ -155,7 +159,7 @@ def _could_be_degrees(fixes: Fixes) -> bool:
 
 
 def _moves_in_degrees(fixes: Fixes) -> bool:
-    """SUMO calls longitude and latitude x and y. They give themselves away: nothing moves a centimetre a second."""
+    """Whether x and y are longitude and latitude, as SUMO may write them. Then nothing moves 5 mm a second."""
     _, pace = _moves(fixes)
     return _could_be_degrees(fixes) and len(pace) > 0 and bool(np.median(pace) < 0.005)
 
@@ -197,7 +201,7 @@ def _merge_repeats(fixes: Fixes, origin: Path) -> None:
 
 
 def _check_units(fixes: Fixes, origin: Path) -> None:
-    """Time in milliseconds, or speed in km/h or mph, shows when the speeds are set against the positions."""
+    """Refuse time in milliseconds, and catch speed in km/h or mph, by comparing speeds with positions."""
     earlier, moved_mps = _moves(fixes)
     if fixes.period_ms >= 20_000 and len(moved_mps) >= _FEWEST_MOVES and np.quantile(moved_mps, 0.99) < 0.05:
         raise InputError(
@@ -214,6 +218,5 @@ def _check_units(fixes: Fixes, origin: Path) -> None:
         fixes.speed_mps.fill(np.nan)
         fixes.notes.append(f"The speeds in {origin.name} {finding}, so they were worked out from those instead.")
     elif not 0.5 < ratio < 2:
-        raise InputError(
-            f"{origin}: the speeds {finding}. Use metres, seconds and metres a second, or leave the speeds out."
-        )
+        advice = "Use metres, seconds and metres a second, or leave the speeds out."
+        raise InputError(f"{origin}: the speeds {finding}. {advice}")

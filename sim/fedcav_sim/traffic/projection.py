@@ -7,6 +7,8 @@ lazy from pyproj import Proj
 
 
 class Projection(NamedTuple):
+    """A map projection, and the offset of the map's origin within it."""
+
     proj: str
     """A PROJ definition."""
     offset_x_m: float = 0.0

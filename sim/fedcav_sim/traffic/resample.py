@@ -11,10 +11,9 @@ from fedcav.errors import InputError
 from fedcav_sim.traffic.fcd import Samples
 from fedcav_sim.traffic.position_fixes import OTHER_USER_MS, TIME_BITS, TIME_MASK, Fixes, gather_fixes
 from fedcav_sim.traffic.projection import Projection
-from fedcav_sim.traffic.settings import MAX_COORDINATE_M as MAX_COORDINATE_M
-from fedcav_sim.traffic.settings import MAX_DURATION_S, Kind
+from fedcav_sim.traffic.settings import MAX_DURATION_S
 from fedcav_sim.traffic.trace import ROW, TRIP, Trace, positions_m
-from fedcav_sim.traffic.vehicle_types import DEFAULT_TYPES, VehicleType, kind_named
+from fedcav_sim.traffic.vehicle_types import VehicleType, vehicle_type_of
 
 MAX_INTERPOLATED_ROWS = 100_000_000
 _ROWS_AT_ONCE = 1 << 18
@@ -49,6 +48,7 @@ def build_trace(
 
     Args:
         origin: The file to name in errors and notes.
+        scratch: A folder for temporary files.
         projection: The map's, if it has one.
         begin_s: Given only for our own run of SUMO, whose trace keeps the step that a live run would have.
         max_gap_s: See `TrafficSettings`.
@@ -56,7 +56,7 @@ def build_trace(
     fixes = gather_fixes(parts, origin, scratch, projection, begin_s)
     step_ms = _step_ms(fixes, is_recorded=begin_s is None)
     end_ms = 1000 * (duration_s or MAX_DURATION_S + 1)
-    spans = _spans(fixes, _absences(fixes, max_gap_s, end_ms, origin), step_ms, end_ms)
+    spans = _spans(fixes, _trip_ends(fixes, max_gap_s, end_ms, origin), step_ms, end_ms)
     if not len(spans.steps):
         raise InputError(f"{origin}: no vehicle drives in the first {end_ms / 1000:g} s")
     if spans.steps.sum() > max(MAX_INTERPOLATED_ROWS, len(fixes.key)):
@@ -72,13 +72,10 @@ def build_trace(
     _fill_motion(rows, starts, ends, step_ms / 1000)
     round_as_sumo_prints(rows)
 
-    by_user = [
-        vehicle_type_of(type_id, is_person, vehicle_types)
-        for (_, is_person), type_id in zip(fixes.users, fixes.types, strict=True)
-    ]
+    by_user = [vehicle_type_of(name, is_person, vehicle_types) for name, is_person in fixes.types]
     trips = np.empty(len(user), TRIP)
-    trips["kind"] = np.array([body.kind for body in by_user])[user]
-    trips["size_m"] = np.array([body[1:] for body in by_user])[user]
+    trips["kind"] = np.array([vehicle_type.kind for vehicle_type in by_user])[user]
+    trips["size_m"] = np.array([vehicle_type[1:] for vehicle_type in by_user])[user]
     trips["first_step"] = spans.first_step
     trips["last_step"] = spans.first_step + spans.steps - 1
     trips["from_m"] = positions_m(rows[starts])
@@ -102,12 +99,6 @@ def build_trace(
     )
 
 
-def vehicle_type_of(type_id: str, is_person: bool, vehicle_types: dict[str, VehicleType]) -> VehicleType:
-    type_id = type_id.partition("@")[0]  # SUMO names a vehicle's own copy of a type `type@vehicle`
-    body = vehicle_types.get(type_id) or DEFAULT_TYPES[kind_named(type_id)]
-    return DEFAULT_TYPES[Kind.PEDESTRIAN] if is_person and body.kind < Kind.PEDESTRIAN else body
-
-
 def round_as_sumo_prints(rows: np.ndarray) -> None:
     """Round to two decimals, so that XML, CSV, Parquet and TraCI all give one trace."""
     for field in ("x_m", "y_m", "heading_deg", "speed_mps"):
@@ -116,7 +107,7 @@ def round_as_sumo_prints(rows: np.ndarray) -> None:
 
 
 def _step_ms(fixes: Fixes, is_recorded: bool) -> int:
-    """A second, or the nearest whole number of sampling periods where that needs no interpolation."""
+    """The trace's step: a second, or the nearest whole number of sampling periods if that needs no interpolation."""
     whole_periods_ms = fixes.period_ms * max(1, round(1000 / fixes.period_ms))
     if not is_recorded or (fixes.by_sumo and fixes.period_ms <= 1000):
         return whole_periods_ms
@@ -124,7 +115,7 @@ def _step_ms(fixes: Fixes, is_recorded: bool) -> int:
     return 1000 if (moves & (np.diff(fixes.key) < OTHER_USER_MS)).any() else whole_periods_ms
 
 
-def _absences(fixes: Fixes, max_gap_s: float | None, end_ms: float, origin: Path) -> np.ndarray:
+def _trip_ends(fixes: Fixes, max_gap_s: float | None, end_ms: float, origin: Path) -> np.ndarray:
     """The fixes at which a trip ends, but for the last. A note counts the gaps that were bridged instead.
 
     SUMO lists every vehicle that is on the road, so there any gap is an absence. A GPS receiver misses fixes.
@@ -136,11 +127,8 @@ def _absences(fixes: Fixes, max_gap_s: float | None, end_ms: float, origin: Path
     gaps = np.flatnonzero(gap_ms > (1.5 * period_ms)[user])
     gap_ms = gap_ms[gaps]
     moved_m = fixes.distance_m(gaps, gaps + 1)
-    longest_ms: float | np.ndarray
-    if max_gap_s is not None:
-        longest_ms = 1000 * max_gap_s
-    elif fixes.by_sumo:
-        longest_ms = 0
+    if max_gap_s is not None or fixes.by_sumo:
+        longest_ms = 1000 * (max_gap_s or 0)
     else:
         own_period_ms = period_ms[user[gaps]]
         is_parked = (moved_m == 0) & (gap_ms > 2.5 * own_period_ms) & (not fixes.in_degrees)
@@ -148,10 +136,8 @@ def _absences(fixes: Fixes, max_gap_s: float | None, end_ms: float, origin: Path
     is_bridged = (gap_ms <= longest_ms) & (moved_m <= _MAX_SPEED_MPS * gap_ms / 1000)
     in_run = (gap_ms < OTHER_USER_MS) & ((fixes.key[gaps] & TIME_MASK) < end_ms)
     if len(bridged_ms := gap_ms[in_run & is_bridged]):
-        fixes.notes.append(
-            f"Gaps in {origin.name} bridged by a straight line: {len(bridged_ms):,}, "
-            f"the longest of {bridged_ms.max() / 1000:g} s."
-        )
+        counted = f"{len(bridged_ms):,}, the longest of {bridged_ms.max() / 1000:g} s"
+        fixes.notes.append(f"Gaps in {origin.name} bridged by a straight line: {counted}.")
     if not fixes.by_sumo and (ended := (in_run & ~is_bridged).sum()):
         fixes.notes.append(f"Gaps in {origin.name} too long to bridge, each of which ends a trip: {ended:,}.")
     return gaps[~is_bridged]
@@ -169,9 +155,9 @@ def _own_periods_ms(fixes: Fixes, user: np.ndarray, gap_ms: np.ndarray) -> np.nd
     return np.maximum(np.minimum(median_ms, _LONGEST_LOG_PERIOD_MS), fixes.period_ms)
 
 
-def _spans(fixes: Fixes, absences: np.ndarray, step_ms: int, end_ms: float) -> _Spans:
-    first_fix = np.concatenate([[0], absences + 1])
-    last_fix = np.concatenate([absences, [len(fixes.key) - 1]])
+def _spans(fixes: Fixes, trip_ends: np.ndarray, step_ms: int, end_ms: float) -> _Spans:
+    first_fix = np.concatenate([[0], trip_ends + 1])
+    last_fix = np.concatenate([trip_ends, [len(fixes.key) - 1]])
     grain_ms = min(fixes.period_ms, step_ms)  # a trip reaches half of this beyond each of its ends
     first_step = -(((grain_ms - 1) // 2 - (fixes.key[first_fix] & TIME_MASK)) // step_ms)
     end_step = ((fixes.key[last_fix] & TIME_MASK) + grain_ms // 2) // step_ms + 1
@@ -203,14 +189,11 @@ def _interpolate(fixes: Fixes, spans: _Spans, step_ms: int) -> np.ndarray:
     return rows
 
 
-def _steps_taken(rows: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _moves_m(axis_m: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """The move from each row to the next of its trip; a trip's last row repeats the move before it."""
-    moves = []
-    for axis in ("x_m", "y_m"):
-        move = np.diff(rows[axis], append=0)
-        move[ends - 1] = np.where(np.diff(ends, prepend=0) > 1, move[np.maximum(ends - 2, 0)], 0)
-        moves.append(move.astype(np.float32))
-    return moves[0], moves[1]
+    move_m = np.diff(axis_m, append=0)
+    move_m[ends - 1] = np.where(np.diff(ends, prepend=0) > 1, move_m[np.maximum(ends - 2, 0)], 0)
+    return move_m.astype(np.float32)
 
 
 def _fill_motion(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray, step_s: float) -> None:
@@ -219,7 +202,7 @@ def _fill_motion(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray, step_s:
     no_speed = np.isnan(rows["speed_mps"])
     if not (no_heading.any() or no_speed.any()):
         return
-    east_m, north_m = _steps_taken(rows, ends)
+    east_m, north_m = (_moves_m(rows[axis], ends) for axis in ("x_m", "y_m"))
     speed_mps = np.hypot(east_m, north_m) / step_s
     speed_mps[speed_mps > _MAX_SPEED_MPS] = 0
     rows["speed_mps"][no_speed] = speed_mps[no_speed]

@@ -88,11 +88,24 @@ class RoadEvent(Span):
 
 
 class Hook(Component):
-    """A user's code that changes the traffic while the run goes on."""
+    """The base class of a plug-in that steers the traffic while the run goes on.
+
+    A scenario names a subclass as `traffic.hook: my_file.py:MyHook`, and its fields are its options. Each run works on
+    a copy, so it may keep state in attributes whose names start with an underscore.
+    """
 
     @abstractmethod
     def step(self, live: Any) -> None:
-        """Called after each step with a `fedcav_sim.engine.live.LiveView`. What it changes holds from the next step."""
+        """Look at the fleet and change the traffic. It is called once for each step of the trace, about a second.
+
+        Args:
+            live: A `LiveView`. `live.sumo` is the TraCI API, which must not be stepped or closed. `live.time_s` is the
+                time since the start of the run, and `live.version` the global model's version. `live.vehicles` lists
+                the fleet's vehicles on the road, each with its `vehicle` number, `sumo_id`, `activity` and `site`.
+
+        Returns:
+            Nothing. What it changes through `live.sumo` holds from the next step.
+        """
 
 
 class TraceColumns(Settings):

@@ -12,14 +12,18 @@ from fedcav_sim.traffic.fcd import is_table, read_samples
 from fedcav_sim.traffic.resample import build_trace
 from fedcav_sim.traffic.settings import DemandSettings, Kind, TraceColumns, TrafficSettings
 from fedcav_sim.traffic.streets import Streets, read_streets
-from fedcav_sim.traffic.sumo_config import SumoConfig, as_listed
+from fedcav_sim.traffic.sumo_config import SumoConfig
 from fedcav_sim.traffic.sumo_run import SumoRun, simulated_trace, with_demand
 from fedcav_sim.traffic.trace import Trace
 from fedcav_sim.traffic.xmlstream import root_tag
 
+_KEYS_FOR_RECORDINGS = ("columns", "max_gap_s", "ids")
+
 
 @dataclass(frozen=True)
 class Traffic:
+    """A loaded `traffic` section: the trace, the map, and what they were made from."""
+
     trace: Trace
     streets: Streets
     input_hashes: dict[Path, str]
@@ -34,19 +38,12 @@ def source_kind(path: Path) -> str:
     if path.is_dir():
         raise InputError(f"{path}: is a folder. Name the SUMO config, network or trace in it.")
     if path.suffix.lower() in (".pbf", ".bz2", ".zip", ".xz"):
-        raise InputError(
-            f"{path}: only plain or gzipped XML is read. Unpack it, or for a .pbf: osmium cat FILE -o map.osm"
-        )
+        advice = "Unpack it, or for a .pbf: osmium cat FILE -o map.osm"
+        raise InputError(f"{path}: only plain or gzipped XML is read. {advice}")
     if is_table(path):
         return "trace"
-    tag = root_tag(path)
-    kinds = {
-        "configuration": "config",
-        "sumoConfiguration": "config",
-        "net": "network",
-        "fcd-export": "trace",
-        "osm": "osm",
-    }
+    tag = root_tag(path).replace("sumoConfiguration", "configuration")
+    kinds = {"configuration": "config", "net": "network", "fcd-export": "trace", "osm": "osm"}
     if tag not in kinds:
         raise InputError(f"{path}: starts with <{tag}>, so it is no SUMO config, network or FCD trace")
     return kinds[tag]
@@ -60,27 +57,25 @@ def load_traffic(settings: TrafficSettings, duration_s: float | None, seed: int)
     if kind == "osm":
         raise InputError(f"{source}: import an OpenStreetMap file first: fedcav-sim new DIR --from {source}")
     hashes = {file: file_sha256(file) for file in (source, settings.network, *settings.shapes) if file}
-    sumo_run, is_generated = None, False
+    sumo_run = None
+    is_generated = False
     if kind == "trace":
         streets = read_streets(settings.network, settings.shapes)
         trace = _recorded(source, hashes[source], settings, streets, duration_s)
-        notes = trace.notes
         _refuse_if_off_the_map(trace, streets)
     elif settings.network:
         raise InputError(f"traffic.network: is for recorded traces, and {source.name} brings its own network")
-    elif keys := _keys_for_recordings(settings):
+    elif keys := [key for key in _KEYS_FOR_RECORDINGS if getattr(settings, key) not in (None, TraceColumns())]:
         raise InputError(f"traffic.{keys[0]}: is for recorded traces, and SUMO simulates {source.name}")
     else:
-        config = (
-            SumoConfig.read(source) if kind == "config" else SumoConfig(source, {"net-file": as_listed(source.name)})
-        )
+        config = SumoConfig.read(source) if kind == "config" else SumoConfig.of_network(source)
         streets = read_streets(config.files("net-file")[0], config.files("additional-files") + settings.shapes)
         sumo_run = SumoRun(config, derive(seed, "traffic") % 2**31, duration_s)
         if is_generated := config.is_bare:
             sumo_run = with_demand(sumo_run, settings)
         inputs = sumo_run.config.input_hashes()
         hashes |= {source.parent / name: digest for name, digest in inputs.items()}
-        trace, notes = simulated_trace(sumo_run, list(inputs.values()), streets)
+        trace = simulated_trace(sumo_run, list(inputs.values()), streets)
     if settings.demand != DemandSettings() and not is_generated:
         raise InputError(f"traffic.demand: does not apply, since {source.name} has its own trips. Name a bare network.")
     trace = trace.until(duration_s) if duration_s else trace
@@ -88,7 +83,7 @@ def load_traffic(settings: TrafficSettings, duration_s: float | None, seed: int)
         raise InputError(f"{source}: no vehicle drives in the first {duration_s:g} s")
     if trace.trips["kind"].min() > Kind.TRUCK:
         raise InputError(f"traffic.source: the first {trace.duration_s:g} s of {source.name} hold no car, bus or truck")
-    return Traffic(trace, streets, hashes, sumo_run, notes)
+    return Traffic(trace, streets, hashes, sumo_run, list(trace.notes))
 
 
 def _refuse_if_off_the_map(trace: Trace, streets: Streets) -> None:
@@ -96,24 +91,15 @@ def _refuse_if_off_the_map(trace: Trace, streets: Streets) -> None:
         corners_m = np.array([(junction.x_m, junction.y_m) for junction in streets.junctions])
         middle_m = np.median(trace.trips["from_m"], axis=0)
         if (away_m := np.linalg.norm(middle_m - middle_m.clip(corners_m.min(axis=0), corners_m.max(axis=0)))) > 1000:
-            raise InputError(
-                f"traffic.network: lies {away_m / 1000:,.0f} km from the trace. Do they share coordinates?"
-            )
-
-
-def _keys_for_recordings(settings: TrafficSettings) -> list[str]:
-    """Those of the given keys that only a recorded trace uses."""
-    return [key for key in ("columns", "max_gap_s", "ids") if getattr(settings, key) not in (None, TraceColumns())]
+            raise InputError(f"traffic.network: lies {away_m / 1e3:,.0f} km from the trace. Do they share coordinates?")
 
 
 def _recorded(path: Path, digest: str, settings: TrafficSettings, streets: Streets, duration_s: float | None) -> Trace:
     def build(folder: Path) -> None:
         samples = read_samples(path, settings.columns)
-        build_trace(
-            samples, path, folder, {}, streets.projection, duration_s=duration_s, max_gap_s=settings.max_gap_s
-        ).save(folder)
+        limits = {"duration_s": duration_s, "max_gap_s": settings.max_gap_s}
+        build_trace(samples, path, folder, {}, streets.projection, **limits).save(folder)
 
-    code = source_sha256(__file__)
-    given = [settings.columns.model_dump(), settings.max_gap_s, duration_s]
-    trace = Trace.load(cached("traces", [path.name, digest, given, streets.projection, code], build))
+    given = [settings.columns.model_dump(), settings.max_gap_s, duration_s, streets.projection]
+    trace = Trace.load(cached("traces", [path.name, digest, given, source_sha256(__file__)], build))
     return replace(trace, ids_are_vehicles=settings.ids == "vehicles") if settings.ids else trace

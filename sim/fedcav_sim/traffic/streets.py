@@ -27,6 +27,8 @@ type Points = list[list[float]]
 
 
 class Lane(NamedTuple):
+    """A lane, cycle lane, pavement or crossing, by its centre line."""
+
     shape: Points
     width_m: float
     use: str
@@ -35,6 +37,8 @@ class Lane(NamedTuple):
 
 
 class Junction(NamedTuple):
+    """A junction, with the ids of those that a road joins it to."""
+
     id: str
     x_m: float
     y_m: float
@@ -53,6 +57,8 @@ class Shape(NamedTuple):
 
 @dataclass
 class Streets:
+    """A map: a SUMO network's lanes and junctions, with the polygons and POIs of its shape files."""
+
     folder: Path | None = None
     """Its entry in the cache, from which a worker loads it."""
     lanes: list[Lane] = field(default_factory=list)
@@ -100,6 +106,8 @@ class Streets:
 
 
 def read_streets(network: Path | None, shape_files: list[Path]) -> Streets:
+    """The map of a network and shape files, from the cache if it is there."""
+
     def build(folder: Path) -> None:
         streets = Streets()
         if network:
@@ -136,10 +144,9 @@ def _reading_network(path: Path) -> Iterator[None]:
 def _read_network(path: Path) -> Streets:
     network = read_sumo_network(path, withInternal=True)
     location = network._location
-    projected = location.get("projParameter", "!").startswith("+")
-    streets = Streets(
-        projection=Projection(location["projParameter"], *network.getLocationOffset()) if projected else None
-    )
+    streets = Streets()
+    if location.get("projParameter", "!").startswith("+"):
+        streets.projection = Projection(location["projParameter"], *network.getLocationOffset())
     for edge in network.getEdges():
         function = edge.getFunction()
         if function == "walkingarea":
@@ -202,8 +209,7 @@ def _add_shapes(streets: Streets, path: Path) -> None:
                 streets.polygons.append(Shape(given["id"], given.get("type", ""), points, DEFAULT_BUILDING_HEIGHT_M))
         elif tag == "poi" and ("x" in given or "lon" in given):
             point = [_point([given[axis] for axis in (("x", "y") if "x" in given else ("lon", "lat"))])]
-            streets.pois.append(
-                Shape(given["id"], given.get("type", ""), point if "x" in given else in_metres(point), 0)
-            )
+            point = point if "x" in given else in_metres(point)
+            streets.pois.append(Shape(given["id"], given.get("type", ""), point, 0))
 
     parse(path, on_element)

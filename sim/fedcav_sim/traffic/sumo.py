@@ -3,9 +3,11 @@
 import os
 import subprocess
 from collections.abc import Mapping
+from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from fedcav.errors import FedcavError, InputError
 from fedcav_sim.traffic.watchdog import watchdog
@@ -39,20 +41,10 @@ def command(program: str, options: Mapping[str, object]) -> list[str]:
 
 
 def run(program: str, options: Mapping[str, object], folder: Path, subject: object) -> None:
-    """Run one of SUMO's programs in `folder`. `subject` is what a failure is blamed on."""
-    with (
-        watchdog() as watch,
-        subprocess.Popen(
-            command(program, options),
-            cwd=folder,
-            env=environment(),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            errors="replace",
-        ) as process,
-    ):
+    """Run one of SUMO's programs in `folder`. `subject` is the input to name in errors."""
+    streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    start = partial(subprocess.Popen, cwd=folder, env=environment(), text=True, errors="replace", **streams)
+    with watchdog() as watch, start(command(program, options)) as process:
         try:
             watch(process.pid)
             stdout, stderr = process.communicate()
@@ -67,6 +59,7 @@ def run(program: str, options: Mapping[str, object], folder: Path, subject: obje
 
 
 def failure(program: str, stderr: str, subject: object) -> FedcavError:
+    """The error for a program that failed with this output."""
     if "error while loading shared libraries" in stderr:
         missing = stderr.partition("shared libraries:")[2].split(":")[0].strip()
         return InputError(f"SUMO needs system libraries that are missing here, such as {missing}. {INSTALL_LIBRARIES}")

@@ -13,15 +13,9 @@ from fedcav.errors import InputError, reading
 from fedcav_sim.traffic.departures import read_departures
 from fedcav_sim.traffic.xmlstream import open_bytes, parse, parse_time_s
 
-_LONG_NAMES = {
-    **dict.fromkeys(("n", "net"), "net-file"),
-    **dict.fromkeys(("r", "routes"), "route-files"),
-    **dict.fromkeys(("a", "additional"), "additional-files"),
-    **dict.fromkeys(("w", "weights"), "weight-files"),
-    "b": "begin",
-    "e": "end",
-    "s": "route-steps",
-}
+_ALIASES = {"net-file": "n net", "route-files": "r routes", "additional-files": "a additional", "route-steps": "s"}
+_ALIASES |= {"weight-files": "w weights", "begin": "b", "end": "e"}
+_LONG_NAMES = {alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()}
 _INPUT_FILES = ("net-file", "route-files", "additional-files", "weight-files", "load-state", "device.fcd-replay.files")
 # Outputs, logs, windows, ports and seeds: each would write beside the user's files, wait, or not repeat.
 _DROPPED = re.compile(
@@ -38,6 +32,8 @@ _REFERENCE = re.compile(rb'<(?:include|rerouter|variableSpeedSign|calibrator)\b[
 
 @dataclass(frozen=True)
 class SumoConfig:
+    """The options of a SUMO config that shape the traffic. Outputs, logs, ports and seeds are left out."""
+
     origin: Path
     """The file that the user named. Paths among the options are relative to its folder."""
     options: dict[str, str]
@@ -60,6 +56,10 @@ class SumoConfig:
         if "begin" not in options and (first_s := config._late_start_s()):
             options["begin"] = str(int(first_s // 60 * 60))
         return config
+
+    @classmethod
+    def of_network(cls, path: Path) -> SumoConfig:
+        return cls(path, {"net-file": as_listed(path.name)})
 
     def options_through(self, link: Path) -> dict[str, str]:
         """The file options for a SUMO that starts elsewhere, given the config's folder or a link to it."""
@@ -109,9 +109,8 @@ class SumoConfig:
 def as_listed(path: Path | str) -> str:
     """A path as SUMO takes it in a list of files."""
     if re.search("[,;]", str(path)):
-        raise InputError(
-            f"{path}: SUMO reads a comma or semicolon as the end of a path. Rename it, or set FEDCAV_CACHE or TMPDIR."
-        )
+        advice = "Rename it, or set FEDCAV_CACHE or TMPDIR."
+        raise InputError(f"{path}: SUMO reads a comma or semicolon as the end of a path. {advice}")
     return str(path)
 
 
@@ -152,7 +151,9 @@ def _notes_on_ignored(options: dict[str, str]) -> tuple[str, ...]:
 
 
 def _references(path: Path) -> list[str]:
-    found, tail = [], b""
+    """The names of the files that this one includes or refers to."""
+    found = []
+    tail = b""
     with reading(path), open_bytes(path) as file:
         while block := file.read(1 << 22):
             found += _REFERENCE.findall(tail + block)

@@ -1,6 +1,5 @@
 """Traffic that SUMO computes. It runs once for each content of its inputs."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,13 +13,7 @@ lazy from pyarrow import ArrowInvalid, parquet
 from fedcav.cache import cached, file_sha256, source_sha256
 from fedcav.errors import FedcavError, InputError
 from fedcav_sim.traffic import sumo
-from fedcav_sim.traffic.dropped_demand import (
-    OUTCOME_OPTIONS,
-    DemandOutcome,
-    RequestedDemand,
-    notes_on_outcome,
-    notes_on_requested,
-)
+from fedcav_sim.traffic.dropped_demand import OUTCOME_OPTIONS, DemandOutcome, RequestedDemand, demand_notes
 from fedcav_sim.traffic.fcd import read_samples
 from fedcav_sim.traffic.resample import build_trace
 from fedcav_sim.traffic.settings import TrafficSettings
@@ -33,12 +26,11 @@ lazy from fedcav_sim.traffic.demand import Demand
 
 _OPEN_ENDED_S = 86_400.0
 _GENERATED_S = 3600.0
-_NOTES_FILE = "notes.json"
 
 
 @dataclass(frozen=True)
 class SumoRun:
-    """One run of SUMO."""
+    """One run of SUMO: a config, with the seed and duration that the scenario gives it."""
 
     config: SumoConfig
     seed: int
@@ -64,12 +56,13 @@ class SumoRun:
     def _requested(self) -> RequestedDemand:
         return RequestedDemand.of(self.config, self.begin_s, self.end_s)
 
+    @cached_property
     def vehicle_types(self) -> dict[str, VehicleType]:
         return read_vehicle_types(self.config.files("additional-files") + self.config.files("route-files"))
 
     @contextmanager
     def options(self) -> Iterator[tuple[dict[str, object], Path]]:
-        """SUMO's options, to be run in the config's folder, and the passing folder that takes every output."""
+        """SUMO's options, to be run in the config's folder, and the temporary folder that takes every output."""
         ours = {"end": self.end_s, "seed": self.seed, "no-step-log": "true", "no-warnings": "true", **OUTCOME_OPTIONS}
         if not self._requested.is_sorted:
             ours["route-steps"] = 0  # load every route at the start, so that their order does not matter
@@ -83,15 +76,15 @@ class SumoRun:
 
     def notes(self, outcome: DemandOutcome, options: Mapping[str, object]) -> list[str]:
         """Sentences on the demand that did not drive in a run with these options."""
-        is_cut_by_us = self.duration_s is None and self.end_s != self.config.time_s("end", -1)
-        return [
-            *notes_on_requested(self._requested, self.config, is_cut_by_us),
-            *notes_on_outcome(outcome, self._requested, {name: str(value) for name, value in options.items()}),
-        ]
+        is_open_ended = self.duration_s is None and self.end_s != self.config.time_s("end", -1)
+        given = {name: str(value) for name, value in options.items()}
+        return self._requested.notes(self.config, is_open_ended) + demand_notes(self._requested, outcome, given)
 
 
 def with_demand(sumo_run: SumoRun, settings: TrafficSettings) -> SumoRun:
-    config, duration_s = sumo_run.config, sumo_run.duration_s or _GENERATED_S
+    """The same run, with trips generated for its network as `settings` says."""
+    config = sumo_run.config
+    duration_s = sumo_run.duration_s or _GENERATED_S
     network = config.files("net-file")[0]
 
     def build(folder: Path) -> None:
@@ -99,18 +92,13 @@ def with_demand(sumo_run: SumoRun, settings: TrafficSettings) -> SumoRun:
 
     inputs = [file_sha256(network), settings.demand.model_dump(), duration_s, sumo_run.seed, source_sha256(__file__)]
     routes = cached("demand", inputs, build) / "demand.rou.xml"
-    options = {
-        "time-to-teleport": "120",
-        **config.options,
-        "route-files": as_listed(routes),
-        "ignore-route-errors": "true",
-    }
-    options |= {"begin": "0", "end": str(duration_s)}
+    ours = {"route-files": as_listed(routes), "ignore-route-errors": "true", "begin": "0", "end": str(duration_s)}
+    options = {"time-to-teleport": "120"} | config.options | ours
     return replace(sumo_run, config=replace(config, options=options))
 
 
-def simulated_trace(sumo_run: SumoRun, input_hashes: list[str], streets: Streets) -> tuple[Trace, list[str]]:
-    """The trace, and sentences on any demand that SUMO left out."""
+def simulated_trace(sumo_run: SumoRun, input_hashes: list[str], streets: Streets) -> Trace:
+    """The run's trace, from the cache if it is there. Its notes tell of any demand that SUMO left out."""
     origin = sumo_run.config.origin
 
     def build(folder: Path) -> None:
@@ -131,23 +119,20 @@ def simulated_trace(sumo_run: SumoRun, input_hashes: list[str], streets: Streets
                 samples = parquet.read_metadata(files[0]).num_rows
                 outcome = DemandOutcome.read(outputs)
             except ArrowInvalid, InputError:  # SUMO reports no failed write
-                raise FedcavError(
-                    f"SUMO's output in {outputs.parent} is cut off. If that disk is full, set TMPDIR."
-                ) from None
+                advice = "If that disk is full, set TMPDIR."
+                raise FedcavError(f"SUMO's output in {outputs.parent} is cut off. {advice}") from None
             notes = sumo_run.notes(outcome, options) + _notes_on_early_end(sumo_run, outcome)
             if not samples:
                 span = f"from {sumo_run.begin_s:g} s to {sumo_run.end_s:g} s"
                 raise InputError(" ".join([f"{origin}: no vehicle drives {span}.", *notes]))
-            (folder / _NOTES_FILE).write_text(json.dumps(notes))
             parts = chain.from_iterable(map(read_samples, files))
-            build_trace(parts, origin, folder, sumo_run.vehicle_types(), streets.projection, sumo_run.begin_s).save(
-                folder
-            )
+            trace = build_trace(parts, origin, folder, sumo_run.vehicle_types, streets.projection, sumo_run.begin_s)
+            replace(trace, notes=notes).save(folder)
 
     code = [sumo.sumo_version(), source_sha256(__file__)]
     inputs = [sumo_run.config.options, input_hashes, sumo_run.seed, sumo_run.duration_s, code]
-    entry = cached("traces", inputs, build)
-    return Trace.load(entry), [*sumo_run.config.notes, *json.loads((entry / _NOTES_FILE).read_text())]
+    trace = Trace.load(cached("traces", inputs, build))
+    return replace(trace, notes=[*sumo_run.config.notes, *trace.notes])
 
 
 def _notes_on_early_end(sumo_run: SumoRun, outcome: DemandOutcome) -> list[str]:

@@ -42,6 +42,19 @@ type Layout = Callable[[Sequence[str]], dict[int, str]]
 """Our names for a table's columns, by their index, judged from the cells of one row. Empty if the row does not tell."""
 
 
+class TableFormat(NamedTuple):
+    """How to find the wanted columns of one kind of table."""
+
+    columns: Mapping[str, Sequence[str]]
+    """The headings that stand for each of our names."""
+    is_enough: Callable[[set[str]], bool]
+    """Whether a row with these names is the header."""
+    needs: str
+    """What `is_enough` asks for, in words."""
+    without_header: Layout = lambda _: {}
+    """Asked about the first row, if no row is a header."""
+
+
 @dataclass
 class Rows:
     """Some rows of a table, under our names for its columns. Empty cells are missing values."""
@@ -83,7 +96,7 @@ class Rows:
         """The column as floats within bounds. Empty cells of an `optional` one, and `NA`, are NaN."""
         cells = self.cells[column]
         if not pd.api.types.is_numeric_dtype(cells):
-            cells = cells.str.strip().replace("", None)
+            cells = cells.str.strip().str.replace("−", "-").replace("", None)
             if optional:
                 cells = cells.mask(cells.str.lower().isin(_NOT_AVAILABLE))
             if cells.str.contains("[, '\xa0\u202f]").any():
@@ -123,49 +136,38 @@ def plain_heading(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
 
 
-def read_table(
-    path: Path,
-    columns: Mapping[str, Sequence[str]],
-    is_enough: Callable[[set[str]], bool],
-    needs: str,
-    without_header: Layout = lambda _: {},
-) -> Iterator[Rows]:
-    """Stream a CSV (gzipped or not) or Parquet file.
-
-    `columns` gives the headings that stand for each of our names. The header is the first row whose names satisfy
-    `is_enough`; `needs` says what that takes. If there is none, `without_header` is asked about the first row.
-    """
+def read_table(path: Path, table: TableFormat) -> Iterator[Rows]:
+    """Stream a CSV (gzipped or not) or Parquet file."""
 
     def match(headings: Sequence[str]) -> dict[int, str]:
         plain = [plain_heading(heading) for heading in headings]
         found = {}
-        for name, known in columns.items():
+        for name, known in table.columns.items():
             if heading := next((heading for heading in known if heading in plain), None):
                 if plain.count(heading) > 1:
                     raise InputError(f"{path}: two columns are headed '{heading}'")
                 found[plain.index(heading)] = name
-        return found if is_enough(set(found.values())) else {}
+        return found if table.is_enough(set(found.values())) else {}
 
     if path.suffix.lower() == ".parquet":
-        yield from _parquet_rows(path, match, needs)
+        yield from _parquet_rows(path, match, table.needs)
         return
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with reading(path, pd.errors.ParserError, csv.Error), opener(path, "rt", encoding="utf-8-sig") as file:
         lines = list(islice(iter(partial(file.readline, _LONGEST_HEADER), ""), _TITLE_ROWS))
         filled = [(number, line) for number, line in enumerate(lines) if line.strip(_SEPARATORS + " \n")]
-        header = _first_fit(filled, match)
-        fit = header or _first_fit(filled[:1], without_header)
+        header = _find_columns(filled, match)
+        fit = header or _find_columns(filled[:1], table.without_header)
         if fit is None:
             first = filled[0][1].strip() if filled else ""
-            raise InputError(f"{path}: found no header row with {needs}. The file starts: {first[:100]!r}")
+            raise InputError(f"{path}: found no header row with {table.needs}. The file starts: {first[:100]!r}")
         skipped = fit.line + bool(header)
         file.seek(0)
         for _ in range(skipped):
             file.readline(_LONGEST_HEADER)
         width = len(fit.cells)
-        headings = {
-            name: fit.cells[index].strip() if header else f"column {index + 1}" for index, name in fit.names.items()
-        }
+        titles = [cell.strip() if header else f"column {number}" for number, cell in enumerate(fit.cells, 1)]
+        headings = {name: titles[index] for index, name in fit.names.items()}
         chunks = pd.read_csv(
             file,
             sep=fit.separator,
@@ -181,15 +183,13 @@ def read_table(
         for chunk in _quietly(chunks):
             chunk.index += skipped + 1
             if len(spilled := chunk[width].dropna()):
-                raise InputError(
-                    f"{path}, line {spilled.index[0]}: the cell '{spilled.iloc[0]}' has no heading. "
-                    "Is a decimal comma unquoted?"
-                )
+                cause = f"the cell '{spilled.iloc[0]}' has no heading. Is a decimal comma unquoted?"
+                raise InputError(f"{path}, line {spilled.index[0]}: {cause}")
             cells = chunk[list(fit.names)].rename(columns=fit.names).dropna(how="all")
             yield Rows(path, cells, headings, fit.separator, width, bool(header))
 
 
-class _Fit(NamedTuple):
+class _ColumnRow(NamedTuple):
     """A line that tells which column is which."""
 
     line: int
@@ -198,24 +198,19 @@ class _Fit(NamedTuple):
     names: dict[int, str]
 
 
-def _first_fit(lines: list[tuple[int, str]], layout: Layout) -> _Fit | None:
+def _find_columns(lines: list[tuple[int, str]], layout: Layout) -> _ColumnRow | None:
     for number, line in lines:
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             if names := layout(cells):
-                return _Fit(number, separator, cells, names)
+                return _ColumnRow(number, separator, cells, names)
     return None
 
 
-def read_whole_table(
-    path: Path,
-    columns: Mapping[str, Sequence[str]],
-    is_enough: Callable[[set[str]], bool],
-    needs: str,
-    without_header: Layout = lambda _: {},
-) -> Rows:
+def read_whole_table(path: Path, table: TableFormat) -> Rows:
+    """All the rows of a table, of which there must be some."""
     parts = []
-    for number, rows in enumerate(read_table(path, columns, is_enough, needs, without_header)):
+    for number, rows in enumerate(read_table(path, table)):
         if number * _ROWS_AT_ONCE >= MAX_ROWS:
             raise InputError(f"{path}: has more than the limit of {MAX_ROWS:,} rows")
         parts += [rows] if len(rows.cells) else []

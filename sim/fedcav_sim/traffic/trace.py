@@ -29,6 +29,8 @@ _ARRAYS = ("rows", "offsets", "trips")
 
 @dataclass
 class Trace:
+    """The positions of all road users, step by step, and the trips that they belong to."""
+
     begin_s: float
     """SUMO's time at step 0. Every other time in a run counts from here."""
     step_s: float
@@ -66,7 +68,7 @@ class Trace:
             yield self.rows[start : start + _ROWS_AT_ONCE]
 
     def standing_share(self) -> float:
-        """Of the motor vehicles' time in the last quarter of the trace, in which a gridlock would show."""
+        """The share of their time that motor vehicles stand still in the last quarter, where a gridlock shows."""
         rows = self.rows[self.offsets[self.steps * 3 // 4] :: 1 + len(self.rows) // 400_000]
         speeds_mps = rows["speed_mps"][self.trips["kind"][rows["trip"]] <= Kind.TRUCK]
         return float((speeds_mps < 0.1).mean()) if len(speeds_mps) else 0.0
@@ -76,21 +78,21 @@ class Trace:
         steps = min(self.steps, int(np.ceil(duration_s / self.step_s - 1e-9)))
         trips = self.trips[: np.searchsorted(self.trips["first_step"], steps)].copy()
         trips["last_step"] = trips["last_step"].clip(max=steps - 1)
-        rows, offsets = self.rows[: self.offsets[steps]], self.offsets[: steps + 1]
-        return replace(self, rows=rows, offsets=offsets, trips=trips, ids=self.ids[: len(trips)])
+        offsets = self.offsets[: steps + 1]
+        return replace(self, rows=self.rows[: offsets[-1]], offsets=offsets, trips=trips, ids=self.ids[: len(trips)])
 
     def save(self, folder: Path) -> None:
         for name in _ARRAYS:
             np.save(folder / name, getattr(self, name))
-        facts = {name: value for name, value in vars(self).items() if name not in _ARRAYS}
-        (folder / "trace.json").write_text(json.dumps(facts))
+        stored = {name: value for name, value in vars(self).items() if name not in _ARRAYS}
+        (folder / "trace.json").write_text(json.dumps(stored))
 
     @classmethod
     def load(cls, folder: Path) -> Trace:
-        facts = json.loads((folder / "trace.json").read_text())
-        facts["projection"] = facts["projection"] and Projection(*facts["projection"])
+        stored = json.loads((folder / "trace.json").read_text())
+        stored["projection"] = stored["projection"] and Projection(*stored["projection"])
         arrays = {name: np.asarray(np.load(folder / f"{name}.npy", "r")) for name in _ARRAYS}
-        return cls(**facts | arrays)
+        return cls(**stored | arrays)
 
 
 def positions_m(rows: np.ndarray) -> np.ndarray:

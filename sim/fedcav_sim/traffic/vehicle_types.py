@@ -10,6 +10,8 @@ from fedcav_sim.traffic.xmlstream import parse
 
 
 class VehicleType(NamedTuple):
+    """The kind and size of a road user."""
+
     kind: Kind
     length_m: float
     width_m: float
@@ -48,8 +50,15 @@ def kind_named(text: str) -> Kind:
     return next(matching, Kind.CAR)
 
 
+def vehicle_type_of(type_id: str, is_person: bool, defined: dict[str, VehicleType]) -> VehicleType:
+    """The `defined` type of this name, or else the default one for the kind that the name suggests."""
+    type_id = type_id.partition("@")[0]  # SUMO names a vehicle's own copy of a type `type@vehicle`
+    found = defined.get(type_id) or DEFAULT_TYPES[kind_named(type_id)]
+    return DEFAULT_TYPES[Kind.PEDESTRIAN] if is_person and found.kind < Kind.PEDESTRIAN else found
+
+
 def read_vehicle_types(files: Iterable[Path]) -> dict[str, VehicleType]:
-    """The body of every `vType` in SUMO route and additional files, and in those that they include."""
+    """The kind and size of every `vType` in SUMO route and additional files, and in those that they include."""
     types: dict[str, dict[str, str]] = {}
     sizes_m: dict[str, dict[str, float]] = {}
     distribution_of: dict[str, str] = {}
@@ -84,9 +93,7 @@ def read_vehicle_types(files: Iterable[Path]) -> dict[str, VehicleType]:
 
 def _kind_of_type(attributes: dict[str, str], distribution: str) -> Kind:
     """The kind by a type's `vClass`, then its `guiShape`. With neither, by its name, then its distribution's name."""
-    stated = [
-        attributes[key] for key in ("vClass", "guiShape") if attributes.get(key, "ignoring") not in _VAGUE_CLASSES
-    ]
+    stated = [text for text in map(attributes.get, ("vClass", "guiShape")) if text and text not in _VAGUE_CLASSES]
     kinds = [_KINDS_IN_SUMO.get(text.partition("/")[0]) or kind_named(text) for text in stated]
     kinds = kinds or [kind_named(attributes["id"]), kind_named(distribution)]
     return next((kind for kind in kinds if kind is not Kind.CAR), Kind.CAR)

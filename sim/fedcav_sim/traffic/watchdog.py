@@ -38,7 +38,7 @@ def watchdog() -> Iterator[Callable[[int | str], None]]:
                 process.stdin.write(f"{json.dumps(target)}\n".encode())
 
         if hasattr(os, "fork"):
-            process.wait()  # until it has left the family
+            process.wait()  # until it has forked, and is no longer our child
         try:
             yield watch
         finally:
@@ -66,7 +66,7 @@ def _clean_up(target: int | str) -> None:
 
 def _stand_by() -> None:
     """Wait for the pipe to close, then clean up what was named last."""
-    if hasattr(os, "fork") and os.fork():  # leave the family: a pool kills a worker with all of its descendants
+    if hasattr(os, "fork") and os.fork():  # detach: a pool kills a worker with all of its descendants
         return
     named = [json.loads(line) for line in sys.stdin]
     if named and named[-1] is not None:

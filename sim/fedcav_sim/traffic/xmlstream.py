@@ -3,13 +3,15 @@
 import gzip
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, cast
 from xml.parsers import expat
 
 from fedcav.errors import InputError, reading
 
-_BLOCK_BYTES = 1 << 22
+type OnElement = Callable[[str, dict[str, str]], None]
+"""Takes an element's tag and attributes."""
 
 
 def open_bytes(path: Path) -> IO[bytes]:
@@ -18,9 +20,9 @@ def open_bytes(path: Path) -> IO[bytes]:
 
 def parse_blocks(
     path: Path,
-    on_element: Callable[[str, dict[str, str]], None],
+    on_element: OnElement,
     progress: Callable[[], str] = str,
-    block_bytes: int = _BLOCK_BYTES,
+    block_bytes: int = 1 << 22,
     on_end: Callable[[str], None] | None = None,
 ) -> Iterator[None]:
     """Call `on_element` at each opening tag and `on_end` at each closing one, and yield after each block of the file.
@@ -49,9 +51,8 @@ def parse_blocks(
     raise InputError(f"{path}, line {parser.CurrentLineNumber}: {cause}{progress()}")
 
 
-def parse(
-    path: Path, on_element: Callable[[str, dict[str, str]], None], on_end: Callable[[str], None] | None = None
-) -> None:
+def parse(path: Path, on_element: OnElement, on_end: Callable[[str], None] | None = None) -> None:
+    """As `parse_blocks`, for the whole file at once."""
     for _ in parse_blocks(path, on_element, on_end=on_end):
         pass
 
@@ -66,10 +67,8 @@ def root_tag(path: Path) -> str:
 
 def parse_time_s(text: str) -> float:
     """Seconds, `h:m:s` or `d:h:m:s`."""
-    try:
+    with suppress(ValueError):
         parts = [float(part) for part in text.split(":")]
         if len(parts) in (1, 3, 4) and abs(sum(parts)) < 1e12:
             return sum(part * unit for part, unit in zip(reversed(parts), (1, 60, 3600, 86_400), strict=False))
-    except ValueError:
-        pass
     raise ValueError(f"'{text}' is not a time in seconds, h:m:s or d:h:m:s")

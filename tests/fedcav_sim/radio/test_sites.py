@@ -36,6 +36,16 @@ def test_site_tables_as_people_save_them(tmp_path, text):
 
 
 @pytest.mark.parametrize(
+    "text",
+    ["1.120,5;1.300,25\n-1.040,5;2.250,75\n", '"1,120.5","1,300.25"\n"−1,040.5","2,250.75"\n'],
+    ids=["points", "commas and a typeset minus"],
+)
+def test_thousands_marks_in_a_site_list_with_no_header(tmp_path, text):
+    (tmp_path / "sites.csv").write_text(text)
+    assert sites_of([standing(0)], "sites.csv").positions_m.tolist() == [[1120.5, 1300.25], [-1040.5, 2250.75]]
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("x,y\n1,2\n\n3,\n", "line 4: y is empty"),

@@ -44,6 +44,7 @@ def test_every_mistake_is_reported_at_once_with_its_line_and_a_suggestion(tmp_pa
         ("fleet:\n\tsize: 3", "line 2: a tab"),
         ("- 1", "key: value"),
         ("", "holds no settings"),
+        ("network:\n  preset:", "line 2: network.preset: should be .*, but has no value"),
         ("fleet:\xa0\n  size: 3", "no-break space"),
         ("duration_s: .nan", "finite"),
         ("duration_s: 1e99", "less than or equal"),

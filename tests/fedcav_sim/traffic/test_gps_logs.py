@@ -117,6 +117,17 @@ def test_thousands_marks_that_leave_no_doubt(xs):
     assert trace.rows["x_m"].tolist() == [1200.5, 1210]
 
 
+def test_half_a_position_is_refused_with_the_cause():
+    with pytest.raises(InputError, match="line 3: lon 'NaN' is not a number, though the other coordinate is"):
+        load("time,id,lon,lat", ["0,a,11,44", "1,a,NaN,44"])
+
+
+def test_the_same_drive_gives_the_same_trace_however_often_it_was_logged():
+    often = load("time,id,x,y", eastwards(range(121))).trace
+    seldom = load("time,id,x,y", eastwards(range(0, 121, 5))).trace
+    assert (seldom.step_s, seldom.rows.tobytes()) == (1, often.rows.tobytes())
+
+
 def test_fixes_in_one_second_count_as_their_mean():
     traffic = load("time,id,x,y", ["0,a,500,0", "1,a,508,0", "1,a,512,2", "2,a,520,0"])
     assert traffic.trace.rows[["x_m", "y_m"]].tolist() == [(500, 0), (510, 1), (520, 0)]
