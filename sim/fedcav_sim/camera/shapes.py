@@ -206,11 +206,12 @@ def _lamp_post(shape: _Builder, variant: int) -> None:
 
 
 _ROAD_USERS = {Kind.CAR: _car, Kind.BUS: _bus, Kind.TRUCK: _truck, Kind.CYCLIST: _cyclist, Kind.PEDESTRIAN: _pedestrian}
-_DRAW = {**_ROAD_USERS, TREE: _tree, LAMP_POST: _lamp_post}
+_FURNITURE = {TREE: _tree, LAMP_POST: _lamp_post}
 
 
 @cache
 def shape_of(kind: int, variant: int) -> Shape:
     builder = _Builder()
-    _DRAW[kind](builder, variant)
+    draw = _FURNITURE.get(kind) or _ROAD_USERS[Kind(kind)]
+    draw(builder, variant)
     return builder.done()

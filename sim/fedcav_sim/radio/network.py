@@ -1,6 +1,6 @@
 """All the links together: which site serves each vehicle now, and the rate of every transfer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from functools import cached_property, partial
 from itertools import pairwise
@@ -28,10 +28,10 @@ class Network:
         """The sites alone; `for_fleet_of` adds vehicles."""
         self.environment = environment
         self.settings = settings = environment.settings
-        kinds = ((Roadside, settings.rsu), (Cellular, settings.cell), (Measured, settings.measured))
-        wanted = [partial(kind, own, environment) for kind, own in kinds if own and getattr(own, "enabled", True)]
-        links: list[Link] = call_collecting_errors(wanted)
-        self.links = [link for link in links if link.sites.names]
+        wanted: list[Callable[[], Link]] = [partial(Roadside, settings.rsu, environment)] * settings.rsu.enabled
+        wanted += [partial(Cellular, settings.cell, environment)] * settings.cell.enabled
+        wanted += [partial(Measured, settings.measured, environment)] if settings.measured else []
+        self.links = [link for link in call_collecting_errors(wanted) if link.sites.names]
         self.site_names = [name for link in self.links for name in link.sites.names]
         self.site_positions_m = np.concatenate([np.empty((0, 2)), *(link.sites.positions_m for link in self.links)])
         self.v2v_site = len(self.site_names)

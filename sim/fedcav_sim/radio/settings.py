@@ -65,7 +65,11 @@ class SiteSettings(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def spelled_out(cls, data: Any) -> Any:
+    def _short_forms(cls, data: Any) -> Any:
+        return cls.spelled_out(data)
+
+    @staticmethod
+    def spelled_out(data: Any) -> Any:
         """The map that a short form stands for."""
         if isinstance(data, str):
             return {"file": data} if "." in data else {"place": data}

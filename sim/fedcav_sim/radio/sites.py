@@ -79,9 +79,8 @@ def _near_traffic(positions_m: np.ndarray, environment: RadioEnvironment) -> np.
 def _read_sites(path: Path, environment: RadioEnvironment) -> tuple[list[str | None], np.ndarray]:
     """The names and positions in a table. Far sites are dropped, and the sectors of one mast count once."""
     columns = {**POSITION_COLUMNS, "name": ("name", "site", "site_name", "id", "site_id")}
-    rows = read_whole_table(
-        path, TableFormat(columns, has_position, "x and y, or lon and lat", _columns_without_header)
-    )
+    table = TableFormat(columns, has_position, "x and y, or lon and lat", _columns_without_header)
+    rows = read_whole_table(path, table)
     is_plain = rows.has_header or "lon" in rows
     positions_m = table_positions_m(rows, environment) if is_plain else _unheaded_positions_m(rows, environment)
     names = rows.text("name") if "name" in rows else np.full(len(positions_m), "")

@@ -146,7 +146,7 @@ def _known_headings(named: dict[str, str]) -> dict[str, Sequence[str]]:
         if pair & named.keys():
             dropped -= pair
     guessed = {name: [one for one in known if [one] not in given.values()] for name, known in _COLUMNS.items()}
-    return {name: known for name, known in guessed.items() if name not in dropped} | given
+    return {name: known for name, known in (guessed | given).items() if name in given or name not in dropped}
 
 
 def _progress(rows: Rows) -> str:

@@ -6,7 +6,6 @@ from fedcav_sim import load_scenario
 from fedcav_sim.camera.conditions import CONDITIONS, Conditions
 from fedcav_sim.camera.render import CameraFrames, FrameSpec
 from fedcav_sim.camera.scenery import OBJECT
-from fedcav_sim.simulation.data_source import DataSource
 from fedcav_sim.simulation.inputs import ScenarioInputs
 from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.streets import read_streets
@@ -89,14 +88,14 @@ def test_weather_and_light_change_the_picture_but_not_the_boxes():
     assert day.boxes.tolist() == night.boxes.tolist() == fog.boxes.tolist()
 
 
-def inputs(**overrides):
-    return ScenarioInputs(load_scenario(ROOT / "scenarios/urban_rush.yaml", overrides), Pool(1))
+def data_source(**overrides):
+    return ScenarioInputs(load_scenario(ROOT / "scenarios/urban_rush.yaml", overrides), Pool(1)).data
 
 
 def test_zones_decide_the_conditions():
     zones = [{"light": "dusk"}, {"area": "harbour", "weather": "fog", "start_s": 10, "end_s": 20}]
-    climate = inputs(duration_s=60, zones=zones).camera.weather_zones
-    found = climate.along(np.array([(700, 50), (700, 50), (50, 50)]), np.array([15.0, 20.0, 15.0]))
+    weather_zones = data_source(duration_s=60, zones=zones).camera.weather_zones
+    found = weather_zones.along(np.array([(700, 50), (700, 50), (50, 50)]), np.array([15.0, 20.0, 15.0]))
     assert [CONDITIONS[index] for index in found] == [
         ("fog", "dusk"),
         ("clear", "dusk"),
@@ -105,9 +104,9 @@ def test_zones_decide_the_conditions():
 
 
 def test_the_default_test_set_is_large_varied_and_the_same_for_every_fleet():
-    small, large = inputs(**{"fleet.size": 5}), inputs(**{"fleet.size": 100})
-    frames = large.test_frames
-    assert small.test_frames.folder == frames.folder
+    small, large = data_source(**{"fleet.size": 5}), data_source(**{"fleet.size": 100})
+    frames = large.test_examples
+    assert small.test_examples.folder == frames.folder
     boxes = np.concatenate([frames[index].boxes for index in range(len(frames))])
     assert len(frames) >= 300
     assert np.bincount(boxes[boxes[:, 5] == 1, 0].astype(int), minlength=5).min() >= 50
@@ -121,7 +120,7 @@ def test_the_servers_frames_are_the_same_for_every_fleet():
     tracks = write_tracks([{time_s: (10 * time_s, 5 * lane) for time_s in range(10)} for lane in range(30)])
 
     def server_rows(size, count):
-        chosen = DataSource(load_scenario({"traffic": {"source": tracks}, "fleet": {"size": size}}))
+        chosen = ScenarioInputs(load_scenario({"traffic.source": tracks, "fleet.size": size}), Pool(1)).data
         return chosen.camera.server_rows(chosen.fleet, count).tolist()
 
     for count in (12, 100):

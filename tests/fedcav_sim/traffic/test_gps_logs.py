@@ -8,7 +8,8 @@ import pytest
 
 import fedcav_sim
 from fedcav.errors import InputError
-from fedcav_sim.simulation.data_source import DataSource
+from fedcav.runtime.pool import Pool
+from fedcav_sim.simulation.inputs import ScenarioInputs
 from fedcav_sim.traffic import resample
 from fedcav_sim.traffic.settings import Kind, TrafficSettings
 from fedcav_sim.traffic.source import load_traffic
@@ -148,7 +149,7 @@ def test_with_a_fix_a_minute_the_camera_follows_distance_and_updates_arrive():
     scenario = fedcav_sim.new("sparse", "log.csv")
     simulation = timeline(scenario, {"data.camera.spacing_m": 20})
     assert simulation.finish().updates
-    assert simulation.client_data.counts.tolist() == [2400 // 20] * 2
+    assert simulation.testbed.data.counts.tolist() == [2400 // 20] * 2
 
 
 def test_only_the_runs_duration_is_interpolated(monkeypatch):
@@ -174,9 +175,10 @@ def fleet_of(header, **overrides):
     """Twenty ids set out one after another, and each comes back after a long break."""
     times_s = [0, 1, 2, 100, 101, 102]
     load(header, [f"{200 * taxi + t},taxi{taxi},{500 + 10 * t},0" for taxi in range(20) for t in times_s])
-    imagery = DataSource(fedcav_sim.load_scenario({"duration_s": 4000, "traffic": {"source": "log.csv"}}, overrides))
-    ids = imagery.traffic.trace.ids
-    return [[ids[trip] for trip in chain] for chain in imagery.fleet.chains], imagery.fleet.test_trips
+    scenario = fedcav_sim.load_scenario({"duration_s": 4000, "traffic.source": "log.csv"}, overrides)
+    inputs = ScenarioInputs(scenario, Pool(1))
+    ids = inputs.traffic.trace.ids
+    return [[ids[trip] for trip in chain] for chain in inputs.fleet.chains], inputs.fleet.test_trips
 
 
 def test_a_logged_id_is_one_vehicle_and_sumos_ids_are_chained_whole():
