@@ -1,13 +1,21 @@
 """Helpers for calling a user's Flower code, which draws from global generators and may raise anything."""
 
 import random
+import re
 import sys
 import traceback
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+
+
+def load_torch_for(files: Collection[Path]) -> None:
+    """Import torch now if one of the user's files imports it anywhere, so that `seeded` covers its first draws."""
+    if any(re.search(rb"\b(import|from) [\w, ]*torch", file.read_bytes()) for file in files):
+        import_module("torch")
 
 
 @contextmanager

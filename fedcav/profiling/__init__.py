@@ -1,1 +1,1 @@
-"""What the host itself uses. Nothing here enters a simulation, except through a device profile that a user names."""
+"""Measurements of the host machine. They enter a simulation only through a device profile that a user names."""

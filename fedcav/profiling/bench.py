@@ -1,4 +1,4 @@
-"""The timed work: the real training step and the real detector, on frames of noise. It runs in a worker."""
+"""The work that is timed: the real training step and the real model, on frames of noise. It runs in a worker."""
 
 import gc
 import math
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -19,16 +19,16 @@ from fedcav.profiling.sensors import MIB
 from fedcav.runtime.jobs import resident
 from fedcav.training.specs import TrainingConfig
 lazy from fedcav.training.step import resolve_precision
+lazy from fedcav.training.trainer import Trainer
 
-if TYPE_CHECKING:
-    from fedcav.training.trainer import Trainer
-
-LEAST_REPEATS = 3
+_LEAST_REPEATS = 3
 _OBJECTS = 8
 _DEPLOYED_SCORE = 0.25  # at evaluation's threshold, an untrained model would spend its time suppressing noise
 
 
 class Hardware(NamedTuple):
+    """The processor or GPU that a setting runs on."""
+
     name: str
     memory_gb: float
     precision: str
@@ -36,14 +36,14 @@ class Hardware(NamedTuple):
 
 
 class Timing(NamedTuple):
-    """Of one repeat."""
+    """The mean wall time and CPU time of one training step, or of one batch of inference."""
 
-    repeats: int
     wall_s: float
     cpu_s: float
 
 
 def load(config: TrainingConfig) -> Hardware:
+    """Build the model in this worker, and return the hardware that it runs on."""
     device = _trainer(config).device
     gc.freeze()  # a worker collects garbage between jobs, and a sweep of torch's objects would count as part of a phase
     precision = resolve_precision(config.train.precision, device)
@@ -55,25 +55,26 @@ def load(config: TrainingConfig) -> Hardware:
 
 
 def warm_up(config: TrainingConfig, shape: tuple[int, int], seconds: float) -> int:
-    """Let the libraries plan, allocate and record. Returns the number of steps that take about `seconds`."""
+    """Train for a few untimed steps, and return the number of steps that take about `seconds`."""
     train(config, shape, 2)
-    return max(LEAST_REPEATS, min(10_000, math.ceil(seconds / train(config, shape, 1).wall_s)))
+    return max(_LEAST_REPEATS, min(10_000, math.ceil(seconds / train(config, shape, 1).wall_s)))
 
 
 def train(config: TrainingConfig, shape: tuple[int, int], steps: int) -> Timing:
-    """One job of full batches. It ends by reading its loss, so a GPU has finished too."""
-    trainer, frames = _trainer(config), _frames(shape, config.train.batch, len(config.classes))
+    """Time one job of so many full batches. It ends by reading its loss, so a GPU has finished too."""
+    trainer = _trainer(config)
+    frames = _frames(shape, config.train.batch, len(config.classes))
     settings = config.train.model_copy(update={"epochs": steps})
     return _timed(lambda: trainer.train(frames, settings, (0, 0), config.seed).steps)
 
 
 def infer(config: TrainingConfig, shape: tuple[int, int], seconds: float) -> Timing:
-    """Of a batch that is already on the device, up to its detections on the host, in float32."""
+    """Time inference in float32 for about `seconds`, from a batch on the device to its predictions on the host."""
     trainer = _trainer(config)
     (batch,) = trainer.batches(_frames(shape, config.train.batch, len(config.classes)), config.train.batch)
 
-    def repeat(least: int, for_s: float) -> int:
-        done, end_s = 0, time.perf_counter() + for_s
+    def repeat(least: int, end_s: float) -> int:
+        done = 0
         while done < least or time.perf_counter() < end_s:
             trainer.detector.detect(batch.images, _DEPLOYED_SCORE)
             done += 1
@@ -81,11 +82,11 @@ def infer(config: TrainingConfig, shape: tuple[int, int], seconds: float) -> Tim
 
     with torch.no_grad():
         repeat(1, 0)
-        return _timed(lambda: repeat(LEAST_REPEATS, seconds))
+        return _timed(lambda: repeat(_LEAST_REPEATS, time.perf_counter() + seconds))
 
 
 def reserved_mib(config: TrainingConfig) -> float:
-    """The most GPU memory that torch has held in this process."""
+    """Return the most GPU memory that torch has held in this process."""
     return torch.cuda.max_memory_reserved(config.device) / MIB
 
 
@@ -97,17 +98,19 @@ def _trainer(config: TrainingConfig) -> Trainer:
 
 
 def _timed(work: Callable[[], int]) -> Timing:
-    wall_s, cpu_s = time.perf_counter(), time.process_time()
+    wall_s = time.perf_counter()
+    cpu_s = time.process_time()
     repeats = work()
-    return Timing(repeats, (time.perf_counter() - wall_s) / repeats, (time.process_time() - cpu_s) / repeats)
+    return Timing((time.perf_counter() - wall_s) / repeats, (time.process_time() - cpu_s) / repeats)
 
 
 @lru_cache(1)
 def _frames(shape: tuple[int, int], count: int, classes: int) -> list[Frame]:
-    rng, size_px, frames = np.random.default_rng(0), np.array(shape[::-1]), []
+    rng = np.random.default_rng(0)
+    frames = []
     for _ in range(count):
-        low_px = rng.uniform(0, 0.7, (_OBJECTS, 2)) * size_px
-        high_px = low_px + rng.uniform(0.05, 0.3, (_OBJECTS, 2)) * size_px
+        low_px = rng.uniform(0, 0.7, (_OBJECTS, 2)) * shape[::-1]
+        high_px = low_px + rng.uniform(0.05, 0.3, (_OBJECTS, 2)) * shape[::-1]
         boxes = np.column_stack([rng.integers(classes, size=_OBJECTS), low_px, high_px, np.ones(_OBJECTS)])
         frames.append(Frame(rng.integers(0, 256, (*shape, 3), dtype=np.uint8), boxes.astype(np.float32)))
     return frames

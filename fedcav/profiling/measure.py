@@ -1,4 +1,4 @@
-"""One setting, measured from outside the process that runs it: at rest, in training, at rest again, in inference."""
+"""The measurement of one setting, from outside its process: at rest, in training, at rest again, and in inference."""
 
 import time
 from collections.abc import Iterator
@@ -20,15 +20,20 @@ _NO_MEMORY = ("out of memory", "can't allocate memory")  # torch's words for a G
 
 @dataclass
 class Measurement:
+    """The figures of one setting, and the sensors' samples in each of its phases."""
+
     status: str = "measured"
-    """Or `out_of_memory`, or `killed`, which is how a system ends a process when its own memory runs out."""
+    """`measured`, `out_of_memory`, or `killed`, which is how a system ends a process when memory runs out."""
     hardware: bench.Hardware | None = None
     figures: dict[str, float] = field(default_factory=dict)
     phases: dict[str, list[Sample]] = field(default_factory=dict)
 
 
 def measure(config: TrainingConfig, shape: tuple[int, int], seconds: float, pool: Pool) -> Measurement:
-    """`pool` has one worker, which should be new: memory that an earlier setting left would count."""
+    """Measure training for about `seconds`, and inference, on frames of this height and width.
+
+    `pool` has one worker, which should be new, or the memory that an earlier setting left would count.
+    """
     found = Measurement()
     try:
         _measure(found, config, shape, seconds, pool)
@@ -45,8 +50,10 @@ def measure(config: TrainingConfig, shape: tuple[int, int], seconds: float, pool
 
 def _measure(found: Measurement, config: TrainingConfig, shape: tuple[int, int], seconds: float, pool: Pool) -> None:
     hardware = found.hardware = pool.submit(bench.load, config).result()
-    gpus, origin_s = gpu_with(hardware.gpu_uuid) if hardware.gpu_uuid else [], time.monotonic()
-    batch, short_s = config.train.batch, _SHORT_PHASE_SHARE * seconds
+    gpus = gpu_with(hardware.gpu_uuid) if hardware.gpu_uuid else []
+    origin_s = time.monotonic()
+    batch = config.train.batch
+    short_s = _SHORT_PHASE_SHARE * seconds
 
     @contextmanager
     def phase(name: str) -> Iterator[None]:

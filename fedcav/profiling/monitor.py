@@ -1,4 +1,4 @@
-"""A thread that reads the sensors while something else works."""
+"""Samples of the host's sensors, taken while something else works."""
 
 import threading
 import time
@@ -19,28 +19,27 @@ type Sample = dict[str, float]
 
 @contextmanager
 def sampling(gpus: Sequence[Gpu], period_s: float, origin_s: float) -> Iterator[list[Sample]]:
-    """The list gains a sample every period, and one at the end. Each covers the `interval_s` before its `time_s`.
+    """Read the sensors in a thread during the block. The list gains a sample every period, and one at the end.
 
-    `origin_s` is the value of `time.monotonic` from which `time_s` counts.
+    Each covers the `interval_s` before its `time_s`, which counts from `origin_s` on `time.monotonic`.
     """
     sensors: list[Cpu | Gpu] = [Cpu(), *gpus]
     samples: list[Sample] = []
-    ended, started_s = threading.Event(), time.monotonic()
-    for sensor in sensors:
-        sensor.read(0)
+    ended = threading.Event()
 
-    def watch() -> None:
-        last_s, is_last = started_s, False
+    def watch(last_s: float) -> None:
+        is_last = False
         while not is_last:
             is_last = ended.wait(period_s)
             now_s = time.monotonic()
-            sample = {"time_s": now_s - origin_s, "interval_s": now_s - last_s}
-            for sensor in sensors:
-                sample |= sensor.read(now_s - last_s)
-            samples.append(sample)
+            readings = {name: value for sensor in sensors for name, value in sensor.read(now_s - last_s).items()}
+            samples.append({"time_s": now_s - origin_s, "interval_s": now_s - last_s} | readings)
             last_s = now_s
 
-    (thread := threading.Thread(target=watch, daemon=True)).start()
+    thread = threading.Thread(target=watch, args=[time.monotonic()], daemon=True)
+    for sensor in sensors:
+        sensor.read(0)
+    thread.start()
     try:
         yield samples
     finally:
@@ -49,23 +48,26 @@ def sampling(gpus: Sequence[Gpu], period_s: float, origin_s: float) -> Iterator[
 
 
 def summarise(samples: Sequence[Sample]) -> Sample:
-    """The sum of energy, the peak of memory and temperature, and the mean over time of the rest."""
+    """Return the samples' sum of energy, their peak of memory and temperature, and the mean over time of the rest."""
     table = pd.DataFrame(samples)
-    intervals_s, summary = table["interval_s"], {"duration_s": float(table["interval_s"].sum())}
-    for name, values in table.drop(columns=["time_s", "interval_s"]).items():
-        if str(name).endswith(("_mib", "_c")):
-            summary[f"peak_{name}"] = float(values.max())
-        elif str(name).endswith("_j"):
-            summary[str(name)] = float(values.sum())
+    intervals_s = table["interval_s"]
+    summary = {"duration_s": float(intervals_s.sum())}
+    for name in table.columns.drop(["time_s", "interval_s"]):
+        if name.endswith(("_mib", "_c")):
+            summary[f"peak_{name}"] = float(table[name].max())
+        elif name.endswith("_j"):
+            summary[name] = float(table[name].sum())
         else:
-            summary[str(name)] = float((values * intervals_s).sum() / intervals_s[values.notna()].sum())
+            summary[name] = float((table[name] * intervals_s).sum() / intervals_s[table[name].notna()].sum())
     return summary
 
 
 @contextmanager
 def host_log(folder: Path, uses_gpus: bool, origin_s: float) -> Iterator[None]:
     """Write the host's use to the folder's `HOST_LOG`, after the rows of a run that was interrupted."""
-    path, earlier, samples = folder / HOST_LOG, pd.DataFrame(), list[Sample]()
+    path = folder / HOST_LOG
+    earlier = pd.DataFrame()
+    samples: list[Sample] = []
     with suppress(OSError, ValueError):
         earlier = pd.read_csv(path)
     try:

@@ -1,4 +1,4 @@
-"""A profile's two pictures. A quantity that was not measured has no panel."""
+"""A profile's two figures. A quantity that was not measured has no panel."""
 
 from io import BytesIO
 from itertools import cycle
@@ -33,7 +33,7 @@ _OVER_TIME = {
 
 
 def plot_settings(measured: pd.DataFrame, cpu_time: bool) -> bytes:
-    """A step is shown by the clock that the device is fitted to."""
+    """Return a PNG of each quantity against image size. Steps are shown in CPU time if `cpu_time`, else wall time."""
     measured = measured.drop(columns="step_s" if cpu_time else "step_cpu_s")
     figure, panels = _panels(measured, _BY_SETTING, "Long side (px)")
     for column, axes in panels.items():
@@ -45,6 +45,7 @@ def plot_settings(measured: pd.DataFrame, cpu_time: bool) -> bytes:
 
 
 def plot_samples(samples: pd.DataFrame) -> bytes:
+    """Return a PNG of each sensor's readings over time, with a line for each setting."""
     figure, panels = _panels(samples, _OVER_TIME, "Time since the model was loaded (s)")
     figure.suptitle("Thick while it trains; inference comes last", fontsize="medium")
     for column, axes in panels.items():

@@ -1,4 +1,4 @@
-"""Models × resolutions × batches, measured on this host, and the device profile that follows from them."""
+"""The `profile` command: it times models, sizes and batches on this machine, and fits a device profile to them."""
 
 import json
 import shlex
@@ -40,7 +40,7 @@ _SHOWN = "status step_s step_cpu_s latency_ms peak_own_ram_mib peak_gpu_memory_m
 
 @dataclass
 class Profile:
-    """What a profile's folder holds. Each table is the CSV file of its name."""
+    """The result of `profile`, as its folder holds it. Each table is the CSV file of its name."""
 
     folder: Path
     device: Device | None
@@ -63,6 +63,8 @@ class Profile:
 
 
 class _Setting(NamedTuple):
+    """One combination of model, size and batch."""
+
     label: str
     config: TrainingConfig
     shape: tuple[int, int]
@@ -123,7 +125,8 @@ def profile(
         for model, side_px, images in product([models] if isinstance(models, str) else models, imgsz, batch)
     )
     planned = list({tuple(setting.keys.values()): setting for setting in planned}.values())
-    folder, measured = run_folder.create(out, "profile"), []
+    folder = run_folder.create(out, "profile")
+    measured = []
     for number, setting in enumerate(planned, 1):
         on_progress("{}/{}: {model}, {imgsz} px, batch {batch}".format(number, len(planned), **setting.keys))
         with closing(Pool(1)) as pool:
@@ -133,9 +136,7 @@ def profile(
     done = Profile(folder, None, [], **tables)
     hardware = next((found.hardware for _, found in measured if found.hardware), None)
     if failed := sum(found.status != "measured" for _, found in measured):
-        done.notes.append(
-            f"{failed} of {len(measured)} settings ran out of memory or were killed, and have no figures."
-        )
+        done.notes.append(f"{failed} of {len(planned)} settings ran out of memory or were killed, and have no figures.")
     if hardware and failed < len(measured):
         _calibrate(done, hardware, cpu_time, is_on_cpu=device == "cpu")
         _write_tables(folder, tables)
@@ -164,14 +165,14 @@ def _plan(given: str | Mapping[str, Any], train: dict[str, Any], aspect: float, 
 
 
 def _tabulate(measured: list[tuple[_Setting, Measurement]]) -> dict[str, pd.DataFrame]:
-    settings, phases, samples = [], [], []
+    rows: dict[str, list[dict[str, Any]]] = {"settings": [], "phases": [], "samples": []}
     for setting, found in measured:
         about = {"height_px": setting.shape[0], "width_px": setting.shape[1], "status": found.status}
-        settings.append(setting.keys | about | {"optimizer": setting.config.train.optimizer} | found.figures)
+        rows["settings"].append(setting.keys | about | {"optimizer": setting.config.train.optimizer} | found.figures)
         for phase, taken in found.phases.items():
-            phases.append(setting.keys | {"phase": phase} | summarise(taken))
-            samples += [setting.keys | {"phase": phase} | sample for sample in taken]
-    return {"settings": pd.DataFrame(settings), "phases": pd.DataFrame(phases), "samples": pd.DataFrame(samples)}
+            rows["phases"].append(setting.keys | {"phase": phase} | summarise(taken))
+            rows["samples"] += [setting.keys | {"phase": phase} | sample for sample in taken]
+    return {name: pd.DataFrame(table) for name, table in rows.items()}
 
 
 def _write_tables(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
@@ -182,7 +183,8 @@ def _write_tables(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
 def _calibrate(done: Profile, hardware: Hardware, cpu_time: bool, is_on_cpu: bool) -> None:
     """Give the profile its device, its predictions and notes on how far to trust them, and write the device's file."""
     rows = done.settings[done.settings["status"] == "measured"]
-    gflop, step_s = rows["step_gflop"].to_numpy(), rows["step_cpu_s" if cpu_time else "step_s"].to_numpy()
+    gflop = rows["step_gflop"].to_numpy()
+    step_s = rows["step_cpu_s" if cpu_time else "step_s"].to_numpy()
     if is_on_cpu and (rows["step_s"] > (1 + _TOLERANCE) * rows["step_cpu_s"]).any():
         remedy = "The fit uses CPU time instead." if cpu_time else "Stop them, or use --cpu-time."
         done.notes.append(f"Other programs lengthened the wall times. {remedy}")
@@ -215,11 +217,11 @@ def _calibrate(done: Profile, hardware: Hardware, cpu_time: bool, is_on_cpu: boo
 
 
 def _wider(settings: pd.DataFrame) -> str:
-    """Options that span more work: upwards, unless a setting was already too large."""
+    """Return options that span more work: upwards, unless a setting was already too large."""
     rows = settings[settings["status"] == "measured"]
     sides_px, batches = ({rows[name].min(), rows[name].max()} for name in ("imgsz", "batch"))
     if len(rows) < len(settings):
         batches.add(1)
     else:
-        sides_px, batches = {min(sides_px), 2 * max(sides_px)}, {min(batches), 2 * max(batches)}
+        sides_px, batches = ({min(tried), 2 * max(tried)} for tried in (sides_px, batches))
     return "--imgsz {} --batch {}".format(*(",".join(map(str, sorted(own))) for own in (sides_px, batches)))

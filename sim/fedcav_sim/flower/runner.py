@@ -10,7 +10,7 @@ from flwr.serverapp import ServerApp
 
 from fedcav.errors import InputError
 from fedcav.flower.private_api import LEGACY, RUN_ID, SERVER_NODE, has_main, patched_flower
-from fedcav.flower.user_code import describe_error, seeded
+from fedcav.flower.user_code import describe_error, load_torch_for, seeded
 from fedcav.seeds import derive
 from fedcav_sim.engine.protocols.flower import FlowerApp
 from fedcav_sim.flower.clients import Clients
@@ -62,6 +62,7 @@ class AppRunner:
 
     def _load(self) -> tuple[ServerApp, ClientApp]:
         server_entry, client_entry = self._settings.entries
+        load_torch_for([*server_entry.files, *client_entry.files])
         with seeded(derive(self._session.testbed.seed, "app", "import")):
             server = self._modules.load(server_entry, ServerApp)
             client = self._modules.load(client_entry, ClientApp)

@@ -346,3 +346,17 @@ def test_the_driver_action_classifier_learns_repeatably():
     whole = accuracies(3)
     assert whole[0][1] < 0.15 and whole[-1][1] > 0.6
     assert accuracies(1) == whole[:2]
+
+
+def test_torch_follows_the_seed_though_the_app_imports_it_late():
+    Path("one.yaml").write_text(json.dumps(scenario("import torch; note(draw=torch.rand(1).item())")))
+    code = "import fedcav_sim; print([fedcav_sim.run('one.yaml').summary['seen.draw'] for _ in range(2)])"
+    done = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True)
+    first, second = json.loads(done.stdout.splitlines()[-1])
+    assert first == second
+
+
+def test_a_run_counts_the_vehicles_that_worked_apart_from_the_fleet():
+    run = fedcav_sim.run(scenario("grid.send_and_receive([letter(1000), letter(1003)])"), {"fleet.size": 40})
+    assert (run.summary["vehicles_trained"], run.summary["vehicles"]) == (2, 40)
+    assert "2 of 40 vehicles" in (run.folder / "report.html").read_text("utf-8")
