@@ -45,6 +45,8 @@ def load_class[T](path: Path, class_name: str, base: type[T]) -> type[T]:
         try:
             with _importing_beside(path, files[1:]):
                 exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+                for name in list(vars(module)):
+                    getattr(module, name)  # a lazy import could not be sent to the workers, so it is done now
         except (Exception, SystemExit) as error:
             del sys.modules[module_name]
             raise ValueError(f"{path} failed to load: {type(error).__name__}: {error}") from error

@@ -11,10 +11,10 @@ import simpy
 from PIL import Image, ImageDraw
 
 from fedcav.cache import cache_folder
-from fedcav.detectors.base import ModelCard
 from fedcav.layout import TensorInfo
 from fedcav.runtime.pool import Inline, Pool
-from fedcav.training.specs import SERVER
+from fedcav.runtime.specs import SERVER
+from fedcav.training.network import ModelCard
 from fedcav_sim import load_scenario
 from fedcav_sim.commands.run import Options, carry_out
 from fedcav_sim.engine.clock import TICKS_PER_S, ticks

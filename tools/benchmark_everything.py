@@ -23,10 +23,10 @@ import fedcav_sim
 from fedcav.algorithms import ALGORITHMS
 from fedcav.codecs import CODECS
 from fedcav.layout import Layout
-from fedcav.runtime import jobs
-from fedcav.runtime.merging import Arrival, Merge
+from fedcav.runtime import client, jobs
+from fedcav.runtime.merging import Merge
 from fedcav.runtime.pool import Inline
-from fedcav.training.specs import JobSpec
+from fedcav.runtime.specs import JobResult, JobSpec
 from fedcav_sim.engine.selectors import SELECTORS
 from fedcav_sim.scenario.loader import RawScenario
 from fedcav_sim.simulation.inputs import ScenarioInputs
@@ -145,21 +145,20 @@ def rules() -> None:
         mode = "sync" if "sync" in kind.timings else "async"
         keys = {"federation": {"algorithm": name, "mode": mode, "clients_per_round": 5}, "data.server.frames": 32}
         inputs = inputs_of("urban_rush", keys)
-        config, frames = inputs.config, inputs.data.server_examples
+        config = inputs.config
+        frames = inputs.data.server_examples(np.arange(32))
         first, second, update, state, merged, notes = (folder / f"{name}{number}" for number in range(6))
         jobs.initialise(config, first)
         order = JobSpec(0, 32, config.train, (0, 0), 0)
         kept = [state] * config.algorithm.keeps_state
-        facts = jobs.train(config, order, frames, first, first, None, update, *kept)
-        merge, arrival = (
-            Merge(config, config.algorithm, inputs.card, 40, frames, 1),
-            Arrival(order, facts, update, first, 0),
-        )
+        measured = client.train(config, order, frames, first, first, None, update, *kept)["result"]
+        merge = Merge(config, config.algorithm, inputs.card, 40, frames, 0, 1)
         server_s = []
         for scale in SCALES:
-            arrivals = [arrival._replace(spec=JobSpec(n, 32, config.train, (0, 0), 0)) for n in range(5 * scale)]
-            server_s.append(seconds(partial(merge, first, None, arrivals, second, notes)))
-        again = partial(jobs.train, config, order, frames, second, second, state if kept else None, merged, *kept)
+            specs = [JobSpec(number, 32, config.train, (0, 0), 0) for number in range(5 * scale)]
+            results = [JobResult(spec, update, first, 0, **measured) for spec in specs]
+            server_s.append(seconds(partial(merge, first, None, results, second, notes)))
+        again = partial(client.train, config, order, frames, second, second, state if kept else None, merged, *kept)
         show(name, seconds(again, 2), *server_s)
 
 

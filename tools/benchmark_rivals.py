@@ -17,8 +17,8 @@ lazy from ultralytics.nn.tasks import DetectionModel
 
 from fedcav.data.frames import StoredFrames
 from fedcav.detectors.offline import import_ultralytics
-from fedcav.training.metrics import score
-from fedcav.training.specs import TrainingConfig
+from fedcav.runtime.specs import TrainingConfig
+from fedcav.tasks.detection import Detection
 lazy from fedcav.training.trainer import Trainer
 
 type State = dict[str, np.ndarray]
@@ -48,7 +48,8 @@ def _network(name: str, class_count: int) -> Any:
 
 
 def _loaded(config: TrainingConfig, state: State | None) -> Any:
-    network = _network(config.model.name, len(config.classes))
+    assert isinstance(config.task, Detection)
+    network = _network(config.task.model.name, len(config.task.classes))
     if state:
         network.load_state_dict({name: torch.as_tensor(values) for name, values in state.items()})
     return network
@@ -113,7 +114,6 @@ def _batch(frames: list[Any], device: str) -> dict[str, Any]:
 
 def map50(config: TrainingConfig, state: State, frames: StoredFrames) -> float:
     """By fedcav-sim's own scorer, so that every trainer is marked alike."""
-    trainer = Trainer(config.model, list(config.classes), 0, "cpu")
-    trainer.detector.module.load_state_dict({name: torch.as_tensor(values) for name, values in state.items()})
-    truths = [frames[index].boxes for index in range(len(frames))]
-    return score(truths, trainer.detect(frames), len(config.classes)).map50
+    trainer = Trainer(config.task.build_network, 0, "cpu")
+    trainer.network.module.load_state_dict({name: torch.as_tensor(values) for name, values in state.items()})
+    return config.task.score_models(frames, [trainer.predict(frames)]).headline

@@ -34,10 +34,11 @@ from fedcav.runtime.devices import resolve_devices
 from fedcav.runtime.gpu_threads import GpuThreadPool
 from fedcav.runtime.pool import Pool, default_workers
 from fedcav.runtime.real_training import RealTraining
+from fedcav.runtime.specs import JobSpec
 from fedcav.seeds import derive
-from fedcav.training.metrics import Score
-from fedcav.training.specs import JobSpec
+from fedcav.tasks.base import Score
 from fedcav_sim import load_scenario, run
+from fedcav_sim.simulation.detection_data import DetectionData
 from fedcav_sim.simulation.inputs import ScenarioInputs
 
 TUNED = {"val": False, "plots": False, "cache": "ram", "rect": True, "warmup_epochs": 0, "lrf": 1, "workers": 0}
@@ -54,12 +55,15 @@ class Benchmark:
         self.scratch = scratch
         with closing(Pool(1)) as pool:
             inputs = self.inputs("adamw", pool)
+            data = inputs.data
+            assert isinstance(data, DetectionData)
+            self.classes = data.task.classes
             self.config = inputs.config
             self.card = inputs.card
-            self.test = inputs.data.test_examples
-            frames = inputs.data.train_examples or self.test
-        self.images = min(given.images or len(frames), len(frames) - (not inputs.data.train_examples) * 200)
-        if not inputs.data.train_examples:
+            self.test = data.test_examples
+            frames = data.train_examples or self.test
+        self.images = min(given.images or len(frames), len(frames) - (not data.train_examples) * 200)
+        if not data.train_examples:
             self.test = StoredFrames(frames.folder, np.arange(self.images, len(frames)))
         order = np.random.default_rng(0).permutation(self.images)
         self.shards = [StoredFrames(frames.folder, part) for part in Shares(shares=given.shares).deal(order)]
@@ -98,7 +102,7 @@ class Benchmark:
                 for note in backend.notes if number == given.rounds - 1 else ():
                     print(note)
                 evaluation = partial(pool.submit, jobs.evaluate, config, self.test, backend.latest.path)
-                yield lambda evaluation=evaluation: Score.from_json(evaluation().result()).map50  # type: ignore[misc]
+                yield lambda evaluation=evaluation: Score(**evaluation().result()).headline  # type: ignore[misc]
 
     def stock(self, options: dict[str, Any], threads: int, pool: Pool) -> Rounds:
         clients = sorted(self.scratch.glob("client*/data.yaml"))
@@ -181,7 +185,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         benchmark = Benchmark(given, Path(scratch))
         for number, shard in enumerate(benchmark.shards):
-            rivals.write_client(shard, benchmark.config.classes, benchmark.scratch / f"client{number:04}")
+            rivals.write_client(shard, benchmark.classes, benchmark.scratch / f"client{number:04}")
         tuned = benchmark.options | TUNED | {"nbs": given.batch}
         processes = given.cores if given.device == "cpu" else 1
         contenders: dict[str, tuple[int, Callable[[Pool], Rounds]]] = {

@@ -15,6 +15,7 @@ from typing import Any
 
 from fedcav.detectors import MODELS
 from fedcav.runtime.pool import Inline
+from fedcav.tasks.detection import Detection
 from fedcav.training.trainer import Trainer
 from fedcav_sim.commands.run import Options, carry_out
 from fedcav_sim.fleet.devices import memory_bytes
@@ -76,8 +77,8 @@ def learn(name: str, folder: Path, data: Path) -> bool:
 
 def sizes(name: str) -> bool:
     millions, memory_mib = PUBLISHED[name]
-    trainer = Trainer(MODELS[name](name=name), list("abcdefgh"), 0, "cpu")
-    cards = {side_px: trainer.card((side_px, side_px)) for side_px in {side_px for side_px, _ in memory_mib}}
+    trainer = Trainer(Detection(MODELS[name](name=name), tuple("abcdefgh")).build_network, 0, "cpu")
+    cards = {side_px: trainer.card((3, side_px, side_px)) for side_px in {side_px for side_px, _ in memory_mib}}
     print(f"{name}: {cards[640].parameters / 1e6:.2f} M parameters, published {millions}")
     errors = []
     for (side_px, batch), published_mib in memory_mib.items():

@@ -33,6 +33,7 @@ from fedcav.runtime.devices import passed_over, resolve_devices
 from fedcav.runtime.gpu_threads import GpuThreadPool
 from fedcav.runtime.pool import Pool
 from fedcav.settings import TrainSettings
+from fedcav.tasks.detection import Detection
 from fedcav.training.trainer import Trainer
 
 LIMIT_S = 570
@@ -53,9 +54,11 @@ def frames(count: int, height: int = 96, width: int = 160) -> Iterator[Frame]:
 
 def new_trainer(device: str, model: str = "yolov8n", hook: Callable[[Any], Any] | None = None) -> Any:
     """A trainer from random weights. `hook` changes the output of one of its layers."""
-    trainer = Trainer(Yolo(name=model), CLASSES, 0, device)
+    trainer = Trainer(Detection(Yolo(name=model), tuple(CLASSES)).build_network, 0, device)
     if hook:
-        trainer.detector.early_layer.register_forward_hook(lambda _layer, _input, output: hook(output))
+        trainer.network.module.get_submodule("model.2").register_forward_hook(
+            lambda _layer, _input, output: hook(output)
+        )
     return trainer
 
 
@@ -83,7 +86,7 @@ def fp32_matches_the_cpu(gpu: str) -> str:
     for trainer in map(new_trainer, (gpu, "cpu")):
         (batch,) = trainer.batches([*frames(8)], 8)
         trainer.flat.train_only(None)
-        outputs.append(trainer.detector.forward(batch.images).maps[-1].detach().cpu())
+        outputs.append(trainer.network.forward(batch.images).maps[-1].detach().cpu())
     error = float(outputs[0].dist(outputs[1]) / outputs[1].norm())
     assert error < 2e-4, error
     return f"the last feature map differs by {error:.1e}"

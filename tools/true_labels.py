@@ -21,5 +21,5 @@ class TrueLabels(FedAvg):
             targets[torch.rand(targets.shape[:2]) > self.recall] = targets.new_tensor([IGNORED, 0, 0, 0, 0])
             return batch._replace(targets=targets)
 
-        job.teacher.labelled = labelled  # type: ignore[method-assign, union-attr]
+        job.terms.labeller.labelled = labelled  # type: ignore[method-assign, union-attr]
         job.fit()

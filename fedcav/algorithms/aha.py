@@ -6,7 +6,7 @@ Then the average is distilled, for one pass, from the clients' outputs weighted 
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from pydantic import Field
@@ -17,6 +17,7 @@ lazy from torch import Tensor
 lazy from torch.nn.functional import smooth_l1_loss
 
 from fedcav.algorithms.base import Algorithm, RunningMean, Server, Update
+lazy from fedcav.detectors.base import Detector
 lazy from fedcav.training.trainer import Trainer
 
 _BINS = 32
@@ -28,6 +29,7 @@ class Aha(Algorithm):
     """Weights clients by how well their features agree with the global model's, then distils their ensemble."""
 
     needs_each_update = True
+    needs_detector = True
     needs_server_model = True
 
     images: int = Field(32, ge=1, le=1024)
@@ -41,8 +43,10 @@ class Aha(Algorithm):
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
         trainer = server.trainer
-        assert trainer is not None and server.frames is not None
-        frames = [server.frames[index] for index in server.rng.permutation(len(server.frames))[: self.images].tolist()]
+        assert trainer is not None and server.examples is not None
+        frames = [
+            server.examples[index] for index in server.rng.permutation(len(server.examples))[: self.images].tolist()
+        ]
         reference, _ = _features_and_outputs(trainer, current, frames)
         average = RunningMean()
         shares: list[float] = []
@@ -57,7 +61,7 @@ class Aha(Algorithm):
         trainer.load(average.result().astype(np.float32))
         trainer.flat.train_only(None)
         for index, batch in enumerate(trainer.batches(frames, 1)):
-            outputs = trainer.detector.forward(batch.images).predictions
+            outputs = trainer.network.forward(batch.images).predictions
             losses = [
                 smooth_l1_loss(ours[0], theirs[index] / sum(shares))
                 for ours, theirs in zip(outputs, ensemble, strict=True)
@@ -89,7 +93,9 @@ def _features_and_outputs(trainer: Trainer, weights: np.ndarray, frames: list[An
     trainer.load(weights.copy())
     with (
         torch.no_grad(),
-        trainer.detector.early_layer.register_forward_hook(lambda _, __, out: early.append(out.amax(1))),
+        cast("Detector", trainer.network).early_layer.register_forward_hook(
+            lambda _, __, out: early.append(out.amax(1))
+        ),
     ):
-        outputs = [trainer.detector.forward(batch.images).predictions for batch in trainer.batches(frames)]
+        outputs = [trainer.network.forward(batch.images).predictions for batch in trainer.batches(frames)]
     return torch.cat(early).cpu().numpy(), [torch.cat(parts) for parts in zip(*outputs, strict=True)]

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from fedcav.components import Component
-from fedcav.detectors.base import ModelCard
 from fedcav.layout import Arrays, Layout, TensorInfo
+from fedcav.training.network import ModelCard
 
 if TYPE_CHECKING:
-    from fedcav.data.frames import Frames
+    from fedcav.data.examples import Examples
     from fedcav.settings import TrainSettings
     from fedcav.training.local import LocalJob
     from fedcav.training.trainer import Trainer
@@ -67,7 +67,7 @@ class Server:
     """The arrays that go to the clients with the model. Declare their size in `Algorithm.extra_bytes`."""
     scratch: Path | None = None
     """A folder for temporary files."""
-    frames: Frames | None = None
+    examples: Examples | None = None
     """The server's own images, if the scenario gives it any."""
     trainer: Trainer | None = None
     """A model that the server can run and train, if the algorithm `needs_server_model`."""
@@ -105,6 +105,8 @@ class Algorithm(Component):
     """Whether clients and server exchange more than weights, which rules out edge servers and gossip."""
     needs_server_model: ClassVar[bool] = False
     """Whether the server rule runs the model on the server's images."""
+    needs_detector: ClassVar[bool] = False
+    """Whether it reads a detector's feature maps, which rules out other tasks."""
     extra_passes: ClassVar[float] = 0
     """The forward passes per image that the client rule adds in each epoch. The vehicle is charged for them."""
     extra_passes_once: ClassVar[float] = 0

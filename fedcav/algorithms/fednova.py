@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedcav.algorithms.base import Algorithm, RunningMean, Server, Update, stepped
-from fedcav.detectors.base import ModelCard
+from fedcav.training.network import ModelCard
 lazy from fedcav.settings import TrainSettings
 lazy from fedcav.training.local import LocalJob
 

@@ -15,8 +15,8 @@ lazy from scipy.optimize import nnls
 lazy from torch import Tensor
 
 from fedcav.algorithms.base import Algorithm, RunningMean, Server, Update
-from fedcav.detectors.base import ModelCard
 from fedcav.layout import Arrays, Layout, TensorInfo
+from fedcav.training.network import ModelCard
 lazy from fedcav.data.augment import Batch
 lazy from fedcav.detectors.base import Output
 lazy from fedcav.training.local import LocalJob
@@ -26,6 +26,7 @@ class FedPac(Algorithm):
     """Aligns features to global class centroids, and gives each client its own mix of the classifiers."""
 
     needs_each_update = True
+    needs_detector = True
     needs_clients_directly = True
     needs_parts = ("classifier",)
     extra_passes_once = 3
@@ -112,12 +113,14 @@ def _object_features(output: Output, batch: Batch) -> tuple[Tensor, Tensor]:
 
 def _class_moments(job: LocalJob) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each class's number of objects, their mean feature, and their features' mean squared norm."""
+    teacher = job.terms.labeller
+    class_count = job.trainer.network.class_count
     with torch.no_grad():
-        batches = (job.teacher.labelled(batch) if job.teacher else batch for batch in job.trainer.batches(job.frames))
-        found = [_object_features(job.trainer.detector.forward(batch.images), batch) for batch in batches]
+        batches = (teacher.labelled(batch) if teacher else batch for batch in job.trainer.batches(job.examples))
+        found = [_object_features(job.trainer.network.forward(batch.images), batch) for batch in batches]
     classes, features = (torch.cat(parts).cpu().numpy() for parts in zip(*found, strict=True))
-    counts = np.bincount(classes, minlength=job.classes)
-    sums = np.zeros((job.classes, features.shape[1]))
+    counts = np.bincount(classes, minlength=class_count)
+    sums = np.zeros((class_count, features.shape[1]))
     np.add.at(sums, classes, features)
-    squares = np.bincount(classes, np.square(features).sum(1), job.classes)
+    squares = np.bincount(classes, np.square(features).sum(1), class_count)
     return counts, sums / counts.clip(1)[:, None], squares / counts.clip(1)

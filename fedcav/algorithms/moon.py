@@ -18,6 +18,7 @@ class Moon(FedAvg):
     """Draws a client's features towards the global model's, and away from those of its own previous one."""
 
     keeps_state = True
+    needs_detector = True
     extra_passes = 2
 
     mu: float = Field(1, ge=0, le=1000)
@@ -36,7 +37,7 @@ class Moon(FedAvg):
 
         def penalty(output: Output, batch: Batch) -> Tensor:
             with torch.no_grad():
-                shared, previous = (embed(twin.detector.forward(batch.images)) for twin in twins)
+                shared, previous = (embed(twin.network.forward(batch.images)) for twin in twins)
             return self.term(embed(output), shared, previous)
 
         if "previous" in job.state and self.mu:

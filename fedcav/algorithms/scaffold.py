@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from fedcav.algorithms.base import Algorithm, RunningMean, Server, Update, stepped
-from fedcav.detectors.base import ModelCard
+from fedcav.training.network import ModelCard
 lazy from fedcav.training.local import LocalJob
 
 

@@ -16,6 +16,8 @@ _SHARE_WITH_BORDER = 0.5
 
 
 class Batch(NamedTuple):
+    """Frames and their boxes, on the device."""
+
     images: torch.Tensor
     """Batch × RGB × height × width, from 0 to 1, channels last in memory."""
     targets: torch.Tensor
@@ -36,18 +38,21 @@ class Plan(NamedTuple):
     targets: np.ndarray
 
 
-def plan(frames: Sequence[Frame], settings: TrainSettings, rng: np.random.Generator) -> Plan:
+def plan(frames: Sequence[Frame], settings: TrainSettings, rng: np.random.Generator, least_boxes: int = 0) -> Plan:
+    """Draw each frame's augmentation, and move its boxes to match. Each has room for at least `least_boxes`."""
     count = len(frames)
     zoom = 1 + settings.scale * rng.uniform(-1, 1, count)
     gain = np.stack([np.where(rng.random(count) < settings.fliplr, -zoom, zoom), zoom], axis=1)
     shift = _shifts(count, np.array(frames[0].image.shape[1::-1]), settings, rng)
     changes = np.hstack([gain, shift, 1 + settings.colour * rng.uniform(-1, 1, (count, 3))], dtype=np.float32)
-    return Plan(np.stack([frame.image for frame in frames]), changes, padded(_move_boxes(frames, gain, shift)))
+    return Plan(
+        np.stack([frame.image for frame in frames]), changes, padded(_move_boxes(frames, gain, shift), least_boxes)
+    )
 
 
-def padded(boxes: Sequence[np.ndarray]) -> np.ndarray:
+def padded(boxes: Sequence[np.ndarray], least_boxes: int = 0) -> np.ndarray:
     """Each image's boxes, with room for the fullest image's. The room is a power of two, so that few shapes occur."""
-    targets = np.zeros((len(boxes), 1 << (max(4, *map(len, boxes)) - 1).bit_length(), 5), np.float32)
+    targets = np.zeros((len(boxes), 1 << (max(4, least_boxes, *map(len, boxes)) - 1).bit_length(), 5), np.float32)
     targets[..., 0] = IGNORED
     for row, own in zip(targets, boxes, strict=True):
         row[: len(own)] = own[:, :5]
@@ -59,13 +64,15 @@ def as_images(pixels: torch.Tensor) -> torch.Tensor:
 
 
 def render(pixels: torch.Tensor, changes: torch.Tensor) -> torch.Tensor:
+    """Return the images of a `Plan`, recoloured and moved."""
     gain, shift, colour = changes.split([2, 2, 3], dim=1)
     images = recolour(as_images(pixels.permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1)), colour)
     x, y = (
         ((torch.arange(size, device=pixels.device) * 2 + 1) / size - 1 - shift[:, axis, None]) / gain[:, axis, None]
         for axis, size in enumerate(pixels.shape[2:0:-1])
     )
-    grid, pad = torch.stack(torch.broadcast_tensors(x[:, None], y[:, :, None]), dim=3), PAD_GREY / 255
+    grid = torch.stack(torch.broadcast_tensors(x[:, None], y[:, :, None]), dim=3)
+    pad = PAD_GREY / 255
     moved = functional.grid_sample(images.sub_(pad), grid, align_corners=False).add_(pad)
     return moved.contiguous(memory_format=torch.channels_last)
 

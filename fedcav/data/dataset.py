@@ -1,6 +1,7 @@
 """A labelled dataset, whatever format it was read from, and its decoding into frames of one shape."""
 
 import shutil
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -91,6 +92,12 @@ class Dataset:
     def sha256(self) -> str:
         """A hash of the classes, and of the labels, attributes and bytes of every image, in order."""
         return fingerprint([self.classes, *map(self._split_sha256, ("train", "val", "server"))])
+
+    def main_classes(self) -> np.ndarray:
+        """Return the rarest class that each training image shows, or -1 if it shows none."""
+        shown = [set(image.boxes[image.boxes[:, 0] >= 0, 0].astype(int).tolist()) for image in self.train]
+        images_with = Counter(kind for kinds in shown for kind in kinds)
+        return np.array([min(kinds, key=lambda kind: (images_with[kind], kind), default=-1) for kinds in shown])
 
     def shape(self, long_side_px: int, stride_px: int) -> tuple[int, int]:
         """Return the height and width of the frames, which have the aspect of the median training image.

@@ -1,4 +1,4 @@
-"""What every source of data hands to a job."""
+"""Frames, which are the examples of object detection: images with their boxes."""
 
 import json
 import math
@@ -14,6 +14,8 @@ IGNORED = -1
 
 
 class Frame(NamedTuple):
+    """One image, with the objects in it."""
+
     image: np.ndarray
     """Height × width × RGB, uint8."""
     boxes: np.ndarray
@@ -38,6 +40,7 @@ class StoredFrames:
 
     folder: Path
     indices: np.ndarray = field(repr=False)
+    is_stored = True
 
     @classmethod
     def all_in(cls, folder: Path) -> StoredFrames:
@@ -48,6 +51,10 @@ class StoredFrames:
 
     def __getitem__(self, index: int) -> Frame:
         return Frame(np.array(self._arrays[0][self.indices[index]]), self.boxes(index))
+
+    def take(self, positions: np.ndarray) -> StoredFrames:
+        """The frames at these positions."""
+        return StoredFrames(self.folder, self.indices[positions])
 
     def boxes(self, index: int) -> np.ndarray:
         """A frame's boxes, without reading its pixels."""

@@ -2,7 +2,6 @@
 
 import reprlib
 from abc import abstractmethod
-from collections import Counter
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -30,6 +29,8 @@ class Partition(Component):
     A subclass defines `split`, and its pydantic fields are its options.
     """
 
+    reads_attributes: ClassVar[bool] = False
+    """Whether it needs the images' attributes, such as their weather, which a user's task does not have."""
     overlaps: ClassVar[bool] = False
     """Whether one image may go to several clients. If not, such an answer is refused."""
 
@@ -48,7 +49,7 @@ class Partition(Component):
             rng: The generator for any random choice. It follows the scenario's seed.
         """
 
-    def shards(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
+    def shards(self, dataset: Any, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
         """Call `split` with these arguments, and return its shards as checked integer arrays.
 
         Raises:
@@ -95,10 +96,8 @@ class Dirichlet(Partition):
     """The concentration: at 0.1 a class goes to a few clients, and at 100 evenly to all."""
 
     def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
-        shown = [set(image.boxes[image.boxes[:, 0] >= 0, 0].astype(int).tolist()) for image in dataset.train]
-        images_with = Counter(kind for kinds in shown for kind in kinds)
-        rarest = np.array([min(kinds, key=lambda kind: (images_with[kind], kind), default=-1) for kinds in shown])
-        owner = np.empty(len(shown), int)
+        rarest = dataset.main_classes()
+        owner = np.empty(len(rarest), int)
         for kind in np.unique(rarest):
             shares = rng.dirichlet(np.full(clients, self.alpha)) if kind >= 0 else np.ones(clients)
             parts = _deal(rng.permutation(np.flatnonzero(rarest == kind)), shares)
@@ -112,6 +111,8 @@ class ByAttribute(Partition):
 
     Clients with the same value divide its images. If there are more values than clients, each gets several, whole.
     """
+
+    reads_attributes = True
 
     by: Annotated[str, AfterValidator(attribute_name)]
     """The attribute, such as `weather`."""
@@ -167,6 +168,8 @@ class Windows(Partition):
 
 class Route(Partition):
     """A vehicle starts with none, and collects images that match the weather and light that it drives through."""
+
+    reads_attributes = True
 
     def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
         return [np.empty(0, int)] * clients

@@ -9,26 +9,24 @@ import torch
 from torch import Tensor, nn
 
 from fedcav.data.augment import Batch
-from fedcav.detectors.base import Detector, Model, Output
+from fedcav.detectors.detector import Detector, Output
 from fedcav.errors import InputError
 from fedcav.layout import Part
 from fedcav.plugins import TERMINATED
 
 
 class CheckedDetector(Detector):
-    """It builds the plug-in's detector, and passes every call and every other attribute on to it."""
+    """A wrapper that builds the plug-in's detector, and passes every call and every other attribute on to it."""
 
-    def __init__(self, model: Model, classes: list[str]) -> None:
-        self._plug_in = model.name
+    def __init__(self, name: str, build: Callable[[list[str]], Detector], classes: list[str]) -> None:
+        self._plug_in = name
         self._class_count = len(classes)
-        self._inner: Detector = self._call("build", model.build, classes)
+        self._inner: Detector = self._call("build", build, classes)
         if not isinstance(self._inner, Detector):
             raise self._refusal("build", self._inner, "a fedcav.detectors.base.Detector")
         module = getattr(self._inner, "module", None)
         if not isinstance(module, nn.Module) or not any(tensor.requires_grad for tensor in module.parameters()):
-            raise InputError(
-                f"model: {model.name}: its detector's `module` is no torch module with a trained parameter"
-            )
+            raise InputError(f"model: {name}: its detector's `module` is no torch module with a trained parameter")
         self.module = module
         self.has_fixed_shapes = self._inner.has_fixed_shapes
         self.frozen_buffers = self._inner.frozen_buffers

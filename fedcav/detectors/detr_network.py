@@ -15,7 +15,6 @@ from transformers import DeformableDetrConfig, DeformableDetrForObjectDetection,
 
 from fedcav.data.augment import Batch
 from fedcav.detectors.base import Detector, Output
-from fedcav.detectors.detr import DeformableDetr
 from fedcav.detectors.detr_loss import corners, set_loss
 from fedcav.detectors.sources import CONFIG
 from fedcav.layout import Part
@@ -28,7 +27,8 @@ _RESNETS = {
     "resnet101": ("bottleneck", [3, 4, 23, 3]),
 }
 _STRIDES_PX = (8, 16, 32, 64)
-_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_STD = (0.229, 0.224, 0.225)
 _MOST_DETECTIONS = 100
 _FIRST_SCORE = 0.01
 _BACKBONE = "model.backbone.model."
@@ -36,7 +36,9 @@ _TORCHVISION_NAME = re.compile(r"(?:layer(\d)\.(\d+)\.)?(conv|bn|downsample\.)(\
 
 
 class DetrNetwork(Detector):
-    def __init__(self, model: DeformableDetr, classes: list[str]) -> None:
+    """The detector that a `DeformableDetr` model describes."""
+
+    def __init__(self, model: Any, classes: list[str]) -> None:
         network: Any = DeformableDetrForObjectDetection(_configuration(model, classes))
         for heads in (network.class_embed, network.bbox_embed):
             for index in range(len(heads)):
@@ -150,7 +152,7 @@ class DetrNetwork(Detector):
             block.layer[-1].normalization.weight.fill_(len(blocks) ** -0.5)
 
 
-def _configuration(model: DeformableDetr, classes: list[str]) -> DeformableDetrConfig:
+def _configuration(model: Any, classes: list[str]) -> DeformableDetrConfig:
     kind, depths = _RESNETS[model.backbone]
     first_channels = model.backbone_width * (4 if kind == "bottleneck" else 1)
     resnet: dict[str, Any] = {

@@ -42,7 +42,7 @@ def download(name: str, address: str) -> Path:
                 "If this machine is offline, fetch the file elsewhere and give its path."
             )
 
-    return cached("weights", [name, file_name], fetch) / file_name
+    return cached("weights", [name, address], fetch) / file_name
 
 
 def _fetch(address: str, path: Path) -> str | None:

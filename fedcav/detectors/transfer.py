@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from fedcav.data.vocabulary import class_name
-from fedcav.detectors.base import Detector
 from fedcav.detectors.checkpoints import Checkpoint
+from fedcav.detectors.detector import Detector
 from fedcav.errors import InputError
 from fedcav.layout import Part
 
@@ -20,9 +20,10 @@ _OTHER_SHAPE = "their shapes differ"
 def transfer(
     checkpoint: Checkpoint, label: str, detector: Detector, model: str, classes: list[str]
 ) -> tuple[set[str], list[str]]:
-    """Returns the names of the tensors that it supplied, whole or for some classes, and notes on what it did not."""
+    """Load a checkpoint. Returns the names of the tensors that it supplied, whole or in part, and notes on the rest."""
     theirs = {detector.own_name(name): tensor for name, tensor in checkpoint.tensors.items() if not _is_counter(name)}
-    ours, rows = _tensors(detector), _shared_rows(checkpoint.classes, classes)
+    ours = _tensors(detector)
+    rows = _shared_rows(checkpoint.classes, classes)
     loaded: set[str] = set()
     supplied: set[str] = set()
     left: dict[str, list[str]] = defaultdict(list)
@@ -78,7 +79,7 @@ def transfer(
 
 
 def freeze(detector: Detector, what: int | list[Part]) -> tuple[list[str], str]:
-    """Returns the names of the parameters that it froze, and a note."""
+    """Freeze so many layers, or these parts. Returns the names of the frozen parameters, and a note."""
     trained = {name: tensor for name, tensor in detector.module.named_parameters() if tensor.requires_grad}
     buffers = dict(detector.module.named_buffers())
     if isinstance(what, int):

@@ -1,11 +1,11 @@
 """The YOLO models that a scenario can name."""
 
 import sys
-from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import loky
 from pydantic import Field, ValidationInfo, field_validator
 lazy import torch
 
@@ -16,7 +16,6 @@ from fedcav.errors import InputError
 from fedcav.settings import folder_of, locate
 lazy from fedcav.detectors.offline import import_ultralytics
 lazy from fedcav.detectors.yolo_network import YoloNetwork
-lazy from fedcav.runtime.pool import Pool
 
 # Our name, then that of Ultralytics' architecture file. Its v3 and v5 are the anchor-free variants.
 YOLO_CONFIGS = {
@@ -107,7 +106,7 @@ def _measured_stride_px(name: Path) -> int:
         if "torch" in sys.modules:
             stride_px = _build_for_stride_px(name, architecture)
         else:
-            with closing(Pool(1)) as pool:
+            with loky.ProcessPoolExecutor(1, env={"PYTHONSAFEPATH": "1"}) as pool:
                 stride_px = pool.submit(_build_for_stride_px, name, architecture).result()
         (folder / "stride_px").write_text(str(stride_px))
 

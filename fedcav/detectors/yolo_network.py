@@ -21,6 +21,8 @@ from fedcav.layout import Part
 
 
 class YoloNetwork(Detector):
+    """The detector that one of Ultralytics' architectures describes, with our own loss."""
+
     has_fixed_shapes = True
 
     def __init__(self, architecture: dict[str, Any], classes: list[str], gains: tuple[float, float, float]) -> None:

@@ -8,16 +8,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import psutil
 lazy import torch
 
 from fedcav.data.frames import Frame
+from fedcav.detectors.base import Detector
 from fedcav.profiling.sensors import MIB
 from fedcav.runtime.jobs import resident
-from fedcav.training.specs import TrainingConfig
+from fedcav.runtime.specs import TrainingConfig
 lazy from fedcav.training.step import resolve_precision
 lazy from fedcav.training.trainer import Trainer
 
@@ -63,7 +64,7 @@ def warm_up(config: TrainingConfig, shape: tuple[int, int], seconds: float) -> i
 def train(config: TrainingConfig, shape: tuple[int, int], steps: int) -> Timing:
     """Time one job of so many full batches. It ends by reading its loss, so a GPU has finished too."""
     trainer = _trainer(config)
-    frames = _frames(shape, config.train.batch, len(config.classes))
+    frames = _frames(shape, config.train.batch, trainer.network.class_count)
     settings = config.train.model_copy(update={"epochs": steps})
     return _timed(lambda: trainer.train(frames, settings, (0, 0), config.seed).steps)
 
@@ -71,12 +72,12 @@ def train(config: TrainingConfig, shape: tuple[int, int], steps: int) -> Timing:
 def infer(config: TrainingConfig, shape: tuple[int, int], seconds: float) -> Timing:
     """Time inference in float32 for about `seconds`, from a batch on the device to its predictions on the host."""
     trainer = _trainer(config)
-    (batch,) = trainer.batches(_frames(shape, config.train.batch, len(config.classes)), config.train.batch)
+    (batch,) = trainer.batches(_frames(shape, config.train.batch, trainer.network.class_count), config.train.batch)
 
     def repeat(least: int, end_s: float) -> int:
         done = 0
         while done < least or time.perf_counter() < end_s:
-            trainer.detector.detect(batch.images, _DEPLOYED_SCORE)
+            cast("Detector", trainer.network).detect(batch.images, _DEPLOYED_SCORE)
             done += 1
         return done
 

@@ -11,7 +11,7 @@ from fedcav.profiling.monitor import Sample, sampling, summarise
 from fedcav.profiling.sensors import gpu_with
 from fedcav.runtime.jobs import model_card
 from fedcav.runtime.pool import Pool
-from fedcav.training.specs import TrainingConfig
+from fedcav.runtime.specs import TrainingConfig
 
 _PERIOD_S = 0.25
 _SHORT_PHASE_SHARE = 0.25
@@ -74,7 +74,7 @@ def _measure(found: Measurement, config: TrainingConfig, shape: tuple[int, int],
     with phase("inference"):
         inference = pool.submit(bench.infer, config, shape, short_s).result()
     figures |= {"latency_ms": 1000 * inference.wall_s, "inference_ms_per_image": 1000 * inference.wall_s / batch}
-    figures["step_gflop"] = model_card(config, shape, pool).training_flops * batch / 1e9
+    figures["step_gflop"] = model_card(config, (3, *shape), pool).training_flops * batch / 1e9
     figures |= summarise(found.phases["training"])
     if "gpu_energy_j" in figures:
         figures["gpu_energy_j_per_image"] = figures["gpu_energy_j"] / (steps * batch)

@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cached_property
 
-from fedcav.data.frames import Frames
-from fedcav.detectors.base import ModelCard
+from fedcav.data.examples import Examples
 from fedcav.errors import InputError
-from fedcav.runtime.journal import JobResult
+from fedcav.runtime.journal import Scalars
 from fedcav.runtime.schedule import ModelRef
+from fedcav.runtime.specs import JobResult, JobSpec
 from fedcav.settings import TrainSettings
-from fedcav.training.metrics import Score
-from fedcav.training.specs import JobSpec
+from fedcav.tasks import Score
+from fedcav.training.network import ModelCard
 
 __all__ = ["Job", "JobResult", "ModelRef", "NeedsTrainingError", "NoTraining", "TrainingBackend"]
 
@@ -33,20 +35,23 @@ class Job:
     spec: JobSpec
     base: ModelRef
     """The model that the client was sent."""
-    examples: Callable[[], Frames] | None
+    examples: Callable[[], Examples] | None
     """Gives what it trains on. With None it trains nothing, and sends `start` as it is."""
     start: ModelRef | None = None
     """Weights of the client's own to go on from. Default: `base`."""
     on_rejected: Callable[[], None] | None = None
     """Called if the update turns out not to be finite."""
-    result: JobResult = field(default_factory=dict)
-    """Filled in when the job has run."""
-    members: Sequence[JobResult] = ()
+    members: Sequence[Future[JobResult]] = ()
     """For a middle tier's model: the `result` of each job that went into it."""
 
+    @cached_property
+    def result(self) -> Future[JobResult]:
+        """Its result, which is set when the job has run. Only a backend may wait for it."""
+        return Future()
+
     @classmethod
-    def forwarding(cls, client: int, model: ModelRef, base: ModelRef, members: Sequence[JobResult]) -> Job:
-        """A middle tier's model as one client's update. It has the images and the mean loss of its sound members."""
+    def forwarding(cls, client: int, model: ModelRef, base: ModelRef, members: Sequence[Future[JobResult]]) -> Job:
+        """Return a middle tier's model as one client's job, with the images and mean loss of its sound members."""
         return cls(JobSpec(client, 0, TrainSettings(), (0, 0), 0), base, None, model, members=members)
 
 
@@ -93,8 +98,8 @@ class TrainingBackend(ABC):
 
     @abstractmethod
     def ask(
-        self, function: Callable[..., JobResult], argument: Callable[[], object], *models: ModelRef
-    ) -> Callable[[], JobResult]:
+        self, function: Callable[..., Scalars], argument: Callable[[], object], *models: ModelRef
+    ) -> Callable[[], Scalars]:
         """Have a worker call `function(config, argument(), *the models' paths)`. Returns a call that waits for it."""
 
     @abstractmethod
@@ -132,8 +137,8 @@ class NoTraining(TrainingBackend):
         raise NeedsTrainingError
 
     def ask(
-        self, function: Callable[..., JobResult], argument: Callable[[], object], *models: ModelRef
-    ) -> Callable[[], JobResult]:
+        self, function: Callable[..., Scalars], argument: Callable[[], object], *models: ModelRef
+    ) -> Callable[[], Scalars]:
         raise NeedsTrainingError
 
     def last_result(self, client: int) -> JobResult | None:

@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from fedcav import __version__
+from fedcav.cache import source_sha256
 from fedcav.errors import InputError
 from fedcav.runtime.pool import Pool, WorkerCall
 
@@ -15,7 +15,7 @@ _WORKERS_TIMEOUT_S = 3600  # a batch queue may be slow to grant them
 
 
 class Cluster(Pool):
-    """Dask itself runs a job again when its worker dies. TLS is set in Dask's own configuration."""
+    """A pool of Dask workers. Dask itself runs a job again when its worker dies. TLS is set in its configuration."""
 
     def __init__(self, address: str) -> None:
         try:
@@ -33,16 +33,19 @@ class Cluster(Pool):
 
     def start[T](self, job: WorkerCall[T]) -> Future[T]:
         if time.monotonic() > self._counted_s + _RECOUNT_S:  # a batch queue grants workers a few at a time
-            self.workers, self._counted_s = max(1, sum(self._client.nthreads().values())), time.monotonic()
+            self.workers = max(1, sum(self._client.nthreads().values()))
+            self._counted_s = time.monotonic()
         return self._executor.submit(job.call)
 
     def require_shared(self, folder: Path) -> None:
-        """Refuse a cluster whose workers see another `folder` than ours, or run another release."""
+        """Refuse a cluster whose workers see another `folder` than ours, or run other code or libraries."""
         with NamedTemporaryFile(dir=folder, prefix=".probe") as probe:
             answers = self._client.run(_look, Path(probe.name).absolute(), on_error="return")
         for worker, answer in answers.items():
-            if isinstance(answer, Exception) or answer[1] != __version__:
-                raise InputError(f"--scheduler: worker {worker} needs fedcav-sim {__version__} installed")
+            if isinstance(answer, Exception) or answer[1] != source_sha256(__file__):
+                raise InputError(
+                    f"--scheduler: worker {worker} needs the same fedcav-sim, Python and libraries as here"
+                )
             if not answer[0]:
                 raise InputError(f"--scheduler: worker {worker} does not see {folder}. Put it on a shared file system.")
 
@@ -52,4 +55,4 @@ class Cluster(Pool):
 
 
 def _look(path: Path) -> tuple[bool, str]:
-    return path.exists(), __version__
+    return path.exists(), source_sha256(__file__)

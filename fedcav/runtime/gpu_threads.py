@@ -12,10 +12,10 @@ from itertools import zip_longest
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
-from fedcav.detectors.base import ModelCard
 from fedcav.runtime.devices import find_gpus
 from fedcav.runtime.gpu_process import CpuWork, GpuMemoryError, GpuProcess, run_on
 from fedcav.runtime.pool import Pool, WorkerCall, default_workers
+from fedcav.training.network import ModelCard
 
 _MOST_THREADS_PER_GPU = 6
 _MOST_RUNS_PER_GPU = 3

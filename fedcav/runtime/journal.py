@@ -1,4 +1,4 @@
-"""A line for each finished task, with the scalars that it gave. It is what lets a run go on after it was killed."""
+"""The journal, which lets a run go on after it was killed."""
 
 import json
 from pathlib import Path
@@ -6,16 +6,19 @@ from typing import Any
 
 from fedcav.errors import InputError
 from fedcav.files import writing
-from fedcav.runtime.store import checksum
+from fedcav.store import checksum
 
-type JobResult = dict[str, Any]
+type Scalars = dict[str, Any]
+"""What an operation gives besides its files. It must be plain JSON."""
 
 
 class Journal:
+    """A file with a line for each finished operation: the scalars that it gave, and its files' checksums."""
+
     def __init__(self, folder: Path) -> None:
         """Take up what an earlier process left in `folder`, and check the files that it vouched for."""
         self._path = folder / "journal.jsonl"
-        self.earlier: dict[int, JobResult] = {}
+        self.earlier: dict[int, Scalars] = {}
         self._path.touch()
         lines, _, torn = self._path.read_bytes().rpartition(b"\n")
         with self._path.open("r+b") as file:
@@ -33,8 +36,8 @@ class Journal:
         for draft in folder.glob(".*.draft"):
             draft.unlink(missing_ok=True)
 
-    def write(self, finished: list[tuple[int, JobResult, list[Path]]]) -> None:
-        """All of these tasks are recorded, or none."""
+    def write(self, finished: list[tuple[int, Scalars, list[Path]]]) -> None:
+        """All of these operations are recorded, or none."""
         records = [
             (serial, result, {path.name: checksum(path) for path in outputs if path.exists()})
             for serial, result, outputs in finished

@@ -3,76 +3,78 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from fedcav.algorithms import Algorithm, Server, Update
-from fedcav.data.frames import Frames
-from fedcav.detectors.base import ModelCard
+from fedcav.data.examples import Examples
 from fedcav.errors import FedcavError
 from fedcav.runtime.jobs import resident
-from fedcav.runtime.journal import JobResult
-from fedcav.runtime.store import read_arrays, read_weights, write_arrays
+from fedcav.runtime.journal import Scalars
+from fedcav.runtime.specs import JobResult, TrainingConfig, is_sent
 from fedcav.seeds import stream
-from fedcav.training.specs import JobSpec, TrainingConfig, is_sent
-
-
-class Arrival(NamedTuple):
-    spec: JobSpec
-    result: JobResult
-    path: Path
-    base: Path
-    staleness: int
+from fedcav.store import read_arrays, read_weights, write_arrays
+from fedcav.training.network import ModelCard
 
 
 @dataclass(frozen=True)
 class Merge:
+    """The call that makes one model from the current one and the results of some jobs."""
+
     config: TrainingConfig
     algorithm: Algorithm
     card: ModelCard
     clients: int
-    server_frames: Frames | None
+    server_examples: Examples | None
+    current_version: int
     version: int
-    """Of the version that it makes."""
+    """The number of the version that it makes."""
 
-    def __call__(
-        self, current: Path, state: Path | None, arrivals: Iterable[Arrival], out: Path, state_out: Path
-    ) -> JobResult:
-        algorithm, broadcast = self.algorithm, read_arrays(current)
-        weights, rng = broadcast.pop("weights"), stream(self.config.seed, "server", self.version)
+    def __call__(self, current: Path, state: Path | None, results: Iterable[JobResult], *outputs: Path) -> Scalars:
+        """Write the new model, then the server's new state."""
+        broadcast = read_arrays(current)
+        weights = broadcast.pop("weights")
         weights.flags.writeable = False
+        rng = stream(self.config.seed, "server", self.version)
         server = Server(
-            self.card, self.clients, self.version, rng, read_arrays(state), broadcast, out.parent, self.server_frames
+            self.card,
+            self.clients,
+            self.version,
+            rng,
+            read_arrays(state),
+            broadcast,
+            current.parent,
+            self.server_examples,
         )
-        if algorithm.needs_server_model:
+        if self.algorithm.needs_server_model:
             server.trainer = resident(self.config)
-        updates = self._updates(arrivals, weights)
+        updates = self._updates(results, weights)
         if (first := next(updates, None)) is not None:
             with np.errstate(over="ignore", invalid="ignore"):
-                weights = np.asarray(algorithm.aggregate(weights, chain([first], updates), server), np.float32)
+                weights = np.asarray(self.algorithm.aggregate(weights, chain([first], updates), server), np.float32)
             deque(updates, maxlen=0)  # an algorithm need not read them all
             self._check(weights)
-        write_arrays(out, server.broadcast | {"weights": weights})
-        write_arrays(state_out, server.state)
+        write_arrays(outputs[0], server.broadcast | {"weights": weights})
+        write_arrays(outputs[1], server.state)
         return {}
 
-    def _updates(self, arrivals: Iterable[Arrival], current: np.ndarray) -> Iterator[Update]:
+    def _updates(self, results: Iterable[JobResult], current: np.ndarray) -> Iterator[Update]:
         read_base = lru_cache(maxsize=1)(read_weights)
-        for spec, result, path, base_path, staleness in arrivals:
-            if not result["is_sound"]:
-                continue
-            extras, base = read_arrays(path), read_base(base_path) if staleness else current
+        for result in (result for result in results if result.is_sound):
+            spec = result.spec
+            staleness = self.current_version - result.base_version
+            base = read_base(result.base_path) if staleness else current
+            extras = read_arrays(result.path)
             weights = extras.pop("weights")
             if spec.parts:  # what was not sent is taken as unchanged, however stale the update
-                sent = self.card.mask(lambda tensor: is_sent(self.algorithm, spec.parts, tensor))  # noqa: B023
-                weights, base = np.where(sent, weights, current), np.where(sent, base, current)
-            loss, steps = result.get("loss", np.nan), result.get("steps", 0)
+                sent = self.card.mask(partial(is_sent, self.algorithm, spec.parts))
+                weights, base = (np.where(sent, vector, current) for vector in (weights, base))
+            measured = result.loss, result.steps
             yield Update(
-                spec.client, weights, base, spec.images, staleness, loss, steps, spec.district, extras, spec.parts
+                spec.client, weights, base, spec.images, staleness, *measured, spec.district, extras, spec.parts
             )
 
     def _check(self, weights: np.ndarray) -> None:

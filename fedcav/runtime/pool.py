@@ -36,8 +36,12 @@ def default_workers(threads_per_job: int) -> int:
 
 
 class WorkerCall[T]:
+    """A call that was handed to a pool. Waiting for its result runs it again if its worker dies."""
+
     def __init__(self, pool: Pool, call: Callable[[], T], apart: bool) -> None:
-        self._pool, self.call, self.apart = pool, call, apart
+        self._pool = pool
+        self.call = call
+        self.apart = apart
         self.future = pool.start(self)
 
     def done(self) -> bool:
@@ -57,7 +61,7 @@ class WorkerCall[T]:
 
 
 class Pool:
-    """Runs calls in the order given. Unlike `multiprocessing`, it never imports the caller's script again."""
+    """Workers that run calls in order. Unlike `multiprocessing`, they never import the caller's script again."""
 
     prepares_apart = False
     """Whether work that needs no model has workers of its own."""
@@ -67,9 +71,7 @@ class Pool:
         self.notes: list[str] = []
         """What the user should know of how jobs were run."""
         self._processes: Any = None
-        self._jobs: WeakKeyDictionary[WorkerCall[Any], None] = (
-            WeakKeyDictionary()
-        )  # in order, and only while someone cares
+        self._jobs: WeakKeyDictionary[WorkerCall[Any], None] = WeakKeyDictionary()  # an ordered weak set
 
     def submit[T](self, function: Callable[..., T], *arguments: object, apart: bool = False) -> WorkerCall[T]:
         """`apart` marks work that needs no model."""
@@ -91,6 +93,7 @@ class Pool:
                 job.future = self.start(job)
 
     def close(self) -> None:
+        """End the workers at once."""
         self._end_processes()
 
     def _end_processes(self) -> None:
@@ -142,5 +145,6 @@ def enter_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     threading.Thread(target=leave_with_parent, daemon=True).start()
     # After a job loky would replace a worker that has grown, as importing torch does, or else collect garbage.
-    loky.process_executor._USE_PSUTIL, loky.process_executor._MEMORY_LEAK_CHECK_DELAY = False, float("inf")
+    loky.process_executor._USE_PSUTIL = False
+    loky.process_executor._MEMORY_LEAK_CHECK_DELAY = float("inf")
     gc.set_threshold(50_000)  # each full collection walks all of torch

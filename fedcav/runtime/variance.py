@@ -2,36 +2,36 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-lazy from fedcav.runtime.jobs import resident
-lazy from fedcav.runtime.store import read_weights
+from fedcav.runtime.jobs import resident
+from fedcav.runtime.specs import TrainingConfig
+from fedcav.store import read_weights
 
-if TYPE_CHECKING:
-    from fedcav.training.specs import TrainingConfig
-
-_ROWS, _COLUMNS = 3, 500
+_ROWS = 3
+_COLUMNS = 500
 REPORT_BYTES = {"sketch": 4 + 4 * _ROWS * _COLUMNS, "linear": 8}
 
 
 def measure_variance(
     config: TrainingConfig, how: tuple[str, int], base: Path, before: Path, *models: Path
 ) -> dict[str, float]:
-    """A job. `how` is the estimator and its seed, and `before` the version before `base`."""
+    """Return `variance` of the models' changes from `base`. `how` is the estimator and its seed."""
     count = resident(config).layout.parameters
     start = read_weights(base)[:count].astype(float)
     return variance((read_weights(path)[:count] - start for path in models), *how, start - read_weights(before)[:count])
 
 
 def variance(changes: Iterable[np.ndarray], estimator: str, seed: int, last_step: np.ndarray) -> dict[str, float]:
-    """Both reports are linear in Δᵢ, so their mean is computed as the report of the mean."""
-    total, squares = np.zeros(len(last_step)), []
+    """Return the true `variance`, and the server's `estimate`. Reports are linear, so it is made from the mean Δ."""
+    total = np.zeros(len(last_step))
+    squares = []
     for change in changes:
         total += change
         squares.append(np.square(change).sum())
-    average, rng = total / len(squares), np.random.default_rng(seed)
+    average = total / len(squares)
+    rng = np.random.default_rng(seed)
     if estimator == "linear":
         seen = (average * last_step).sum() ** 2 / max(np.square(last_step).sum(), 1e-300)
     else:

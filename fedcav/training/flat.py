@@ -7,20 +7,21 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _NormBase
 
-from fedcav.detectors.base import Detector
 from fedcav.layout import Kind, Layout, TensorInfo
 from fedcav.training.buffers import Buffer, SentBuffer
+from fedcav.training.network import Network
 
 
 class FlatWeights:
-    """Every tensor of the network is in the vector, or is frozen, or returns to its first value at each `write`.
+    """A network's weights as one vector.
 
-    So nothing that one job leaves in the network reaches the next.
+    Every tensor is in the vector, or is frozen, or returns to its first value at each `write`. So nothing that one job
+    leaves in the network reaches the next.
     """
 
-    def __init__(self, detector: Detector, device: torch.device) -> None:
-        self._detector = detector
-        module = detector.module.to(device)
+    def __init__(self, network: Network, device: torch.device) -> None:
+        self._network = network
+        module = network.module.to(device)
         for kernel in (tensor for tensor in module.parameters() if tensor.ndim == 4):
             kernel.data = kernel.data.to(memory_format=torch.channels_last)
         self._norms = {name: layer for name, layer in module.named_modules() if isinstance(layer, _NormBase)}
@@ -70,16 +71,16 @@ class FlatWeights:
                 kept.refuse_new_shape()
 
     def views(self, vector: Tensor) -> list[Tensor]:
-        """Of a vector as long as the parameters: one for each, in its shape."""
+        """Return each parameter's part of a vector that is laid out like them, in that parameter's shape."""
         return _views(vector, self.layout.tensors[: len(self.leaves)])
 
     def train_only(self, parts: Collection[str] | None) -> None:
         """Enter training mode. The other parts get no gradient, and keep their statistics."""
 
         def is_trained(name: str) -> bool:
-            return parts is None or self._detector.part_of(name) in parts
+            return parts is None or self._network.part_of(name) in parts
 
-        self._detector.module.train()
+        self._network.module.train()
         for info, tensor in zip(self.layout.tensors, self.leaves, strict=False):
             tensor.requires_grad_(is_trained(info.name))
         for name, norm in self._norms.items():
@@ -88,16 +89,16 @@ class FlatWeights:
         self._gathered = [buffer for buffer in self._sent if is_trained(buffer.name)]
 
     def _info(self, name: str, tensor: Tensor, kind: Kind) -> TensorInfo:
-        return TensorInfo(name, tuple(tensor.shape), kind, self._detector.part_of(name))
+        return TensorInfo(name, tuple(tensor.shape), kind, self._network.part_of(name))
 
     def _is_frozen(self, norm: str) -> bool:
         scale = self._norms[norm].weight
-        return f"{norm}.running_mean" in self._detector.frozen_buffers if scale is None else not scale.requires_grad
+        return f"{norm}.running_mean" in self._network.frozen_buffers if scale is None else not scale.requires_grad
 
     def _trained_parameters(self) -> list[TensorInfo]:
         """Kernels of one shape lie together, to be stepped as a stack. Odd sizes go last, so the rest stay aligned."""
         found = []
-        for name, tensor in self._detector.module.named_parameters():
+        for name, tensor in self._network.module.named_parameters():
             if tensor.requires_grad:
                 kind: Kind = (
                     "kernel" if tensor.ndim > 1 else "norm" if name.rpartition(".")[0] in self._norms else "bias"
@@ -115,7 +116,7 @@ class FlatWeights:
 
     def _other_buffers(self, running: set[str]) -> tuple[list[str], list[Buffer]]:
         """The names of those that are sent, and those that are not."""
-        module = self._detector.module
+        module = self._network.module
         saved = module.state_dict(keep_vars=True)
         sent: list[str] = []
         kept: list[Buffer] = []
@@ -127,7 +128,7 @@ class FlatWeights:
                     continue
                 seen.add(id(tensor))
                 is_counter = path in self._norms and key == "num_batches_tracked"
-                is_frozen = path in self._frozen_norms or name in self._detector.frozen_buffers
+                is_frozen = path in self._frozen_norms or name in self._network.frozen_buffers
                 is_sendable = name in saved and tensor is not None and tensor.numel() and not tensor.is_complex()
                 if is_sendable and not (is_counter or is_frozen):
                     sent.append(name)

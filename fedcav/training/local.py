@@ -1,56 +1,58 @@
 """A client's job, as an algorithm's client rule sees it. It lives in a worker."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from fedcav.data.augment import Batch
-from fedcav.data.frames import Frames
-from fedcav.detectors.base import Output
+from fedcav.data.examples import Examples
 from fedcav.layout import Arrays
 from fedcav.seeds import derive
-from fedcav.semi.orthogonality import orthogonality_penalty
-from fedcav.semi.teacher import Teacher
-from fedcav.training.specs import SERVER, JobSpec, TrainingConfig
+from fedcav.settings import TrainSettings
 from fedcav.training.step import Terms
 from fedcav.training.trainer import Fit, Trainer
 
 
+@dataclass(eq=False)
 class LocalJob:
-    def __init__(
-        self,
-        trainer: Trainer,
-        config: TrainingConfig,
-        spec: JobSpec,
-        frames: Frames,
-        broadcast: Arrays,
-        state: Arrays,
-        out: Path,
-    ) -> None:
-        """The trainer holds the weights to start from."""
-        self.trainer, self.layout, self.frames = trainer, trainer.layout, frames
-        self.client, self.settings, self.classes = spec.client, spec.train, len(config.classes)
-        self.base = trainer.weights()
-        self.broadcast = broadcast
-        """What the server rule sent with the model."""
-        self.state = state
-        """Kept on the client for its next job, if the algorithm `keeps_state` and this update arrives."""
-        self.extras: Arrays = {}
-        """Sent to the server with the update."""
-        self.fits: list[Fit] = []
-        self.checkpoints: list[Path] = []
-        self._spec, self._out = spec, out
-        semi = config.semi
-        has_teacher = semi is not None and semi.client_labels == "pseudo" and spec.client != SERVER
-        self.teacher = Teacher(trainer, semi, state.get("teacher", self.base)) if semi and has_teacher else None
+    """One client's local training. A client rule calls `fit` once or more, and may fill `state` and `extras`."""
+
+    trainer: Trainer
+    """The network. It holds the weights to start from, and those that it holds at the end are sent."""
+    client: int
+    """The client's number, from 0."""
+    examples: Examples
+    """What it trains on."""
+    settings: TrainSettings
+    """The scenario's `train`, with any work that was set for this client."""
+    broadcast: Arrays
+    """What the server rule sent with the model."""
+    state: Arrays
+    """What the client keeps for its next job, if the algorithm `keeps_state` and this update arrives."""
+    progress: tuple[float, float]
+    """The stretch of the run, from 0 to 1, that it stands for."""
+    seed: int
+    """The seed of its random choices."""
+    terms: Terms
+    """What the scenario itself changes in each `fit`: the parts trained, a penalty, a teacher."""
+    update_path: Path
+    """Where its update will be written. A long `fit` saves checkpoints beside that."""
+    extras: Arrays = field(default_factory=dict)
+    """What is sent to the server with the update. Declare its size in `Algorithm.extra_bytes`."""
+    fits: list[Fit] = field(default_factory=list)
+    """What each call of `fit` has returned."""
+
+    def __post_init__(self) -> None:
+        self.layout = self.trainer.layout
+        self.base = self.trainer.weights()
+        """The weights that it started from."""
 
     @property
     def change(self) -> np.ndarray:
-        """Of the parameters, since the job began."""
+        """The change of the parameters since the job began."""
         return (self.trainer.weights() - self.base)[: self.layout.parameters]
 
     def fit(
@@ -58,21 +60,37 @@ class LocalJob:
         *,
         pull: float = 0.0,
         offset: np.ndarray | None = None,
-        penalty: Callable[[Output, Batch], Tensor] | None = None,
+        penalty: Callable[[Any, Any], Tensor] | None = None,
         parts: tuple[str, ...] | None = None,
         sums_gradients: bool = False,
         **settings: Any,
     ) -> Fit:
-        """Train on the job's frames. `Terms` explains the arguments; `settings` override keys of `train`."""
-        spec, penalties = self._spec, [penalty] if penalty else []
-        if spec.orthogonality:
-            penalties.append(orthogonality_penalty(self.trainer.flat, spec.orthogonality))
-        terms = Terms(parts or spec.parts, pull, offset, sums_gradients, tuple(penalties), self.teacher)
-        if parts and spec.parts:
-            terms = replace(terms, parts=tuple(part for part in parts if part in spec.parts))
-            if not terms.parts:
-                return Fit(np.nan, np.nan, 0, None)
-        self.checkpoints.append(self._out.with_suffix(f".fit{len(self.fits)}"))
-        arguments = (self.settings.model_copy(update=settings), spec.progress, derive(spec.seed, len(self.fits)))
-        self.fits.append(self.trainer.train(self.frames, *arguments, terms, self.checkpoints[-1]))
-        return self.fits[-1]
+        """Train on the job's examples, and return the loss and the number of steps.
+
+        Args:
+            pull: μ of a proximal term (μ / 2) ‖w − w₀‖², where w₀ is the weights before this call.
+            offset: A vector that is added to the gradient of each example's loss.
+            penalty: A further loss per example, given the network's output and the batch.
+            parts: The only parts of the model to train. Default: all.
+            sums_gradients: Whether to return the mean gradient too.
+            settings: Keys of `train` to change for this call, such as `epochs=1`.
+        """
+        usual = self.terms
+        if parts and usual.parts and not (parts := tuple(part for part in parts if part in usual.parts)):
+            return Fit(np.nan, np.nan, 0, None)
+        penalties = (penalty, *usual.penalties) if penalty else usual.penalties
+        terms = replace(usual, parts=parts or usual.parts, pull=pull, offset=offset, penalties=penalties)
+        terms = replace(terms, sums_gradients=sums_gradients)
+        train = self.settings.model_copy(update=settings)
+        seed = derive(self.seed, len(self.fits))
+        fit = self.trainer.train(self.examples, train, self.progress, seed, terms, self._checkpoint(len(self.fits)))
+        self.fits.append(fit)
+        return fit
+
+    def remove_checkpoints(self) -> None:
+        """Delete what the calls of `fit` saved. The runtime does so once the update is written."""
+        for number in range(len(self.fits)):
+            self._checkpoint(number).unlink(missing_ok=True)
+
+    def _checkpoint(self, number: int) -> Path:
+        return self.update_path.with_suffix(f".fit{number}")

@@ -1,36 +1,44 @@
-"""One optimiser step, the same on every device: render, forward, loss, backward, clip, update."""
+"""One optimiser step, the same on every device: batch, forward, loss, backward, clip, update."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fedcav.data.augment import Batch, render
-from fedcav.detectors.base import Detector, Output
+from fedcav.layout import Arrays
 from fedcav.settings import TrainSettings
 from fedcav.training.flat import FlatWeights
+from fedcav.training.network import Network
 from fedcav.training.optimizers import Optimizer
 
 
 class Labeller(Protocol):
-    """Gives a batch other labels than its own."""
+    """A source of labels in place of the examples' own, such as a teacher."""
 
     state: dict[str, Tensor]
+    """The tensors that it changes, for a checkpoint."""
 
-    def label(self, batch: Batch) -> Batch: ...
+    def labelled(self, batch: Any) -> Any:
+        """Return the batch with its labels."""
+
+    def for_training(self, batch: Any) -> Any:
+        """Return the batch that the step trains on."""
 
     def follow(self, values: Tensor) -> None:
-        """Called with the weights after each step."""
+        """Take in the weights after a step."""
+
+    def finish(self, state: Arrays) -> dict[str, int]:
+        """Put what the client keeps into its `state`, and return counts of the labels made."""
 
 
 @dataclass(frozen=True)
 class Terms:
-    """What a method changes in plain training. Penalties are per image, as papers state them."""
+    """What a method changes in plain training. Penalties are per example, as papers state them."""
 
     parts: tuple[str, ...] | None = None
     """Only these are trained. The rest stay bit-identical."""
@@ -39,22 +47,25 @@ class Terms:
     offset: np.ndarray | None = None
     """Added to each gradient."""
     sums_gradients: bool = False
-    penalties: tuple[Callable[[Output, Batch], Tensor], ...] = ()
+    penalties: tuple[Callable[[Any, Any], Tensor], ...] = ()
+    """Further losses, each given the network's output and the batch."""
     labeller: Labeller | None = None
 
 
 class Step:
-    """Everything that a step reads or writes is allocated once, and `begin` resets it for the next job."""
+    """The optimiser step. All that it reads or writes is allocated once, and `begin` resets that for the next job."""
 
-    def __init__(self, detector: Detector, flat: FlatWeights, settings: TrainSettings) -> None:
-        self._detector, self._flat, self._clip_norm = detector, flat, settings.clip_norm
+    def __init__(self, network: Network, flat: FlatWeights, settings: TrainSettings) -> None:
+        self._network = network
+        self._flat = flat
+        self._clip_norm = settings.clip_norm
         self._gradient = torch.zeros_like(flat.parameters)
         self._gradients = flat.views(self._gradient)
         self._optimizer = Optimizer(flat.layout, flat.parameters, self._gradient, settings)
         self._in_bf16 = resolve_precision(settings.precision, flat.values.device) == "bf16"
         self.statistics = torch.zeros_like(flat.statistics)
         self.losses = flat.values.new_zeros(2)
-        """Sums over the images, of their batch's loss per image and of its square."""
+        """Sums over the examples, of their batch's loss per example and of its square."""
         self._terms = Terms()
 
     @cached_property
@@ -74,8 +85,9 @@ class Step:
         return torch.zeros_like(self._gradient, dtype=torch.bool)
 
     def begin(self, terms: Terms) -> dict[str, Tensor]:
-        """Returns every tensor that steps change, which is all that a checkpoint needs."""
-        self._terms, flat = terms, self._flat
+        """Prepare for a job. Returns every tensor that steps change, which is all that a checkpoint needs."""
+        self._terms = terms
+        flat = self._flat
         flat.train_only(terms.parts)
         if terms.pull or terms.parts:
             self._first.copy_(flat.parameters)
@@ -89,32 +101,33 @@ class Step:
         for tensor in sums.values():
             tensor.zero_()
         self.statistics.copy_(flat.statistics)
-        return (
-            sums
-            | {"values": flat.values, "statistics": self.statistics}
-            | (terms.labeller.state if terms.labeller else {})
-        )
+        labeller_state = terms.labeller.state if terms.labeller else {}
+        return sums | {"values": flat.values, "statistics": self.statistics} | labeller_state
 
     @property
     def graph_key(self) -> object:
-        """None when a step cannot be replayed."""
+        """What tells this job's steps from those that need another CUDA graph. None if they cannot be replayed."""
         terms = self._terms
-        if terms.penalties or terms.labeller or not self._detector.has_fixed_shapes:
+        if terms.penalties or terms.labeller or not self._network.has_fixed_shapes:
             return None
         return id(self), terms.parts, terms.pull > 0, terms.offset is None, terms.sums_gradients
 
     def precision(self) -> AbstractContextManager[object]:
         return torch.autocast(self._gradient.device.type, torch.bfloat16, self._in_bf16, cache_enabled=False)
 
-    def __call__(self, pixels: Tensor, changes: Tensor, targets: Tensor, scalars: Tensor) -> None:
-        terms, flat, (rate, progress, freshness, pull) = self._terms, self._flat, scalars
-        batch, count = Batch(render(pixels, changes), targets), len(pixels)
+    def __call__(self, *inputs: Tensor) -> None:
+        """Take one step. The inputs are the arrays of `Network.collate`, then the step's four scalars."""
+        *collated, (rate, progress, freshness, pull) = inputs
+        terms = self._terms
+        flat = self._flat
+        batch = self._network.training_batch(*collated)
+        count = len(batch[0])
         if terms.labeller:
-            batch = terms.labeller.label(batch)
+            batch = terms.labeller.for_training(batch)
         flat.spread_buffers()
         with self.precision():
-            output = self._detector.forward(batch.images)
-        loss = self._detector.loss(output, batch, progress)
+            output = self._network.forward(batch[0])
+        loss = self._network.loss(output, batch, progress)
         self._differentiate(sum((count * penalty(output, batch) for penalty in terms.penalties), loss))
         with torch.no_grad():
             self.losses += torch.stack([loss, loss.square() / count])

@@ -9,7 +9,6 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib import rc_context
 
-from fedcav.data.frames import Frame
 from fedcav.plugins import refusing_exit
 from fedcav.runtime.pool import Pool
 from fedcav_sim.commands.progress import OnProgress, Status
@@ -19,7 +18,6 @@ from fedcav_sim.flower.inputs import AppInputs, inputs_of
 from fedcav_sim.flower.simulation import AppSimulation
 from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.reporting.coverage import STYLE, coverage_figure
-from fedcav_sim.reporting.detection import frame_sheet, telling_frames
 from fedcav_sim.results import folder as folders
 from fedcav_sim.results.phrases import clock, counted, losses, quantity
 from fedcav_sim.results.typeset import for_notebook
@@ -32,19 +30,18 @@ from fedcav_sim.simulation.survey import survey
 
 _SPREADS = "Times are medians, with the 10th to 90th percentile in brackets."
 _STAND_IN = "This timeline reads training results, so these figures are for random selection, in plain rounds for fda."
-_FRAMES_SHOWN = 12
 _RATE_SAMPLES = 200
 
 
 @dataclass(frozen=True)
 class Preview:
-    """Printing it gives what the command prints. A notebook shows the pictures too."""
+    """What `check` found. Printing it gives what the command prints, and a notebook shows the pictures too."""
 
     findings: dict[str, str]
     driving_share: float
-    """Of the fleet's time."""
+    """The share of the fleet's time that is spent driving."""
     finishing_share: float | None
-    """Of the attempts that end: the run's own figure, since the timeline does not depend on training."""
+    """The share of the attempts that end which are aggregated. Training does not change it."""
     pictures: list[Path]
 
     def __str__(self) -> str:
@@ -70,7 +67,8 @@ class _Contacts:
         self.up_bps: list[float] = []
 
     def __call__(self, testbed: Testbed) -> None:
-        network, world = testbed.air.network, testbed.world
+        network = testbed.air.network
+        world = testbed.world
         assert network is not None and world.trace is not None
         self.close(testbed.env.time_s, network.site != self._site)
         self._site = network.site.copy()
@@ -97,7 +95,8 @@ def check(
     Raises:
         InputError: Listing every mistake found.
     """
-    raw, report = RawScenario(scenario, overrides), on_progress or (lambda _: None)
+    raw = RawScenario(scenario, overrides)
+    report = on_progress or (lambda _: None)
     settings = raw.validate()
     folders.refuse_if_taken(out)
     with closing(Pool(1)) as pool:
@@ -131,7 +130,8 @@ def check(
         findings["Training"] = f"{_spread(jobs_s)} on a vehicle"
     kept = [attempt for attempt in attempts if attempt.outcome == Outcome.AGGREGATED]
     outcomes = dict(testbed.log.outcomes)
-    ended, under_way = losses(outcomes)[1], outcomes.pop(Outcome.RUN_ENDED, 0)
+    ended = losses(outcomes)[1]
+    under_way = outcomes.pop(Outcome.RUN_ENDED, 0)
     if attempts:
         lost = [f"{count:,} {cause}" for cause, count in outcomes.items() if cause != Outcome.AGGREGATED]
         findings["Attempts"] = f"{len(kept):,} of {ended:,} finish" + (f" ({len(kept) / ended:.0%})" if ended else "")
@@ -144,8 +144,7 @@ def check(
         findings.pop("Upload", None)
         findings["Apps"] = "both load; only a run tells which messages they send"
     else:
-        frames, findings["Data"] = _data(inputs)
-        frame_sheet(frames, inputs.config.classes).save(folder / "frames.png")
+        findings["Data"] = inputs.data.preview(folder)
     if said := [_STAND_IN] * (simulation.inputs is not inputs) + simulation.notes():
         findings["Note"] = " ".join(said)
     if network := testbed.air.network:
@@ -163,7 +162,8 @@ def _spread(values_s: list[float] | np.ndarray, weights: list[float] | None = No
 def _traffic(inputs: ScenarioInputs, testbed: Testbed, driving_share: float) -> dict[str, str]:
     if not (inputs.traffic and inputs.fleet):
         return {"Fleet": f"{counted(inputs.vehicles, 'vehicle')}, with no traffic"}
-    trace, buildings = inputs.traffic.trace, counted(len(inputs.traffic.streets.buildings), "building")
+    trace = inputs.traffic.trace
+    buildings = counted(len(inputs.traffic.streets.buildings), "building")
     possible = counted(inputs.fleet.available, "possible vehicle")
     return {
         "Traffic": f"{counted(len(trace.trips), 'trip')} in {clock(trace.duration_s)}; {buildings}",
@@ -192,17 +192,3 @@ def _radio(inputs: ScenarioInputs, testbed: Testbed, contacts: _Contacts) -> dic
             f"the deadline is {deadline_s:g} s" if deadline_s else "there is no deadline"
         )
     return findings
-
-
-def _data(inputs: ScenarioInputs) -> tuple[list[Frame], str]:
-    """Sample frames, and what the evaluation set holds."""
-    tests, shown = inputs.data.test_examples, inputs.data.train_examples or inputs.data.test_examples
-    text = counted(len(tests), "synthetic frame")
-    if inputs.dataset:
-        empty = sum(not len(image.boxes) for image in inputs.dataset.train)
-        text = f"{counted(len(shown), 'training image')}, {empty:,} of them with no label; {len(tests):,}"
-    frames = telling_frames(shown, _FRAMES_SHOWN)
-    counts = tests.box_counts(len(inputs.config.classes))
-    return frames, f"{text} to evaluate on, with boxes: " + ", ".join(
-        f"{n} {name}" for name, n in zip(inputs.config.classes, counts, strict=True)
-    )

@@ -27,7 +27,8 @@ from fedcav.profiling.monitor import summarise
 from fedcav.profiling.plots import SETTING, plot_samples, plot_settings
 from fedcav.runtime.devices import resolve_devices
 from fedcav.runtime.pool import Pool
-from fedcav.training.specs import TrainingConfig
+from fedcav.runtime.specs import TrainingConfig
+from fedcav.tasks.detection import Detection
 from fedcav_sim.fleet.devices import PROFILE_FILE, Device
 from fedcav_sim.results import folder as run_folder
 from fedcav_sim.scenario.mistakes import mistakes_in
@@ -144,7 +145,7 @@ def profile(
         write_atomically(folder / "samples.png", plot_samples(done.samples))
     about = {"hardware": hardware and hardware.name, "device": device, "threads": threads, "seconds": seconds}
     about |= {"precision": hardware and hardware.precision, "clock": "cpu" if cpu_time else "wall"}
-    versions = libraries(*(name for setting in planned for name in setting.config.model.libraries))
+    versions = libraries(*(name for setting in planned for name in setting.config.task.libraries))
     content = json.dumps({**about, "notes": done.notes, "libraries": versions}, indent=2)
     run_folder.write_text(folder / "profile.json", f"{content}\n")
     return done
@@ -161,7 +162,7 @@ def _plan(given: str | Mapping[str, Any], train: dict[str, Any], aspect: float, 
     options = model.model_dump(exclude={"name"}, exclude_defaults=True)
     label = " ".join([model.name, *(f"{key}={value}" for key, value in options.items())])
     shape = frame_shape(settings.imgsz, aspect, model.stride_px)
-    return _Setting(label, TrainingConfig(model, _CLASSES, settings, 0, device), shape)
+    return _Setting(label, TrainingConfig(Detection(model, _CLASSES), settings, 0, device), shape)
 
 
 def _tabulate(measured: list[tuple[_Setting, Measurement]]) -> dict[str, pd.DataFrame]:

@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache
-from io import BytesIO
 from pathlib import Path
 
+import numpy as np
+
+from fedcav.cache import cache_folder
 from fedcav.errors import InputError
 from fedcav.plugins import refusing_exit
 from fedcav.profiling.monitor import host_log
@@ -19,13 +21,12 @@ from fedcav.runtime.devices import passed_over, resolve_devices
 from fedcav.runtime.gpu_threads import GpuThreadPool
 from fedcav.runtime.pool import Pool, default_workers
 from fedcav.runtime.real_training import RealTraining
-from fedcav.runtime.store import read_weights
+from fedcav.store import read_weights
 from fedcav_sim.commands import resume as resuming
 from fedcav_sim.commands import trackers
 from fedcav_sim.commands.progress import OnProgress, Status, Workload, status_of
 from fedcav_sim.flower.inputs import AppInputs, inputs_of
 from fedcav_sim.flower.simulation import AppSimulation
-from fedcav_sim.reporting.detection import DETECTIONS, frame_sheet, telling_frames
 from fedcav_sim.reporting.run_page import write_report
 from fedcav_sim.results import folder as run_folder
 from fedcav_sim.results.folder import Results
@@ -39,7 +40,6 @@ from fedcav_sim.simulation.provenance import UNTRAINED, Origins, origins_of
 from fedcav_sim.simulation.rehearsal import planned_images
 from fedcav_sim.simulation.simulation import Simulation
 
-_FRAMES_SHOWN = 6
 _PROGRESS_PERIOD_S = 0.1
 
 
@@ -97,19 +97,15 @@ def run(
     Raises:
         InputError: For a mistake in the scenario or in a file that it names.
     """
-    if (
-        resume
-        and out is None
-        and isinstance(scenario, str | Path)
-        and (resuming.is_unfinished(Path(scenario)) or resuming.is_finished(Path(scenario)))
-    ):
+    if resume and out is None and isinstance(scenario, str | Path) and _holds_a_run(Path(scenario)):
         out = scenario
-    raw, options = RawScenario(scenario, overrides), Options(train, workers, device, scheduler, track, gui)
+    raw = RawScenario(scenario, overrides)
+    options = Options(train, workers, device, scheduler, track, gui)
     settings = raw.validate()
     if resume and settings.runs_app:
         raise InputError("--resume: a Flower app keeps its state in its own variables, so it cannot be taken up again")
     folder = Path(out) if out is not None else resuming.latest_unfinished(raw.name) if resume else None
-    if folder and resume and (resuming.is_unfinished(folder) or resuming.is_finished(folder)):
+    if folder and resume and _holds_a_run(folder):
         resuming.refuse_if_changed(folder, scenario_yaml(settings))
     elif folder and resuming.is_unfinished(folder):
         raise InputError(f"{folder}: holds an unfinished run. Add --resume to go on with it, or name a new folder.")
@@ -129,19 +125,21 @@ def carry_out(
     vet: Callable[[Origins], None] = lambda _: None,
 ) -> Results:
     """Start the run, or go on with it, or read it. With no folder, it gets a fresh one. `vet` may refuse it."""
-    started_s, settings, train = time.monotonic(), raw.validate(), options.train
+    started_s = time.monotonic()
+    settings = raw.validate()
+    train = options.train
     if settings.runs_app:
         if not train:
             raise InputError("--no-train: only running a Flower app tells which messages it sends, and their sizes")
         train = False  # the app does that itself, as the timeline runs
     devices = devices_of(options.device, pool) if train else ["cpu"]
-    on_lanes = devices[0].startswith("cuda") and not isinstance(pool, Cluster)
+    on_own_gpus = devices[0].startswith("cuda") and not isinstance(pool, Cluster)
     device_notes = passed_over(options.device) if train and not isinstance(pool, Cluster) else []
     inputs = inputs_of(settings, pool, devices[0], options.gui)
     report(Status("preparing traffic, data and radio"))
     is_finished = folder is not None and resuming.is_finished(folder)
-    for _ in range(pool.workers * (train and not on_lanes and not is_finished)):
-        pool.submit(jobs.import_libraries, settings.model)  # while SUMO runs and the images are read
+    for _ in range(pool.workers * (train and not on_own_gpus and not is_finished)):
+        pool.submit(jobs.import_libraries, settings.declared_task)  # while SUMO runs and the images are read
     inputs.load(raw, examples=train and not is_finished)
     origins = origins_of(settings, inputs.input_hashes, arithmetic_of(devices, settings, pool) if train else UNTRAINED)
     vet(origins)
@@ -162,9 +160,9 @@ def carry_out(
         earlier_s = stack.enter_context(resuming.working_in(folder, settings_yaml, origins))
         mirror = stack.enter_context(trackers.mirrors(options.track, folder, settings.model_dump(mode="json")))
         if workload:
-            stack.enter_context(host_log(folder, on_lanes, started_s - earlier_s))
-            if on_lanes:
-                card = jobs.model_card(inputs.config, inputs.data.shape(settings.train.imgsz), pool)
+            stack.enter_context(host_log(folder, on_own_gpus, started_s - earlier_s))
+            if on_own_gpus:
+                card = jobs.model_card(inputs.config, inputs.data.input_shape(settings.train.imgsz), pool)
                 pool = GpuThreadPool.fitting(devices, card, settings.train.batch, options.workers)
                 stack.callback(pool.close)
             backend = _real_training(inputs, pool, folder.absolute() / resuming.WORKING)
@@ -187,6 +185,10 @@ def carry_out(
         results = run_folder.save(folder, record)
         write_report(results)
     return results
+
+
+def _holds_a_run(folder: Path) -> bool:
+    return resuming.is_unfinished(folder) or resuming.is_finished(folder)
 
 
 def _reused(folder: Path, settings_yaml: str, origins: Origins) -> Results | None:
@@ -230,23 +232,19 @@ def _real_training(inputs: ScenarioInputs, pool: Pool, working: Path) -> RealTra
     data = inputs.data
     if isinstance(pool, Cluster):
         pool.require_shared(working)
-        pool.require_shared(data.test_examples.folder.parent)
-    return RealTraining(
-        inputs.config, inputs.card, inputs.vehicles, data.test_examples, pool, working, data.server_examples
-    )
+        pool.require_shared(cache_folder())
+    held = data.server_examples(np.arange(data.server_images)) if data.server_images else None
+    return RealTraining(inputs.config, inputs.card, inputs.vehicles, data.test_examples, pool, working, held)
 
 
 def _export(inputs: ScenarioInputs, backend: RealTraining, pool: Pool, record: RunRecord, folder: Path) -> None:
     """Write the final model into the folder, and add to the record what only a trained run has."""
     final = backend.final()
-    shown = telling_frames(inputs.data.test_examples, _FRAMES_SHOWN)
     drafts = folder / resuming.WORKING / "weights"
     for path in (drafts, folder / "weights"):
         path.mkdir(exist_ok=True)
     exported = pool.submit(jobs.export, inputs.config, final, drafts / "last.pt")
-    detections = pool.submit(jobs.detect, inputs.config, final, shown).result()
-    frame_sheet(shown, inputs.data.classes, detections).save(content := BytesIO(), "jpeg", quality=90)
-    record.files[DETECTIONS] = content.getvalue()
+    record.files |= pool.submit(jobs.illustrate, inputs.config, final, inputs.data.test_examples).result()
     exported.result()
     for file in drafts.iterdir():
         file.replace(folder / "weights" / file.name)

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from fedcav.codecs import Fp32
-from fedcav.data.frames import StoredFrames
+from fedcav.data.examples import Examples
 from fedcav.runtime.backend import Job, ModelRef
+from fedcav.runtime.specs import SERVER, JobSpec
 from fedcav.seeds import derive, stream
 from fedcav.settings import TrainSettings
-from fedcav.training.specs import SERVER, JobSpec
 from fedcav_sim.engine.attempt import Attempt
 from fedcav_sim.engine.clock import ticks
 from fedcav_sim.engine.records import Outcome
@@ -28,7 +28,7 @@ class Aggregator:
     is_pooled: bool
     """Whether one model trains on the images of all the updates that would have made a version."""
     server_images: int
-    server_examples: Callable[[], StoredFrames | None]
+    server_examples: Callable[[np.ndarray], Examples]
 
     def __post_init__(self) -> None:
         self._server = self.testbed.server
@@ -97,12 +97,7 @@ class Aggregator:
     def _train(self, images: int, epochs: int, progress: tuple[float, float], orthogonality: float) -> TrainSettings:
         """Train the latest version on some of the server's images. Returns the settings that it trained with."""
         seed = derive(self.testbed.seed, "server job", self._server.version)
-
-        def examples() -> StoredFrames:
-            held = self.server_examples()
-            assert held is not None
-            return StoredFrames(held.folder, stream(seed).permutation(held.indices)[:images])
-
+        examples = partial(self.server_examples, stream(seed).permutation(self.server_images)[:images])
         train = self.testbed.compute.train.model_copy(update={"epochs": epochs})
         spec = JobSpec(SERVER, images, train, progress, seed, orthogonality=orthogonality)
         self._backend.latest = self._backend.train(Job(spec, self._backend.latest, examples))

@@ -18,8 +18,8 @@ import numpy as np
 import simpy
 
 from fedcav.runtime.backend import Job, ModelRef
+from fedcav.runtime.specs import SERVER, JobSpec
 from fedcav.seeds import derive, uniform
-from fedcav.training.specs import SERVER, JobSpec
 from fedcav_sim.engine.clock import TICKS_PER_S, Process, Turn, ticks
 from fedcav_sim.engine.records import Activity, AttemptRecord, Outcome
 from fedcav_sim.engine.testbed import Testbed

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 
-from fedcav.training.metrics import Score
+from fedcav.tasks.base import Score
 
 
 class Activity(IntEnum):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from fedcav.codecs import Codec
 from fedcav.errors import InputError, is_count
 from fedcav.runtime.backend import TrainingBackend
+from fedcav.runtime.specs import is_sent
 from fedcav.semi.settings import SemiSettings
-from fedcav.training.specs import is_sent
 from fedcav_sim.engine.clock import Clock
 from fedcav_sim.engine.round_settings import RoundSettings
 from fedcav_sim.engine.run_log import RunLog

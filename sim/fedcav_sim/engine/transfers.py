@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import simpy
 
-from fedcav.training.specs import SERVER
+from fedcav.runtime.specs import SERVER
 from fedcav_sim.engine.clock import NEVER, TICKS_PER_S, At, Turn, ticks
 from fedcav_sim.fleet.world import World
 from fedcav_sim.radio.link import NO_PEER, NO_SITE, limit_each_way

@@ -7,8 +7,8 @@ import numpy as np
 import simpy
 
 from fedcav.errors import InputError
+from fedcav.runtime.specs import SERVER
 from fedcav.seeds import stream
-from fedcav.training.specs import SERVER
 from fedcav_sim.engine.clock import TICKS_PER_S, At, Process, Turn, ticks
 from fedcav_sim.engine.transfers import Transfer, Transfers, Usage
 from fedcav_sim.fleet.world import World

@@ -7,29 +7,30 @@ from collections.abc import Callable
 import numpy as np
 
 from fedcav.data.dataset import Dataset, attribute_columns
-from fedcav.data.frames import Frames, StoredFrames
+from fedcav.data.examples import Examples
 from fedcav.errors import InputError
 from fedcav.seeds import derive, stream
 from fedcav_sim.camera.capture import Camera
 from fedcav_sim.camera.conditions import CONDITIONS, Conditions
 from fedcav_sim.fleet.world import World
 
+type ExamplesOf = Callable[[np.ndarray, int], Examples]
+"""Gives the examples that have these ids, at this long side."""
+
 
 class ClientData(ABC):
+    """The images, or other examples, that the vehicles hold. Each is known by an id."""
+
     counts: np.ndarray
     """How many images each vehicle has now."""
+    examples: ExamplesOf
 
-    @abstractmethod
-    def collect(self, world: World) -> None:
+    def collect(self, world: World) -> None:  # noqa: B027  (it is optional)
         """Take in what the vehicles gather in this step."""
 
     @abstractmethod
     def images(self, vehicle: int) -> np.ndarray:
         """The ids of the vehicle's images, oldest first. The caller may keep the array."""
-
-    @abstractmethod
-    def examples(self, images: np.ndarray, imgsz: int) -> Frames:
-        """Those images, with this long side."""
 
     def notes(self) -> list[str]:
         """Sentences on what the vehicles did not get, so far."""
@@ -37,20 +38,16 @@ class ClientData(ABC):
 
 
 class Shards(ClientData):
-    """Each vehicle has its part of a dataset from the start."""
+    """The parts of a dataset, which the vehicles have from the start."""
 
-    def __init__(self, shards: list[np.ndarray], decoded: Callable[[int], StoredFrames], images: int) -> None:
-        self._shards, self._decoded, self._images = shards, decoded, images
+    def __init__(self, shards: list[np.ndarray], examples: ExamplesOf, images: int) -> None:
+        self._shards = shards
+        self._images = images
+        self.examples = examples
         self.counts = np.array([len(shard) for shard in shards])
-
-    def collect(self, world: World) -> None:
-        """A dataset does not grow."""
 
     def images(self, vehicle: int) -> np.ndarray:
         return self._shards[vehicle]
-
-    def examples(self, images: np.ndarray, imgsz: int) -> Frames:
-        return StoredFrames(self._decoded(imgsz).folder, images)
 
     def notes(self) -> list[str]:
         notes = []
@@ -65,7 +62,8 @@ class _Gathered(ClientData):
     """Images taken at the camera's pace while driving, of which each vehicle keeps a limited number."""
 
     def __init__(self, camera: Camera, vehicles: int, seed: int) -> None:
-        self._camera, self._seed = camera, seed
+        self._camera = camera
+        self._seed = seed
         self._kept = min(camera.settings.frames_kept, camera.trace.steps)
         self._slots = np.zeros((vehicles, self._kept), np.int64)
         self._ages = np.zeros((vehicles, self._kept), np.int32)  # for a reservoir: how many came before each
@@ -94,47 +92,45 @@ class _Gathered(ClientData):
                 earlier if earlier < self._kept else derive(self._seed, "reservoir", vehicle, earlier) % (earlier + 1)
             )
             if slot < self._kept:
-                self._slots[vehicle, slot], self._ages[vehicle, slot] = image, earlier
+                self._slots[vehicle, slot] = image
+                self._ages[vehicle, slot] = earlier
 
     def images(self, vehicle: int) -> np.ndarray:
-        held, oldest = self._slots[vehicle, : self.counts[vehicle]], self._taken[vehicle] % self._kept
+        held = self._slots[vehicle, : self.counts[vehicle]]
+        oldest = self._taken[vehicle] % self._kept
         if self._camera.settings.keep == "newest":
             return np.concatenate([held[oldest:], held[:oldest]])
         return held[np.argsort(self._ages[vehicle, : len(held)])]
 
 
 class Recordings(_Gathered):
-    """Each vehicle has frames that its own camera took."""
+    """The frames that each vehicle's own camera took."""
 
     def __init__(self, camera: Camera, vehicles: int, seed: int, shape_of: Callable[[int], tuple[int, int]]) -> None:
         super().__init__(camera, vehicles, seed)
-        self._shape_of = shape_of
+        self.examples = lambda rows, imgsz: camera.frames(rows, shape_of(imgsz))
 
     def _take(self, vehicles: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return vehicles, rows
 
-    def examples(self, images: np.ndarray, imgsz: int) -> Frames:
-        return self._camera.frames(images, self._shape_of(imgsz))
-
 
 class AlongRoute(_Gathered):
-    """Where its camera would take a frame, a vehicle gets a dataset's image of the weather and light there.
+    """A dataset's images, which a vehicle gets wherever its camera would take a frame in the same weather and light.
 
     The images of each condition form a shuffled ring, which the vehicles go round from evenly spaced starts. So they
     have different images until one has used up its part, and what one gets does not depend on where the others drive.
     """
 
-    def __init__(
-        self, camera: Camera, vehicles: int, seed: int, dataset: Dataset, decoded: Callable[[int], StoredFrames]
-    ) -> None:
+    def __init__(self, camera: Camera, vehicles: int, seed: int, dataset: Dataset, examples: ExamplesOf) -> None:
         super().__init__(camera, vehicles, seed)
-        self._decoded = decoded
+        self.examples = examples
         columns = {name: np.array(values) for name, values in attribute_columns(dataset.train).items()}
         if not (given := [name for name in Conditions._fields if name in columns]):
             raise InputError("data.partition: `route` needs images whose labels give the weather or the light")
         # Conditions that differ only in what the dataset does not give share a ring.
         self._keys = [tuple(getattr(conditions, name) for name in given) for conditions in CONDITIONS]
-        self._rings, self._next = {}, {}
+        self._rings = {}
+        self._next = {}
         for key in dict.fromkeys(self._keys):
             alike = np.all([columns[name] == value for name, value in zip(given, key, strict=True)], axis=0)
             self._rings[key] = stream(seed, "route", *key).permutation(np.flatnonzero(alike))
@@ -154,9 +150,6 @@ class AlongRoute(_Gathered):
             if image not in self._slots[vehicle, : self.counts[vehicle]]:
                 images[index] = image
         return vehicles[images >= 0], images[images >= 0]
-
-    def examples(self, images: np.ndarray, imgsz: int) -> Frames:
-        return StoredFrames(self._decoded(imgsz).folder, images)
 
     def notes(self) -> list[str]:
         if not self._unmatched:

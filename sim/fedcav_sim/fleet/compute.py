@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedcav.detectors.base import ModelCard
 from fedcav.seeds import uniform
 from fedcav.settings import TrainSettings
+from fedcav.training.network import ModelCard
 from fedcav_sim.fleet.devices import JobCost, job_cost
 from fedcav_sim.fleet.settings import FleetSettings
 from fedcav_sim.fleet.work import Work
@@ -19,6 +19,8 @@ _TRAINING_SHARE_OF_DEADLINE = 0.5
 
 
 class JobPlan(NamedTuple):
+    """A job as a vehicle would run it: its settings, its number of images and its cost."""
+
     train: TrainSettings
     images: int
     looked_at: int
@@ -28,20 +30,23 @@ class JobPlan(NamedTuple):
 
 @dataclass(eq=False)
 class ComputeModel:
+    """The computers of all the vehicles. It plans each job, and keeps track of heat and of energy budgets."""
+
     seed: int
     vehicles: int
     fleet: FleetSettings
     train: TrainSettings
     card: ModelCard
-    area_px: Callable[[int], int]
-    """Of a frame with this long side."""
+    input_values: Callable[[int], int]
+    """The size of the network's input for a frame with this long side."""
     stride_px: int
     extra_passes: float
     extra_passes_once: float
     deadline_s: float | None
 
     def __post_init__(self) -> None:
-        fleet, names = self.fleet, sorted(self.fleet.devices)
+        fleet = self.fleet
+        names = sorted(fleet.devices)
         bounds = np.cumsum([fleet.devices[name] for name in names])
         draws = [uniform(self.seed, "device", vehicle) * bounds[-1] for vehicle in range(self.vehicles)]
         self.names = [names[index] for index in bounds.searchsorted(draws, "right")]
@@ -58,14 +63,15 @@ class ComputeModel:
         self.has_budgets = False
 
     def work_of(self, vehicle: int, asked: Work | None) -> Work | None:
-        """The scenario's for its device, then for the vehicle itself, then what the selector asked for."""
+        """The work of a vehicle: the scenario's for its device, then for itself, then what the selector asked for."""
         if not (given := self.fleet.work):
             return asked
         return Work().then(given.get(self.names[vehicle])).then(given.get(str(vehicle))).then(asked)
 
     def plan(self, vehicle: int, held: int, work: Work | None, time_s: float) -> JobPlan:
         """The job of a vehicle that holds this many images, were it to begin now."""
-        train, most = self.train, (work and work.images) or self.train.max_images or held
+        train = self.train
+        most = (work and work.images) or self.train.max_images or held
         if work and (changes := {key: value for key in ("epochs", "batch", "imgsz") if (value := getattr(work, key))}):
             train = train.model_copy(update=changes)
         job = self._costed(vehicle, train, min(held, most), held, time_s)
@@ -74,14 +80,13 @@ class ComputeModel:
         return job
 
     def forward_cost(self, vehicle: int, job: JobPlan, time_s: float) -> JobCost:
-        """Of one pass over a job's images with no training."""
+        """The cost of one pass over a job's images with no training."""
         return self._cost(vehicle, job.train.model_copy(update={"epochs": 0}), job.images, job.images, time_s)
 
     def note_trained(self, vehicle: int, start_s: float, end_s: float) -> None:
         if (limit_s := self._devices[self.names[vehicle]].throttle_after_s) is not None:
-            self._cool_at_s[vehicle] = end_s + min(
-                limit_s, max(0, self._cool_at_s[vehicle] - start_s) + end_s - start_s
-            )
+            warm_s = max(0, self._cool_at_s[vehicle] - start_s) + end_s - start_s
+            self._cool_at_s[vehicle] = end_s + min(limit_s, warm_s)
 
     def _costed(self, vehicle: int, train: TrainSettings, images: int, held: int, time_s: float) -> JobPlan:
         looked_at = min(held, HARDEST_OUT_OF * images) if train.pick == "hardest" else images
@@ -89,12 +94,14 @@ class ComputeModel:
         return JobPlan(train, images, looked_at, self._cost(vehicle, train, images, passes, time_s))
 
     def _cost(self, vehicle: int, train: TrainSettings, images: int, passes: float, time_s: float) -> JobCost:
-        device, warm_s = self._devices[self.names[vehicle]], max(0, self._cool_at_s[vehicle] - time_s)
+        device = self._devices[self.names[vehicle]]
+        warm_s = max(0, self._cool_at_s[vehicle] - time_s)
         return job_cost(device, self.fleet.compute_share, self._card_at(train.imgsz), train, images, passes, warm_s)
 
     def _smaller(self, job: JobPlan) -> tuple[TrainSettings, int] | None:
         """For memory, the batch halves down to 2, then the frames shrink. For time, epochs go, then images."""
-        train, images, allowed_s = job.train, job.images, _TRAINING_SHARE_OF_DEADLINE * (self.deadline_s or np.inf)
+        train, images, *_ = job
+        allowed_s = _TRAINING_SHARE_OF_DEADLINE * (self.deadline_s or np.inf)
         if not job.cost.fits:
             if train.batch > 2:
                 return train.model_copy(update={"batch": max(2, train.batch // 2)}), images
@@ -112,8 +119,6 @@ class ComputeModel:
         if imgsz == self.train.imgsz:
             return self.card
         charged_px = self.train.charged_imgsz or self.train.imgsz
-        ratio = self.area_px(round(charged_px * imgsz / self.train.imgsz)) / self.area_px(charged_px)
-        card = self.card
-        return replace(
-            card, forward_flops=ratio * card.forward_flops, activation_bytes=round(ratio * card.activation_bytes)
-        )
+        ratio = self.input_values(round(charged_px * imgsz / self.train.imgsz)) / self.input_values(charged_px)
+        activation_bytes = round(ratio * self.card.activation_bytes)
+        return replace(self.card, forward_flops=ratio * self.card.forward_flops, activation_bytes=activation_bytes)

@@ -5,9 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, ValidationError, ValidationInfo, model_validator
 
-from fedcav.detectors.base import ModelCard
 from fedcav.errors import InputError
 from fedcav.settings import Settings, TrainSettings, locate
+from fedcav.training.network import ModelCard
 from fedcav.yamlfile import read_yaml
 
 PROFILE_FILE = "device.yaml"

@@ -5,18 +5,19 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from fedcav.detectors.base import ModelCard
 from fedcav.runtime.pool import Pool
+from fedcav.training.network import ModelCard
 from fedcav_sim.engine.protocols.flower import FlowerApp
 from fedcav_sim.fleet.client_data import ClientData, Shards
 from fedcav_sim.scenario.loader import RawScenario
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.simulation.data_source import DataSource
+from fedcav_sim.simulation.detection_data import DetectionData
 from fedcav_sim.simulation.inputs import ScenarioInputs
 from fedcav_sim.traffic.trace import Trace
 
 _IDLE = {
-    "the app has its own model and data": ("model", "data", "zones", "semi", "fleet.faults"),
+    "the app has its own model and data": ("task", "model", "data", "zones", "semi", "fleet.faults"),
     "the ClientApp trains as it likes; only train.epochs, batch and threads are read": (
         "train",
         "fleet.work",
@@ -35,7 +36,7 @@ def inputs_of(scenario: Scenario, pool: Pool, device: str = "cpu", gui: bool = F
     return (AppInputs if scenario.runs_app else ScenarioInputs)(scenario, pool, device, gui)
 
 
-class _AppData(DataSource):
+class _AppData(DetectionData):
     def client_data(self, live_trace: Trace | None) -> ClientData:
         """One token for each vehicle, which stands for the app's own data."""
         return Shards([np.zeros(1, int)] * self.vehicles, _no_frames, 1)
@@ -60,7 +61,7 @@ class AppInputs(ScenarioInputs):
 
     @cached_property
     def data(self) -> DataSource:
-        return _AppData(self.scenario, self.traffic, self.fleet, self.vehicles, None)
+        return _AppData(self.scenario, self.vehicles, self.traffic, self.fleet, None)
 
     def load(self, raw: RawScenario, examples: bool = False, model: bool = True) -> None:
         if idle := self._idle_settings():
@@ -80,7 +81,7 @@ class AppInputs(ScenarioInputs):
         return list(found.items())
 
 
-def _no_frames(imgsz: int) -> NoReturn:
+def _no_frames(*_: object) -> NoReturn:
     raise AssertionError("an app's vehicles hold no images")
 
 

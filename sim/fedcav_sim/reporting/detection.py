@@ -1,21 +1,16 @@
-"""What a report shows only for object detection: mAP, AP by class, and boxes drawn on frames."""
+"""What a report shows only for object detection: mAP, and AP by class."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
-from PIL import Image, ImageDraw
 
-from fedcav.data.frames import IGNORED, Frame, Frames
+from fedcav.tasks.detection.pictures import DETECTIONS, SHOWN_FROM_SCORE
 from fedcav_sim.reporting.charts import MOST_BARS, Chart, Spec, bars, over_time
-from fedcav_sim.reporting.palette import GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY, YELLOW
+from fedcav_sim.reporting.palette import GREY, INK
 from fedcav_sim.results.detection import METRICS
 from fedcav_sim.results.folder import Results, last_evaluation
 
-DETECTIONS = "figures/detections.jpeg"
-SHOWN_FROM_SCORE = 0.25
-_CLASS_COLOURS = (SKY, YELLOW, ORANGE, GREEN, PURPLE, RED, "#BBBBBB", "#FFFFFF")
-_TILE_WIDTH_PX = 576
+__all__ = ["DETECTIONS", "SHOWN_FROM_SCORE", "score_charts"]
 
 
 def score_charts(results: Results) -> Iterator[Chart]:
@@ -41,47 +36,3 @@ def _score_bars(table: pd.DataFrame, label: str, names: dict[str, str], x_title:
     records = table.to_dict("records")
     rows = [{"series": names[column], "label": row[label], "x": row[column]} for row in records for column in names]
     return bars(rows, x_title, dict(zip(names.values(), (INK, GREY), strict=True)), stacked=False)
-
-
-def telling_frames(frames: Frames, count: int) -> list[Frame]:
-    """From evenly spaced places, the first of the next few frames that shows an object that counts."""
-    chosen = []
-    for start in range(0, len(frames), spacing := -(-len(frames) // count)):
-        nearby = [frames[index] for index in range(start, min(start + min(spacing, 8), len(frames)))]
-        chosen.append(next((frame for frame in nearby if frame.boxes[:, 5].any()), nearby[0]))
-    return chosen
-
-
-def frame_sheet(
-    frames: Sequence[Frame], classes: Sequence[str], detections: Sequence[np.ndarray] | None = None
-) -> Image.Image:
-    """Two columns of frames with their true boxes; given `detections`, those on the right and the truth on the left."""
-    tiles = []
-    for index, frame in enumerate(frames):
-        objects = frame.boxes[frame.boxes[:, 0] != IGNORED]
-        true = [(box[1:5], int(box[0]), classes[int(box[0])] if box[5] else "") for box in objects]
-        tiles.append(_boxed(frame.image, true))
-        if detections is not None:
-            sure = detections[index][detections[index][:, 4] >= SHOWN_FROM_SCORE][:20]
-            tiles.append(_boxed(frame.image, [(d[:4], int(d[5]), f"{classes[int(d[5])]} {d[4]:.2f}") for d in sure]))
-    width, height = tiles[0].width + 6, tiles[0].height + 6
-    sheet = Image.new("RGB", (2 * width - 6, -(-len(tiles) // 2) * height - 6), "white")
-    for index, tile in enumerate(tiles):
-        sheet.paste(tile, (index % 2 * width, index // 2 * height))
-    return sheet
-
-
-def _boxed(pixels: np.ndarray, boxes: list[tuple[np.ndarray, int, str]]) -> Image.Image:
-    """A box with no label is one that does not count, and is drawn thin."""
-    zoom = _TILE_WIDTH_PX / pixels.shape[1]
-    tile = Image.fromarray(pixels).resize((_TILE_WIDTH_PX, round(pixels.shape[0] * zoom)), Image.Resampling.BICUBIC)
-    draw = ImageDraw.Draw(tile)
-    for corners, kind, label in boxes:
-        colour = _CLASS_COLOURS[kind % len(_CLASS_COLOURS)]
-        left, top, right, bottom = corners * zoom
-        draw.rectangle((left, top, max(left, right), max(top, bottom)), outline=colour, width=2 if label else 1)
-        if label:
-            corner = left + 1, max(0, top - 13)
-            draw.rectangle(draw.textbbox(corner, label[:30], font_size=11), colour)
-            draw.text(corner, label[:30], "black", font_size=11)
-    return tile

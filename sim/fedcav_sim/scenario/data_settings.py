@@ -55,7 +55,6 @@ class DataSettings(Settings):
     def _suit_the_camera(self) -> None:
         server = self.server or ServerImages(frames=1)
         for is_set, key, instead in (
-            (self.partition.name != "iid", "partition", "each vehicle has the frames that it took"),
             (self.classes != ClassSettings(), "classes", "the classes are fixed"),
             (self.train != TrainImages(), "train", "zones and data.camera decide what a vehicle sees"),
             (self.test.share or self.test.max_images, "the size of test", "set data.camera.test_frames"),

@@ -14,6 +14,7 @@ from fedcav.errors import InputError, read_text, reading, suggest
 from fedcav.yamlfile import KeyPath, read_yaml
 from fedcav_sim.engine.protocols import PROTOCOLS
 from fedcav_sim.radio.settings import CellSettings, RsuSettings
+from fedcav_sim.scenario.conflicts import conflicts
 from fedcav_sim.scenario.mistakes import mistakes_in
 from fedcav_sim.scenario.overrides import Overrides, as_mapping, assign, flatten, remove
 from fedcav_sim.scenario.settings import Scenario
@@ -93,7 +94,7 @@ class RawScenario:
         """The settings with every default filled in. Raises an `InputError` that lists every mistake."""
         try:
             scenario = self._settings()
-            mistakes = scenario.conflicts()
+            mistakes = conflicts(scenario)
         except ValidationError as failure:
             mistakes = mistakes_in(failure.errors())
         if mistakes:

@@ -15,6 +15,7 @@ from fedcav_sim.scenario.grid import SweepSettings
 from fedcav_sim.scenario.settings import Scenario
 
 BUILT_IN: dict[str, tuple[str, Mapping[str, type[Component]]]] = {
+    "task": ("SupervisedTask", {}),
     "model": ("Model", MODELS),
     "federation.mode": ("Protocol", PROTOCOLS),
     "federation.algorithm": ("Algorithm", ALGORITHMS),

@@ -9,6 +9,8 @@ from fedcav_sim.engine.protocols import PROTOCOLS
 from fedcav_sim.radio.settings import NetworkSettings
 from fedcav_sim.scenario.settings import Scenario
 
+_OF_FRAMES = "train.imgsz train.charged_square train.scale train.translate train.border_px train.fliplr train.colour"
+
 
 def unused_keys(scenario: Scenario) -> list[str]:
     """A sentence for each key that was changed from its default, and that nothing in this run reads."""
@@ -36,7 +38,9 @@ def _unread(scenario: Scenario) -> Iterator[tuple[str, str]]:
         yield f"mode {mode.name} trains one model on true labels", "fleet.faults"
     if not (scenario.semi or federation.algorithm.needs_server_model):
         yield "the server runs no model", "federation.server_device"
-    if not scenario.data.follows_traffic:
+    if scenario.task:
+        yield "the task brings its own model and data", f"model zones data.camera {_OF_FRAMES}"
+    if not scenario.gathers_images:
         yield "the vehicles' images come from a dataset, wherever they drive", "zones data.camera"
     if mode.name not in PROTOCOLS:  # a user's protocol may read any of the rest
         return

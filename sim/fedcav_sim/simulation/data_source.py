@@ -1,119 +1,85 @@
-"""What a scenario's vehicles see, and what its model is scored on: a dataset, or the camera's frames."""
+"""What a scenario's vehicles learn from, and what its model is scored on."""
 
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from fedcav.data.classes import with_classes
-from fedcav.data.dataset import Dataset
-from fedcav.data.frames import StoredFrames, frame_shape
-from fedcav.data.readers import read_dataset
-from fedcav.data.subsets import choose_images
-from fedcav.errors import InputError
+import numpy as np
+
+from fedcav.data.examples import Examples
 from fedcav.seeds import stream
-from fedcav_sim.camera.capture import Camera
-from fedcav_sim.camera.conditions import WeatherZones
-from fedcav_sim.camera.settings import CLASSES
-from fedcav_sim.fleet.client_data import AlongRoute, ClientData, Recordings, Shards
+from fedcav.tasks import ArrayDataset, Task
+from fedcav_sim.fleet.client_data import ClientData, Shards
+from fedcav_sim.results.phrases import counted
 from fedcav_sim.scenario.settings import Scenario
-from fedcav_sim.traffic.fleet import Fleet
-from fedcav_sim.traffic.source import Traffic
 from fedcav_sim.traffic.trace import Trace
 
 
-def read_scenario_dataset(scenario: Scenario) -> Dataset | None:
-    """The scenario's dataset, with the classes and the images that it chose. None if the vehicles use the camera."""
-    if scenario.uses_camera:
-        return None
-    data = scenario.data
-    whole = with_classes(read_dataset(Path(data.source)), data.classes)
-    return choose_images(whole, data.train, data.test, data.server)
-
-
 @dataclass(eq=False)
-class DataSource:
+class DataSource(ABC):
     """The examples of a run: the vehicles', the server's and the test set. Each is made when it is first needed."""
 
     scenario: Scenario
-    traffic: Traffic | None
-    fleet: Fleet | None
     vehicles: int
-    dataset: Dataset | None
-    _train_frames: dict[int, StoredFrames] = field(default_factory=dict)
 
-    def shape(self, long_side_px: int) -> tuple[int, int]:
-        stride_px = self.scenario.model.stride_px
-        if self.dataset:
-            return self.dataset.shape(long_side_px, stride_px)
-        return frame_shape(long_side_px, self.scenario.data.camera.aspect, stride_px)
+    @property
+    def task(self) -> Task:
+        """The task, with whatever it must know of the data."""
+        return self.scenario.declared_task
 
-    @cached_property
-    def camera(self) -> Camera:
-        assert self.traffic is not None
-        scenario, trace, streets = self.scenario, self.traffic.trace, self.traffic.streets
-        climate = WeatherZones(scenario.zones, streets, trace, scenario.seed)
-        return Camera(scenario.data.camera, self.shape(scenario.train.imgsz), trace, streets, climate, scenario.seed)
+    @abstractmethod
+    def input_shape(self, long_side_px: int, is_square: bool = False) -> tuple[int, ...]:
+        """The shape of the network's input for one example, at this `train.imgsz`."""
 
-    @cached_property
-    def test_examples(self) -> StoredFrames:
-        if self.dataset:
-            return self.dataset.decode("val", self.shape(self.scenario.train.imgsz))
-        assert self.fleet is not None
-        frames = self.camera.stored_frames(self.camera.test_rows(self.fleet.test_trips, self.scenario.data.test.where))
-        if not frames.box_counts(len(CLASSES)).any():
-            raise InputError(
-                "data.source: no evaluation frame shows a road user 8 px tall. "
-                "Add traffic or time, or raise train.imgsz."
-            )
-        return frames
+    @abstractmethod
+    def client_data(self, live_trace: Trace | None) -> ClientData:
+        """Each vehicle's examples at the start of a run."""
 
-    @cached_property
-    def server_examples(self) -> StoredFrames | None:
-        """The labelled images that the server holds."""
-        if (server := self.scenario.data.server) is None:
-            return None
-        if self.dataset:
-            return self.dataset.decode("server", self.shape(self.scenario.train.imgsz))
-        assert self.fleet is not None and server.frames is not None
-        return self.camera.stored_frames(self.camera.server_rows(self.fleet, server.frames), server.where)
+    @property
+    @abstractmethod
+    def test_examples(self) -> Examples:
+        """What the model is scored on."""
+
+    @abstractmethod
+    def preview(self, folder: Path) -> str:
+        """Write any pictures of the examples into the folder, and return a sentence on them."""
 
     @property
     def server_images(self) -> int:
-        """How many images the server holds. A dataset's are not decoded to tell."""
-        if self.scenario.data.server is None:
-            return 0
-        return len(self.dataset.server if self.dataset else self.server_examples or ())
+        """How many labelled examples the server holds."""
+        return 0
 
-    @property
-    def train_examples(self) -> StoredFrames | None:
-        return self._decoded(self.scenario.train.imgsz) if self.dataset else None
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return tuple(self.dataset.classes if self.dataset else CLASSES)
-
-    def client_data(self, live_trace: Trace | None) -> ClientData:
-        """Each vehicle's images at the start of a run."""
-        data, seed, dataset = self.scenario.data, self.scenario.seed, self.dataset
-        if dataset and not data.follows_traffic:
-            shards = data.partition.shards(dataset, self.vehicles, stream(seed, "data"))
-            return Shards(shards, self._decoded, len(dataset.train))
-        if self.traffic is None:
-            raise InputError("data.partition: `route` needs traffic.source")
-        camera = self.camera.on(live_trace) if live_trace else self.camera
-        if dataset:
-            return AlongRoute(camera, self.vehicles, seed, dataset, self._decoded)
-        return Recordings(camera, self.vehicles, seed, self.shape)
+    def server_examples(self, positions: np.ndarray) -> Examples:
+        """The server's examples at these positions."""
+        return []
 
     @property
     def notes(self) -> list[str]:
-        """Sentences on how the dataset was read and divided."""
-        if self.dataset is None:
-            return []
-        return [*self.dataset.notes, *(f"Skipped {cause}: {n:,}." for cause, n in self.dataset.skipped.items())]
+        """Sentences on how the data was read and divided."""
+        return []
 
-    def _decoded(self, imgsz: int) -> StoredFrames:
-        assert self.dataset is not None
-        if imgsz not in self._train_frames:
-            self._train_frames[imgsz] = self.dataset.decode("train", self.shape(imgsz))
-        return self._train_frames[imgsz]
+    def make_examples(self) -> None:  # noqa: B027  (it is optional)
+        """Decode or draw ahead whatever a trained run needs, so that a mistake in it is found before the run."""
+
+
+@dataclass(eq=False)
+class ArrayData(DataSource):
+    """The examples of a user's task, which `data.partition` deals to the vehicles."""
+
+    dataset: ArrayDataset
+
+    def input_shape(self, long_side_px: int, is_square: bool = False) -> tuple[int, ...]:
+        return self.dataset.train_inputs.shape[1:]
+
+    def client_data(self, live_trace: Trace | None) -> ClientData:
+        train = self.dataset.train
+        shards = self.scenario.data.partition.shards(self.dataset, self.vehicles, stream(self.scenario.seed, "data"))
+        return Shards(shards, lambda chosen, _: [train[index] for index in chosen.tolist()], len(train))
+
+    @cached_property
+    def test_examples(self) -> Examples:
+        return list(zip(self.dataset.test_inputs, self.dataset.test_targets, strict=True))
+
+    def preview(self, folder: Path) -> str:
+        return f"{counted(len(self.dataset.train), 'training example')}; {len(self.test_examples):,} to evaluate on"

@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from operator import attrgetter
 
 from fedcav.algorithms.fedavg import FedAvg
 from fedcav.data.dataset import Dataset
-from fedcav.detectors.base import ModelCard
 from fedcav.errors import InputError, call_collecting_errors
 from fedcav.runtime.jobs import model_card
 from fedcav.runtime.pool import Inline, Pool
+from fedcav.runtime.specs import TrainingConfig
 from fedcav.seeds import derive
-from fedcav.training.specs import TrainingConfig
+from fedcav.tasks import ArrayDataset
+from fedcav.training.network import ModelCard
 from fedcav_sim.engine.live import LiveRoad
 from fedcav_sim.fleet.compute import ComputeModel
 from fedcav_sim.fleet.world import Road, World
@@ -21,7 +21,8 @@ from fedcav_sim.radio.environment import RadioEnvironment
 from fedcav_sim.radio.network import Network
 from fedcav_sim.scenario.loader import RawScenario
 from fedcav_sim.scenario.settings import Scenario
-from fedcav_sim.simulation.data_source import DataSource, read_scenario_dataset
+from fedcav_sim.simulation.data_source import ArrayData, DataSource
+from fedcav_sim.simulation.detection_data import DetectionData, read_scenario_dataset
 from fedcav_sim.simulation.provenance import input_hashes
 from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, build_fleet
 from fedcav_sim.traffic.live import LiveSumo
@@ -82,27 +83,31 @@ class ScenarioInputs:
         return len(self.fleet.chains) if self.fleet else self.scenario.fleet.size or DEFAULT_FLEET_SIZE
 
     @cached_property
-    def dataset(self) -> Dataset | None:
-        return read_scenario_dataset(self.scenario)
+    def dataset(self) -> Dataset | ArrayDataset | None:
+        """None if the vehicles use their cameras."""
+        return self.scenario.task.checked_load() if self.scenario.task else read_scenario_dataset(self.scenario)
 
     @cached_property
     def data(self) -> DataSource:
-        return DataSource(self.scenario, self.traffic, self.fleet, self.vehicles, self.dataset)
+        if isinstance(self.dataset, ArrayDataset):
+            return ArrayData(self.scenario, self.vehicles, self.dataset)
+        return DetectionData(self.scenario, self.vehicles, self.traffic, self.fleet, self.dataset)
 
     @cached_property
     def config(self) -> TrainingConfig:
-        scenario, seed = self.scenario, derive(self.scenario.seed, "weights")
+        scenario = self.scenario
+        seed = derive(scenario.seed, "weights")
         algorithm = FedAvg(name="fedavg") if scenario.control == "centralized" else scenario.federation.algorithm
-        return TrainingConfig(
-            scenario.model, self.data.classes, scenario.train, seed, self._device, algorithm, scenario.semi
-        )
+        return TrainingConfig(self.data.task, scenario.train, seed, self._device, algorithm, scenario.semi)
 
     @cached_property
     def card(self) -> ModelCard:
-        """At the resolution that the vehicles are charged for."""
+        """The model's size and cost, at the resolution that the vehicles are charged for."""
         train = self.scenario.train
-        card = model_card(self.config, self._charged_shape(train.charged_imgsz or train.imgsz), self._pool)
-        semi, trained = self.scenario.semi, {tensor.part for tensor in card.tensors}
+        shape = self.data.input_shape(train.charged_imgsz or train.imgsz, train.charged_square)
+        card = model_card(self.config, shape, self._pool)
+        semi = self.scenario.semi
+        trained = {tensor.part for tensor in card.tensors}
         sent = ("backbone",) if semi and semi.backbone_share else self.scenario.federation.codec.sent_parts
         if sent and trained.isdisjoint(sent):
             raise InputError(f"model.freeze: vehicles are to send only the {' and '.join(sent)}, which is frozen")
@@ -126,7 +131,8 @@ class ScenarioInputs:
     @cached_property
     def live(self) -> LiveSumo | None:
         """SUMO, not yet started, if this run steps it."""
-        settings, traffic = self.scenario.traffic, self.traffic
+        settings = self.scenario.traffic
+        traffic = self.traffic
         if not (settings.is_live or self.gui):
             return None
         if traffic is None or traffic.sumo_run is None:
@@ -142,22 +148,17 @@ class ScenarioInputs:
             examples: Whether to draw or decode the examples too.
             model: Whether to measure the model.
         """
-        camera = self.scenario.data.follows_traffic and not self.scenario.runs_app
 
         def made(*parts: str) -> list[Callable[[], object]]:
-            return [partial(attrgetter(part), self) for part in parts]
+            return [partial(getattr, self, part) for part in parts]
 
         stages: list[list[Callable[[], object]]] = [
             made("traffic", "dataset"),
-            [
-                *made("fleet", "network", "live", *["data.camera"] * camera, *["card"] * model),
-                self._check_vehicle_numbers,
-            ],
+            [*made("fleet", "network", "live", *["card"] * model), self._check_vehicle_numbers],
             [
                 lambda: self.data.client_data(None),
-                *made(
-                    "input_hashes", *["data.test_examples", "data.train_examples", "data.server_examples"] * examples
-                ),
+                *made("input_hashes"),
+                lambda: self.data.make_examples() if examples else None,
             ],
         ]
         try:
@@ -202,12 +203,9 @@ class ScenarioInputs:
             fleet=scenario.fleet,
             train=scenario.train,
             card=self.card,
-            area_px=lambda side_px: math.prod(self._charged_shape(side_px)),
+            input_values=lambda side_px: math.prod(self.data.input_shape(side_px, scenario.train.charged_square)),
             stride_px=scenario.model.stride_px,
             extra_passes=scenario.federation.algorithm.extra_passes + has_teacher,
             extra_passes_once=scenario.federation.algorithm.extra_passes_once,
             deadline_s=scenario.federation.deadline_s,
         )
-
-    def _charged_shape(self, side_px: int) -> tuple[int, int]:
-        return (side_px, side_px) if self.scenario.train.charged_square else self.data.shape(side_px)

@@ -16,6 +16,7 @@ import fedcav
 from fedcav.cache import cache_folder, file_sha256
 from fedcav.components import Component
 from fedcav.data.dataset import Dataset
+from fedcav.tasks import ArrayDataset
 from fedcav.versions import LIBRARIES, code_sha256, imported_names, library_versions
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.traffic.source import Traffic
@@ -30,7 +31,7 @@ _PACKAGES = (Path(fedcav.__file__).parent, Path(__file__).parents[1])
 
 def origins_of(scenario: Scenario, input_sha256: dict[str, str], arithmetic: Mapping[str, str | None]) -> Origins:
     """`arithmetic` holds the resolved `device` and `precision`, or is `UNTRAINED`."""
-    versions = libraries(*scenario.model.libraries, *_libraries_of_components(scenario))
+    versions = libraries(*scenario.declared_task.libraries, *_libraries_of_components(scenario))
     return {"source_sha256": own_source_sha256(), "libraries": versions, "input_sha256": input_sha256, **arithmetic}
 
 
@@ -45,7 +46,7 @@ def libraries(*more: str) -> dict[str, str]:
     return {"fedcav-sim": fedcav.__version__, "python": platform.python_version()} | library_versions(*more)
 
 
-def input_hashes(scenario: Scenario, traffic: Traffic | None, dataset: Dataset | None) -> dict[str, str]:
+def input_hashes(scenario: Scenario, traffic: Traffic | None, dataset: Dataset | ArrayDataset | None) -> dict[str, str]:
     """The hash of each input file, under as much of the end of its path as tells it from the others."""
     hashes = {_plain(file): digest for file, digest in traffic.input_hashes.items()} if traffic else {}
     generated = cache_folder().resolve() / "demand"  # these trips follow from the settings and the seed
@@ -54,7 +55,8 @@ def input_hashes(scenario: Scenario, traffic: Traffic | None, dataset: Dataset |
     named = [file for file in _within([scenario.network, components], Path) if file.is_file()]
     code = [file for component in components for file in component.source_files]
     hashes |= {
-        file: file_sha256(file) for file in dict.fromkeys(map(_plain, [*code, *named, *scenario.model.input_files]))
+        file: file_sha256(file)
+        for file in dict.fromkeys(map(_plain, [*code, *named, *scenario.declared_task.input_files]))
     }
     uses = Counter(["dataset", *(ending for file in hashes for ending in _endings(file))])
     by_name = {next(one for one in _endings(file) if uses[one] == 1): digest for file, digest in hashes.items()}

@@ -86,7 +86,7 @@ class Simulation:
         needs_coverage = settings.candidates == "reachable" and (settings.mode.has_server or not network)
         self._dispatcher = Dispatcher(testbed, self._choose, control.script, needs_coverage, control.limit)
         is_pooled = scenario.control == "centralized" or settings.mode.pools_images
-        server_data = inputs.data.server_images, lambda: inputs.data.server_examples
+        server_data = inputs.data.server_images, inputs.data.server_examples
         self._aggregator = Aggregator(testbed, self._after_version, is_pooled, *server_data)
         self._evaluator = Evaluator(testbed, scenario.evaluation, self._dispatcher.at_work)
         self._at_the_end: list[Callable[[], None]] = []

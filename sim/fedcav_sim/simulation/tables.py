@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from fedcav.runtime.real_training import RealTraining
-from fedcav.training.metrics import Slice
 from fedcav_sim.engine.records import AttemptRecord, EvaluationRecord, Outcome
 from fedcav_sim.engine.testbed import Testbed
 from fedcav_sim.simulation.inputs import ScenarioInputs
@@ -20,14 +19,15 @@ _DECIMALS = 6  # the clock's resolution
 
 
 def tabulate(inputs: ScenarioInputs, testbed: Testbed) -> dict[str, pd.DataFrame]:
+    """The run's CSV files, by their stems."""
+    task = inputs.scenario.declared_task
     attempts = _table(testbed.log.attempts, AttemptRecord).astype(
         {"staleness": "Int64", "peer": "Int64", "aggregated_s": float, "outcome": str}
     )
     tables = {
-        "results": _results(testbed),
+        "results": _results(testbed, list(task.metrics)),
         "attempts": attempts,
-        "classes": _classes(inputs, testbed),
-        "slices": _slices(testbed),
+        **{name: _scores_table(testbed, name, columns) for name, columns in task.tables.items()},
         "vehicles": _vehicles(inputs, testbed, attempts),
         "sites": _sites(testbed),
     }
@@ -35,17 +35,19 @@ def tabulate(inputs: ScenarioInputs, testbed: Testbed) -> dict[str, pd.DataFrame
 
 
 def summarise(inputs: ScenarioInputs, testbed: Testbed) -> dict[str, Any]:
-    scenario, final = inputs.scenario, testbed.log.evaluations[-1]
+    """The run's summary, but for its notes and what it was made from."""
+    scenario = inputs.scenario
+    task = scenario.declared_task
+    final = testbed.log.evaluations[-1]
     return {
-        "task": "detection",
-        "metrics": {"map50": "mAP50", "map50_95": "mAP50-95"},
-        "lower_is_better": [],
+        "task": scenario.task.name if scenario.task else "detection",
+        "metrics": dict(task.metrics),
+        "lower_is_better": list(task.lower_is_better),
         "sim_time_s": testbed.env.time_s,
         "model_versions": final.version,
         "images_trained": testbed.server.backend.images_trained,
         "images_aggregated": testbed.log.images_aggregated,
-        "map50": final.score and round(final.score.map50, _DECIMALS),
-        "map50_95": final.score and round(final.score.map50_95, _DECIMALS),
+        **{name: final.score and round(final.score.metrics[name], _DECIMALS) for name in task.metrics},
         "weights_sha256": None,
         "outcomes": testbed.log.outcomes,
         "down_bytes": final.down_bytes,
@@ -61,10 +63,10 @@ def summarise(inputs: ScenarioInputs, testbed: Testbed) -> dict[str, Any]:
         "algorithm": scenario.federation.algorithm.name,
         "selection": scenario.federation.selection.name,
         "control": scenario.control,
-        "model": scenario.model.name,
+        "model": (scenario.task or scenario.model).name,
         "model_bytes": 4 * inputs.card.values,
-        "imgsz": scenario.train.imgsz,
-        "charged_imgsz": scenario.train.charged_imgsz or scenario.train.imgsz,
+        "imgsz": None if scenario.task else scenario.train.imgsz,
+        "charged_imgsz": None if scenario.task else scenario.train.charged_imgsz or scenario.train.imgsz,
         "estimated_devices": estimated_devices(scenario),
     }
 
@@ -74,12 +76,12 @@ def _table(records: list[Any], kind: type) -> pd.DataFrame:
     return pd.DataFrame(list(map(attrgetter(*columns), records)), columns=columns)
 
 
-def _results(testbed: Testbed) -> pd.DataFrame:
+def _results(testbed: Testbed, metrics: list[str]) -> pd.DataFrame:
     table = _table(testbed.log.evaluations, EvaluationRecord)
     scores = table.pop("score")
     del table["accepted"]
-    for position, name in enumerate(("map50", "map50_95"), 2):
-        table.insert(position, name, [getattr(score, name, np.nan) for score in scores])
+    for position, name in enumerate(metrics, 2):
+        table.insert(position, name, [score.metrics[name] if score else np.nan for score in scores])
     if isinstance(backend := testbed.server.backend, RealTraining) and backend.pseudo_labels:
         tallies = [  # of the jobs that began from the last row's version, or a later one before this row's
             sum((backend.pseudo_labels.get(base, Counter()) for base in range(*between)), Counter[str]())
@@ -90,32 +92,21 @@ def _results(testbed: Testbed) -> pd.DataFrame:
     return table
 
 
-def _classes(inputs: ScenarioInputs, testbed: Testbed) -> pd.DataFrame:
-    scored = [evaluation for evaluation in testbed.log.evaluations if evaluation.score]
-    rows = []
-    if scored:
-        counts = inputs.data.test_examples.box_counts(len(inputs.config.classes))
-        for evaluation in scored:
-            assert evaluation.score is not None
-            by_class = zip(inputs.config.classes, counts, evaluation.score.ap50, evaluation.score.ap50_95, strict=True)
-            rows += [(evaluation.version, evaluation.sim_time_s, *row) for row in by_class]
-    return pd.DataFrame(rows, columns=["version", "sim_time_s", "class", "boxes", "ap50", "ap50_95"])
-
-
-def _slices(testbed: Testbed) -> pd.DataFrame:
+def _scores_table(testbed: Testbed, name: str, columns: tuple[str, ...]) -> pd.DataFrame:
     rows = [
-        (evaluation.version, evaluation.sim_time_s, *one)
+        (evaluation.version, evaluation.sim_time_s, *row)
         for evaluation in testbed.log.evaluations
-        for one in (evaluation.score.slices if evaluation.score else ())
+        for row in (evaluation.score.tables[name] if evaluation.score else ())
     ]
-    return pd.DataFrame(rows, columns=["version", "sim_time_s", *Slice._fields])
+    return pd.DataFrame(rows, columns=["version", "sim_time_s", *columns])
 
 
 def _vehicles(inputs: ScenarioInputs, testbed: Testbed, attempts: pd.DataFrame) -> pd.DataFrame:
     def total(values: Any) -> np.ndarray:
         return np.bincount(attempts["vehicle"].to_numpy(int), np.asarray(values, float), inputs.vehicles)
 
-    world, driving_s = testbed.world, np.full(inputs.vehicles, testbed.env.time_s)
+    world = testbed.world
+    driving_s = np.full(inputs.vehicles, testbed.env.time_s)
     if world.trace is not None:
         unused_s = (world.step + 1) * world.trace.step_s - testbed.env.time_s  # the run may end within a step
         driving_s = world.steps_driven * world.trace.step_s - world.driving * unused_s
@@ -137,12 +128,7 @@ def _vehicles(inputs: ScenarioInputs, testbed: Testbed, attempts: pd.DataFrame) 
 def _sites(testbed: Testbed) -> pd.DataFrame:
     rows = []
     if (network := testbed.air.network) and testbed.air.transfers:
-        sites = zip(
-            network.site_names,
-            network.site_links,
-            network.site_positions_m,
-            testbed.air.transfers.site_bytes,
-            strict=True,
-        )
+        site_bytes = testbed.air.transfers.site_bytes
+        sites = zip(network.site_names, network.site_links, network.site_positions_m, site_bytes, strict=True)
         rows = [(name, link.name, *position_m, *carried) for name, link, position_m, carried in sites]
     return pd.DataFrame(rows, columns=["site", "link", "x_m", "y_m", "down_bytes", "up_bytes"])

@@ -16,12 +16,13 @@ from fedcav.layout import TensorInfo
 from fedcav.runtime.backend import Job
 from fedcav.runtime.pool import Inline
 from fedcav.runtime.real_training import RealTraining
-from fedcav.runtime.store import read_arrays, read_weights
+from fedcav.runtime.specs import JobSpec, TrainingConfig
 from fedcav.semi.orthogonality import departure
 from fedcav.semi.settings import SemiSettings
 from fedcav.semi.teacher import Teacher, tally
 from fedcav.settings import TrainSettings
-from fedcav.training.specs import JobSpec, TrainingConfig
+from fedcav.store import read_arrays, read_weights
+from fedcav.tasks.detection import Detection
 from fedcav.training.trainer import Trainer
 
 CARD = ModelCard((TensorInfo("w", (1,), "bias", "head"),), 0, 0)
@@ -60,7 +61,7 @@ def frame(a, c):
 def federate(name, clients, steps, rounds=1, attending=lambda _: slice(None), order=None, train=None, **options):
     settings = TrainSettings(**PLAIN | {"epochs": steps} | (train or {}))
     with closing(Inline()) as pool:
-        config = TrainingConfig(BowlModel(), ("a",), settings, 0, "cpu", ALGORITHMS[name](**options))
+        config = TrainingConfig(Detection(BowlModel(), ("a",)), settings, 0, "cpu", ALGORITHMS[name](**options))
         backend = RealTraining(config, CARD, len(clients), None, pool, Path(mkdtemp(dir=".")))
         for number in range(rounds):
             jobs = []
@@ -130,7 +131,11 @@ def test_moons_term():
 
 @pytest.mark.parametrize(("decay", "after"), [(1, 0), (0, 1), (0.9, 1 - 0.9**5)])
 def test_the_teacher_is_a_moving_average(decay, after):
-    teacher = Teacher(Trainer(BowlModel(), ["a"], 0, "cpu"), SemiSettings(teacher_decay=decay), np.zeros(1, np.float32))
+    teacher = Teacher(
+        Trainer(Detection(BowlModel(), ("a",)).build_network, 0, "cpu"),
+        SemiSettings(teacher_decay=decay),
+        np.zeros(1, np.float32),
+    )
     for _ in range(5):
         teacher.follow(torch.ones(1))
     assert teacher.state["teacher"][0].item() == pytest.approx(after)

@@ -12,9 +12,9 @@ from fedcav.algorithms import ALGORITHMS, Server, Update
 from fedcav.algorithms.aha import agreement
 from fedcav.algorithms.fednova import nesterov_work
 from fedcav.algorithms.fedpac import collaboration
-from fedcav.detectors.base import ModelCard
 from fedcav.layout import TensorInfo
 from fedcav.runtime.variance import variance
+from fedcav.training.network import ModelCard
 
 
 def server(parameters=1, statistics=0, clients=2):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from fedcav.errors import InputError
+from fedcav.tasks.detection import Detection
 from fedcav.training.trainer import Trainer
 from fedcav_sim import load_scenario
 from support import ROOT, run_here
@@ -26,7 +27,7 @@ head:
 
 
 def trainer_of(name):
-    return Trainer(load_scenario({"model": name}).model, ["a", "b"], 0, "cpu")
+    return Trainer(Detection(load_scenario({"model": name}).model, ("a", "b")).build_network, 0, "cpu")
 
 
 def test_ultralytics_name_gives_the_built_in_model():
@@ -40,7 +41,7 @@ def test_ultralytics_name_gives_the_built_in_model():
 def test_a_letter_in_the_name_chooses_the_scale():
     Path("yolov8-mine.yaml").write_text(SMALL)
     for name, channels in (("yolov8-mine.yaml", 8), ("yolov8s-mine.yaml", 16)):
-        assert trainer_of(name).detector.module.model[0].conv.out_channels == channels
+        assert trainer_of(name).network.module.model[0].conv.out_channels == channels
 
 
 def test_a_file_beside_the_scenario_trains_and_ultralytics_scores_its_export_alike(dataset):

@@ -11,6 +11,7 @@ from fedcav.data.frames import IGNORED, Frame
 from fedcav.detectors.detr import DeformableDetr
 from fedcav.detectors.detr_loss import set_loss
 from fedcav.errors import InputError
+from fedcav.tasks.detection import Detection
 from fedcav.training.trainer import Trainer
 from fedcav_sim import load_scenario
 from fedcav_sim.scenario.loader import scenario_yaml
@@ -25,7 +26,7 @@ FRAMES = list(map(Frame, np.random.default_rng(0).integers(0, 256, (3, 64, 96, 3
 
 def trainer_of(seed=0, **options):
     model = DeformableDetr(name="deformable-detr", **SMALL | {"queries": 10} | options)
-    return Trainer(model, ["car", "bus"], seed, "cpu")
+    return Trainer(Detection(model, ("car", "bus")).build_network, seed, "cpu")
 
 
 def train(trainer, **settings):
@@ -60,7 +61,7 @@ def test_shared_heads_count_once_and_batchnorm_is_not_sent(trained):
     assert [name for name in names if name.startswith("class_embed")] == ["class_embed.0.weight", "class_embed.0.bias"]
     assert trained.layout.statistics == 0 and not any("normalization" in name for name in names)
     assert {tensor.part for tensor in trained.layout.tensors} == {"backbone", "neck", "head", "classifier"}
-    layered = [id(tensor) for layer in trained.detector.layers for tensor in layer.parameters()]
+    layered = [id(tensor) for layer in trained.network.layers for tensor in layer.parameters()]
     assert sorted(layered) == sorted(map(id, trained.flat.leaves))
 
 
@@ -102,7 +103,7 @@ def test_nothing_is_learned_in_an_ignored_region_unless_an_object_is_there():
 def test_bf16_trains_like_fp32_and_keeps_places_in_fp32():
     full, half = (train(trainer_of(dropout=0), precision=precision).loss for precision in ("fp32", "bf16"))
     assert half == pytest.approx(full, rel=0.03) and half != full
-    detector, seen = trainer_of().detector, []
+    detector, seen = trainer_of().network, []
     for layer in (
         detector.module.model.encoder.layers[0].self_attn,
         detector.module.model.decoder.layers[0].encoder_attn,
@@ -121,8 +122,8 @@ def test_a_job_repeats_exactly_in_spite_of_dropout(trained):
 
 def test_the_export_reloads_here_and_in_transformers(trained):
     Path("weights").mkdir()
-    trained.detector.export(Path("weights/last.pt"), 96)
-    found = trained.detect(FRAMES)
+    trained.network.export(Path("weights/last.pt"), 96)
+    found = trained.predict(FRAMES)
     theirs, report = transformers.DeformableDetrForObjectDetection.from_pretrained("weights", output_loading_info=True)
     assert not any(report.values())
     processor = transformers.AutoImageProcessor.from_pretrained("weights")
@@ -134,11 +135,11 @@ def test_the_export_reloads_here_and_in_transformers(trained):
         np.testing.assert_allclose(ours[:, :4], own["boxes"].numpy().clip(0, [96, 64, 96, 64]), atol=0.01)
     theirs.save_pretrained("saved")  # under the names of earlier versions
     for path in ("weights/last.pt", "weights", "saved"):
-        assert all(map(np.array_equal, trainer_of(1, weights=path).detect(FRAMES), found, strict=True))
+        assert all(map(np.array_equal, trainer_of(1, weights=path).predict(FRAMES), found, strict=True))
 
 
 def test_a_checkpoint_with_a_head_for_each_layer_is_refused(trained):
-    state = {name: tensor.clone() for name, tensor in trained.detector.module.state_dict().items()}
+    state = {name: tensor.clone() for name, tensor in trained.network.module.state_dict().items()}
     torch.save(state | {"class_embed.1.bias": torch.ones(2)}, "refined.pt")
     with pytest.raises(InputError, match=r"shares 'class_embed\.0\.bias' between layers"):
         trainer_of(weights="refined.pt")
@@ -149,9 +150,9 @@ def test_a_torchvision_resnet_becomes_the_backbone():
     resnet(images := torch.rand(2, 3, 64, 64))  # so that its statistics differ from the first ones
     torch.save(resnet.eval().state_dict(), "resnet.pth")
     trainer = trainer_of(weights="resnet.pth", backbone_width=64, decoder_layers=1, freeze=2)
-    ours = trainer.detector.module.model.backbone.model(images).feature_maps[-1]
+    ours = trainer.network.module.model.backbone.model(images).feature_maps[-1]
     torch.testing.assert_close(ours, torch.nn.Sequential(*list(resnet.children())[:-2])(images), atol=1e-4, rtol=1e-4)
-    _, lacking, unused, _ = trainer.detector.notes
+    _, lacking, unused, _ = trainer.network.notes
     assert "model.encoder.*" in lacking and "backbone" not in lacking and unused.endswith(": fc.*.")
     stages = {tensor.name.split(".")[5] for tensor in trainer.layout.tensors if tensor.part == "backbone"}
     assert stages == {"1", "2", "3"}

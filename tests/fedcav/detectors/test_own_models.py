@@ -12,6 +12,7 @@ from fedcav.data.frames import Frame
 from fedcav.detectors import AnyModel
 from fedcav.errors import InputError
 from fedcav.settings import TrainSettings
+from fedcav.tasks.detection import Detection
 from fedcav.training.step import Terms
 from fedcav.training.trainer import Trainer
 from support import run_here
@@ -22,7 +23,11 @@ BRIEF = TrainSettings(imgsz=64, batch=2, optimizer="adamw", precision="fp32")
 
 def trainer_of(kind="Buffered", classes=("a",), **options):
     name = f"{PLUG_INS}:{kind}" if kind[0].isupper() else kind
-    return Trainer(TypeAdapter(AnyModel).validate_python({"name": name, **options}), list(classes), 0, "cpu")
+    return Trainer(
+        Detection(TypeAdapter(AnyModel).validate_python({"name": name, **options}), tuple(classes)).build_network,
+        0,
+        "cpu",
+    )
 
 
 def frames(count, brightest=255):
@@ -48,7 +53,7 @@ def test_buffers_are_averaged_and_constant_ones_stay_exact():
     start = trainer.weights()
     sent = [job(trainer, start, frames(count, brightest)) for count, brightest in ((2, 60), (8, 255))]
     trainer.load(np.float32(0.3) * sent[0] + np.float32(0.7) * sent[1])
-    state = trainer.detector.module.state_dict()
+    state = trainer.network.module.state_dict()
     first, second = map(trainer.layout.split, sent)
     running = [
         f"{norm}.running_{key}" for norm in ("stem.1", "instance", "line", "volume.1") for key in ("mean", "var")
@@ -73,7 +78,7 @@ def test_a_run_exports_the_buffers_of_its_rounds_and_they_load_again(dataset):
     }
     exported = run_here(scenario, out="run").folder / "weights/last.pt"
     assert torch.load(exported)["images"] == 3 * 24
-    assert trainer_of(weights=exported).detector.module.images == 3 * 24
+    assert trainer_of(weights=exported).network.module.images == 3 * 24
 
 
 def test_buffers_of_parts_that_are_not_trained_stay():
@@ -88,19 +93,19 @@ def test_buffers_of_parts_that_are_not_trained_stay():
 
 def test_a_buffer_that_changes_shape_is_refused():
     trainer = trainer_of()
-    trainer.detector.module.register_forward_hook(lambda network, *_: setattr(network, "mask", torch.zeros(3)))
+    trainer.network.module.register_forward_hook(lambda network, *_: setattr(network, "mask", torch.zeros(3)))
     with pytest.raises(InputError, match=r"'mask' went from shape \(2,\) to \(3,\)"):
         trainer.train(frames(2), BRIEF, (0, 0), 0)
 
 
 def test_only_random_weights_are_called_random():
-    assert trainer_of(freeze="backbone").detector.notes[1] == "Frozen at random values: stem.*."
-    assert len(trainer_of("LoadsItsStem", freeze="backbone").detector.notes) == 1
+    assert trainer_of(freeze="backbone").network.notes[1] == "Frozen at random values: stem.*."
+    assert len(trainer_of("LoadsItsStem", freeze="backbone").network.notes) == 1
 
 
 def test_a_classifier_that_has_some_classes_of_a_checkpoint_is_not_called_random():
-    trainer_of("yolov8n", ["car", "bus"]).detector.export(Path("two.pt"), 64)
-    notes = trainer_of("yolov8n", ["car", "tram"], weights="two.pt", freeze="classifier").detector.notes
+    trainer_of("yolov8n", ["car", "bus"]).network.export(Path("two.pt"), 64)
+    notes = trainer_of("yolov8n", ["car", "tram"], weights="two.pt", freeze="classifier").network.notes
     assert "has no class tram" in notes[1]
     assert "random" not in " ".join(notes)
 
@@ -125,5 +130,5 @@ def test_nonsense_is_refused_in_the_name_of_the_plug_in(method, answer, message)
     with pytest.raises(InputError, match=re.escape(f"own_models.py:Nonsense: {message}")):
         trainer = trainer_of("Nonsense", method=method, answer=answer)
         trainer.train(frames(2), BRIEF, (0, 0), 0)
-        trainer.detect(frames(2))
-        trainer.detector.export(Path("last.pt"), 64)
+        trainer.predict(frames(2))
+        trainer.network.export(Path("last.pt"), 64)

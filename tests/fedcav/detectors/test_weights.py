@@ -19,6 +19,7 @@ from fedcav.detectors.offline import import_ultralytics
 from fedcav.errors import InputError
 from fedcav.runtime.pool import Inline
 from fedcav.settings import TrainSettings
+from fedcav.tasks.detection import Detection
 from fedcav.training.trainer import Trainer
 from fedcav_sim import load_scenario
 from fedcav_sim.commands.run import Options, carry_out
@@ -34,11 +35,11 @@ BRIEF = TrainSettings(imgsz=64, batch=2, optimizer="adamw", precision="fp32")
 
 
 def trainer_of(name="yolov8n", classes=CLASSES, seed=1, **options):
-    return Trainer(MODELS[name](name=name, **options), classes, seed, "cpu")
+    return Trainer(Detection(MODELS[name](name=name, **options), tuple(classes)).build_network, seed, "cpu")
 
 
 def state_of(trainer):
-    return {name: tensor.clone().contiguous() for name, tensor in trainer.detector.module.state_dict().items()}
+    return {name: tensor.clone().contiguous() for name, tensor in trainer.network.module.state_dict().items()}
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +51,7 @@ def trained():
 
 @pytest.fixture(scope="module")
 def exported(trained, tmp_path_factory):
-    trained.detector.export(path := tmp_path_factory.mktemp("weights") / "last.pt", 64)
+    trained.network.export(path := tmp_path_factory.mktemp("weights") / "last.pt", 64)
     return path
 
 
@@ -64,9 +65,9 @@ def test_a_checkpoint_gives_the_same_weights_and_detections(trained, exported, f
         torch.save({"state_dict": state}, path := Path("state.pt"))
     loaded = trainer_of(weights=path)
     assert np.array_equal(loaded.weights(), trained.weights())
-    found = loaded.detect(FRAMES)
-    assert len(found[0]) and all(map(np.array_equal, found, trained.detect(FRAMES), strict=True))
-    assert len(loaded.detector.notes) == 1 and "100.0%" in loaded.detector.notes[0]
+    found = loaded.predict(FRAMES)
+    assert len(found[0]) and all(map(np.array_equal, found, trained.predict(FRAMES), strict=True))
+    assert len(loaded.network.notes) == 1 and "100.0%" in loaded.network.notes[0]
 
 
 def test_an_80_class_checkpoint_as_ultralytics_saves_it_names_what_did_not_transfer():
@@ -83,8 +84,8 @@ def test_an_80_class_checkpoint_as_ultralytics_saves_it_names_what_did_not_trans
     assert differing and all(name.startswith("model.22.cv3.") for name in differing)
     for name in (name for name in ours if ours[name].is_floating_point()):
         assert torch.equal(ours[name], fresh[name] if name in differing else theirs[name].float())
-    assert loaded.detector.module.names == dict(enumerate(CLASSES))
-    _, note = loaded.card((64, 64)).notes
+    assert loaded.network.module.names == dict(enumerate(CLASSES))
+    _, note = loaded.card((3, 64, 64)).notes
     assert note.endswith("is 80×64×3×3 there and 64×64×3×3 here): model.22.cv3.*.")
 
 
@@ -93,7 +94,7 @@ def test_classes_go_by_name_not_by_position(trained, exported):
     ours, theirs = (state_of(one)["model.22.cv3.0.2.weight"] for one in (loaded, trained))
     assert torch.equal(ours[[0, 2]], theirs[[1, 0]])
     assert not any(torch.equal(ours[1], row) for row in theirs)
-    assert "has no class tram" in loaded.detector.notes[1]
+    assert "has no class tram" in loaded.network.notes[1]
 
 
 def test_a_fused_checkpoint_is_refused_with_the_reason(exported):
@@ -180,7 +181,9 @@ def test_published_weights_are_fetched_once_and_only_when_needed(publisher, trai
     model = load_scenario({"model": {"weights": "yolov8n.pt"}}).model
     assert load_scenario({"seed": 0}).model.input_files == [] == publisher.asked
     assert model.input_files[0].read_bytes() == exported.read_bytes()
-    assert np.array_equal(Trainer(model, CLASSES, 5, "cpu").weights(), trained.weights())
+    assert np.array_equal(
+        Trainer(Detection(model, tuple(CLASSES)).build_network, 5, "cpu").weights(), trained.weights()
+    )
     assert publisher.asked == ["/yolov8n.pt"]
     Path("yolov8n.pt").touch()
     assert load_scenario({"model": {"weights": "yolov8n.pt"}}).model.input_files == [Path("yolov8n.pt").resolve()]
@@ -221,14 +224,14 @@ def test_frozen_layers_stay_are_not_sent_and_cost_less(trained, freeze, layers):
     before = state_of(trainer)
     trainer.train(FRAMES, BRIEF, (0, 0), 0)
     changed = {name for name, tensor in state_of(trainer).items() if not torch.equal(tensor, before[name])}
-    card, whole = trainer.card((64, 64)), trained.card((64, 64))
+    card, whole = trainer.card((3, 64, 64)), trained.card((3, 64, 64))
     sent = {tensor.name for tensor in card.tensors}
     assert sent == {tensor.name for tensor in whole.tensors if int(tensor.name.split(".")[1]) not in layers}
     assert changed & sent and not any(int(name.split(".")[1]) in layers for name in changed)
     assert card.values + card.frozen_values == whole.values + whole.frozen_values
     assert "Frozen at random values" in card.notes[1]
 
-    output = trainer.detector.forward(torch.zeros(1, 3, 64, 64))
+    output = trainer.network.forward(torch.zeros(1, 3, 64, 64))
     with FlopCounterMode(display=False) as counter:
         sum(values.sum() for values in output.predictions).backward()
     assert card.backward_passes == pytest.approx(counter.get_total_flops() / card.forward_flops, abs=0.02)

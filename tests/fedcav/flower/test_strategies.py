@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from fedcav.algorithms import ALGORITHMS, Server, Update
-from fedcav.detectors.base import ModelCard
 from fedcav.errors import InputError
 from fedcav.layout import TensorInfo
-from fedcav.runtime.store import read_arrays, write_arrays
 from fedcav.seeds import stream
+from fedcav.store import read_arrays, write_arrays
+from fedcav.training.network import ModelCard
 from fedcav_sim import load_scenario
 
 pytest.importorskip("flwr")

@@ -28,6 +28,7 @@ from fedcav.runtime.gpu_threads import GpuThreadPool, deal_gpus, plan_threads
 from fedcav.runtime.pool import Inline
 from fedcav.runtime.probe import try_gpu
 from fedcav.settings import TrainSettings
+from fedcav.tasks.detection import Detection
 from fedcav.training.graphs import Graphs
 from fedcav.training.step import Terms
 from fedcav.training.trainer import Trainer
@@ -76,7 +77,7 @@ class TapedGraphs(Graphs):
 @pytest.mark.parametrize(("model", "optimizer"), [("yolov8n", "muon"), ("yolo26n", "adamw"), ("yolov5n", "sgd")])
 def test_replayed_steps_give_the_eager_weights_and_read_nothing_back(dataset, model, optimizer):
     folder = read_yolo(dataset).decode("train", (64, 96)).folder
-    trainer = Trainer(Yolo(name=model), ["a", "b"], 0, "cpu")
+    trainer = Trainer(Detection(Yolo(name=model), ("a", "b")).build_network, 0, "cpu")
     start = trainer.weights()
     settings = TrainSettings(optimizer=optimizer, batch=4, precision="fp32")
 
@@ -103,9 +104,9 @@ def small_job(trainer, seed=0):
 
 
 def small_trainer(hook=None):
-    trainer = Trainer(Yolo(name="yolov8n"), ["a"], 0, "cpu")
+    trainer = Trainer(Detection(Yolo(name="yolov8n"), ("a",)).build_network, 0, "cpu")
     if hook:
-        trainer.detector.early_layer.register_forward_hook(lambda _layer, _input, output: hook(output))
+        trainer.network.early_layer.register_forward_hook(lambda _layer, _input, output: hook(output))
     return trainer
 
 

@@ -9,11 +9,11 @@ import pytest
 import fedcav_sim
 from fedcav.algorithms import ALGORITHMS
 from fedcav.codecs import CODECS
-from fedcav.runtime import jobs
+from fedcav.runtime import client, jobs
 from fedcav.runtime.journal import Journal
 from fedcav.runtime.pool import Inline
 from fedcav.runtime.real_training import RealTraining
-from fedcav.runtime.store import read_weights
+from fedcav.store import read_weights
 from fedcav_sim.simulation.inputs import ScenarioInputs
 from fedcav_sim.simulation.simulation import Simulation
 from support import ROOT, run_here
@@ -159,7 +159,7 @@ def test_fedbn_never_sends_batchnorm(tiny):
 
 def test_scrambling_the_clients_labels_changes_nothing_without_them(tiny, monkeypatch):
     weights, simulation = learn(tiny, SEMI, "true")
-    train = jobs.train
+    train = client.train
 
     def scrambled(config, order, frames, *paths):
         if order.client >= 0:
@@ -170,7 +170,7 @@ def test_scrambling_the_clients_labels_changes_nothing_without_them(tiny, monkey
             ]
         return train(config, order, frames, *paths)
 
-    monkeypatch.setattr(jobs, "train", scrambled)
+    monkeypatch.setattr(client, "train", scrambled)
     assert np.array_equal(learn(tiny, SEMI, "scrambled")[0], weights)
     assert not np.array_equal(
         learn(tiny, SERVER | {"semi": {"preset": "server_only", "warmup_epochs": 1}}, "alone")[0], weights
@@ -179,7 +179,7 @@ def test_scrambling_the_clients_labels_changes_nothing_without_them(tiny, monkey
 
 
 def test_in_the_backbone_phase_only_the_backbone_changes_and_is_sent(tiny, monkeypatch):
-    changed, train = [], jobs.train
+    changed, train = [], client.train
 
     def watched(config, order, frames, version, *paths):
         facts = train(config, order, frames, version, *paths)
@@ -187,7 +187,7 @@ def test_in_the_backbone_phase_only_the_backbone_changes_and_is_sent(tiny, monke
             changed.append(jobs.resident(config).weights() != read_weights(version))
         return facts
 
-    monkeypatch.setattr(jobs, "train", watched)
+    monkeypatch.setattr(client, "train", watched)
     _, simulation = learn(tiny, SEMI, "run")
     backbone = simulation.inputs.card.mask(lambda tensor: tensor.part == "backbone")
     assert [(one[backbone].any(), one[~backbone].any()) for one in changed] == [(True, False)] * 2 + [(True, True)] * 2

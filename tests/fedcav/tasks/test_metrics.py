@@ -6,7 +6,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from fedcav.data.frames import IGNORED, Frame, StoredFrames, store_frames
-from fedcav.training.metrics import score, score_frames
+from fedcav.tasks.detection.metrics import score, score_frames
 
 
 def xywh(corners):

@@ -12,6 +12,7 @@ from fedcav.detectors.yolo import Yolo
 from fedcav.errors import FedcavError
 from fedcav.runtime.pool import Pool
 from fedcav.settings import TrainSettings
+from fedcav.tasks.detection import Detection
 from fedcav.training import trainer as trainer_module
 from fedcav.training.optimizers import Optimizer, orthogonalise
 from fedcav.training.step import Terms
@@ -25,7 +26,7 @@ def frames(dataset):
 
 @pytest.fixture(scope="module")
 def trainer():
-    return Trainer(Yolo(name="yolov8n"), ["square", "disc"], 0, "cpu")
+    return Trainer(Detection(Yolo(name="yolov8n"), ("square", "disc")).build_network, 0, "cpu")
 
 
 def first(frames, count):
@@ -33,7 +34,9 @@ def first(frames, count):
 
 
 def test_the_card_has_yolov8ns_published_size_and_cost():
-    card = Trainer(Yolo(name="yolov8n"), list(map(str, range(80))), 0, "cpu").card((640, 640))
+    card = Trainer(Detection(Yolo(name="yolov8n"), tuple(map(str, range(80)))).build_network, 0, "cpu").card(
+        (3, 640, 640)
+    )
     assert card.parameters == 3_157_184  # Ultralytics' count of gradients
     assert card.forward_flops == pytest.approx(8.7e9, rel=0.01)
 
@@ -48,11 +51,11 @@ def test_a_job_depends_on_its_arguments_alone(trainer, frames, optimizer):
         return trainer.weights()
 
     once, other = job(1), job(2)
-    trainer.detect(first(frames, 2))
+    trainer.predict(first(frames, 2))
     assert np.array_equal(trainer.weights(), other)
     assert np.array_equal(job(1), once)
     assert not np.array_equal(other, once)
-    parameters = trainer.card((64, 96)).parameters
+    parameters = trainer.card((3, 64, 96)).parameters
     assert np.array_equal(job(1, TrainSettings(optimizer=optimizer, lr0=0))[:parameters], start[:parameters])
 
 
@@ -74,12 +77,12 @@ def test_every_image_is_used_in_every_epoch(trainer, frames, count):
 def test_other_families_train_and_detect(dataset, name):
     frames, trainer = (
         first(read_yolo(dataset).decode("train", (128, 128)), 4),
-        Trainer(Yolo(name=name), ["a", "b"], 0, "cpu"),
+        Trainer(Detection(Yolo(name=name), ("a", "b")).build_network, 0, "cpu"),
     )
     before = trainer.weights()
     assert np.isfinite(trainer.train(frames, TrainSettings(), (0.5, 0.5), 0).loss)
     assert (trainer.weights() != before).mean() > 0.5
-    assert [found.shape[1] for found in trainer.detect(frames)] == [6] * 4
+    assert [found.shape[1] for found in trainer.predict(frames)] == [6] * 4
 
 
 @pytest.mark.parametrize("name", ["adamw", "sgd", "muon"])
@@ -118,14 +121,14 @@ def test_a_flat_step_equals_torchs_step_on_each_tensor(trainer, name):
 
 
 def test_the_vector_splits_into_the_state_dictionary(trainer):
-    named, state = trainer.layout.split(trainer.weights()), trainer.detector.module.state_dict()
+    named, state = trainer.layout.split(trainer.weights()), trainer.network.module.state_dict()
     assert all(np.array_equal(values, state[name]) for name, values in named.items())
     assert all("num_batches" in name or "dfl" in name for name in state.keys() - named.keys())
     assert np.array_equal(trainer.layout.join(named), trainer.weights())
 
 
 def test_batchnorm_holds_the_mean_of_the_jobs_batches_and_no_batch_is_short(trainer, frames):
-    norm, seen = trainer.detector.module.model[0].bn, []
+    norm, seen = trainer.network.module.model[0].bn, []
     with norm.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].detach().float().clone())):
         trainer.train(first(frames, 17), TrainSettings(batch=8, precision="fp32"), (0, 0), 0)
     assert [len(batch) for batch in seen] == [6, 6, 5]

@@ -8,7 +8,7 @@ import pytest
 import fedcav_sim
 from fedcav.data.yolo import read_yolo
 from fedcav.detectors.offline import import_ultralytics
-from fedcav.training.metrics import score
+from fedcav.tasks.detection.metrics import score
 from support import cli, run_here
 
 SHORT_RUSH = {

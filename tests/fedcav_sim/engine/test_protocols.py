@@ -8,7 +8,7 @@ import pytest
 from fedcav.errors import InputError
 from fedcav.runtime.backend import NoTraining
 from fedcav.runtime.schedule import ModelRef
-from fedcav.training.metrics import Score
+from fedcav.tasks.base import Score
 from fedcav_sim import load_scenario
 from fedcav_sim.engine.protocols.fda import Fda
 from fedcav_sim.engine.protocols.gossip import metropolis

@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 from fedcav.detectors import MODELS
-from fedcav.detectors.base import ModelCard
 from fedcav.errors import InputError
 from fedcav.layout import TensorInfo
 from fedcav.settings import TrainSettings
+from fedcav.tasks.detection import Detection
+from fedcav.training.network import ModelCard
 from fedcav.training.trainer import Trainer
 from fedcav_sim import load_scenario
 from fedcav_sim.fleet.compute import ComputeModel
@@ -66,7 +67,9 @@ def test_memory_follows_the_batch_that_is_held_the_precision_and_what_is_frozen(
 
 def test_yolov8x_has_the_published_size_and_memory():
     """Cherukuri, Sha and Huang. Activations grow with the area, so a small frame is counted."""
-    card = Trainer(MODELS["yolov8x"](name="yolov8x"), list("abcdefgh"), 0, "cpu").card((64, 64))
+    card = Trainer(Detection(MODELS["yolov8x"](name="yolov8x"), tuple("abcdefgh")).build_network, 0, "cpu").card(
+        (3, 64, 64)
+    )
     assert round(card.parameters / 1e6, 2) == 68.16
     assert card.forward_flops * 100 == pytest.approx(258.2e9, rel=0.01)
     fitted = {(320, 32): 7680, (640, 32): 23552, (960, 32): 50892}

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from fedcav.data.frames import IGNORED, Frame
-from fedcav_sim.reporting.detection import frame_sheet
+from fedcav.tasks.detection.pictures import frame_sheet
 from fedcav_sim.results.folder import read_table
 from fedcav_sim.results.packing import pack, unpack
 from fedcav_sim.results.replay import Changes, load_replay

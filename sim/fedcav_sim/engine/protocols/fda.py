@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fedcav.algorithms import Algorithm
 from fedcav.codecs import Fp32
-from fedcav.runtime.backend import Job, JobResult, ModelRef
+from fedcav.runtime.backend import Job, ModelRef
 from fedcav.runtime.variance import REPORT_BYTES, measure_variance
 from fedcav.seeds import derive
 from fedcav_sim.engine.attempt import Attempt
@@ -97,7 +97,7 @@ class _Checks:
             last_s = engine.time_s
             self._barrier.lift()
 
-    def _measure(self, reported: list[Attempt], check: int) -> JobResult:
+    def _measure(self, reported: list[Attempt], check: int) -> dict[str, float]:
         """Train each vehicle's model one stretch further, and give the variance of their drift."""
         backend = self._engine.backend
         for attempt in reported:

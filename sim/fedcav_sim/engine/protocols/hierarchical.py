@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Generator
+from concurrent.futures import Future
 from typing import Any, Literal
 
 import simpy
@@ -67,7 +68,7 @@ class Hierarchical(Tiered):
     def run(self, engine: Engine) -> Process:
         rounds = Rounds(engine)
         models: dict[int, ModelRef] = {}
-        members: dict[int, list[JobResult]] = defaultdict(list)
+        members: dict[int, list[Future[JobResult]]] = defaultdict(list)
         served: set[int] = set()
 
         def group_of(vehicle: int) -> int:

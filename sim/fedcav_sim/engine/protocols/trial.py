@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 
 from fedcav.runtime.backend import Job
-from fedcav.training.specs import JobSpec
+from fedcav.runtime.client import measure_loss
+from fedcav.runtime.specs import JobSpec
 from fedcav_sim.engine.attempt import Attempt
 from fedcav_sim.engine.clock import Process
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.protocols.barrier import Barrier
 from fedcav_sim.engine.records import Outcome
-lazy from fedcav.runtime.jobs import measure_loss
 
 _REPORT_BYTES = 4
 

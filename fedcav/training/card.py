@@ -1,4 +1,4 @@
-"""What a detector costs, counted in one forward pass."""
+"""What a network costs, counted in one forward pass."""
 
 from contextlib import ExitStack
 from typing import Any
@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from fedcav.detectors.base import Detector, Model, ModelCard
 from fedcav.layout import Layout
+from fedcav.training.network import ModelCard, Network
 
 
-def count_card(model: Model, detector: Detector, layout: Layout, classes: int, image: Tensor) -> ModelCard:
-    """`image` is a batch of one. The detector is left in evaluation mode."""
-    module, counter = detector.module.eval(), FlopCounterMode(display=False)
+def count_card(network: Network, layout: Layout, blank_input: Tensor) -> ModelCard:
+    """Return the network's card for `blank_input`, a batch of one. The network is left in evaluation mode."""
+    module = network.module.eval()
+    counter = FlopCounterMode(display=False)
     kept: dict[int, int] = {}
     spared_flops = flops_before = 0
 
@@ -32,11 +33,11 @@ def count_card(model: Model, detector: Detector, layout: Layout, classes: int, i
 
     with ExitStack() as stack:
         for layer in module.modules():
-            if model.freeze and isinstance(layer, nn.Conv2d | nn.Linear) and not layer.weight.requires_grad:
+            if network.is_partly_frozen and isinstance(layer, nn.Conv2d | nn.Linear) and not layer.weight.requires_grad:
                 stack.enter_context(layer.register_forward_pre_hook(enter_frozen))
                 stack.enter_context(layer.register_forward_hook(leave_frozen))
         with counter, torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-            output = detector.forward(image)
+            output = network.forward(blank_input)
     held = dict([*module.named_parameters(), *module.named_buffers()])
     sent = {info.name for info in layout.tensors}
     for tensor in held.values():
@@ -46,9 +47,9 @@ def count_card(model: Model, detector: Detector, layout: Layout, classes: int, i
         layout.tensors,
         forward_flops=float(flops),
         activation_bytes=sum(kept.values()),
-        classes=classes,
-        feature_channels=output.maps[0].shape[1],
+        classes=network.class_count,
+        feature_channels=network.feature_channels(output),
         backward_passes=2 - spared_flops / max(flops, 1),
         frozen_values=sum(one.numel() for name, one in held.items() if one.is_floating_point() and name not in sent),
-        notes=list(detector.notes),
+        notes=list(network.notes),
     )

@@ -26,20 +26,12 @@ class Slice(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Score:
+class AveragePrecision:
     """Average precision by class. A class with no box in the frames is NaN, and is left out of the means."""
 
     ap50: list[float]
     ap50_95: list[float]
     slices: tuple[Slice, ...] = ()
-
-    @property
-    def metrics(self) -> dict[str, float]:
-        return {"map50": self.map50, "map50_95": self.map50_95}
-
-    @property
-    def headline(self) -> float:
-        return self.map50
 
     @property
     def map50(self) -> float:
@@ -50,19 +42,29 @@ class Score:
         return _mean(self.ap50_95)
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Score:
-        """The reverse of `dataclasses.asdict`."""
-        return cls(fields["ap50"], fields["ap50_95"], tuple(Slice(*one) for one in fields["slices"]))
+    def mean(cls, several: Sequence[AveragePrecision]) -> AveragePrecision:
+        """Return the mean of several models' precision on the same frames."""
+        slices = [
+            alike[0]._replace(
+                map50=_mean([one.map50 for one in alike]), map50_95=_mean([one.map50_95 for one in alike])
+            )
+            for alike in zip(*(one.slices for one in several), strict=True)
+        ]
+        ap50, ap50_95 = (
+            np.mean([getattr(one, key) for one in several], axis=0).tolist() for key in ("ap50", "ap50_95")
+        )
+        return cls(ap50, ap50_95, tuple(slices))
 
 
 def _mean(values: list[float]) -> float:
     return math.nan if np.isnan(values).all() else float(np.nanmean(values))
 
 
-def score_frames(frames: StoredFrames, detections: Sequence[np.ndarray], class_count: int) -> Score:
-    """Over all the frames, and for each value of each attribute that has only a few."""
+def score_frames(frames: StoredFrames, detections: Sequence[np.ndarray], class_count: int) -> AveragePrecision:
+    """Return the precision over all the frames, and for each value of each attribute that has only a few."""
     images = _in_coco_form([frames.boxes(index) for index in range(len(frames))], detections)
-    whole, slices = _evaluate(images, class_count), []
+    whole = _evaluate(images, class_count)
+    slices = []
     for attribute, values in frames.attributes.items():
         if attribute == SEQUENCE or len(distinct := sorted(set(values))) > _MOST_SLICES:
             continue
@@ -73,7 +75,7 @@ def score_frames(frames: StoredFrames, detections: Sequence[np.ndarray], class_c
     return replace(whole, slices=tuple(slices))
 
 
-def score(truths: Sequence[np.ndarray], detections: Sequence[np.ndarray], class_count: int) -> Score:
+def score(truths: Sequence[np.ndarray], detections: Sequence[np.ndarray], class_count: int) -> AveragePrecision:
     """Score `Detector.detect`'s rows against `Frame.boxes`, image by image.
 
     An `IGNORED` region is a crowd of every class: a detection that matches no object, and of which the region covers
@@ -109,17 +111,18 @@ def _in_coco_form(truths: Sequence[np.ndarray], detections: Sequence[np.ndarray]
     return images
 
 
-def _evaluate(images: list[_Image], class_count: int) -> Score:
+def _evaluate(images: list[_Image], class_count: int) -> AveragePrecision:
     def coco(annotations: list[dict[str, Any]]) -> COCO:
         categories = [{"id": index} for index in range(class_count)]
         content = {"images": [{"id": image.id} for image in images], "categories": categories}
         return COCO(content | {"annotations": annotations}, print_function=lambda *_: None)
 
-    true, found = [one for image in images for one in image.true], [one for image in images for one in image.found]
+    true = [one for image in images for one in image.true]
+    found = [one for image in images for one in image.found]
     evaluation = COCOeval_faster(coco(true), coco(found), "bbox", print_function=lambda *_: None)
-    evaluation.params.areaRng, evaluation.params.areaRngLbl, evaluation.params.maxDets = [[0, 2]], ["all"], [100]
+    vars(evaluation.params).update(areaRng=[[0, 2]], areaRngLbl=["all"], maxDets=[100])
     evaluation.evaluate()
     evaluation.accumulate()
     precision = evaluation.eval["precision"][..., 0, 0]  # IoU threshold × recall × class
     by_threshold = np.where(precision < 0, np.nan, precision).mean(axis=1)
-    return Score(by_threshold[0].tolist(), by_threshold.mean(axis=0).tolist())
+    return AveragePrecision(by_threshold[0].tolist(), by_threshold.mean(axis=0).tolist())

@@ -1,0 +1,54 @@
+"""A dataset that is four arrays."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from hashlib import sha256
+
+import numpy as np
+
+from fedcav.cache import fingerprint
+from fedcav.errors import InputError
+
+
+@dataclass(eq=False)
+class ArrayDataset:
+    """Training and test examples, as four arrays with one example to a row.
+
+    The module gets its inputs as float32. Targets reach the loss as int64 if they are whole numbers by type, and
+    otherwise as float32.
+    """
+
+    train_inputs: np.ndarray
+    train_targets: np.ndarray
+    test_inputs: np.ndarray
+    test_targets: np.ndarray
+
+    def __post_init__(self) -> None:
+        for name in (field.name for field in fields(self)):
+            values = np.asarray(getattr(self, name), order="C")
+            if values.dtype.kind not in "biuf" or not (values.ndim and values.size and np.isfinite(values).all()):
+                raise InputError(f"task: `{name}` should be an array of finite numbers, with a row for each example")
+            if name.endswith("targets"):
+                values = values.astype(np.float32 if values.dtype.kind == "f" else np.int64)
+            setattr(self, name, values)
+        if len(self.train_inputs) != len(self.train_targets) or len(self.test_inputs) != len(self.test_targets):
+            raise InputError("task: there should be as many targets as inputs, both to train on and to test on")
+        if self.train_inputs.shape[1:] != self.test_inputs.shape[1:]:
+            raise InputError("task: a test input should have the shape of a training input")
+
+    @cached_property
+    def train(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The training examples, as pairs of an input and its target. A partition deals their indices."""
+        return list(zip(self.train_inputs, self.train_targets, strict=True))
+
+    @cached_property
+    def sha256(self) -> str:
+        """A hash of all four arrays."""
+        arrays = [getattr(self, field.name) for field in fields(self)]
+        return fingerprint([(values.shape, values.dtype.str, sha256(values.data).hexdigest()) for values in arrays])
+
+    def main_classes(self) -> np.ndarray:
+        """Return each training example's class, by which the `dirichlet` partition deals it."""
+        if self.train_targets.ndim > 1 or self.train_targets.dtype.kind == "f":
+            raise InputError("data.partition: `dirichlet` deals by class, and this task's targets are no class numbers")
+        return self.train_targets

@@ -1,0 +1,75 @@
+"""What a job is told, and what it gives. All of it imports without torch."""
+
+from dataclasses import dataclass, field
+from math import nan
+from pathlib import Path
+
+from fedcav.algorithms import Algorithm
+from fedcav.algorithms.fedavg import FedAvg
+from fedcav.codecs import Codec, Fp32
+from fedcav.faults import Faults
+from fedcav.layout import TensorInfo
+from fedcav.semi.settings import SemiSettings
+from fedcav.settings import TrainSettings
+from fedcav.tasks import Task
+
+SERVER = -1
+"""The number that stands for the server where a client's is expected."""
+
+
+@dataclass(frozen=True)
+class TrainingConfig:
+    """What all the jobs of a run have in common."""
+
+    task: Task
+    train: TrainSettings
+    seed: int
+    device: str = "cpu"
+    algorithm: Algorithm = field(default_factory=FedAvg)
+    semi: SemiSettings | None = None
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    """The settings of one local job."""
+
+    client: int
+    images: int
+    """The number of examples that it trains on."""
+    train: TrainSettings
+    progress: tuple[float, float]
+    """The stretch of the run, from 0 to 1, that it stands for."""
+    seed: int
+    codec: Codec = field(default_factory=Fp32)
+    parts: tuple[str, ...] | None = None
+    """The only parts of the model that are trained and sent. Default: all."""
+    half_download: bool = False
+    """Whether the client got the parameters in 16 bits."""
+    orthogonality: float = 0.0
+    """The weight of semi-supervised training's penalty."""
+    faults: Faults | None = None
+    district: int = 0
+
+
+@dataclass(frozen=True)
+class JobResult:
+    """An update as trained. On the air it is a `Payload`, and an algorithm aggregates it as an `Update`."""
+
+    spec: JobSpec
+    path: Path
+    """The file with its weights as the server decodes them, and with the client rule's extras."""
+    base_path: Path
+    """The file of the model that the client was sent."""
+    base_version: int
+    is_sound: bool
+    """Whether all its values are finite. If not, it gets no weight."""
+    loss: float = nan
+    """The mean training loss per example."""
+    rms_loss: float = nan
+    """The root mean square of each batch's loss per example."""
+    steps: int = 0
+
+
+def is_sent(algorithm: Algorithm, parts: tuple[str, ...] | None, tensor: TensorInfo) -> bool:
+    """Whether a client that trains these parts of the model uploads this tensor."""
+    return (parts is None or tensor.part in parts) and algorithm.shares(tensor)

@@ -1,0 +1,81 @@
+"""A user's own task: arrays of inputs and targets, a torch module, a loss and a score."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from statistics import fmean
+from typing import Any, ClassVar, final
+
+import numpy as np
+lazy import torch
+
+from fedcav.cache import file_sha256
+from fedcav.components import Component
+from fedcav.data.arrays import ArrayDataset
+from fedcav.errors import InputError
+from fedcav.tasks.base import Score, Task
+from fedcav.training.network import Network
+lazy from fedcav.tasks.module_network import ModuleNetwork
+
+
+class SupervisedTask(Component, Task):
+    """A task of the user's, which a scenario names as `task: my_file.py:MyClass`. Its fields are its options.
+
+    Set `metrics`, and `lower_is_better` if that applies; then define `load`, `build`, `loss` and `score`.
+    """
+
+    train_defaults: ClassVar[dict[str, Any]] = {"precision": "fp32"}
+    """Keys of `train` whose default it changes. bfloat16 keeps three digits, which is too few for most regressions."""
+
+    @abstractmethod
+    def load(self) -> ArrayDataset:
+        """Return the examples. `data.partition` deals the training ones to the vehicles.
+
+        It is called once in a run, outside the workers. Seed any random choice yourself.
+        """
+
+    @abstractmethod
+    def build(self) -> torch.nn.Module:
+        """Return a new module that maps a batch of inputs to one tensor of outputs. torch is already seeded."""
+
+    @abstractmethod
+    def loss(self, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        """Return the scalar to minimise, as a mean over the batch, given the module's outputs and their targets."""
+
+    @abstractmethod
+    def score(self, outputs: np.ndarray, targets: np.ndarray) -> Mapping[str, float]:
+        """Return the value of each of `metrics`, given the module's outputs for all test inputs, and their targets."""
+
+    def model_post_init(self, _: Any) -> None:
+        is_map = isinstance(self.metrics, Mapping) and all(isinstance(label, str) for label in self.metrics.values())
+        if not (is_map and self.metrics and all(str(name).isidentifier() for name in self.metrics)):
+            raise ValueError("should set `metrics` to columns and their labels, such as {'error_m': 'Mean error (m)'}")
+        if not set(self.lower_is_better) <= set(self.metrics):
+            raise ValueError("should set `lower_is_better` to a tuple of some of its `metrics`")
+
+    @final
+    def checked_load(self) -> ArrayDataset:
+        """Return what `load` does, with an error that names the task if that is no `ArrayDataset`."""
+        if not isinstance(dataset := self.load(), ArrayDataset):
+            raise InputError(f"task: load() of '{self.name}' should return an ArrayDataset, not {dataset!r:.80}")
+        return dataset
+
+    @final
+    def network_key(self) -> object:
+        return [self.model_dump(mode="json"), [file_sha256(file) for file in self.source_files]]
+
+    @final
+    def build_network(self) -> Network:
+        return ModuleNetwork(self.name, self.build(), self.loss)
+
+    @final
+    def score_models(self, examples: Sequence[Any], predictions: Sequence[Sequence[np.ndarray]]) -> Score:
+        targets = np.stack([target for _, target in examples])
+        scores = [self.score(np.stack(outputs), targets) for outputs in predictions]
+        for score in scores:
+            if not (isinstance(score, Mapping) and all(isinstance(score.get(name), Real) for name in self.metrics)):
+                raise InputError(
+                    f"task: score() of '{self.name}' should return a number for each of {', '.join(self.metrics)}, "
+                    f"not {score!r:.200}"
+                )
+        return Score({name: fmean(score[name] for score in scores) for name in self.metrics})

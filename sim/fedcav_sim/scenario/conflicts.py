@@ -1,0 +1,108 @@
+"""Keys of a scenario that are each valid, but do not go together."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import fields
+
+from fedcav.codecs.secagg import SecAgg
+from fedcav.errors import suggest
+from fedcav_sim.engine.records import EvaluationRecord
+from fedcav_sim.fleet.devices import DEVICES
+from fedcav_sim.scenario.data_settings import DataSettings
+from fedcav_sim.scenario.settings import Scenario
+
+type Conflicts = Iterator[tuple[str, str]]
+
+_MAX_EVALUATIONS = 100_000
+_SUMMARY_KEYS = ("name", "task", "metrics", "model", "mode", "vehicles", "notes", "device", "precision", "outcomes")
+
+
+def conflicts(scenario: Scenario) -> list[tuple[str, str]]:
+    """Each key that does not go with the others, with the reason."""
+    of_the_task = _of_an_own_task if scenario.task else _of_frames
+    return [*_of_the_fleet(scenario), *of_the_task(scenario), *_of_the_method(scenario), *_of_codecs(scenario)]
+
+
+def _of_the_fleet(scenario: Scenario) -> Conflicts:
+    shares = scenario.data.partition.clients
+    if shares is not None and shares != scenario.fleet.size:
+        yield "data.partition", f"is for {shares} clients, so fleet.size should be {shares} or left out"
+    if scenario.traffic.source is None and scenario.duration_s is None and not scenario.federation.rounds:
+        yield "duration_s", "with no traffic, give a duration or federation.rounds"
+    if scenario.traffic.source is None and scenario.fleet.trip_share is not None:
+        yield "fleet.trip_share", "needs traffic.source"
+    if scenario.gathers_images and (scenario.train.min_images or 1) > scenario.data.camera.frames_kept:
+        yield "train.min_images", "is more than data.camera.frames_kept, so no vehicle would be asked"
+    if (scenario.duration_s or 0) > _MAX_EVALUATIONS * (scenario.evaluation.every_s or math.inf):
+        yield "evaluation.every_s", f"makes more than the limit of {_MAX_EVALUATIONS:,} evaluations"
+
+
+def _of_frames(scenario: Scenario) -> Conflicts:
+    stride_px = scenario.model.stride_px
+    sides_px = {f"train.{key}": getattr(scenario.train, key) for key in ("imgsz", "charged_imgsz")}
+    sides_px |= {f"fleet.work.{name}.imgsz": work.imgsz for name, work in scenario.fleet.work.items()}
+    for key, side_px in sides_px.items():
+        if side_px and (side_px % stride_px or side_px < 2 * stride_px):
+            yield key, f"{scenario.model.name} needs a multiple of {stride_px}, {2 * stride_px} or more"
+    if scenario.uses_camera and scenario.data.partition.name != "iid":
+        yield "data.partition", "is for datasets; with the camera each vehicle has the frames that it took"
+
+
+def _of_an_own_task(scenario: Scenario) -> Conflicts:
+    faults = scenario.fleet.faults
+    usual_data = DataSettings()
+    is_for_detection = {
+        **{f"data.{key}": value != getattr(usual_data, key) for key, value in scenario.data if key != "camera"},
+        "data.partition": scenario.data.partition.reads_attributes,
+        "semi": scenario.semi,
+        "train.charged_imgsz": scenario.train.charged_imgsz,
+        "federation.algorithm": scenario.federation.algorithm.needs_detector,
+        "fleet.faults.kind": faults.share and faults.kind == "labels",
+        "evaluation.stop_map50": scenario.evaluation.stop_map50,
+    }
+    for key in filter(is_for_detection.get, is_for_detection):
+        yield key, "this choice is for object detection, and the scenario has a task of its own"
+    taken = {*(field.name for field in fields(EvaluationRecord)), *_SUMMARY_KEYS}
+    for name in sorted(taken.intersection(scenario.declared_task.metrics)):
+        yield "task", f"its metric `{name}` has the name of one of a run's own figures. Give it another"
+
+
+def _of_codecs(scenario: Scenario) -> Conflicts:
+    federation = scenario.federation
+    if isinstance(federation.codec, SecAgg) and federation.codec.clients == 1:
+        yield "federation.clients_per_round", "codec 'secagg' needs two or more to mask together"
+    for name, work in scenario.fleet.work.items():
+        own = {key: value for key, value in work if value and key in ("codec", "download")}
+        if work.codec and (work.codec.hides_updates or federation.codec.hides_updates):
+            yield f"fleet.work.{name}.codec", "vehicles that mask their updates all use federation.codec"
+        elif own and (reason := federation.mode.objection(federation.model_copy(update=own))):
+            yield f"fleet.work.{name}", f"mode '{federation.mode.name}': {reason}"
+
+
+def _of_the_method(scenario: Scenario) -> Conflicts:
+    semi = scenario.semi
+    federation = scenario.federation
+    mode = federation.mode
+    algorithm = federation.algorithm
+    faults = scenario.fleet.faults
+    if reason := algorithm.objection(scenario.train):
+        yield "federation.algorithm", f"'{algorithm.name}' cannot be used: {reason}"
+    if (semi or algorithm.needs_server_model) and scenario.data.server is None and not scenario.task:
+        yield "data.server", f"is needed: {'semi' if semi else algorithm.name} works on the server's own images"
+    if scenario.control != "none" and not (scenario.uses_radio and mode.is_direct):
+        yield "control", "needs a mobile run to compare with: a radio, and mode sync, async or buffered"
+    if scenario.control in ("matched", "centralized") and federation.selection.runs_trials:
+        yield "control", f"cannot match the trials of selection '{federation.selection.name}'"
+    if getattr(mode, "tier", None) == "sites" and not scenario.uses_radio:
+        yield "federation.mode", "an ideal network has no sites. Set tier: makers"
+    if semi and not mode.is_direct:
+        yield "semi", f"works in modes sync, async, buffered and centralized, not {mode.name}"
+    if federation.server_device not in (devices := [*DEVICES, *scenario.fleet.profiles]):
+        yield "federation.server_device", f"is unknown. {suggest(federation.server_device, devices)}"
+    if semi and semi.backbone_share and federation.codec.sent_parts:
+        yield "federation.codec", "semi.backbone_share already says which part is sent"
+    if semi and semi.client_labels != "own" and faults.share and faults.kind == "labels":
+        yield "fleet.faults.kind", "the vehicles' labels are not used, so wrong ones would change nothing"
+    measures_loss = scenario.train.pick == "hardest" or federation.selection.runs_trials
+    if semi and semi.client_labels == "pseudo" and measures_loss:
+        yield "semi", "the vehicles have no labels to measure a loss with, before they train"

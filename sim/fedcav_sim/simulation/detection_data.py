@@ -1,0 +1,155 @@
+"""The examples of object detection: a dataset's images, or the frames of the vehicles' cameras."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from fedcav.data.classes import with_classes
+from fedcav.data.dataset import Dataset
+from fedcav.data.frames import StoredFrames, frame_shape
+from fedcav.data.readers import read_dataset
+from fedcav.data.subsets import choose_images
+from fedcav.errors import InputError, call_collecting_errors
+from fedcav.seeds import stream
+from fedcav.tasks.detection import Detection
+from fedcav.tasks.detection.pictures import frame_sheet, telling_frames
+from fedcav_sim.camera.capture import Camera
+from fedcav_sim.camera.conditions import WeatherZones
+from fedcav_sim.camera.settings import CLASSES
+from fedcav_sim.fleet.client_data import AlongRoute, ClientData, Recordings, Shards
+from fedcav_sim.results.phrases import counted
+from fedcav_sim.scenario.settings import Scenario
+from fedcav_sim.simulation.data_source import DataSource
+from fedcav_sim.traffic.fleet import Fleet
+from fedcav_sim.traffic.source import Traffic
+from fedcav_sim.traffic.trace import Trace
+
+_FRAMES_SHOWN = 12
+
+
+def read_scenario_dataset(scenario: Scenario) -> Dataset | None:
+    """The scenario's dataset, with the classes and the images that it chose. None if the vehicles use the camera."""
+    if scenario.uses_camera:
+        return None
+    data = scenario.data
+    whole = with_classes(read_dataset(Path(data.source)), data.classes)
+    return choose_images(whole, data.train, data.test, data.server)
+
+
+@dataclass(eq=False)
+class DetectionData(DataSource):
+    """The frames of a run. Without a dataset, the camera draws them from the traffic."""
+
+    traffic: Traffic | None
+    fleet: Fleet | None
+    dataset: Dataset | None
+    _train_frames: dict[int, StoredFrames] = field(default_factory=dict)
+
+    @cached_property
+    def task(self) -> Detection:
+        return Detection(self.scenario.model, tuple(self.dataset.classes if self.dataset else CLASSES))
+
+    def input_shape(self, long_side_px: int, is_square: bool = False) -> tuple[int, ...]:
+        return 3, *((long_side_px, long_side_px) if is_square else self.shape(long_side_px))
+
+    def shape(self, long_side_px: int) -> tuple[int, int]:
+        """A frame's height and width."""
+        stride_px = self.scenario.model.stride_px
+        if self.dataset:
+            return self.dataset.shape(long_side_px, stride_px)
+        return frame_shape(long_side_px, self.scenario.data.camera.aspect, stride_px)
+
+    @cached_property
+    def camera(self) -> Camera:
+        assert self.traffic is not None
+        scenario = self.scenario
+        trace = self.traffic.trace
+        streets = self.traffic.streets
+        climate = WeatherZones(scenario.zones, streets, trace, scenario.seed)
+        return Camera(scenario.data.camera, self.shape(scenario.train.imgsz), trace, streets, climate, scenario.seed)
+
+    @cached_property
+    def test_examples(self) -> StoredFrames:
+        if self.dataset:
+            return self.dataset.decode("val", self.shape(self.scenario.train.imgsz))
+        assert self.fleet is not None
+        frames = self.camera.stored_frames(self.camera.test_rows(self.fleet.test_trips, self.scenario.data.test.where))
+        if not frames.box_counts(len(CLASSES)).any():
+            raise InputError(
+                "data.source: no evaluation frame shows a road user 8 px tall. "
+                "Add traffic or time, or raise train.imgsz."
+            )
+        return frames
+
+    @cached_property
+    def _server_frames(self) -> StoredFrames:
+        if self.dataset:
+            return self.dataset.decode("server", self.shape(self.scenario.train.imgsz))
+        server = self.scenario.data.server
+        assert self.fleet and server and server.frames is not None
+        return self.camera.stored_frames(self.camera.server_rows(self.fleet, server.frames), server.where)
+
+    @property
+    def server_images(self) -> int:
+        if self.scenario.data.server is None:
+            return 0
+        return len(self.dataset.server if self.dataset else self._server_frames)  # a dataset's need no decoding
+
+    def server_examples(self, positions: np.ndarray) -> StoredFrames:
+        return self._server_frames.take(positions)
+
+    @property
+    def train_examples(self) -> StoredFrames | None:
+        """A dataset's training frames."""
+        return self._decoded(self.scenario.train.imgsz) if self.dataset else None
+
+    def make_examples(self) -> None:
+        call_collecting_errors(
+            [
+                lambda: self.test_examples,
+                lambda: self.train_examples,
+                lambda: self.server_images and self._server_frames,
+            ]
+        )
+
+    def client_data(self, live_trace: Trace | None) -> ClientData:
+        data = self.scenario.data
+        seed = self.scenario.seed
+        if self.dataset and not data.follows_traffic:
+            shards = data.partition.shards(self.dataset, self.vehicles, stream(seed, "data"))
+            return Shards(shards, self._chosen, len(self.dataset.train))
+        if self.traffic is None:
+            raise InputError("data.partition: `route` needs traffic.source")
+        camera = self.camera.on(live_trace) if live_trace else self.camera
+        if self.dataset:
+            return AlongRoute(camera, self.vehicles, seed, self.dataset, self._chosen)
+        return Recordings(camera, self.vehicles, seed, self.shape)
+
+    def preview(self, folder: Path) -> str:
+        tests = self.test_examples
+        shown = self.train_examples or tests
+        classes = self.task.classes
+        frame_sheet(telling_frames(shown, _FRAMES_SHOWN), classes).save(folder / "frames.png")
+        text = counted(len(tests), "synthetic frame")
+        if self.dataset:
+            empty = sum(not len(image.boxes) for image in self.dataset.train)
+            text = f"{counted(len(shown), 'training image')}, {empty:,} of them with no label; {len(tests):,}"
+        counts = zip(tests.box_counts(len(classes)), classes, strict=True)
+        return f"{text} to evaluate on, with boxes: " + ", ".join(f"{count} {name}" for count, name in counts)
+
+    @property
+    def notes(self) -> list[str]:
+        if self.dataset is None:
+            return []
+        return [*self.dataset.notes, *(f"Skipped {cause}: {n:,}." for cause, n in self.dataset.skipped.items())]
+
+    def _chosen(self, images: np.ndarray, imgsz: int) -> StoredFrames:
+        return self._decoded(imgsz).take(images)
+
+    def _decoded(self, imgsz: int) -> StoredFrames:
+        assert self.dataset is not None
+        if imgsz not in self._train_frames:
+            self._train_frames[imgsz] = self.dataset.decode("train", self.shape(imgsz))
+        return self._train_frames[imgsz]
