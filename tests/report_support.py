@@ -1,5 +1,7 @@
 """Run folders, from invented tables or three invented tracks, whose reports can be worked out by hand."""
 
+import json
+
 import pandas as pd
 import pytest
 import yaml
@@ -104,6 +106,24 @@ def write_run(folder, scores=(0.1, 0.2, 0.3), attempts=None, name="run", scenari
     }
     (folder / "scenario.yaml").write_text(yaml.safe_dump(scenario or {"seed": 0}))
     return run_folder.save(folder, RunRecord(summary, tables))
+
+
+def write_forecasting_run(folder, errors_m, seed=0, **scenario):
+    """A run of a user's task: its headline metric is an error in metres, and it has no classes or slices."""
+    write_run(folder, [0.1] * len(errors_m), scenario={"seed": seed} | scenario)
+    table = run_folder.read_table(folder / "results.csv").drop(columns=["map50", "map50_95"])
+    table = table.assign(ade_m=errors_m, reward=[error_m and -2 * error_m for error_m in errors_m])
+    run_folder.write_table(folder / "results.csv", table)
+    summary = json.loads((folder / "summary.json").read_text())
+    for name in ("map50", "map50_95", "model", "imgsz", "charged_imgsz"):
+        del summary[name]
+    summary |= {"task": "my.py:Forecast", "metrics": {"ade_m": "ADE (m)", "reward": "Reward"}}
+    summary |= {"lower_is_better": ["ade_m"], "images_trained": 24, "wall_time_s": 1.0}
+    summary |= {"ade_m": errors_m[-1], "reward": errors_m[-1] and -2 * errors_m[-1]}
+    (folder / "summary.json").write_text(json.dumps(summary))
+    for name in ("classes", "slices"):
+        (folder / f"{name}.csv").unlink()
+    return folder
 
 
 def drive(folder, dataset, overrides=None):

@@ -29,7 +29,6 @@ EARLIER_RELEASE = "the source of fedcav-sim: was that of an earlier release"
 def _released_files(tmp_path):
     shutil.copytree(RELEASED, tmp_path, dirs_exist_ok=True)
     write_dataset(tmp_path / "dataset", train=8, val=4)
-    (tmp_path / "sweep/.sweep").mkdir()  # git keeps no empty folder
     for path in tmp_path.rglob("scenario.yaml"):
         path.write_text(path.read_text().replace("/FOLDER", tmp_path.as_posix()))
 

@@ -14,10 +14,9 @@ from fedcav_sim.scenario.shipped import shipped_maps, shipped_scenarios
 
 
 def print_catalogue() -> None:
-    headlines = {
-        name: path.read_text("utf-8").splitlines()[0].lstrip("# ") for name, path in shipped_scenarios().items()
-    }
-    _print("Scenarios", headlines)
+    """Print the shipped scenarios and maps, and every built-in choice."""
+    texts = {name: path.read_text("utf-8") for name, path in shipped_scenarios().items()}
+    _print("Scenarios", {name: text.splitlines()[0].lstrip("# ") for name, text in texts.items()})
     for title, names in (("traffic.source", shipped_maps()), ("model.name", MODELS)):
         print(title, indent(fill(", ".join(names), 100, break_on_hyphens=False), "  "), "", sep="\n")
     components: dict[str, Mapping[str, type]] = {
@@ -30,10 +29,8 @@ def print_catalogue() -> None:
     for title, kinds in components.items():
         _print(title, {name: (kind.__doc__ or "").splitlines()[0] for name, kind in kinds.items()})
     devices = {name: Device.model_validate(figures) for name, figures in DEVICES.items()}
-    _print(
-        "fleet.devices",
-        {name: f"{d.tflops:g} TFLOP/s ({d.basis}), {d.memory_gb:g} GB, {d.drawn_w:g} W" for name, d in devices.items()},
-    )
+    form = "{0.tflops:g} TFLOP/s ({0.basis}), {0.memory_gb:g} GB, {0.drawn_w:g} W"
+    _print("fleet.devices", {name: form.format(device) for name, device in devices.items()})
 
 
 def _print(title: str, described: Mapping[str, str]) -> None:

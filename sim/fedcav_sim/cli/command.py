@@ -1,27 +1,49 @@
-"""A command whose plain help reads the same under every supported release of Typer."""
+"""What the commands share: ways to declare options, and help that reads the same under every release of Typer."""
 
 import inspect
-from typing import Any, get_args
+from pathlib import Path
+from typing import Annotated, Any, get_args
 
+from typer import Argument, Option
 from typer.core import TyperArgument, TyperCommand
 from typer.models import ArgumentInfo
+
+
+def argument(shown: str, text: str) -> Any:
+    """Declare a positional argument, with how its value is `shown` in the help and the `text` beside it."""
+    return Argument(metavar=shown, help=text)
+
+
+def option(shown: str, text: str, *names: str, **checks: Any) -> Any:
+    """Declare an option that takes a value. By default it has the name of its parameter."""
+    return Option(*names, metavar=shown, help=text, **checks)
+
+
+def flag(name: str, text: str) -> Any:
+    """Declare an option that takes no value."""
+    return Option(name, help=text)
+
+
+Out = Annotated[Path | None, option("DIR", "A new folder for the results. Default: one under runs/.")]
+Target = Annotated[float | None, option("X", "Report the cost to reach this value of the headline metric.")]
+DetectionTarget = Annotated[float | None, option("X", "The same as --target, for detection only.")]
 
 
 class Command(TyperCommand):
     """Typer's command, with the faults of its help mended."""
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        """The arguments as we name them. Newer releases put brackets of their own around a name."""
-        return ["[OPTIONS]", *(argument.metavar or str(argument.name).upper() for argument in self._arguments())]
+        """Return the arguments as they were declared. Newer releases put brackets of their own around a name."""
+        return ["[OPTIONS]", *(one.metavar or str(one.name).upper() for one in self._arguments())]
 
     def get_help(self, ctx: Any) -> str:
-        """Typer 0.20 loses each argument's help under Click 8.5, and escapes brackets as if for Rich."""
+        """Return the help. Under Click 8.5, Typer 0.20 loses that of arguments, and escapes brackets as for Rich."""
         assert self.callback is not None
         parameters = inspect.signature(self.callback).parameters
-        for argument in self._arguments():
-            for declared in get_args(parameters[str(argument.name)].annotation):
+        for one in self._arguments():
+            for declared in get_args(parameters[str(one.name)].annotation):
                 if isinstance(declared, ArgumentInfo):
-                    argument.help = declared.help
+                    one.help = declared.help
         return super().get_help(ctx).replace("\\[", "[")
 
     def format_arguments(self, ctx: Any, formatter: Any) -> None:

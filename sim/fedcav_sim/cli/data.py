@@ -8,16 +8,19 @@ lazy from dataclasses import asdict
 
 import typer
 
+from fedcav_sim.cli.command import argument
 lazy from fedcav.data.contents import describe_dataset
 
 
 class Format(StrEnum):
+    """How the contents are printed."""
+
     TEXT = "text"
     JSON = "json"
 
 
 def data(
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="A dataset's folder, YAML file or JSON label file.")],
+    path: Annotated[Path, argument("PATH", "A dataset's folder, YAML file or JSON label file.")],
     form: Annotated[Format, typer.Option("--format", case_sensitive=False, help="A table, or JSON.")] = Format.TEXT,
 ) -> None:
     """Show what a dataset holds, and what was skipped and why."""

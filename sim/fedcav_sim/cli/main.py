@@ -5,17 +5,17 @@ import gc
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 lazy import shlex
 
 import typer
 
 from fedcav import __version__
 from fedcav.errors import FedcavError, InputError
-from fedcav_sim.cli.command import Command
+from fedcav_sim.cli.command import Command, DetectionTarget, Out, Target, argument, flag, option
 from fedcav_sim.cli.data import data
 from fedcav_sim.cli.profile import profile
-from fedcav_sim.cli.report import DetectionTarget, Target, report
+from fedcav_sim.cli.report import report
 lazy import fedcav_sim
 lazy from fedcav.plugins import place_in_a_plugin
 lazy from fedcav_sim.cli.catalogue import print_catalogue
@@ -32,23 +32,22 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+_MAPS = "A SUMO config or network, an OpenStreetMap file, an FCD trace, or grid, highway or rural."
+
 ScenarioArgument = Annotated[
     str, typer.Argument(help="A scenario file, a shipped scenario's name, or a SUMO config, network or trace.")
 ]
-OverridesArgument = Annotated[
-    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to change, such as fleet.size=100.")
-]
-Out = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="A new folder for the results. Default: one under runs/.")
-]
-NoTrain = Annotated[bool, typer.Option("--no-train", help="Simulate the same timeline, and train nothing.")]
-Workers = Annotated[
-    int | None,
-    typer.Option(min=1, metavar="N", help="Jobs at once. Default: one per core, up to 8, or what GPUs hold."),
-]
-Device = Annotated[str, typer.Option(metavar="D", help="cpu, cuda for every GPU, or a list such as 0,2.")]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler's cluster.")]
-Track = Annotated[list[str] | None, typer.Option(metavar="tensorboard|mlflow", help="Mirror the metrics there too.")]
+OverridesArgument = Annotated[list[str] | None, argument("[KEY=VALUE]...", "Changes, such as fleet.size=100.")]
+NoTrain = Annotated[bool, flag("--no-train", "Simulate the same timeline, and train nothing.")]
+Workers = Annotated[int | None, option("N", "Jobs at once. Default: one per core, up to 8, or what GPUs hold.", min=1)]
+Device = Annotated[str, option("D", "cpu, cuda for every GPU, or a list such as 0,2.")]
+Scheduler = Annotated[str | None, option("ADDRESS", "Work on this Dask scheduler's cluster.")]
+Track = Annotated[list[str] | None, option("tensorboard|mlflow", "Mirror the metrics there too.")]
+
+
+def _host_options(no_train: bool, workers: Workers, device: str, scheduler: Scheduler, track: Track) -> dict[str, Any]:
+    """Return the arguments that `run` and `sweep` share, as the Python API takes them."""
+    return {"train": not no_train, "workers": workers, "device": device, "scheduler": scheduler, "track": track or ()}
 
 
 def _show_version(asked: bool) -> None:
@@ -72,53 +71,34 @@ def run(
     overrides: OverridesArgument = None,
     out: Out = None,
     no_train: NoTrain = False,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on with --out, or the latest unfinished run.")] = False,
+    resume: Annotated[bool, flag("--resume", "Go on with --out, or the latest unfinished run.")] = False,
     workers: Workers = None,
     device: Device = "auto",
     scheduler: Scheduler = None,
     track: Track = None,
-    gui: Annotated[bool, typer.Option("--gui", help="Show the run in sumo-gui, vehicles coloured by state.")] = False,
+    gui: Annotated[bool, flag("--gui", "Show the run in sumo-gui, vehicles coloured by state.")] = False,
 ) -> None:
     """Run a scenario and write its folder."""
     fedcav_sim.load_scenario(scenario, overrides)  # a mistake is reported before the slow imports
     with progress_display("Add --resume to the same command to go on.") as show:
-        results = fedcav_sim.run(
-            scenario,
-            overrides,
-            out=out,
-            train=not no_train,
-            resume=resume,
-            workers=workers,
-            device=device,
-            scheduler=scheduler,
-            track=track or (),
-            gui=gui,
-            on_progress=show,
-        )
+        options = _host_options(no_train, workers, device, scheduler, track)
+        results = fedcav_sim.run(scenario, overrides, out=out, resume=resume, gui=gui, on_progress=show, **options)
     print_summary(results)
 
 
 @app.command(cls=Command)
 def sweep(
     scenario: ScenarioArgument,
-    grid: Annotated[
-        list[str] | None, typer.Argument(metavar="[KEY=A,B,C]...", help="Values to try, such as seed=0,1,2.")
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: runs/NAME-sweep. Its cells are reused.")
-    ] = None,
+    grid: Annotated[list[str] | None, argument("[KEY=A,B,C]...", "Values to try, such as seed=0,1,2.")] = None,
+    out: Annotated[Path | None, option("DIR", "Default: runs/NAME-sweep. Its cells are reused.")] = None,
     no_train: NoTrain = False,
-    form: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A form that the file lists, such as small.")
-    ] = None,
+    form: Annotated[list[str] | None, option("NAME", "A form that the file lists, such as small.")] = None,
     target: Target = None,
     target_map50: DetectionTarget = None,
     workers: Workers = None,
     device: Device = "auto",
     scheduler: Scheduler = None,
-    shard: Annotated[
-        str | None, typer.Option(metavar="I/N", help="Run only this part of the cells; I counts from 0.")
-    ] = None,
+    shard: Annotated[str | None, option("I/N", "Run only part I of N of the cells, counted from 0.")] = None,
     track: Track = None,
 ) -> None:
     """Run every combination of some settings, and compare them. Run it again to resume."""
@@ -132,15 +112,11 @@ def sweep(
             grid,
             forms=form or (),
             out=out,
-            train=not no_train,
             target=target,
             target_map50=target_map50,
-            workers=workers,
-            device=device,
-            scheduler=scheduler,
             shard=(int(index), int(shards)),
-            track=track or (),
             on_progress=show,
+            **_host_options(no_train, workers, device, scheduler, track),
         )
     print(done)
     if done.failed:
@@ -158,24 +134,12 @@ def check(scenario: ScenarioArgument, overrides: OverridesArgument = None, out: 
 
 @app.command(cls=Command)
 def new(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
-    source: Annotated[
-        str,
-        typer.Option(
-            "--from",
-            metavar="MAP",
-            help="A SUMO config or network, an OpenStreetMap file, an FCD trace, or grid, highway or rural.",
-        ),
-    ] = "grid",
-    fleet: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Connected vehicles. Default: 40, or as many as fixed traffic gives."),
-    ] = None,
-    duration_s: Annotated[float, typer.Option("--duration-s", metavar="S", help="Simulated seconds.")] = 1800,
-    profile: Annotated[str | None, typer.Option(metavar="steady|rush", help="How generated demand varies.")] = None,
-    mix: Annotated[
-        str | None, typer.Option(metavar="car=8,bus=1,...", help="Generated demand's car, bus, truck and cyclist.")
-    ] = None,
+    folder: Annotated[Path, argument("DIR", "A new or empty folder.")],
+    source: Annotated[str, option("MAP", _MAPS, "--from")] = "grid",
+    fleet: Annotated[int | None, option("N", "Connected vehicles. Default: 40, or what fixed traffic gives.")] = None,
+    duration_s: Annotated[float, option("S", "Simulated seconds.")] = 1800,
+    profile: Annotated[str | None, option("steady|rush", "How generated demand varies.")] = None,
+    mix: Annotated[str | None, option("car=8,bus=1,...", "Shares of car, bus, truck and cyclist.")] = None,
 ) -> None:
     """Write a short, commented scenario for any map."""
     shares = None if mix is None else as_mapping(mix.split(","))
@@ -199,6 +163,7 @@ def list_() -> None:
 
 
 def main() -> None:
+    """Run the command line. A user's mistake ends in a message and status 2, not in a traceback."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the workers end with it
     gc.set_threshold(100_000, 50, 50)  # a timeline makes millions of short-lived objects, and few cycles
     try:

@@ -3,30 +3,20 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
+from fedcav_sim.cli.command import DetectionTarget, Target, argument, flag, option
 lazy from fedcav_sim.commands import report as rebuild
-
-Target = Annotated[float | None, typer.Option(metavar="X", help="Report the cost to reach this headline score.")]
-DetectionTarget = Annotated[float | None, typer.Option(metavar="X", help="The same as --target, for detection only.")]
 
 
 def report(
-    folders: Annotated[
-        list[Path], typer.Argument(metavar="DIR...", help="The folder of a run or a sweep, or those of several runs.")
-    ],
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A new folder for a comparison of runs. Default: under runs/.")
-    ] = None,
-    figures: Annotated[bool, typer.Option("--figures", help="Also write the charts as PDF and PNG.")] = False,
-    gif: Annotated[bool, typer.Option("--gif", help="Also write a run's replay as a GIF.")] = False,
-    gif_from_s: Annotated[float | None, typer.Option(metavar="S", help="Where the GIF starts. Default: 0.")] = None,
-    gif_to_s: Annotated[float | None, typer.Option(metavar="S", help="Where it ends. Default: 600 s later.")] = None,
+    folders: Annotated[list[Path], argument("DIR...", "The folder of a run or a sweep, or several runs'.")],
+    out: Annotated[Path | None, option("DIR", "A new folder for a comparison. Default: under runs/.")] = None,
+    figures: Annotated[bool, flag("--figures", "Also write the charts as PDF and PNG.")] = False,
+    gif: Annotated[bool, flag("--gif", "Also write a run's replay as a GIF.")] = False,
+    gif_from_s: Annotated[float | None, option("S", "Where the GIF starts. Default: 0.")] = None,
+    gif_to_s: Annotated[float | None, option("S", "Where it ends. Default: 600 s later.")] = None,
     target: Target = None,
     target_map50: DetectionTarget = None,
-    metrics: Annotated[
-        str | None, typer.Option(metavar="A,B", help="A sweep's main columns and figures, such as updates,lost_share.")
-    ] = None,
+    metrics: Annotated[str | None, option("A,B", "The metrics of a sweep's main table and figures.")] = None,
 ) -> None:
     """Rebuild the report of a run or a sweep, or compare runs."""
     print(

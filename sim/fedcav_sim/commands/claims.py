@@ -1,22 +1,21 @@
 """How the sweeps that share a folder keep out of each other's way: locks and progress files in its `.sweep/`."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
-from fedcav.errors import reading
 from fedcav.files import locked
-from fedcav_sim.results.folder import refuse_if_taken
+from fedcav_sim.results.comparison import MANIFEST
+from fedcav_sim.results.folder import make_folder, refuse_if_taken
 
 MARK = ".sweep"
 
 
 @dataclass(frozen=True)
 class Claims:
-    """One sweep's view of the folder. Its cells may run in other processes, and on other machines."""
+    """The locks and progress files of a folder, as one sweep uses them. Other processes can use a copy."""
 
     _own_lock: Path
 
@@ -40,41 +39,37 @@ class Claims:
                     self._file(name, "progress").unlink()
 
     def write_progress(self, name: str, done: float) -> None:
+        """Record how far the cell is, from 0 to 1."""
         with suppress(OSError):
             self._file(name, "progress").write_text(str(done))
 
     def read_progress(self, name: str) -> float:
-        """How far the cell is, from 0 to 1, whichever sweep runs it."""
+        """Return how far the cell is, from 0 to 1, whichever sweep runs it."""
         with suppress(OSError, ValueError):
             return float(self._file(name, "progress").read_text())
         return 0.0
 
     def clear_abandoned(self) -> None:
-        """Remove what killed sweeps have left: every folder, and every claim that nobody holds."""
-        for path in list(self._own_lock.parent.iterdir()):
-            if path.is_dir():
-                shutil.rmtree(path, ignore_errors=True)
-            elif path.suffix == ".lock" and path != self._own_lock:
-                with suppress(OSError), self.claim(path.stem, timeout_s=0):  # giving up a claim removes its files
-                    pass
+        """Remove the claims that killed sweeps have left: those that nobody holds."""
+        for path in set(self._own_lock.parent.glob("*.lock")) - {self._own_lock}:
+            with suppress(OSError), self.claim(path.stem, timeout_s=0):  # giving up a claim removes its files
+                pass
 
     def _file(self, name: str, kind: str) -> Path:
         return self._own_lock.with_name(f"{name}.{kind}")
 
 
 def refuse_if_foreign(folder: Path) -> None:
-    """Refuse a folder that is neither new, nor empty, nor a sweep's."""
+    """Refuse a folder that is neither new, nor empty, nor a sweep's. A copy of one may lack the empty `.sweep/`."""
     is_in_use = folder.is_file() or any(folder.glob("*"))  # asked first, since another sweep may be starting in it
-    if is_in_use and not (folder / MARK).exists():
+    if is_in_use and not (folder / MARK).exists() and not (folder / MANIFEST).exists():
         refuse_if_taken(folder)
 
 
 @contextmanager
 def joining(folder: Path) -> Iterator[Claims]:
     """Mark the folder as a sweep's, and clear away what sweeps that were killed have left in it."""
-    mark = folder.absolute() / MARK
-    with reading(folder):
-        mark.mkdir(parents=True, exist_ok=True)
+    mark = make_folder(folder / MARK).absolute()
     with locked(own_lock := mark / f"{uuid4().hex}.lock"):
         claims = Claims(own_lock)
         try:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fedcav.errors import InputError, reading, suggest
+from fedcav.errors import InputError, suggest
 from fedcav_sim.commands.progress import OnProgress, Status
 from fedcav_sim.results import folder as folders
 from fedcav_sim.scenario.loader import load_scenario
@@ -76,6 +76,7 @@ def new(
         mix: The shares of `car`, `bus`, `truck` and `cyclist` in generated demand.
     """
     folder = Path(folder)
+    size = fleet or DEFAULT_FLEET_SIZE
     report = on_progress or (lambda _: None)
     demand = {key: value for key, value in {"profile": profile, "mix": mix and dict(mix)}.items() if value}
     load_scenario({"duration_s": duration_s, "fleet": {"size": fleet}, "traffic": {"demand": demand}})
@@ -84,22 +85,22 @@ def new(
         report(Status("reading the map"))
         settings: dict[str, Any] = _bring_map(str(source), draft)
         if (network := _bare_network(settings["source"])) is not None:
-            settings["demand"] = _demand(network, demand, fleet or DEFAULT_FLEET_SIZE, str(source))
+            settings["demand"] = _demand(network, demand, size, str(source))
         elif demand:
             raise InputError(f"{source}: has its own traffic, so a profile or mix does not apply")
         report(Status("simulating the traffic"))
-        scenario, traffic = _enough_traffic(settings, duration_s, fleet or DEFAULT_FLEET_SIZE)
+        scenario, traffic = _enough_traffic(settings, duration_s, size)
         if "demand" in settings and (standing := traffic.trace.standing_share()) > GRIDLOCK_STANDING_SHARE:
             raise InputError(
-                f"{source}: the traffic for {fleet or DEFAULT_FLEET_SIZE} vehicles jams this map: they end up "
+                f"{source}: the traffic for {size} vehicles jams this map: they end up "
                 f"standing {standing:.0%} of the time. Ask for a smaller --fleet, or use a larger map."
             )
-        laid = build_fleet(traffic.trace, scenario.seed, fleet)
+        built = build_fleet(traffic.trace, scenario.seed, fleet)
         text = _TEMPLATE.format(
             duration_s=min(duration_s, traffic.trace.duration_s) if traffic.sumo_run is None else duration_s,
             traffic=_traffic_lines(settings, scenario, folder.resolve(), draft),
-            size=len(laid.chains),
-            available=laid.available,
+            size=len(built.chains),
+            available=built.available,
             preset=str(source) if str(source) in ("highway", "rural") else _preset(traffic),
         )
         folders.write_text(draft / "scenario.schema.json", json.dumps(scenario_schema(), indent=1))
@@ -110,8 +111,7 @@ def new(
 
 def _copy_into(folder: Path, files: list[Path]) -> None:
     """Copy all of the files or none. Whatever else the folder has gained meanwhile stays as it is."""
-    with reading(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+    folders.make_folder(folder)
     with ExitStack() as undo:
         for file in files:
             copy = folder / file.name
@@ -125,7 +125,7 @@ def _copy_into(folder: Path, files: list[Path]) -> None:
 
 
 def _bring_map(source: str, folder: Path) -> dict[str, Any]:
-    """The `traffic` section. The user's own SUMO files stay where they are."""
+    """Put the map into `folder`, and return the `traffic` section. The user's own SUMO files stay where they are."""
     path = Path(source).expanduser()
     if source in _BUILT_IN and not path.is_file():
         config = SumoConfig.read(shipped_maps()[_BUILT_IN[source]])
@@ -147,15 +147,12 @@ def _bare_network(source: Path) -> Path | None:
 
 
 def _demand(network: Path, given: dict[str, Any], size: int, source: str) -> dict[str, Any]:
-    """By Little's law, the vehicles needed are the departure rate times a trip and the gap after it."""
+    """Return `traffic.demand`. By Little's law, a fleet is the departure rate times a trip and the gap after it."""
     roads = Demand(network, 0)
     for_fleet = 1.2 * size * 3600 / (roads.mean_trip_s + 40)
     usual = {"mix": _NO_CYCLISTS} if source in ("highway", "rural") else {}
-    return {
-        "vehicles_per_hour": _tens(max(min(roads.usual_vehicles_per_hour, 20 * for_fleet), for_fleet)),
-        **usual,
-        **given,
-    }
+    per_hour = max(min(roads.usual_vehicles_per_hour, 20 * for_fleet), for_fleet)
+    return {"vehicles_per_hour": _tens(per_hour)} | usual | given
 
 
 def _enough_traffic(settings: dict[str, Any], duration_s: float, size: int) -> tuple[Scenario, Traffic]:
@@ -186,9 +183,7 @@ def _preset(traffic: Traffic) -> str:
 def _traffic_lines(settings: dict[str, Any], scenario: Scenario, folder: Path, draft: Path) -> str:
     def written(path: Path) -> str:
         near = path.name if path.parent == draft else os.path.relpath(path, folder)
-        return json.dumps(
-            near if near.count("..") <= 2 else str(path), ensure_ascii=False
-        )  # JSON's quoting is YAML's too
+        return json.dumps(near if near.count("..") <= 2 else str(path), ensure_ascii=False)  # YAML quotes as JSON does
 
     lines = [f"  source: {written(settings['source'])}"]
     if "shapes" in settings:

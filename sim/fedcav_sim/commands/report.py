@@ -113,8 +113,7 @@ def report(
 
 
 def _of_run(folder: Path, export: bool, gif_span_s: tuple[float, float | None] | None) -> Report:
-    run = RunView(load_run(folder))
-    write_report(run.results)
+    run = write_report(load_run(folder))
     gifs = [write_gif(run, *gif_span_s)] if gif_span_s else []
     figures = Figures(folder)
     if export:

@@ -1,6 +1,7 @@
 """A run's folder while it is made: finding it, holding it, and refusing to reuse it once anything has changed."""
 
 import json
+import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from filelock import Timeout
 from fedcav.errors import InputError, read_text, reading
 from fedcav.files import locked, sync, sync_tree
 from fedcav.yamlfile import parse_yaml, read_yaml
-from fedcav_sim.results.folder import LOCK, refuse_if_taken, write_text
+from fedcav_sim.results.folder import LOCK, make_folder, refuse_if_taken, write_text
 from fedcav_sim.scenario.overrides import flatten
 from fedcav_sim.simulation.provenance import ORIGINS, Origins, own_source_sha256
 
@@ -25,26 +26,26 @@ _LOCK_TIMEOUT_S = 5
 
 
 def is_unfinished(folder: Path) -> bool:
+    """Return whether a run has begun in the folder and has not ended."""
     return (folder / WORKING).is_dir()
 
 
 def is_finished(folder: Path) -> bool:
+    """Return whether the folder holds a run whose results are all on the disk."""
     return (folder / "summary.json").is_file() and not is_unfinished(folder)
 
 
 def latest_unfinished(name: str) -> Path:
-    found = [
-        folder
-        for folder in Path("runs").glob("*")
-        if is_unfinished(folder) and (folder.name == name or folder.name.removeprefix(f"{name}-").isdecimal())
-    ]
+    """Return the folder in which this scenario was last worked on, of those with its name under runs/."""
+    named = re.compile(rf"{re.escape(name)}(-\d+)?")
+    found = [folder for folder in Path("runs").glob("*") if named.fullmatch(folder.name) and is_unfinished(folder)]
     if not found:
         raise InputError(f"--resume: runs/ holds no unfinished run of {name}. Name its folder with --out.")
     return max(found, key=lambda folder: (folder / WORKING).stat().st_mtime)
 
 
 def changes_since(folder: Path, settings_yaml: str, origins: Origins | None = None) -> list[str]:
-    """A line for each thing that differs from what made the run in `folder`.
+    """Return a line for each thing that differs from what made the run in `folder`.
 
     Without `origins`, only the source and the settings are compared, which needs no input to be read.
     """
@@ -61,6 +62,7 @@ def changes_since(folder: Path, settings_yaml: str, origins: Origins | None = No
 
 
 def refuse_if_changed(folder: Path, settings_yaml: str, origins: Origins | None = None) -> None:
+    """Refuse to resume a folder for which `changes_since` finds anything."""
     if changes := changes_since(folder, settings_yaml, origins):
         listed = "\n  ".join(changes[:_MOST_CHANGES_SHOWN] + ["..."] * (len(changes) > _MOST_CHANGES_SHOWN))
         raise InputError(
@@ -70,7 +72,7 @@ def refuse_if_changed(folder: Path, settings_yaml: str, origins: Origins | None 
 
 
 def in_words(origins: Origins) -> dict[str, Any]:
-    """The origins as one flat table, under the names that messages give them."""
+    """Return the origins as one flat table, under the names that messages give them."""
     return (
         {"the source of fedcav-sim": origins["source_sha256"][:16], "--no-train": origins["device"] is None}
         | {f"the hash of {name}": digest[:16] for name, digest in origins["input_sha256"].items()}
@@ -80,9 +82,9 @@ def in_words(origins: Origins) -> dict[str, Any]:
 
 
 def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    return [
-        f"{key}: was {before.get(key)}, is {now.get(key)}" for key in before | now if before.get(key) != now.get(key)
-    ]
+    """Return a line for each key whose value has changed."""
+    changed = [key for key in before | now if before.get(key) != now.get(key)]
+    return [f"{key}: was {before.get(key)}, is {now.get(key)}" for key in changed]
 
 
 def _stored_origins(folder: Path) -> Origins | None:
@@ -97,9 +99,8 @@ def _stored_origins(folder: Path) -> Origins | None:
 @contextmanager
 def holding(folder: Path) -> Iterator[None]:
     """Make the folder if need be, and hold it against other processes."""
+    make_folder(folder)
     with ExitStack() as stack:
-        with reading(folder):
-            folder.mkdir(parents=True, exist_ok=True)
         try:
             stack.enter_context(locked(folder / LOCK, _LOCK_TIMEOUT_S))
         except Timeout:
@@ -122,11 +123,8 @@ def working_in(folder: Path, settings_yaml: str, origins: Origins) -> Iterator[f
     with suppress(FileNotFoundError):
         earlier_s, started_s = json.loads(clock.read_text())
         earlier_s += max(0, (working / "journal.jsonl").stat().st_mtime - started_s)
-    for path, text in (
-        (working / "origins.json", json.dumps(origins)),
-        (folder / "scenario.yaml", settings_yaml),
-        (clock, json.dumps([earlier_s, time.time()])),
-    ):
+    texts = {working / "origins.json": json.dumps(origins), folder / "scenario.yaml": settings_yaml}
+    for path, text in (texts | {clock: json.dumps([earlier_s, time.time()])}).items():
         write_text(path, text)
         sync(path)
     yield earlier_s

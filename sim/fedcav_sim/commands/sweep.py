@@ -29,13 +29,12 @@ from fedcav_sim.commands.published import write_published
 from fedcav_sim.commands.run import Options, arithmetic_of, carry_out, devices_of
 from fedcav_sim.flower.inputs import inputs_of
 from fedcav_sim.reporting.sweep_page import write_sweep_report
-from fedcav_sim.results.comparison import Cell, Comparison, compare
-from fedcav_sim.results.earlier import keep_earlier_tables
+from fedcav_sim.results.comparison import Cell, Comparison, compare, keep_earlier_tables
 from fedcav_sim.results.labels import label
 from fedcav_sim.results.phrases import counted
 from fedcav_sim.results.targets import asked_target
 from fedcav_sim.results.typeset import for_notebook
-from fedcav_sim.scenario.grid import Grid, plan_sweep
+from fedcav_sim.scenario.grid import CellSettings, Grid, plan_sweep
 from fedcav_sim.scenario.loader import RawScenario, ScenarioSource, scenario_yaml
 from fedcav_sim.simulation.provenance import UNTRAINED, Origins, origins_of
 
@@ -119,28 +118,26 @@ def sweep(
     index, shards = shard or (0, 1)
     if not 0 <= index < shards:
         raise InputError(f"--shard {index}/{shards}: should be I/N, with I from 0 to N - 1")
-    folder = Path(out or Path("runs", "-".join([plan.name, *forms, "sweep", *["no-train"] * (not train)])))
+    folder = Path(out or Path("runs", "-".join([plan.name, *forms, "sweep" if train else "sweep-no-train"])))
     refuse_if_foreign(folder)
-    mine = plan.cells[index::shards]
     with closing(options.open_pool(max(raw.validate().train.threads for _, raw in plan.cells))) as pool:
         report(Status("checking every cell's inputs"))
-        planned = _plan_cells(folder, mine, options, pool)
-        distinct = {cell.folder: cell for cell in planned}.values()
-        missing = [cell for cell in distinct if not resuming.is_finished(cell.folder)]
-        notes = _why_not_reused(folder, missing, {cell.folder for cell in planned})
+        planned = _plan_cells(folder, plan.cells[index::shards], options, pool)
+        distinct = {cell.folder: cell for cell in planned}
+        missing = [cell for cell in distinct.values() if not resuming.is_finished(cell.folder)]
+        notes = _why_not_reused(folder, missing, set(distinct))
         notes += passed_over(device) if train and missing and not scheduler else []
         for note in notes:
             report(Status(note.removesuffix(".")))
         with joining(folder) as claims:
             if isinstance(pool, Cluster):
                 pool.require_shared(folder)
-            for cell in distinct:
-                resuming.discard_working_files(cell.folder)
-            progress = _Progress(len(mine), len(mine) - len(missing), report)
+            for place in distinct:
+                resuming.discard_working_files(place)
+            progress = _Progress(len(planned), len(planned) - len(missing), report)
             outcomes = dict(_run_cells(missing, options, pool, claims, progress))
     ran = sum(outcome.is_ours for outcome in outcomes.values())
-    errors = {place: outcome.error for place, outcome in outcomes.items()}
-    cells = [Cell(cell.keys, cell.folder, errors.get(cell.folder)) for cell in planned]
+    cells = [Cell(cell.keys, cell.folder, outcomes.get(cell.folder, _Outcome()).error) for cell in planned]
     if shards > 1:
         return Sweep(folder, cells, ran, None, notes=notes)
     report(Status("writing the tables and the report"))
@@ -177,19 +174,17 @@ def _label(keys: dict[str, Any]) -> str:
 
 
 def _stem(keys: dict[str, Any]) -> str:
-    """The name of a cell's folder, up to its hash."""
+    """Return the name of a cell's folder, up to its hash."""
     return re.sub(r"[^A-Za-z0-9_.,=+-]+", "_", _label(keys))[:100]
 
 
 def _stored_cells(folder: Path) -> list[tuple[str, str, Path]]:
-    """The stem, the hash and the path of each cell in the folder, the newest last."""
+    """Return the stem, the hash and the path of each cell in the folder, the newest last."""
     paths = sorted((path for path in folder.glob("*-*") if path.is_dir()), key=lambda path: path.stat().st_mtime)
     return [(path.name.rpartition("-")[0], path.name.rpartition("-")[2], path) for path in paths]
 
 
-def _plan_cells(
-    folder: Path, cells: Sequence[tuple[dict[str, Any], RawScenario]], options: Options, pool: Pool
-) -> list[_PlannedCell]:
+def _plan_cells(folder: Path, cells: Sequence[CellSettings], options: Options, pool: Pool) -> list[_PlannedCell]:
     """Check every cell's inputs, and give it its folder. The hash alone identifies a cell, whatever its keys."""
     inputs = call_collecting_errors([pool.submit(_input_hashes, raw).result for _, raw in cells])
     by_hash = {digest: path for _, digest, path in _stored_cells(folder)}
@@ -213,7 +208,7 @@ def _input_hashes(raw: RawScenario) -> dict[str, str]:
 
 
 def _why_not_reused(folder: Path, missing: list[_PlannedCell], current: set[Path]) -> list[str]:
-    """A sentence for each set of changes since the folder's cells of the same keys were made."""
+    """Return a sentence for each set of changes since the folder's cells of the same keys were made."""
     newest = {stem: path for stem, _, path in _stored_cells(folder) if path not in current}
     causes = Counter[str]()
     for cell in missing:
@@ -223,9 +218,8 @@ def _why_not_reused(folder: Path, missing: list[_PlannedCell], current: set[Path
             except InputError as error:  # a damaged folder that is not needed stops nothing
                 changes = [str(error)]
             causes["; ".join(changes[:_MOST_CHANGES_SHOWN])] += 1
-    return [
-        f"Kept but not reused, {counted(count, 'earlier cell')}: {cause}." for cause, count in causes.items() if cause
-    ]
+    del causes[""]
+    return [f"Kept but not reused, {counted(count, 'earlier cell')}: {cause}." for cause, count in causes.items()]
 
 
 class _Progress:
@@ -244,49 +238,45 @@ class _Progress:
 def _run_cells(
     cells: list[_PlannedCell], options: Options, pool: Pool, claims: Claims, progress: _Progress
 ) -> Iterator[tuple[Path, _Outcome]]:
-    """Each worker runs whole cells. Then the rest take turns with all the workers.
+    """Run the cells, and yield each one's folder and outcome as it ends.
 
-    Those are the cells left over, those whose worker died, and those that another sweep held, which are waited for.
-    So are those that fail on their share of the GPUs, which may have been too small.
+    First each worker runs whole cells. Then the rest take turns with all the workers: the cells left over, those whose
+    worker died, those that failed on a share of the GPUs, and those that another sweep holds, which are waited for.
     """
     together = len(cells)
     on_gpus = False
-    # A seat is the options of one cell that runs beside others.
-    seats = [replace(options, workers=None)] * (len(cells) if isinstance(pool, Cluster) else pool.workers)
+    free_shares = [replace(options, workers=None)] * (len(cells) if isinstance(pool, Cluster) else pool.workers)
     if cells and options.train and not isinstance(pool, Cluster):
         devices = resolve_devices(options.device)
         if on_gpus := devices[0].startswith("cuda"):
             shares = deal_gpus(devices, min(len(cells), pool.workers))
-            seats = [replace(options, device=device, workers=threads) for device, threads in shares]
-            together = len(cells) if len(seats) > 1 else 0
+            free_shares = [replace(options, device=device, workers=threads) for device, threads in shares]
+            together = len(cells) if len(shares) > 1 else 0
         else:
             together -= len(cells) % pool.workers
     waiting = deque(cells[:together])
     alone = deque(cells[together:])
-    running: dict[WorkerCall[_Outcome | None], _PlannedCell] = {}
-    taken: dict[WorkerCall[_Outcome | None], Options] = {}
+    running: dict[WorkerCall[_Outcome | None], tuple[_PlannedCell, Options]] = {}
     while waiting or running:
-        seats += [taken.pop(job) for job in list(taken) if job not in running]
-        while waiting and seats:
+        while waiting and free_shares:
             cell = waiting.popleft()
-            job = pool.submit(_in_a_worker, replace(cell, folder=cell.folder.absolute()), seats[-1], claims)
-            running[job] = cell
-            taken[job] = seats.pop()
+            share = free_shares.pop()
+            job = pool.submit(_in_a_worker, replace(cell, folder=cell.folder.absolute()), share, claims)
+            running[job] = cell, share
         wait([job.future for job in running], _POLL_S, "FIRST_COMPLETED")
-        if any(job.done() and isinstance(job.future.exception(), BrokenProcessPool) for job in running):
-            alone += running.values()
-            running = {}
+        is_broken = any(job.done() and isinstance(job.future.exception(), BrokenProcessPool) for job in running)
+        if is_broken:
             pool.close()
-        for job in [job for job in running if job.done()]:
-            cell = running.pop(job)
-            failure = job.future.exception()
-            outcome = _Outcome(_cause(failure)) if failure else job.result()
+        for job in [job for job in running if is_broken or job.done()]:
+            cell, share = running.pop(job)
+            free_shares.append(share)
+            outcome = None if is_broken else _outcome_of(job)
             if outcome and not (on_gpus and outcome.error):
                 progress.ended += 1
                 yield cell.folder, outcome
             else:
                 alone.append(cell)
-        progress.show(sum(claims.read_progress(cell.folder.name) for cell in running.values()))
+        progress.show(sum(claims.read_progress(cell.folder.name) for cell, _ in running.values()))
     while alone:
         cell = alone.popleft()
         if outcome := _attempt(cell, options, pool, claims, progress.show):
@@ -296,6 +286,10 @@ def _run_cells(
             alone.append(cell)
             progress.show(claims.read_progress(cell.folder.name))
             time.sleep(_POLL_S)
+
+
+def _outcome_of(job: WorkerCall[_Outcome | None]) -> _Outcome | None:
+    return _Outcome(_cause(failure)) if (failure := job.future.exception()) else job.result()
 
 
 def _in_a_worker(cell: _PlannedCell, options: Options, claims: Claims) -> _Outcome | None:
@@ -319,7 +313,7 @@ def _attempt(
 ) -> _Outcome | None:
     """Run the cell, unless another sweep has done so. Returns None while another sweep holds it."""
 
-    def vet(origins: Origins) -> None:
+    def refuse_if_changed(origins: Origins) -> None:
         if changes := resuming.differences(resuming.in_words(cell.origins), resuming.in_words(origins)):
             raise InputError(f"this has changed since the sweep began: {'; '.join(changes)}. Start it again.")
 
@@ -335,7 +329,7 @@ def _attempt(
         if resuming.is_finished(cell.folder):
             return _Outcome(is_ours=False)
         try:
-            carry_out(cell.raw, cell.folder, options, pool, report, vet)
+            carry_out(cell.raw, cell.folder, options, pool, report, refuse_if_changed)
         except Exception as error:  # a user's plug-in may raise anything
             return _Outcome(_cause(error))
     return _Outcome()

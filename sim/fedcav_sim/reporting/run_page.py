@@ -23,8 +23,8 @@ from fedcav_sim.results.replay import FILE, pack_parts
 _SCRIPTS = ("unpack.js", "words.js", "run.js", "canvas.js", "map.js", "timeline.js", "story.js", "player.js")
 
 
-def write_report(results: Results) -> None:
-    """Write report.html and participation.csv from what the run's folder holds."""
+def write_report(results: Results) -> RunView:
+    """Write report.html and participation.csv from what the run's folder holds, and return that."""
     run = RunView(results)
     write_table(results.folder / "participation.csv", run.participation)
     sections = run_charts(run)
@@ -50,6 +50,7 @@ def write_report(results: Results) -> None:
     }
     charts = [*chain(*sections.values()), Chart("rates", "", attempt_rates(colours))]
     write_page(results.folder, "run.html.jinja", _SCRIPTS, charts, data, context)
+    return run
 
 
 def _tiles(run: RunView) -> Iterator[tuple[str, str, str]]:

@@ -25,7 +25,7 @@ class NoEngineError(FedcavError):
 
 @cache
 def bundle() -> str | None:
-    """Vega, Vega-Lite and Vega-Embed as one script, or None if the cache lacks it and it cannot be made here."""
+    """Return Vega, Vega-Lite and Vega-Embed as one script, or None if it is not cached and cannot be made here."""
     try:
         entry = cached("vega", version("vl-convert-python"), lambda folder: _run_apart(_BUNDLE, folder))
     except NoEngineError:

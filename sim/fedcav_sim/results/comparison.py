@@ -2,19 +2,22 @@
 
 import json
 import os
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count, filterfalse
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from fedcav.errors import InputError, read_text, reading
+from fedcav.files import sync_tree
 from fedcav_sim.results import estimates
 from fedcav_sim.results.comparison_result import Comparison
 from fedcav_sim.results.estimates import Row, groups
-from fedcav_sim.results.folder import Results, write_table, write_text
+from fedcav_sim.results.folder import Results, make_folder, write_table, write_text
 from fedcav_sim.results.labels import NOT_SET, labels, setting_label
 from fedcav_sim.results.measures import measure
 from fedcav_sim.results.metrics import RUN_METRICS, Metrics, check_metrics, task_metrics
@@ -24,7 +27,7 @@ from fedcav_sim.results.targets import TO_TARGET, Target, costs_to_reach, defaul
 from fedcav_sim.results.validation import load_run
 
 MANIFEST = "comparison.json"
-CSV_TABLES = ("runs", "means", "paired", "curves")
+_CSV_TABLES = ("runs", "means", "paired", "curves")
 
 
 @dataclass(frozen=True)
@@ -76,18 +79,11 @@ def compare(
             run |= costs_to_reach(evaluations[run["folder"]], target, scores)
         for note in caveats(summaries[run["folder"]]):
             notes.setdefault(note, []).append(run["folder"])
-    comparison = Comparison(
-        folder,
-        keys,
-        scores,
-        target,
-        pd.DataFrame(runs),
-        estimates.means(runs, keys, scores | RUN_METRICS),
-        estimates.paired(runs, keys, scores | RUN_METRICS),
-        estimates.curves(runs, keys, [*scores, "updates"], evaluations),
-        notes,
-        list(dict.fromkeys(_stored(folder, "metrics") if metrics is None else metrics)),
-    )
+    means = estimates.means(runs, keys, scores | RUN_METRICS)
+    paired = estimates.paired(runs, keys, scores | RUN_METRICS)
+    curves = estimates.curves(runs, keys, [*scores, "updates"], evaluations)
+    chosen = list(dict.fromkeys(_stored(folder, "metrics") if metrics is None else metrics))
+    comparison = Comparison(folder, keys, scores, target, pd.DataFrame(runs), means, paired, curves, notes, chosen)
     _write_manifest(comparison, cells, asked)
     _write_tables(comparison)
     return comparison
@@ -104,6 +100,30 @@ def load_cells(folder: Path) -> tuple[list[Cell], Target | None]:
         return cells, None if stored[key] is None else Target(float(stored[key]), key.removeprefix("target_"))
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: is not a list of cells as a sweep writes it ({error!r})") from None
+
+
+def keep_earlier_tables(folder: Path, cells: list[Cell]) -> Path | None:
+    """If the folder's tables hold a run that is not among `cells`, copy them to `earlier/N`, and return that folder."""
+    try:
+        stored, _ = load_cells(folder)
+    except InputError:  # there are none, or none that can be read
+        return None
+    if {cell.folder for cell in stored if cell.error is None} <= {cell.folder for cell in cells}:
+        return None
+    kept = next(filterfalse(Path.exists, (folder / "earlier" / str(number) for number in count(1))))
+    kept.mkdir(parents=True)
+    typeset = [f"{name}.{form}" for name in ("main", "means", "paired", "target") for form in ("md", "tex")]
+    for name in ("report.html", "published.csv", *(f"{name}.csv" for name in _CSV_TABLES), *typeset):
+        with suppress(FileNotFoundError):
+            shutil.copyfile(folder / name, kept / name)
+    if (folder / "figures").is_dir():
+        shutil.copytree(folder / "figures", kept / "figures")
+    manifest = json.loads((folder / MANIFEST).read_bytes())
+    for cell in manifest["cells"]:
+        cell["folder"] = f"../../{cell['folder']}"
+    write_text(kept / MANIFEST, json.dumps(manifest, indent=1) + "\n")
+    sync_tree(kept)
+    return kept
 
 
 def _swept_values(cells: list[Cell]) -> list[Row]:
@@ -125,7 +145,7 @@ def _figures(results: Results) -> Row:
     """Return what a run's own folder adds to its row of runs.csv."""
     scalars = {name: value for name, value in results.summary.items() if not isinstance(value, dict | list)}
     del scalars["task"]  # runs of different tasks have it as a key
-    counts = {f"outcomes.{outcome}": count for outcome, count in results.summary["outcomes"].items()}
+    counts = {f"outcomes.{outcome}": number for outcome, number in results.summary["outcomes"].items()}
     return scalars | measure(results) | counts
 
 
@@ -146,9 +166,7 @@ def _stored(folder: Path, key: str) -> list[Any]:
 
 
 def _write_manifest(comparison: Comparison, cells: list[Cell], asked: Target | None) -> None:
-    folder = comparison.folder
-    with reading(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+    folder = make_folder(comparison.folder)
     places = zip(cells, comparison.runs["folder"], strict=True)
     listed = [{"keys": cell.keys, "folder": place, "error": cell.error} for cell, place in places]
     target = {f"target_{asked.metric if asked else next(iter(comparison.scores), '')}": asked and asked.value}
@@ -160,13 +178,10 @@ def _write_manifest(comparison: Comparison, cells: list[Cell], asked: Target | N
 
 
 def _write_tables(comparison: Comparison) -> None:
-    for name in CSV_TABLES:
+    for name in _CSV_TABLES:
         write_table(comparison.folder / f"{name}.csv", getattr(comparison, name))
-    tables = {
-        "main": comparison.main_table(),
-        "means": comparison.means_table(),
-        "paired": comparison.paired_table(comparison.main_metrics),
-    }
+    tables = {"main": comparison.main_table(), "means": comparison.means_table()}
+    tables["paired"] = comparison.paired_table(comparison.main_metrics)
     if comparison.headline:
         tables["target"] = comparison.means_table(list(TO_TARGET))
     for name, table in tables.items():

@@ -11,6 +11,8 @@ from fedcav_sim.results.labels import NOT_SET, label
 type Columns = dict[str, list[Any]]
 """For each key, its value in each run."""
 
+_DATA = ("data.", "task")
+
 
 def distinguishing_keys(folders: Sequence[Path], summaries: Sequence[dict[str, Any]]) -> Columns:
     """Return the keys that a sweep of these runs would have had. Replicates differ in `seed` alone."""
@@ -58,9 +60,10 @@ def _differing_origins(summaries: Sequence[dict[str, Any]], settings: Columns) -
     add("code", [one.get("source_sha256", "")[:8] or "unrecorded" for one in summaries], ("release",))
     versions = [{name: one["libraries"][name] for name in shared} for one in summaries]
     add("libraries", [fingerprint(own)[:8] for own in versions], ("release", "code"))
+    add("libraries", [fingerprint(one["libraries"])[:8] for one in summaries], (*settings, *found))  # a plug-in's too
     add("device", [one.get("device") or "none" for one in summaries])
     add("precision", [one.get("precision") or "none" for one in summaries], ("device", "train.precision"))
-    add("dataset", [one.get("input_sha256", {}).get("dataset", "camera")[:8] for one in summaries], ("data.",))
+    add("dataset", [one.get("input_sha256", {}).get("dataset", "camera")[:8] for one in summaries], _DATA)
     add("inputs", [fingerprint(_input_files(one))[:8] for one in summaries], (*settings, *found))
     return found
 

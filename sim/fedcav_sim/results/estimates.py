@@ -13,6 +13,8 @@ from fedcav_sim.results.targets import TO_TARGET
 
 type Row = dict[str, Any]
 """A row of runs.csv."""
+type ByFolder = dict[str, pd.DataFrame]
+
 _MOST_TIMES = 200
 
 
@@ -57,9 +59,7 @@ def paired(runs: Sequence[Row], keys: Sequence[str], metrics: Iterable[str]) -> 
     return table.astype(dict.fromkeys([*Estimate._fields, "p_value"], float) | {"n": int, "missed": int})
 
 
-def curves(
-    runs: Sequence[Row], keys: Sequence[str], metrics: Sequence[str], evaluations: dict[str, pd.DataFrame]
-) -> pd.DataFrame:
+def curves(runs: Sequence[Row], keys: Sequence[str], metrics: Sequence[str], evaluations: ByFolder) -> pd.DataFrame:
     """Return curves.csv, from each folder's `evaluations`.
 
     An evaluation holds until its run's next, and a curve starts once every seed has one.
@@ -76,10 +76,8 @@ def curves(
             times_s = times_s[times_s >= max(own_s[0] for own_s, _ in series)]
             times_s = times_s[np.linspace(0, len(times_s) - 1, min(len(times_s), _MOST_TIMES)).round().astype(int)]
             held = np.array([values[own_s.searchsorted(times_s, "right") - 1] for own_s, values in series])
-            rows += [
-                setting | {"metric": metric, "sim_time_s": time_s} | estimate(values)._asdict()
-                for time_s, values in zip(times_s, held.T, strict=True)
-            ]
+            for time_s, values in zip(times_s, held.T, strict=True):
+                rows.append(setting | {"metric": metric, "sim_time_s": time_s} | estimate(values)._asdict())
     return pd.DataFrame(rows, columns=[*keys, "metric", "sim_time_s", *Estimate._fields])
 
 

@@ -65,15 +65,19 @@ def refuse_if_taken(out: str | Path | None) -> None:
         raise InputError(f"{out}: already exists, and nothing is ever overwritten. Name a new or empty folder.")
 
 
+def make_folder(folder: Path) -> Path:
+    """Make a folder and its parents if need be, and return it. A failure is an `InputError`."""
+    with reading(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def create(out: str | Path | None, name: str) -> Path:
     """Make and return the folder `out`, or else the first of runs/name, runs/name-2, ... that does not exist."""
     refuse_if_taken(out)
     if out is not None:
-        with reading(Path(out)):
-            Path(out).mkdir(parents=True, exist_ok=True)
-        return Path(out)
-    with reading(Path("runs")):
-        Path("runs").mkdir(exist_ok=True)
+        return make_folder(Path(out))
+    with reading(make_folder(Path("runs"))):
         for number in count(1):
             folder = Path("runs", name if number == 1 else f"{name}-{number}")
             with suppress(FileExistsError):
@@ -117,7 +121,7 @@ def save(folder: Path, record: RunRecord) -> Results:
     for name, content in record.files.items():
         write_bytes(folder / name, content)
     if record.replay:
-        write_bytes(folder / replay.FILE, record.replay.to_bytes())
+        write_bytes(folder / replay.FILE, replay.pack_parts(vars(record.replay)))
     for name, table in record.tables.items():
         write_table(folder / f"{name}.csv", table)
     summary = {"format_version": FORMAT_VERSION, **record.summary}

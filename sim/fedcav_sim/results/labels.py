@@ -57,10 +57,8 @@ def key_title(key: str) -> str:
 
 def setting_title(setting: Mapping[str, Any]) -> str:
     """Return a setting in words. A name stands alone, and a number gets its key."""
-    return ", ".join(
-        value if isinstance(value, str) and not _NOT_A_NAME.fullmatch(value) else f"{key_title(key)}: {label(value)}"
-        for key, value in setting.items()
-    )
+    names = {key for key, value in setting.items() if isinstance(value, str) and not _NOT_A_NAME.fullmatch(value)}
+    return ", ".join(value if key in names else f"{key_title(key)}: {label(value)}" for key, value in setting.items())
 
 
 def setting_label(setting: Mapping[str, Any]) -> str:

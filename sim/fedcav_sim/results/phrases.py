@@ -81,12 +81,10 @@ def headline(summary: dict[str, Any]) -> str:
     vehicles = counted(summary["vehicles"], "vehicle")
     if 0 < summary.get("vehicles_trained", 0) < summary["vehicles"]:
         vehicles = f"{summary['vehicles_trained']:,} of {vehicles}"
-    text = (
-        f"In {clock(summary['sim_time_s'])} of simulated time, {vehicles} made "
-        f"{counted(summary['model_versions'], 'version')} and lost {lost:,} of {counted(attempts, 'attempt')}"
-        f"{f' ({lost / attempts:.0%})' if attempts else ''}"
-        f"{f', with {under_way:,} more under way at the end' if under_way else ''}."
-    )
+    text = f"In {clock(summary['sim_time_s'])} of simulated time, {vehicles} made "
+    text += f"{counted(summary['model_versions'], 'version')} and lost {lost:,} of {counted(attempts, 'attempt')}"
+    text += f" ({lost / attempts:.0%})" if attempts else ""
+    text += f", with {under_way:,} more under way at the end." if under_way else "."
     if app := summary.get("app"):
         last = ", ".join(f"{name} {summary[name]:.4g}" for name in app["metrics"][:8] if summary[name] is not None)
         return f"{text} The app's last metrics: {last or 'none'}."

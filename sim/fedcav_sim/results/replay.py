@@ -119,10 +119,6 @@ class Replay:
     tracks: Tracks
     flows: Flows
 
-    def to_bytes(self) -> bytes:
-        """Return the file's content."""
-        return pack_parts(vars(self))
-
 
 def pack_parts(parts: dict[str, object], arrays: Arrays | None = None, **facts: object) -> bytes:
     """Return the parts as one blob, with each attribute of each under `part.attribute`."""

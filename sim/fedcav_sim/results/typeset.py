@@ -58,15 +58,12 @@ class Table:
         def line(tag: str, cells: list[str]) -> Markup:
             kinds = ["name"] * self.labels + ["number"] * (len(cells) - self.labels)
             cell = Markup('<{0} class="{1}" data-title="{2}">{3}</{0}>')
-            return Markup("<tr>{}</tr>\n").format(
-                Markup().join(cell.format(tag, *own) for own in zip(kinds, self.header, cells, strict=True))
-            )
+            joined = Markup().join(cell.format(tag, *own) for own in zip(kinds, self.header, cells, strict=True))
+            return Markup("<tr>{}</tr>\n").format(joined)
 
-        table = Markup('<div class="scroll"><table{}><thead>{}</thead><tbody>{}</tbody></table></div>').format(
-            Markup(' id="{}"').format(name) if name else "",
-            line("th", self.header),
-            Markup().join(line("td", row) for row in self.rows),
-        )
+        identifier = Markup(' id="{}"').format(name) if name else ""
+        form = Markup('<div class="scroll"><table{}><thead>{}</thead><tbody>{}</tbody></table></div>')
+        table = form.format(identifier, line("th", self.header), Markup().join(line("td", row) for row in self.rows))
         return table + (Markup('<p class="quiet">{}</p>').format(self.note) if self.note else "")
 
     def latex(self) -> str:
@@ -76,10 +73,8 @@ class Table:
         """
         lines = [f"% {_one_line(self.note)}", r"\par\begingroup\footnotesize\centering\setlength{\tabcolsep}{4pt}"]
         for shown, start in product(self._panels(), range(0, len(self.rows) or 1, _ROWS_ON_A_PAGE)):
-            header, *rows = (
-                " & ".join(_latex(line[index]) for index in shown) + r" \\"
-                for line in (self.header, *self.rows[start : start + _ROWS_ON_A_PAGE])
-            )
+            page = (self.header, *self.rows[start : start + _ROWS_ON_A_PAGE])
+            header, *rows = (" & ".join(_latex(line[index]) for index in shown) + r" \\" for line in page)
             lines += [
                 r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 rf"\begin{{tabular}}{{@{{}}{'l' * self.labels}{'r' * (len(shown) - self.labels)}@{{}}}}",

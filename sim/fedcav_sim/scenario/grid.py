@@ -22,6 +22,8 @@ _MOST_MISTAKES_SHOWN = 10
 
 type Grid = Mapping[str, Any] | Iterable[str]
 """`{"seed": [0, 1]}` or `["seed=0,1"]`. A key with one value is simply set."""
+type CellSettings = tuple[dict[str, Any], RawScenario]
+"""A cell's swept keys, and its scenario."""
 
 
 class Form(Settings):
@@ -63,10 +65,11 @@ class SweepSettings(Form):
 
 @dataclass(frozen=True)
 class Plan:
+    """The cells of a sweep, with the name and the `sweep` section of its scenario."""
+
     name: str
     settings: SweepSettings
-    cells: list[tuple[dict[str, Any], RawScenario]]
-    """Each with its swept keys."""
+    cells: list[CellSettings]
 
 
 def plan_sweep(
@@ -75,23 +78,17 @@ def plan_sweep(
     variants: Mapping[str, Mapping[str, Any]] | None = None,
     forms: Sequence[str] = (),
 ) -> Plan:
-    """Every cell, with its settings validated. An option that only some cells' components have applies to those."""
+    """Return every cell, validated. An option that only some cells' components have applies to those."""
     raw = RawScenario(scenario)
     try:
         settings = SweepSettings.model_validate(raw.sweep)
     except ValidationError as failure:
-        raise raw.error_for(
-            [(f"sweep.{key}".strip("."), cause) for key, cause in mistakes_in(failure.errors())]
-        ) from None
-    fixed, axes, named = dict(settings.set), dict(settings.grid), dict(settings.variants)
-    for name in forms:
-        if (form := settings.forms.get(name)) is None:
-            raise InputError(f"--form: {raw.name} has no form '{name}'. {suggest(name, settings.forms)}")
-        fixed |= form.set
-        axes = {key: values for key, values in axes.items() if key not in form.set} | form.grid
-        named |= {key: (named.get(key) or {}) | (changes or {}) for key, changes in form.variants.items()}
-    outside, named = _as_axes(grid), named | {name: dict(changes) for name, changes in (variants or {}).items()}
-    axes = ({"variant": list(named)} if named else {}) | axes | outside
+        mistakes = mistakes_in(failure.errors())
+        raise raw.error_for([(f"sweep.{key}".strip("."), cause) for key, cause in mistakes]) from None
+    form = _with_forms(settings, forms, raw.name)
+    named = form.variants | {name: dict(changes) for name, changes in (variants or {}).items()}
+    outside = _as_axes(grid)
+    axes = ({"variant": list(named)} if named else {}) | form.grid | outside
     for key, values in axes.items():
         if not values or len(set(map(repr, values))) < len(values):
             raise InputError(f"{key}: should list one or more values, each once, not {values}")
@@ -100,44 +97,50 @@ def plan_sweep(
     if (count := math.prod(map(len, axes.values()))) > MAX_CELLS:
         raise InputError(f"the grid has {count:,} cells; the limit is {MAX_CELLS:,}")
 
-    def build(values: tuple[Any, ...], left_out: Set[str] = frozenset()) -> tuple[dict[str, Any], RawScenario]:
+    merely_set = {key for key, values in outside.items() if len(values) == 1 and key != "variant"}
+
+    def build(values: tuple[Any, ...], left_out: Set[str] = frozenset()) -> CellSettings:
         chosen = dict(zip(axes, values, strict=True))
-        keys = {
-            key: value for key, value in chosen.items() if len(axes[key]) > 1 or key == "variant" or key not in outside
-        }
+        keys = {key: value for key, value in chosen.items() if key not in merely_set}
         changes = as_mapping(named.get(name := str(chosen.pop("variant", None))))
         from_python = changes if name in (variants or {}) else {}
         if both := [key for key in changes if key in chosen and (key in keys or len(axes["variant"]) > 1)]:
             raise InputError(f"{both[0]}: is both swept and set by variant '{name}'")
-        shared = {key: value for key, value in (fixed | chosen).items() if key not in left_out}
+        shared = {key: value for key, value in (form.set | chosen).items() if key not in left_out}
         overrides = from_python | {key: shared[key] for key in outside if key in shared}
         return keys, RawScenario(scenario, overrides, shared | changes)
 
-    def cell(values: tuple[Any, ...], left_out: Set[str]) -> tuple[dict[str, Any], RawScenario]:
-        keys, own = build(values, left_out)
-        own.validate()
-        return keys, own
-
     def lacking(values: tuple[Any, ...]) -> set[str]:
-        """The shared options that this cell's components do not have."""
+        """Return the shared options that this cell's components do not have."""
         unknown = build(values)[1].unknown_keys() if options else set()
         return {key for key, option in options.items() if option in unknown}
 
-    options = {key: option for key in fixed | axes if (option := _component_option(key))}
+    options = {key: option for key in form.set | axes if (option := _component_option(key))}
     combinations = list(product(*axes.values()))
     try:
         lacks = call_collecting_errors(partial(lacking, values) for values in combinations)
         nowhere = set.intersection(*lacks)  # these stay in, and so are refused
-        cells = call_collecting_errors(
-            partial(cell, values, lacked - nowhere) for values, lacked in zip(combinations, lacks, strict=True)
-        )
+        cells = [build(values, lacked - nowhere) for values, lacked in zip(combinations, lacks, strict=True)]
+        call_collecting_errors(own.validate for _, own in cells)
     except InputError as error:
         raise InputError(*error.args[:_MOST_MISTAKES_SHOWN]) from None
     return Plan(raw.name, settings, cells)
 
 
+def _with_forms(settings: SweepSettings, names: Sequence[str], scenario: str) -> Form:
+    """Return the file's sweep with the forms of these names laid over it, in order."""
+    whole = Form(set=settings.set, grid=settings.grid, variants=settings.variants)
+    for name in names:
+        if (form := settings.forms.get(name)) is None:
+            raise InputError(f"--form: {scenario} has no form '{name}'. {suggest(name, settings.forms)}")
+        grid = {key: values for key, values in whole.grid.items() if key not in form.set} | form.grid
+        changed = {key: (whole.variants.get(key) or {}) | (own or {}) for key, own in form.variants.items()}
+        whole = Form(set=whole.set | form.set, grid=grid, variants=whole.variants | changed)
+    return whole
+
+
 def _component_option(key: str) -> str | None:
-    """The option of a component that this key sets, or sets a part of, such as `federation.algorithm.mu`."""
+    """Return the option of a component that this key sets, or sets a part of, such as `federation.algorithm.mu`."""
     paths = pairwise(accumulate(key.split("."), "{}.{}".format))
     return next((option for component, option in paths if names_a_component(component)), None)
 

@@ -123,6 +123,14 @@ def test_runs_of_different_origins_are_not_pooled_as_seeds(key, entry, values):
     ]
 
 
+def test_seeds_that_differ_in_a_library_that_only_their_plug_in_imports_are_not_pooled():
+    folders = runs({"seed": 0, "mode": "mine"}, {"seed": 1, "mode": "mine"}, {"seed": 0, "mode": "sync"})
+    for folder, version in zip(folders, "12", strict=False):
+        path = folder / "summary.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"libraries": {"fedcav-sim": "0", "cvxpy": version}}))
+    assert set(report(*folders).comparison.means["n"]) == {1}
+
+
 def test_exported_figures_follow_the_tables_and_no_other_file_is_touched():
     folder = report(*runs({"size": 1}, {"size": 20}), out="both").comparison.folder
     (figures := folder / "figures").mkdir()

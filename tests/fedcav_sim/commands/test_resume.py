@@ -10,6 +10,7 @@ import pytest
 
 import fedcav_sim
 from fedcav.errors import InputError
+from fedcav_sim.commands.resume import latest_unfinished
 from support import cli, run_here
 
 SHORT = ["duration_s=200", "train={imgsz: 96, max_images: 8, min_images: 8}", "data.camera.test_frames=20"]
@@ -87,3 +88,11 @@ def test_a_changed_input_is_named_and_a_finished_run_is_only_read():
         fedcav_sim.run("run", train=False, resume=True)
     with pytest.raises(InputError, match="no unfinished run"):
         fedcav_sim.run("urban_rush", resume=True)
+
+
+def test_a_folder_named_by_a_number_is_not_taken_for_a_run_of_every_scenario():
+    Path("runs/7/.resume").mkdir(parents=True)
+    with pytest.raises(InputError, match="no unfinished run of metro"):
+        latest_unfinished("metro")
+    Path("runs/metro-2/.resume").mkdir(parents=True)
+    assert latest_unfinished("metro") == Path("runs/metro-2")

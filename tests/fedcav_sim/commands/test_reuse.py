@@ -177,6 +177,18 @@ def test_the_draft_of_a_killed_builder_is_cleared_from_the_cache(monkeypatch, tm
     assert not draft.exists()
 
 
+def test_a_sweep_goes_on_in_a_copy_that_has_lost_its_empty_folders(tiny, in_this_process):
+    fedcav_sim.sweep(tiny, out="s", train=False)
+    Path("s/.sweep").rmdir()
+    assert fedcav_sim.sweep(tiny, out="s", train=False).ran == 0
+
+
+def test_a_target_that_no_run_can_reach_is_refused_before_any_cell_runs(tiny, in_this_process):
+    with pytest.raises(InputError, match="at most 1, not 50"):
+        fedcav_sim.sweep(tiny, out="s", train=False, target_map50=50)
+    assert not Path("s").exists()
+
+
 def test_seeds_whose_trips_are_generated_are_replicates():
     scenario = {"traffic.source": "highway", "duration_s": 30, "fleet.size": 1, "network": "ideal"}
     folders = [run_here(scenario, {"seed": seed}, train=False).folder for seed in (0, 1)]

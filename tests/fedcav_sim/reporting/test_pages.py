@@ -7,12 +7,13 @@ import pytest
 from selenium.webdriver import ActionChains
 
 from browser import CHROMIUM, DRIVER, Browser
+from fedcav_sim.commands.report import report
 from fedcav_sim.reporting import vega
 from fedcav_sim.reporting.run_page import write_report
 from fedcav_sim.reporting.sweep_page import write_sweep_report
 from fedcav_sim.results.comparison import Cell, compare
 from fedcav_sim.results.targets import Target
-from report_support import HOSTILE, attempt, drive, write_run
+from report_support import HOSTILE, attempt, drive, write_forecasting_run, write_run
 
 pytestmark = pytest.mark.skipif(not (CHROMIUM and DRIVER), reason="needs chromium and chromedriver on the PATH")
 
@@ -135,6 +136,13 @@ def test_a_run_in_which_little_happens_still_gets_a_page(page, dataset, case):
     assert (len(page.texts("#map")), len(page.texts("#story"))) == (case == "no radio", case != "no attempt")
     assert "nan" not in page.find("body").text.lower().split()
     assert not overflows(page)
+
+
+def test_the_page_of_another_task_draws_each_of_its_metrics(page):
+    page.open(report(write_forecasting_run(Path("run"), (9.0, 6.0, 4.0))).page)
+    assert [point["y"] for point in plotted(page, "ade_m-over-time")] == [9, 6, 4]
+    assert [point["y"] for point in plotted(page, "reward-over-time")] == [-18, -12, -8]
+    assert ["Training", "5 s; job of 8 examples"] in page.table("story-facts")
 
 
 def test_a_sweep_shows_its_statistics_and_links_to_its_cells(page):
