@@ -44,9 +44,8 @@ class Aha(Algorithm):
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
         trainer = server.trainer
         assert trainer is not None and server.examples is not None
-        frames = [
-            server.examples[index] for index in server.rng.permutation(len(server.examples))[: self.images].tolist()
-        ]
+        drawn = server.rng.permutation(len(server.examples))[: self.images].tolist()
+        frames = [server.examples[index] for index in drawn]
         reference, _ = _features_and_outputs(trainer, current, frames)
         average = RunningMean()
         shares: list[float] = []
@@ -91,11 +90,7 @@ def _features_and_outputs(trainer: Trainer, weights: np.ndarray, frames: list[An
     """Return a model's early features on the frames, as the maximum over channels, and its raw outputs."""
     early: list[Tensor] = []
     trainer.load(weights.copy())
-    with (
-        torch.no_grad(),
-        cast("Detector", trainer.network).early_layer.register_forward_hook(
-            lambda _, __, out: early.append(out.amax(1))
-        ),
-    ):
+    early_layer = cast("Detector", trainer.network).early_layer
+    with torch.no_grad(), early_layer.register_forward_hook(lambda _, __, out: early.append(out.amax(1))):
         outputs = [trainer.network.forward(batch.images).predictions for batch in trainer.batches(frames)]
     return torch.cat(early).cpu().numpy(), [torch.cat(parts) for parts in zip(*outputs, strict=True)]

@@ -5,19 +5,17 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fedcav.components import Component
 from fedcav.layout import Arrays, Layout, TensorInfo
 from fedcav.training.network import ModelCard
-
-if TYPE_CHECKING:
-    from fedcav.data.examples import Examples
-    from fedcav.settings import TrainSettings
-    from fedcav.training.local import LocalJob
-    from fedcav.training.trainer import Trainer
+lazy from fedcav.data.examples import Examples
+lazy from fedcav.settings import TrainSettings
+lazy from fedcav.training.local import LocalJob
+lazy from fedcav.training.trainer import Trainer
 
 
 @dataclass(frozen=True)

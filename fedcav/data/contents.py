@@ -1,7 +1,7 @@
 """A summary of a dataset: its images, boxes and attributes, and what was skipped and why."""
 
 from collections import Counter
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from fedcav.data.dataset import SPLITS, LabelledImage, attribute_columns
@@ -65,7 +65,10 @@ def describe_dataset(source: str | Path) -> Contents:
     attributes = {name: dict(Counter(values).most_common()) for name, values in attribute_columns(images).items()}
     notes = notes_on_splits(dataset) if len(images) > 1 else dataset.notes
     by_split = {name: counted(split) for name, split in splits.items()}
-    return Contents(*astuple(counted(images)), dataset.layout, by_split, attributes, dataset.skipped, notes)
+    whole = counted(images)
+    return Contents(
+        whole.images, whole.boxes, whole.ignored_regions, dataset.layout, by_split, attributes, dataset.skipped, notes
+    )
 
 
 def _listed(counts: dict[str, int]) -> str:

@@ -44,7 +44,8 @@ class Partition(Component):
         """Return a shard for each client: the indices of its images in `dataset.train`.
 
         Args:
-            dataset: The dataset, with the classes and the images that the scenario chose.
+            dataset: The dataset, with the classes and the images that the scenario chose. For a user's task it is
+                an `ArrayDataset`.
             clients: The number of shards to return. A shard may be empty.
             rng: The generator for any random choice. It follows the scenario's seed.
         """
