@@ -12,7 +12,7 @@ class Faults(Settings):
     """Some vehicles are faulty for the whole run."""
 
     share: float = Field(0, ge=0, le=1)
-    """Of the fleet, rounded to whole vehicles."""
+    """Their share of the fleet, rounded to whole vehicles."""
     kind: Literal["labels", "reversed", "noise", "nan"] = "labels"
     """Wrong class labels; or an update that is reversed, or replaced by noise of its size, or not finite."""
     strength: float = Field(1, gt=0, le=1e6)

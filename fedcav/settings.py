@@ -45,9 +45,11 @@ class Settings(BaseModel):
         except ValidationError as failure:
             errors: list[InitErrorDetails] = []
             for error in failure.errors():
-                kind, text = error["type"], error["msg"]
+                kind = error["type"]
+                text = error["msg"]
                 if kind == "extra_forbidden":
-                    kind, text = "unknown_key", f"unknown key. {suggest(str(error['loc'][0]), cls.model_fields)}"
+                    kind = "unknown_key"
+                    text = f"unknown key. {suggest(str(error['loc'][0]), cls.model_fields)}"
                 custom = PydanticCustomError(kind, "{text}", {"text": text})
                 errors.append({"type": custom, "loc": error["loc"], "input": error["input"]})
             raise ValidationError.from_exception_data(cls.__name__, errors) from None
@@ -125,7 +127,7 @@ class TrainSettings(Settings):
     colour: float = Field(0.3, ge=0, le=0.9)
     """Augmentation: random change of brightness, contrast and saturation by up to this share."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """Of the network's arithmetic in training; weights stay in fp32. `auto` is `bf16` where the hardware has it."""
+    """The precision of training's arithmetic; weights stay in fp32. `auto` is `bf16` where the hardware has it."""
     threads: int = Field(1, ge=1, le=256)
     """CPU threads per job. It changes rounding, so it is a setting and does not follow the number of workers."""
     _typed: dict[str, Any] = {}

@@ -23,7 +23,7 @@ class Batch(NamedTuple):
     targets: torch.Tensor
     """Batch × boxes × (class, left, top, right, bottom), in pixels. Padding is an empty box of class `IGNORED`."""
     box_weight: float = 1.0
-    """Of the losses that place a box, as against the one that names it."""
+    """The weight of the losses that place a box, as against the one that names it."""
     focal_exponent: float = 0.0
     """γ: a YOLO's class loss is weighted by |target − score|^γ. DETR's is always focal."""
 

@@ -33,9 +33,11 @@ _HOLDERS = ("ema", "model", "state_dict", "model_state_dict")  # Ultralytics too
 
 
 class Checkpoint(NamedTuple):
+    """The tensors in a checkpoint, by name."""
+
     tensors: dict[str, Tensor]
     classes: list[str] | None
-    """If it names them."""
+    """Its classes, if it names them."""
 
 
 def read_checkpoint(files: list[Path]) -> Checkpoint:
@@ -125,7 +127,8 @@ class _TensorsOnly(pickle.Unpickler):
         if not pickles:
             raise ValueError("the archive has no data.pkl")
         super().__init__(archive.open(pickles[0]))
-        self._archive, self._root = archive, pickles[0].removesuffix("data.pkl")
+        self._archive = archive
+        self._root = pickles[0].removesuffix("data.pkl")
         self._storages: dict[str, Tensor] = {}
 
     def find_class(self, module: str, name: str) -> Any:

@@ -13,7 +13,7 @@ _PUBLISHED = ("SenseTime/deformable-detr", "microsoft/resnet-50", "timm/resnet50
 
 
 class DeformableDetr(Model):
-    """The one-stage form with shared heads. The defaults are the paper's."""
+    """Deformable DETR in its one-stage form, with shared heads. The defaults are the paper's."""
 
     train_defaults = {"optimizer": "adamw", "lr0": 2e-4, "weight_decay": 1e-4, "clip_norm": 0.1}
     libraries = ("transformers",)
@@ -31,7 +31,7 @@ class DeformableDetr(Model):
     queries: int = Field(300, ge=1, le=3000)
     """The most objects that it can find in a frame."""
     dropout: float = Field(0.1, ge=0, lt=1)
-    """In the transformer."""
+    """The chance of dropout in the transformer."""
 
     def model_post_init(self, _: Any) -> None:
         if find_spec("transformers") is None:

@@ -12,7 +12,9 @@ from torch.nn import functional
 from fedcav.data.augment import Batch
 from fedcav.data.frames import IGNORED
 
-_CLASS_GAIN, _L1_GAIN, _GIOU_GAIN = 2.0, 5.0, 2.0
+_CLASS_GAIN = 2.0
+_L1_GAIN = 5.0
+_GIOU_GAIN = 2.0
 _ALPHA = 0.25
 _WORST_COST = 1e9
 
@@ -64,7 +66,8 @@ def _match(class_costs: Tensor, boxes: Tensor, classes: Tensor, true_boxes: Tens
 
 def _misplacement(found: Tensor, true: Tensor) -> Tensor:
     """The L1 distance, and one less the generalised IoU (Rezatofighi et al., 2019), each with its gain."""
-    (low, high), (true_low, true_high) = corners(found).split(2, dim=-1), corners(true).split(2, dim=-1)
+    low, high = corners(found).split(2, dim=-1)
+    true_low, true_high = corners(true).split(2, dim=-1)
     shared = _area((high.minimum(true_high) - low.maximum(true_low)).clamp(min=0))
     union = (_area(high - low) + _area(true_high - true_low) - shared).clamp(min=1e-12)
     hull = _area(high.maximum(true_high) - low.minimum(true_low)).clamp(min=1e-12)

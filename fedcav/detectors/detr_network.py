@@ -56,7 +56,8 @@ class DetrNetwork(Detector):
 
     @property
     def layers(self) -> list[nn.Module]:
-        network, inner = self._network, self._network.model
+        network = self._network
+        inner = self._network.model
         heads = nn.ModuleList([inner.query_position_embeddings, inner.reference_points, network.bbox_embed])
         return [
             self._resnet.embedder,
@@ -93,7 +94,8 @@ class DetrNetwork(Detector):
         inner = self._network.model((images - mean) / spread)
         with torch.autocast(images.device.type, enabled=False):
             hidden = inner.intermediate_hidden_states.transpose(0, 1).float()
-            logits, offsets = self._network.class_embed[0](hidden), self._network.bbox_embed[0](hidden)
+            logits = self._network.class_embed[0](hidden)
+            offsets = self._network.bbox_embed[0](hidden)
             boxes = (offsets + functional.pad(inner.init_reference_points.logit(1e-5), (0, 2))).sigmoid()
         shapes = [[math.ceil(side_px / stride_px) for side_px in images.shape[2:]] for stride_px in _STRIDES_PX]
         levels = inner.encoder_last_hidden_state.mT.split([math.prod(shape) for shape in shapes], dim=2)
@@ -107,7 +109,8 @@ class DetrNetwork(Detector):
     def detect(self, images: Tensor, least_score: float = 0.001, overlap: float = 0.7) -> list[np.ndarray]:
         logits, boxes = (layers[-1] for layers in self.forward(images).own)
         scores, cells = logits.flatten(1).sigmoid().topk(min(_MOST_DETECTIONS, logits[0].numel()))
-        queries, classes = cells // logits.shape[2], cells % logits.shape[2]
+        queries = cells // logits.shape[2]
+        classes = cells % logits.shape[2]
         height, width = images.shape[2:]
         boxes_px = corners(boxes.take_along_dim(queries[..., None], 1)) * boxes.new_tensor([width, height] * 2)
         found = torch.cat([boxes_px, scores[..., None], classes[..., None]], dim=2).detach().cpu().numpy()
@@ -115,7 +118,8 @@ class DetrNetwork(Detector):
 
     def export(self, path: Path, imgsz: int) -> None:
         """Its folder becomes one that `from_pretrained` reads."""
-        config, network = self._network.config, self._network
+        config = self._network.config
+        network = self._network
         tensors = {
             name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
             for name, tensor in (*network.named_parameters(), *network.named_buffers())
@@ -134,7 +138,8 @@ class DetrNetwork(Detector):
     @torch.no_grad()
     def _set_priors(self) -> None:
         """The paper's first values, where transformers has its general ones: they suit only published weights."""
-        network, inner = self._network, self._network.model
+        network = self._network
+        inner = self._network.model
         for layer in (*inner.encoder.layers, *inner.decoder.layers, inner.input_proj):
             for name, tensor in layer.named_parameters():
                 if tensor.ndim > 1 and not name.endswith(("sampling_offsets.weight", "attention_weights.weight")):

@@ -17,18 +17,22 @@ _TINY = 1e-7
 
 @dataclass(frozen=True)
 class YoloLoss:
+    """The loss of one detection head: the weighted sum of its box, class and distribution losses."""
+
     strides_px: list[float]
     bins: int
-    """Of each side's distance from its anchor. With one, the head gives the distance itself."""
+    """The number of bins of each side's distance from its anchor. With one, the head gives the distance itself."""
     box_gain: float
     cls_gain: float
     dfl_gain: float
 
     def __call__(self, head: dict[str, Tensor], batch: Batch, most: int, kept: int) -> Tensor:
         """Each object claims the `most` anchors that fit it best, and keeps the best `kept` of those that it wins."""
-        sides, logits = head["boxes"].unflatten(1, (4, self.bins)), head["scores"].float()
+        sides = head["boxes"].unflatten(1, (4, self.bins))
+        logits = head["scores"].float()
         points_px, stride_px = self._anchors(head["feats"])  # type: ignore[arg-type]
-        classes, true_px = batch.targets[..., :1].long(), batch.targets[..., 1:].mT
+        classes = batch.targets[..., :1].long()
+        true_px = batch.targets[..., 1:].mT
         with torch.no_grad():
             found_px = _corners(points_px, self._distances(sides.float()) * stride_px)
             weight, owner = self._assign(logits, found_px, points_px, classes, true_px, most, kept)
@@ -37,7 +41,8 @@ class YoloLoss:
             owner = owner.gather(1, chosen)
             true_px = true_px.gather(2, owner[:, None].expand(-1, 4, -1))
             cells = classes[..., 0].clamp(min=0).gather(1, owner) * logits.shape[2] + chosen
-            points_px, stride_px = points_px[:, chosen].transpose(0, 1), stride_px[chosen][:, None]
+            points_px = points_px[:, chosen].transpose(0, 1)
+            stride_px = stride_px[chosen][:, None]
             offsets = torch.cat([points_px - true_px[:, :2], true_px[:, 2:] - points_px], 1) / stride_px
 
         if batch.focal_exponent:
@@ -56,7 +61,8 @@ class YoloLoss:
             nearest_two = (1 - (offsets.clamp(0, self.bins - 1.01)[:, :, None] - bins).abs()).clamp_(min=0)
             side_loss = -(sides.log_softmax(2) * nearest_two).sum(2).mean(1)
         else:
-            errors_px, (height, width) = (distances - offsets).abs() * stride_px, batch.images.shape[2:]
+            errors_px = (distances - offsets).abs() * stride_px
+            height, width = batch.images.shape[2:]
             side_loss = (errors_px[:, ::2].sum(1) / width + errors_px[:, 1::2].sum(1) / height) / 4
         place_loss = ((self.box_gain * box_loss + self.dfl_gain * side_loss) * weight).sum()
         total = self.cls_gain * class_loss + batch.box_weight * place_loss
@@ -88,7 +94,8 @@ class YoloLoss:
         kept: int,
     ) -> tuple[Tensor, Tensor]:
         """For each anchor, its target score (zero for background) and the object that it answers for."""
-        middle_px, least_px = (true_px[:, :2] + true_px[:, 2:]) / 2, self.strides_px[:2][-1]
+        middle_px = (true_px[:, :2] + true_px[:, 2:]) / 2
+        least_px = self.strides_px[:2][-1]
         reach_px = (true_px[:, 2:] - true_px[:, :2]).clamp(min=least_px) / 2  # so that a tiny object holds an anchor
         eligible = _inside(points_px, _corners(middle_px, reach_px.repeat(1, 2, 1))) & (classes >= 0)
         overlap = _complete_iou(true_px[..., None], found_px[:, :, None]).clamp_(min=0).masked_fill_(~eligible, 0)
@@ -114,16 +121,22 @@ def _corners(points: Tensor, distances: Tensor) -> Tensor:
 
 
 def _inside(points: Tensor, boxes: Tensor) -> Tensor:
-    """Images × boxes × anchors."""
-    (x, y), (left, top, right, bottom) = points, boxes[..., None].unbind(1)
+    """Whether each anchor is in each box: images × boxes × anchors."""
+    x, y = points
+    left, top, right, bottom = boxes[..., None].unbind(1)
     return (x > left) & (x < right) & (y > top) & (y < bottom)
 
 
 def _complete_iou(first: Tensor, second: Tensor) -> Tensor:
     """Zheng et al. (2020): IoU, less terms for the centres' distance and for unlike aspects. Corners are on axis 1."""
-    (left, top, right, bottom), (left2, top2, right2, bottom2) = first.unbind(1), second.unbind(1)
-    width, height, width2, height2 = right - left, bottom - top + _TINY, right2 - left2, bottom2 - top2 + _TINY
-    across, down = right.minimum(right2) - left.maximum(left2), bottom.minimum(bottom2) - top.maximum(top2)
+    left, top, right, bottom = first.unbind(1)
+    left2, top2, right2, bottom2 = second.unbind(1)
+    width = right - left
+    height = bottom - top + _TINY
+    width2 = right2 - left2
+    height2 = bottom2 - top2 + _TINY
+    across = right.minimum(right2) - left.maximum(left2)
+    down = bottom.minimum(bottom2) - top.maximum(top2)
     shared = across.clamp(min=0) * down.clamp(min=0)
     iou = shared / (width * height + _TINY + width2 * height2 - shared)
     hull = (width + width2 - across).square() + (height + height2 - down).square() + _TINY

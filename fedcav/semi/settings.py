@@ -26,7 +26,7 @@ class SemiSettings(Settings):
     client_labels: Literal["pseudo", "own", "none"] = "pseudo"
     """`own` are the true ones. With `none` the vehicles take part as before, and their updates are not used."""
     warmup_epochs: int = Field(10, ge=0, le=10_000)
-    """Over the server's images, before the clock starts, through a whole learning-rate schedule of its own."""
+    """Passes over the server's images before the clock starts, through a learning-rate schedule of their own."""
     server_images: int | None = Field(None, ge=0, le=10_000_000)
     """The server trains on this many of its images after each aggregation. Default: all."""
     backbone_share: float = Field(0.4, ge=0, le=1)
@@ -42,7 +42,7 @@ class SemiSettings(Settings):
     doubtful_from: float = Field(0.1, gt=0, le=1)
     """One that scores less, but this much, is neither an object nor background."""
     box_weight: float = Field(1, ge=0, le=1000)
-    """Of the losses that place a pseudo-label's box."""
+    """The weight of the losses that place a pseudo-label's box."""
     focal_exponent: float = Field(0, ge=0, le=10)
     """Above 0, the class loss on pseudo-labels is focal."""
     strong_view: bool = True

@@ -27,14 +27,18 @@ def learning_rate(settings: TrainSettings, progress: float) -> float:
 
 
 class Optimizer:
-    """Steps a flat vector. The rate is a tensor and the state is made once, so a CUDA graph can replay a step."""
+    """SGD, AdamW or Muon on a flat vector. The rate is a tensor and the state is made once, so steps can be replayed."""
 
     def __init__(self, layout: Layout, parameters: Tensor, gradient: Tensor, settings: TrainSettings) -> None:
         assert settings.momentum is not None
-        self._name, self._momentum, self._decay = settings.optimizer, settings.momentum, settings.weight_decay
+        self._name = settings.optimizer
+        self._momentum = settings.momentum
+        self._decay = settings.weight_decay
         kernels = layout.only(lambda tensor: tensor.kind == "kernel")
-        self._kernels, self._others = slice(kernels.values), slice(kernels.values, None)
-        self._parameters, self._gradient = parameters, gradient
+        self._kernels = slice(kernels.values)
+        self._others = slice(kernels.values, None)
+        self._parameters = parameters
+        self._gradient = gradient
         self.state = {
             "velocity": torch.zeros_like(parameters),
             "squares": torch.zeros_like(parameters if self._name == "adamw" else parameters[self._others]),
@@ -45,9 +49,11 @@ class Optimizer:
             self._stacks[pair[0].shape[2]].append(pair)
 
     def step(self, rate: Tensor) -> None:
-        """It may overwrite the gradient."""
+        """Move the parameters by one step at this learning rate. It may overwrite the gradient."""
         for group, (span, decay) in enumerate(((self._kernels, self._decay), (self._others, 0.0))):
-            values, gradient, velocity = self._parameters[span], self._gradient[span], self.state["velocity"][span]
+            values = self._parameters[span]
+            gradient = self._gradient[span]
+            velocity = self.state["velocity"][span]
             if not len(values):
                 continue
             options: dict[str, Any] = {"fused": True, "lr": rate, "weight_decay": decay, "maximize": False}
@@ -98,10 +104,12 @@ def orthogonalise(blocks: list[torch.Tensor]) -> list[torch.Tensor]:
 
 def _as_stacks(vector: Tensor, kernels: Layout) -> list[Tensor]:
     """For each run of kernels of one shape, a view of them as kernels × blocks × rows × columns, with wide blocks."""
-    stacks, start = [], 0
+    stacks = []
+    start = 0
     for shape, alike in groupby(tensor.shape for tensor in kernels.tensors):
         size = (count := len(list(alike))) * math.prod(shape)
-        matrices, start = vector[start : start + size].view(count, shape[0], -1), start + size
+        matrices = vector[start : start + size].view(count, shape[0], -1)
+        start += size
         matrices = matrices if matrices.shape[1] <= matrices.shape[2] else matrices.mT
         rows = max(rows for rows in range(1, _MOST_ROWS + 1) if matrices.shape[1] % rows == 0)
         stacks.append(matrices.unflatten(1, (-1, rows)))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -221,7 +222,7 @@ def devices_of(device: str, pool: Pool) -> list[str]:
 
 def _workload(inputs: ScenarioInputs, devices: list[str], pool: Pool, report: OnProgress) -> Workload:
     train = inputs.scenario.train
-    flops = inputs.card.training_flops * (train.imgsz / (train.charged_imgsz or train.imgsz)) ** 2
+    flops = inputs.card.training_flops * prod(inputs.data.input_shape(train.imgsz)) / prod(inputs.charged_shape)
     gpus = sum(device.startswith("cuda") for device in devices)
     workload = Workload(planned_images(inputs), flops, pool.workers * train.threads, gpus)
     report(Status(f"training on {workload.images:,} images, for roughly {clock(workload.left_s(0))}"))

@@ -17,12 +17,13 @@ _EDGES_S = np.r_[np.arange(120.0), np.geomspace(120, 1e6, 96), 1e9]
 """A forecast has steps of a second for two minutes, and then each is a tenth longer than the one before."""
 _SQUARE_M = 10.0
 _ROUTE_SPACING_M = 10.0
-_PRIOR_SPEED_MPS, _PRIOR_S = 8.0, 3.0
+_PRIOR_SPEED_MPS = 8.0
+_PRIOR_S = 3.0
 _IDEAL_BPS = 1e18
 
 
 class Outlook(NamedTuple):
-    """Rates are vehicles × steps, from now."""
+    """A forecast of some vehicles' rates. Each array of rates has a row per vehicle and a column per step from now."""
 
     down_bps: np.ndarray
     up_bps: np.ndarray
@@ -31,16 +32,17 @@ class Outlook(NamedTuple):
 
     @property
     def horizon_s(self) -> float:
+        """How far ahead it looks."""
         return float(self.edges_s[-1])
 
     @property
     def contact_s(self) -> np.ndarray:
-        """Until the link first breaks or the trip ends; infinite if neither is in sight."""
+        """The time until each link first breaks or the trip ends; infinite if neither is in sight."""
         breaks = self.up_bps <= 0
         return np.where(breaks.any(1), self.edges_s[breaks.argmax(1)], np.inf)
 
     def end_s(self, upward: bool, start_s: np.ndarray | float, size_bytes: float) -> np.ndarray:
-        """When a transfer would end; infinite beyond the horizon."""
+        """Return when each one's transfer of this size from `start_s` would end; infinite beyond the horizon."""
         rates_bps = self.up_bps if upward else self.down_bps
         start_s = np.broadcast_to(start_s, len(rates_bps))[:, None]
         usable_s = (self.edges_s[1:] - start_s).clip(0, np.diff(self.edges_s))
@@ -51,14 +53,15 @@ class Outlook(NamedTuple):
         return np.where(spare_s >= 0, self.edges_s[last + 1] - spare_s, np.inf)
 
     def latest_upload_s(self, end_s: float, size_bytes: float) -> np.ndarray:
-        """When an upload must start to end by then; minus infinity if it cannot."""
+        """Return when each one's upload of this size must start to end by `end_s`; minus infinity if it cannot."""
         backwards = Outlook(self.down_bps, self.up_bps[:, ::-1], -self.edges_s[::-1])
         return -backwards.end_s(True, -end_s, size_bytes)
 
 
 class Forecaster:
+    """The maker of outlooks. It looks as far as the deadline, and with none has no limit."""
+
     def __init__(self, world: World, network: Network | None, deadline_s: float | None) -> None:
-        """It looks as far as the deadline, and with none has no limit."""
         self._world = world
         self._network = network
         horizon_s = deadline_s or _EDGES_S[-1]
@@ -77,12 +80,14 @@ class Forecaster:
         return np.column_stack([ahead.real, ahead.imag])
 
     def outlook(self, vehicles: np.ndarray, true_future: bool = False) -> Outlook:
+        """The forecast for these vehicles, from their planned routes or from where they will truly be."""
         if (network := self._network) is None:
             rates_bps = np.full((len(vehicles), len(self._times_s)), _IDEAL_BPS)
             return Outlook(rates_bps, rates_bps, self._edges_s)
         spans = (*network.settings.outages, *network.settings.dead_zones)
         if (down := [span.holds_at(network.scene.time_s) for span in spans]) != self._down:
-            self._down, self._rates_bps = down, {}
+            self._down = down
+            self._rates_bps = {}
         places = np.array([self._places(vehicle, true_future) for vehicle in vehicles.tolist()])
         on_air = ~np.isnan(places)
         squares, index = np.unique(np.round(places[on_air] / _SQUARE_M), return_inverse=True)
@@ -97,7 +102,7 @@ class Forecaster:
         return Outlook(both[0], both[1], self._edges_s)
 
     def _places(self, vehicle: int, true_future: bool) -> np.ndarray:
-        """As complex numbers; NaN once its radio is off."""
+        """Where it will be at each step, as complex numbers; NaN once its radio is off."""
         world = self._world
         assert isinstance(world, Road) and self._network is not None
         stays_on = self._network.settings.when_parked
@@ -115,7 +120,8 @@ class Forecaster:
         world = self._world
         assert isinstance(world, Road)
         trip = int(world.trace.rows["trip"][world.row[vehicle]])
-        (points, along_m), planned = self._trip(trip), world.planned.trips[trip]
+        points, along_m = self._trip(trip)
+        planned = world.planned.trips[trip]
         here = world.step - int(planned["first_step"])
         if world.planned is not world.trace:  # a live run drifts from its plan
             here = int(np.abs(points - complex(*world.position_m[vehicle])).argmin())
@@ -136,6 +142,7 @@ class Forecaster:
     def _survey(self, squares: list[complex], network: Network) -> None:
         if squares:
             points_m = _SQUARE_M * np.column_stack([np.real(squares), np.imag(squares)])
-            probe, everyone = network.with_probes_at(points_m, network.scene.time_s), np.arange(len(squares))
+            probe = network.with_probes_at(points_m, network.scene.time_s)
+            everyone = np.arange(len(squares))
             rates_bps = np.column_stack([probe.lone_rates_bps(everyone, upward) for upward in (False, True)])
             self._rates_bps.update(zip(squares, rates_bps.tolist(), strict=True))

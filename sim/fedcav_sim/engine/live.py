@@ -25,9 +25,12 @@ _UNCONNECTED = (120, 120, 120)
 
 
 class LiveRoad(Road):
+    """A road whose trace SUMO extends step by step."""
+
     def __init__(self, sumo: LiveSumo, fleet: Fleet, planned: Trace) -> None:
         super().__init__(sumo.trace, fleet)
-        self.sumo, self.planned = sumo, planned
+        self.sumo = sumo
+        self.planned = planned
 
     def move_to(self, step: int) -> None:
         self.sumo.advance_to(step)
@@ -38,10 +41,12 @@ class LiveRoad(Road):
 
 
 class LiveVehicle(NamedTuple):
+    """One of the fleet's vehicles, as a hook sees it."""
+
     vehicle: int
     """Its number in the fleet, as in attempts.csv."""
     sumo_id: str
-    """Of the trip that it is driving."""
+    """SUMO's id of the trip that it is driving."""
     activity: str
     """waiting, downloading, training or uploading."""
     site: str | None
@@ -55,7 +60,9 @@ class LiveView:
     sumo: Any
     """The TraCI API: `sumo.vehicle`, `sumo.edge`, `sumo.trafficlight` and the rest. Do not step or close it."""
     time_s: float
+    """The simulated time since the run began."""
     version: int
+    """The number of the latest global model."""
     vehicles: list[LiveVehicle]
     """The fleet's vehicles that are on the road."""
 
@@ -64,21 +71,21 @@ class Steering:
     """A watcher of the simulation that calls the hook, and colours the vehicles in SUMO's window."""
 
     def __init__(self, road: LiveRoad, hook: Hook | None, gui: bool) -> None:
-        self._road, self._hook, self._gui = road, hook and hook.model_copy(deep=True), gui
+        self._road = road
+        self._hook = hook and hook.model_copy(deep=True)
+        self._gui = gui
         self._painted: dict[str, tuple[int, int, int]] = {}
 
     def __call__(self, testbed: Testbed) -> None:
-        road, network = self._road, testbed.air.network
+        road = self._road
+        network = testbed.air.network
         driving = np.flatnonzero(road.driving).tolist()
         ids = [road.trace.ids[trip] for trip in road.trace.rows["trip"][road.row[driving]]]
         if self._gui:
             self._paint(dict(zip(ids, testbed.states[driving].tolist(), strict=True)))
         if self._hook:
-            sites = (
-                [network.site_names[site] if site != NO_SITE else None for site in network.site[driving]]
-                if network
-                else [None] * len(ids)
-            )
+            serving = network.site[driving] if network else [NO_SITE] * len(ids)
+            sites = [network.site_names[site] if network and site != NO_SITE else None for site in serving]
             activities = [Activity(code).name.lower() for code in testbed.log.activity[driving]]
             vehicles = list(map(LiveVehicle, driving, ids, activities, sites, strict=True))
             self._hook.step(LiveView(road.sumo.api, testbed.env.time_s, testbed.server.version, vehicles))

@@ -27,7 +27,8 @@ class FederationSettings(RoundSettings):
     def _default_algorithm(cls, data: Any, info: ValidationInfo) -> Any:
         if not isinstance(data := data or {}, dict):
             return data
-        mode, given = data.get("mode"), data.get("algorithm") or {}
+        mode = data.get("mode")
+        given = data.get("algorithm") or {}
         if isinstance(mode, dict):
             data = data | {"mode": (mode := {"name": "sync"} | mode)}
         try:
@@ -52,7 +53,10 @@ class FederationSettings(RoundSettings):
             raise ValueError(objection)
 
     def _objection(self) -> str | None:
-        mode, algorithm, codec, selection = self.mode, self.algorithm, self.codec, self.selection
+        mode = self.mode
+        algorithm = self.algorithm
+        codec = self.codec
+        selection = self.selection
         if reason := mode.objection(self):
             return f"mode '{mode.name}': {reason}"
         if not mode.is_direct and (algorithm.needs_clients_directly or algorithm.least_updates > 1):

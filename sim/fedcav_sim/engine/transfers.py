@@ -30,27 +30,13 @@ class Usage(NamedTuple):
     metered_bytes: int = 0
     energy_j: float = 0.0
     parked_s: float = 0.0
-    """Spent waiting because the vehicle was between trips."""
+    """The time spent waiting because the vehicle was between trips."""
     uncovered_s: float = 0.0
-    """Spent waiting for coverage."""
+    """The time spent waiting for coverage."""
 
 
 class Transfer:
-    """It is stalled (no site), or waiting for a start-up or handover to end, or flowing (in a queue)."""
-
-    __slots__ = (
-        *("done", "vehicle", "peer", "upward", "size_bits", "left_bits", "rate_bps", "site", "queue", "ready", "epoch"),
-        *(
-            "since",
-            "left_bits_then",
-            "parked",
-            "moved_bits",
-            "metered_bits",
-            "energy_j",
-            "parked_ticks",
-            "uncovered_ticks",
-        ),
-    )
+    """One payload on its way. It is stalled (no site), waiting out a start-up or handover, or flowing (in a queue)."""
 
     def __init__(self, env: simpy.Environment, source: int, target: int, size_bytes: int) -> None:
         self.done = env.event()
@@ -59,7 +45,8 @@ class Transfer:
         self.vehicle = source if self.upward else target
         self.peer = target if self.upward and target != SERVER else NO_PEER
         self.size_bits = self.left_bits = self.left_bits_then = 8.0 * size_bytes
-        self.site, self.parked = NO_SITE, False
+        self.site = NO_SITE
+        self.parked = False
         self.queue: _Queue | None = None
         self.since = int(env.now)  # when its present state began; the totals below stop there
         self.ready = self.epoch = self.parked_ticks = self.uncovered_ticks = 0
@@ -77,20 +64,25 @@ class _Queue:
         self.settled = self.epoch = 0
 
     def left_bits(self, flow: Transfer, now: int) -> float:
-        """A flow's own figure dates from when the queue was last shared. One that joined since has no rate yet."""
+        """What a flow has left to send. Its own `left_bits` dates from when the queue was last shared."""
         left_bits = flow.left_bits - flow.rate_bps * (now - self.settled) / TICKS_PER_S
         return left_bits if left_bits > _SLIVER_BITS else 0.0
 
 
 class Transfers:
+    """All the transfers under way on a network, with the timers that end them."""
+
     def __init__(self, env: simpy.Environment, network: Network, world: World) -> None:
-        self._env, self._network, self._world = env, network, world
+        self._env = env
+        self._network = network
+        self._world = world
         self.under_way: dict[Transfer, None] = {}
         self._queues: dict[Hashable, _Queue] = {}
         self._touched: dict[_Queue, None] = {}
         # Timers: tick, a tie-breaker, what to call and on what, and the epoch that it must still be in.
         self._timers: list[tuple[int, int, Callable[[Any, int], None], Transfer | _Queue, int]] = []
-        self._order, self._alarm_at = count(), NEVER
+        self._order = count()
+        self._alarm_at = NEVER
         self._next_step = 0
         self._give_up = ticks(network.settings.give_up_s)
         self._links = network.site_links  # these five are indexed by site, with one more for the air between vehicles
@@ -103,8 +95,8 @@ class Transfers:
 
     def start(self, transfer: Transfer) -> None:
         self.under_way[transfer] = None
-        now, site = int(self._env.now), self._network.site_of(transfer)
-        self._move(transfer, site, now)
+        now = int(self._env.now)
+        self._move(transfer, self._network.site_of(transfer), now)
         self._set_alarm(now)
 
     def cancel(self, transfer: Transfer) -> None:
@@ -113,16 +105,15 @@ class Transfers:
             self._release(transfer, now)
             self._set_alarm(now)
 
-    def _is_stalled(self, transfer: Transfer) -> bool:
-        return transfer.site == NO_SITE and transfer in self.under_way
-
     def usage(self, transfer: Transfer) -> Usage:
-        """Up to now. Asking changes nothing."""
-        bits, energy_j, waited = 0.0, 0.0, 0
+        """What the transfer has cost up to now. Asking changes nothing."""
+        bits = energy_j = 0.0
+        waited = 0
         if queue := transfer.queue:
             now = int(self._env.now)
-            bits, energy_j = transfer.left_bits_then - queue.left_bits(transfer, now), self._energy_j(transfer, now)
-        elif self._is_stalled(transfer):
+            bits = transfer.left_bits_then - queue.left_bits(transfer, now)
+            energy_j = self._energy_j(transfer, now)
+        elif transfer.site == NO_SITE and transfer in self.under_way:
             waited = int(self._env.now) - transfer.since
         return Usage(
             round((transfer.moved_bits + bits) / 8),
@@ -134,7 +125,7 @@ class Transfers:
 
     @property
     def site_bytes(self) -> np.ndarray:
-        """Downloaded and uploaded through each site, by transfers that have left it."""
+        """The bytes downloaded and uploaded through each site, by transfers that have left it."""
         bits = [[self._site_bits[site, upward] for upward in (False, True)] for site in range(len(self._links))]
         return np.rint(np.reshape(bits, (-1, 2)) / 8).astype(np.int64)
 
@@ -145,7 +136,9 @@ class Transfers:
 
     def follow_vehicles(self, next_step: int) -> None:
         """Take up the sites and rates of the step that the network has just been moved to."""
-        now, network, self._next_step = int(self._env.now), self._network, next_step
+        now = int(self._env.now)
+        network = self._network
+        self._next_step = next_step
         sites = network.site_by_direction
         for transfer in self.under_way:
             site = sites[transfer.upward][transfer.vehicle] if transfer.peer == NO_PEER else network.site_of(transfer)
@@ -168,7 +161,7 @@ class Transfers:
         return self._watts[transfer.site][transfer.upward] * (now - transfer.since) / TICKS_PER_S
 
     def _leave(self, transfer: Transfer, now: int) -> None:
-        """Close the books on the transfer's present state."""
+        """Add the costs of the transfer's present state to its totals, and take it out of any queue."""
         if queue := transfer.queue:
             queue.flows.remove(transfer)
             self._touched[queue] = None
@@ -178,7 +171,8 @@ class Transfers:
             transfer.moved_bits += bits
             transfer.metered_bits += bits * self._metered[transfer.site]
             transfer.energy_j += self._energy_j(transfer, now)
-            transfer.queue, transfer.rate_bps = None, 0.0
+            transfer.queue = None
+            transfer.rate_bps = 0.0
         elif transfer.site == NO_SITE and transfer.parked:
             transfer.parked_ticks += now - transfer.since
         elif transfer.site == NO_SITE:
@@ -186,7 +180,8 @@ class Transfers:
         transfer.since = now
 
     def _move(self, transfer: Transfer, site: int, now: int) -> None:
-        before, transfer.site = transfer.site, site
+        before = transfer.site
+        transfer.site = site
         transfer.epoch += 1
         if site == NO_SITE:
             transfer.parked = self._is_parked(transfer)
@@ -194,9 +189,8 @@ class Transfers:
                 transfer.left_bits = transfer.size_bits
             self._at(now + self._give_up, self._on_give_up, transfer)
             return
-        usable = (
-            now if transfer.peer != NO_PEER else max(now, ticks(self._network.usable_from_s.item(transfer.vehicle)))
-        )
+        usable_s = self._network.usable_from_s.item(transfer.vehicle) if transfer.peer == NO_PEER else 0
+        usable = max(now, ticks(usable_s))
         is_handover = before != NO_SITE and self._costs[before] is self._costs[site]  # which keeps the connection
         transfer.ready = max(usable, transfer.ready) if is_handover else usable + self._startups[site]
         if transfer.ready > now:
@@ -215,7 +209,9 @@ class Transfers:
         queue = self._queues.get(key) or self._queues.setdefault(key, _Queue(site))
         queue.flows.append(transfer)
         self._touched[queue] = None
-        transfer.queue, transfer.since, transfer.left_bits_then = queue, now, transfer.left_bits
+        transfer.queue = queue
+        transfer.since = now
+        transfer.left_bits_then = transfer.left_bits
 
     def _on_give_up(self, transfer: Transfer, now: int) -> None:
         self._release(transfer, now)
@@ -229,7 +225,8 @@ class Transfers:
             arrival.callbacks.append(lambda event: event.value.done.succeed(True))
 
     def _share(self, now: int) -> None:
-        network, queues = self._network, list(self._touched)
+        network = self._network
+        queues = list(self._touched)
         self._touched.clear()
         if (server_mbps := network.settings.server_mbps) is not None and queues:
             queues = list(dict.fromkeys([*queues, *(queue for queue in self._queues.values() if queue.flows)]))
@@ -239,8 +236,10 @@ class Transfers:
             _limit_at_the_server(queues, rates_bps, server_mbps * 1e6)
         horizon_s = (self._next_step - now + 1) / TICKS_PER_S  # anything later is shared anew at that step
         for queue, shares_bps in zip(queues, rates_bps, strict=True):
-            elapsed_s, first_s = (now - queue.settled) / TICKS_PER_S, horizon_s
-            queue.settled, queue.epoch = now, queue.epoch + 1
+            elapsed_s = (now - queue.settled) / TICKS_PER_S
+            first_s = horizon_s
+            queue.settled = now
+            queue.epoch += 1
             for flow, rate_bps in zip(queue.flows, shares_bps):  # noqa: B905  (a keyword would slow the hottest loop)
                 flow.left_bits = left_bits = flow.left_bits - flow.rate_bps * elapsed_s
                 flow.rate_bps = rate_bps
@@ -262,7 +261,8 @@ class Transfers:
             At(self._env, tick, Turn.TRANSFERS).callbacks.append(self._on_alarm)
 
     def _on_alarm(self, _: simpy.Event) -> None:
-        now, timers = int(self._env.now), self._timers
+        now = int(self._env.now)
+        timers = self._timers
         if now != self._alarm_at:
             return  # it was overtaken
         self._alarm_at = NEVER

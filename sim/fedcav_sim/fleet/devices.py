@@ -84,13 +84,15 @@ DEVICES: dict[str, dict[str, float | str]] = {
 
 
 class JobCost(NamedTuple):
+    """How long a job keeps a computer busy, at what power, and whether it fits in memory."""
+
     duration_s: float
     power_w: float
     fits: bool
 
 
 def memory_bytes(card: ModelCard, batch: int, mixed_precision: bool = True) -> float:
-    """The peak of a training step."""
+    """The peak memory of a training step."""
     activation_bytes = _ACTIVATION_COPIES * card.activation_bytes * batch / (2 if mixed_precision else 1)
     return _RUNTIME_BYTES + 4 * (_WEIGHT_COPIES * card.values + card.frozen_values) + activation_bytes
 
@@ -104,7 +106,7 @@ def job_cost(
     extra_passes: float = 0,
     warm_s: float = 0,
 ) -> JobCost:
-    """A job that does not fit in memory fails in its first step.
+    """The cost of a job on a device. One that does not fit in memory fails in its first step.
 
     `extra_passes` counts forward passes over one image, beyond those of training. `warm_s` is the device's heat, as
     seconds of training.

@@ -33,7 +33,7 @@ class FleetSettings(Settings):
     profiles: dict[str, Device] = {}
     """Devices of your own, by name."""
     compute_share: float = Field(0.5, ge=0.001, le=1)
-    """Of each device, left for training after the driving task."""
+    """The share of each device that is left for training after the driving task."""
     energy_budget_j: float | None = Field(None, gt=0, le=1e15)
     """What each vehicle may spend on training and radio in the whole run. Default: no limit."""
     work: dict[str, Work] = {}

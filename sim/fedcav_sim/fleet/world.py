@@ -39,15 +39,18 @@ class World:
         return 0 if math.isnan(x_m) else int(x_m // _DISTRICT_M) * 100_000 + int(y_m // _DISTRICT_M)
 
     def close(self) -> None:
-        """The run is over."""
+        """Release whatever the run held."""
 
 
 class Road(World):
+    """A fleet whose vehicles drive the trips of a trace."""
+
     trace: Trace
 
     def __init__(self, trace: Trace, fleet: Fleet) -> None:
         super().__init__(len(fleet.chains))
-        self.trace, self.fleet = trace, fleet
+        self.trace = trace
+        self.fleet = fleet
         self.planned = trace
         """The trace that holds each trip's whole route."""
         self.driving.fill(False)
@@ -61,10 +64,12 @@ class Road(World):
         if len(self._is_motor) < len(self.trace.trips):  # a live trace gains trips
             self._vehicle_of_trip = self.fleet.vehicle_of_trip(len(self.trace.trips))
             self._is_motor = self.trace.trips["kind"] <= Kind.TRUCK
-        trips, everyone_m = rows["trip"].copy(), positions_m(rows)
+        trips = rows["trip"].copy()
+        everyone_m = positions_m(rows)
         vehicles = self._vehicle_of_trip.take(trips)
         ours = (vehicles >= 0).nonzero()[0][::-1]  # where a live run makes two of its trips overlap, the earlier wins
-        vehicles, was_driving = vehicles.take(ours), self.driving
+        vehicles = vehicles.take(ours)
+        was_driving = self.driving
         self.driving = np.zeros(self.vehicles, bool)
         self.driving[vehicles] = True
         self.row[vehicles] = self.trace.offsets[step] + ours

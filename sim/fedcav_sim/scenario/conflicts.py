@@ -55,7 +55,6 @@ def _of_an_own_task(scenario: Scenario) -> Conflicts:
         **{f"data.{key}": value != getattr(usual_data, key) for key, value in scenario.data if key != "camera"},
         "data.partition": scenario.data.partition.reads_attributes,
         "semi": scenario.semi,
-        "train.charged_imgsz": scenario.train.charged_imgsz,
         "federation.algorithm": scenario.federation.algorithm.needs_detector,
         "fleet.faults.kind": faults.share and faults.kind == "labels",
         "evaluation.stop_map50": scenario.evaluation.stop_map50,

@@ -9,7 +9,7 @@ from fedcav_sim.engine.protocols import PROTOCOLS
 from fedcav_sim.radio.settings import NetworkSettings
 from fedcav_sim.scenario.settings import Scenario
 
-_OF_FRAMES = "train.imgsz train.charged_square train.scale train.translate train.border_px train.fliplr train.colour"
+_OF_FRAMES = ("imgsz", "charged_imgsz", "charged_square", "scale", "translate", "border_px", "fliplr", "colour")
 
 
 def unused_keys(scenario: Scenario) -> list[str]:
@@ -39,7 +39,7 @@ def _unread(scenario: Scenario) -> Iterator[tuple[str, str]]:
     if not (scenario.semi or federation.algorithm.needs_server_model):
         yield "the server runs no model", "federation.server_device"
     if scenario.task:
-        yield "the task brings its own model and data", f"model zones data.camera {_OF_FRAMES}"
+        yield "the task brings its own model and data", " train.".join(["model zones data.camera", *_OF_FRAMES])
     if not scenario.gathers_images:
         yield "the vehicles' images come from a dataset, wherever they drive", "zones data.camera"
     if mode.name not in PROTOCOLS:  # a user's protocol may read any of the rest

@@ -100,12 +100,16 @@ class ScenarioInputs:
         algorithm = FedAvg(name="fedavg") if scenario.control == "centralized" else scenario.federation.algorithm
         return TrainingConfig(self.data.task, scenario.train, seed, self._device, algorithm, scenario.semi)
 
+    @property
+    def charged_shape(self) -> tuple[int, ...]:
+        """The shape of the input that the vehicles are charged for."""
+        train = self.scenario.train
+        return self.data.input_shape(train.charged_imgsz or train.imgsz, train.charged_square)
+
     @cached_property
     def card(self) -> ModelCard:
         """The model's size and cost, at the resolution that the vehicles are charged for."""
-        train = self.scenario.train
-        shape = self.data.input_shape(train.charged_imgsz or train.imgsz, train.charged_square)
-        card = model_card(self.config, shape, self._pool)
+        card = model_card(self.config, self.charged_shape, self._pool)
         semi = self.scenario.semi
         trained = {tensor.part for tensor in card.tensors}
         sent = ("backbone",) if semi and semi.backbone_share else self.scenario.federation.codec.sent_parts

@@ -34,14 +34,17 @@ def notes(inputs: ScenarioInputs, testbed: Testbed, mobile: RunLog | None) -> li
 
 def estimated_devices(scenario: Scenario) -> list[str]:
     """Those in use whose throughput was never timed."""
-    federation, names = scenario.federation, [name for name, chance in scenario.fleet.devices.items() if chance]
+    federation = scenario.federation
+    names = [name for name, chance in scenario.fleet.devices.items() if chance]
     names += [federation.server_device] if scenario.semi or federation.algorithm.needs_server_model else []
     return sorted({name for name in names if scenario.fleet.device(name).basis == "estimated"})
 
 
 def _of_the_method(inputs: ScenarioInputs) -> Iterator[str]:
-    scenario, federation = inputs.scenario, inputs.scenario.federation
-    algorithm, optimizer = federation.algorithm, scenario.train.optimizer
+    scenario = inputs.scenario
+    federation = inputs.scenario.federation
+    algorithm = federation.algorithm
+    optimizer = scenario.train.optimizer
     is_personal = not all(map(inputs.config.algorithm.shares, inputs.card.tensors))
     if algorithm.name == "fedbn" and scenario.control != "centralized" and not is_personal:
         yield "The model trains no BatchNorm layer, so FedBN is FedAvg here."
@@ -80,8 +83,10 @@ def _of_the_jobs(scenario: Scenario, testbed: Testbed, mobile: RunLog | None) ->
 
 
 def _of_the_end(inputs: ScenarioInputs, testbed: Testbed) -> Iterator[str]:
-    scenario, ended = inputs.scenario, f"The run ended at {testbed.env.time_s:g} s"
-    versions, rounds = testbed.server.version, scenario.federation.rounds
+    scenario = inputs.scenario
+    ended = f"The run ended at {testbed.env.time_s:g} s"
+    versions = testbed.server.version
+    rounds = scenario.federation.rounds
     if testbed.server.reached_target:
         yield f"{ended}, when it reached evaluation.stop_map50."
     elif testbed.server.most_updates:
@@ -98,7 +103,8 @@ def _of_the_end(inputs: ScenarioInputs, testbed: Testbed) -> Iterator[str]:
 
 
 def _of_the_course(inputs: ScenarioInputs, testbed: Testbed) -> Iterator[str]:
-    scenario, traffic = inputs.scenario, inputs.traffic
+    scenario = inputs.scenario
+    traffic = inputs.traffic
     if traffic and traffic.sumo_run and (standing := traffic.trace.standing_share()) > GRIDLOCK_STANDING_SHARE:
         yield f"The traffic is jammed: in its last quarter, vehicles stand still {standing:.0%} of the time."
     if scenario.uses_camera and inputs.duration_s and testbed.env.time_s < 0.9 * inputs.duration_s:

@@ -74,7 +74,9 @@ class _Thinned[T]:
     """Samples of every `stride`-th step. The stride doubles whenever they outgrow the budget."""
 
     def __init__(self, budget: int) -> None:
-        self._budget, self._size, self.stride = budget, 0, 1
+        self._budget = budget
+        self._size = 0
+        self.stride = 1
         self.samples: list[tuple[int, T, int]] = []
 
     def add(self, step: int, sample: T, size: int) -> None:
@@ -97,7 +99,8 @@ class _ChangeLog:
     def add(self, states: np.ndarray, sites: np.ndarray | int) -> None:
         self.steps += 1
         self._filled += 1
-        self._block[0, self._filled], self._block[1, self._filled] = states, sites
+        self._block[0, self._filled] = states
+        self._block[1, self._filled] = sites
         if self._filled == _STEPS_AT_ONCE:
             self._reduce()
 
@@ -112,4 +115,5 @@ class _ChangeLog:
         block = self._block[:, : self._filled + 1]
         row, vehicle = (block[:, 1:] != block[:, :-1]).any(axis=0).nonzero()
         self._found.append(np.array([row + self.steps - self._filled, vehicle, *block[:, row + 1, vehicle]], np.int32))
-        self._block[:, 0], self._filled = block[:, -1], 0
+        self._block[:, 0] = block[:, -1]
+        self._filled = 0

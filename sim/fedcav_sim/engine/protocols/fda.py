@@ -28,7 +28,7 @@ class Fda(Protocol):
     threshold: float | None = Field(None, ge=0, le=1e15)
     """Θ, which makes it FDA. Default: FDA-Opt, which sets Θ after each round to aim at half of `most_checks`."""
     most_checks: int = Field(10, ge=1, le=10_000)
-    """In a round. It also ends when another stretch would pass the deadline."""
+    """The most checks in a round. It also ends when another stretch would pass the deadline."""
     estimator: Literal["sketch", "linear"] = "sketch"
     """A report is a 6 kB sketch, or two numbers that never underestimate."""
     patience: float = Field(0.25, ge=0, le=1)

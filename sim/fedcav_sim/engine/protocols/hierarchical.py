@@ -24,7 +24,7 @@ class Tiered(Protocol):
     makers: int = Field(3, ge=1, le=1000)
     """Vehicle makers. The fleet is dealt to them in turn."""
     backhaul_mbps: float = Field(1000, gt=0, le=1e9)
-    """Of each wired link between servers."""
+    """The rate of each wired link between servers."""
 
     def group_round(
         self, engine: Engine, rounds: Rounds, group_of: Callable[[int], int], models: dict[int, ModelRef]

@@ -51,9 +51,8 @@ class Candidates:
     @cached_property
     def luck(self) -> np.ndarray:
         """A number from 0 to 1 for each, set by the seed, the time and the vehicle alone."""
-        return stream(self._testbed.seed, "selection", self._testbed.env.now).random(self.vehicles.max() + 1)[
-            self.vehicles
-        ]
+        rng = stream(self._testbed.seed, "selection", self._testbed.env.now)
+        return rng.random(self.vehicles.max() + 1)[self.vehicles]
 
     @property
     def position_m(self) -> np.ndarray:

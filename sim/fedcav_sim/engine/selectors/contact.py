@@ -30,9 +30,13 @@ class Contact(Selector):
     """A vehicle that has not been heard for this long counts twice as much as one that just has."""
 
     def select(self, candidates: Candidates, count: int) -> dict[int, Work]:
-        outlook, most = candidates.outlook, np.array([job.images for job in candidates.jobs])
-        per_image_s, works = candidates.train_s / most, [Work(codec=codec, download="fp16") for codec in _LADDER]
-        best, images, rung = np.full(len(most), -np.inf), np.zeros(len(most), int), np.zeros(len(most), int)
+        outlook = candidates.outlook
+        most = np.array([job.images for job in candidates.jobs])
+        per_image_s = candidates.train_s / most
+        works = [Work(codec=codec, download="fp16") for codec in _LADDER]
+        best = np.full(len(most), -np.inf)
+        images = np.zeros(len(most), int)
+        rung = np.zeros(len(most), int)
         for index, work in enumerate(works):
             down_bytes, up_bytes = (self.margin * size for size in candidates.payload_bytes(work))
             ready_s = outlook.end_s(False, 0, down_bytes)
@@ -42,7 +46,9 @@ class Contact(Selector):
                 finish_s = outlook.end_s(True, ready_s + fitting * per_image_s.clip(max=1e9), up_bytes)
                 pace = _WORTH[index] * fitting / np.maximum(finish_s, self.cycle_s)
                 better = (fitting >= np.minimum(self.least_images, most)) & (pace > best)
-                best[better], images[better], rung[better] = pace[better], fitting[better], index
+                best[better] = pace[better]
+                images[better] = fitting[better]
+                rung[better] = index
         neglect = 1 + np.minimum(1, (candidates.time_s - candidates.last_heard_s) / self.patience_s)
         chosen = np.searchsorted(candidates.vehicles, candidates.best(best * neglect, count)).tolist()
         return {

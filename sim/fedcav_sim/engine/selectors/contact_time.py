@@ -33,7 +33,7 @@ class Oracle(Selector):
 
 
 def finish_s(candidates: Candidates, outlook: Outlook, inflation: float = 1) -> np.ndarray:
+    """When each candidate's attempt would end, with transfers that are `inflation` times their size."""
     down_bytes, up_bytes = candidates.payload_bytes()
-    return outlook.end_s(
-        True, outlook.end_s(False, 0, inflation * down_bytes) + candidates.train_s, inflation * up_bytes
-    )
+    trained_s = outlook.end_s(False, 0, inflation * down_bytes) + candidates.train_s
+    return outlook.end_s(True, trained_s, inflation * up_bytes)

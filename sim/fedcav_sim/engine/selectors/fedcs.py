@@ -11,7 +11,8 @@ class FedCs(Selector):
     def select(self, candidates: Candidates, count: int) -> np.ndarray:
         down_bytes, up_bytes = candidates.payload_bytes()
         with np.errstate(divide="ignore"):
-            down_s, up_s = 8 * down_bytes / candidates.down_bps, 8 * up_bytes / candidates.up_bps
+            down_s = 8 * down_bytes / candidates.down_bps
+            up_s = 8 * up_bytes / candidates.up_bps
         return candidates.vehicles[schedule(down_s, candidates.train_s, up_s, candidates.deadline_s, count)[0]]
 
 
@@ -28,5 +29,6 @@ def schedule(
         if not np.isfinite(totals_s[best := int(totals_s.argmin())]) or totals_s[best] > deadline_s:
             break
         chosen.append(best)
-        slowest_down_s, elapsed_s = max(slowest_down_s, down_s[best]), ends_s[best]
+        slowest_down_s = max(slowest_down_s, down_s[best])
+        elapsed_s = ends_s[best]
     return chosen, slowest_down_s + elapsed_s

@@ -17,15 +17,17 @@ class Oort(Selector):
     least_exploration: float = Field(0.2, ge=0, le=1)
     """The floor of that share."""
     duration_percentile: float = Field(30, gt=0, le=100)
-    """Of the known durations. It rises by 10 whenever the chosen utility has stalled for 20 rounds."""
+    """The percentile of the known durations that it prefers. It rises by 10 whenever utility stalls for 20 rounds."""
     penalty: float = Field(2, ge=0, le=100)
     """A slower client's score is multiplied by (that duration / its own) to this power."""
     _utilities: list[float] = []
 
     def select(self, candidates: Candidates, count: int) -> np.ndarray:
-        round_, images = candidates.version + 1, np.array([job.images for job in candidates.jobs])
+        round_ = candidates.version + 1
+        images = np.array([job.images for job in candidates.jobs])
         utility = images * candidates.last_rms_loss
-        tried, keys = np.isfinite(utility) & (candidates.last_heard_version > 0), np.log(candidates.luck)
+        tried = np.isfinite(utility) & (candidates.last_heard_version > 0)
+        keys = np.log(candidates.luck)
         share = max(self.least_exploration, self.exploration * 0.98**candidates.version)
         explored = min(int((~tried).sum()), max(count - int(tried.sum()), int(share * count + candidates.luck[-1])))
         chosen = candidates.best(np.where(tried, -np.inf, keys / candidates.images), explored)
@@ -49,7 +51,8 @@ class Oort(Selector):
     def _pace(self, utility: float) -> None:
         self._utilities.append(utility)
         if len(self._utilities) == 2 * _PACER_ROUNDS:
-            before, after = sum(self._utilities[:_PACER_ROUNDS]), sum(self._utilities[_PACER_ROUNDS:])
+            before = sum(self._utilities[:_PACER_ROUNDS])
+            after = sum(self._utilities[_PACER_ROUNDS:])
             if abs(after - before) <= 0.1 * before:
                 self.duration_percentile = min(100, self.duration_percentile + 10)
             del self._utilities[:_PACER_ROUNDS]
