@@ -31,6 +31,7 @@ from fedcav_sim.flower.inputs import inputs_of
 from fedcav_sim.reporting.sweep_page import write_sweep_report
 from fedcav_sim.results.comparison import Cell, Comparison, compare, keep_earlier_tables
 from fedcav_sim.results.labels import label
+from fedcav_sim.results.metrics import check_metrics, task_metrics
 from fedcav_sim.results.phrases import counted
 from fedcav_sim.results.targets import asked_target
 from fedcav_sim.results.typeset import for_notebook
@@ -112,7 +113,12 @@ def sweep(
         InputError: For a mistake in any cell's settings or inputs, before any has started.
     """
     plan = plan_sweep(scenario, grid, variants, forms)
+    scenarios = [raw.validate() for _, raw in plan.cells]
+    tasks = [one.declared_task for one in scenarios]
+    scores = task_metrics(*({"metrics": task.metrics, "lower_is_better": task.lower_is_better} for task in tasks))
+    check_metrics((), scores)
     asked = asked_target(target, target_map50) or asked_target(plan.settings.target, plan.settings.target_map50)
+    asked = asked and asked.checked(scores)
     report = on_progress or (lambda _: None)
     options = Options(train, workers, device, scheduler, track)
     index, shards = shard or (0, 1)
@@ -120,7 +126,7 @@ def sweep(
         raise InputError(f"--shard {index}/{shards}: should be I/N, with I from 0 to N - 1")
     folder = Path(out or Path("runs", "-".join([plan.name, *forms, "sweep" if train else "sweep-no-train"])))
     refuse_if_foreign(folder)
-    with closing(options.open_pool(max(raw.validate().train.threads for _, raw in plan.cells))) as pool:
+    with closing(options.open_pool(max(one.train.threads for one in scenarios))) as pool:
         report(Status("checking every cell's inputs"))
         planned = _plan_cells(folder, plan.cells[index::shards], options, pool)
         distinct = {cell.folder: cell for cell in planned}

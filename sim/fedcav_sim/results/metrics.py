@@ -43,6 +43,7 @@ RUN_METRICS = {
     "energy_to_target_j": Metric("Energy to target", "J"),
 }
 """The metrics that do not depend on the task."""
+_OTHER_COLUMNS = ("seed", "variant", "folder", "status", "error", "attempts", "reached_target")
 
 
 def named_metric(name: str) -> Metric:
@@ -68,7 +69,9 @@ def final_scores(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 
 def check_metrics(names: Iterable[str], scores: Metrics) -> None:
-    """Refuse each name that is neither one of a task's `scores` nor one of `RUN_METRICS`."""
+    """Refuse each name that is in neither `scores` nor `RUN_METRICS`, and a score whose column runs.csv has already."""
+    if taken := [name for name in scores if name in (*RUN_METRICS, *_OTHER_COLUMNS)]:
+        raise InputError(f"task: the metric '{taken[0]}' has the name of another column of runs.csv. Rename it.")
     known = scores | RUN_METRICS
     if unknown := [name for name in names if name not in known]:
         raise InputError(*(f"the metric '{name}' is unknown. {suggest(name, known)}" for name in unknown))

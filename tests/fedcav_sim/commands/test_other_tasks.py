@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+import fedcav_sim
 from fedcav.errors import InputError
 from fedcav_sim.cli.display import print_summary
 from fedcav_sim.cli.main import app
@@ -17,6 +18,30 @@ from fedcav_sim.results.folder import load_results
 from report_support import write_forecasting_run, write_run
 
 OF_DETECTION = re.compile(r"mAP|map50|\bAP\b|\bbox(es)?\b|\bimages\b")
+
+LINE = """
+import numpy as np
+lazy import torch
+from fedcav.tasks import ArrayDataset, SupervisedTask
+
+class Line(SupervisedTask):
+    metrics = {"mae_m": "Mean error (m)"}
+    lower_is_better = ("mae_m",)
+
+    def load(self):
+        inputs = np.linspace(-1, 1, 64, dtype=np.float32)[:, None]
+        return ArrayDataset(inputs, 3 * inputs, inputs, 3 * inputs)
+
+    def build(self):
+        return torch.nn.Linear(1, 1)
+
+    def loss(self, outputs, targets):
+        return (outputs - targets).square().mean()
+
+    def score(self, outputs, targets):
+        return {"mae_m": float(abs(outputs - targets).mean())}
+"""
+OF_A_LINE = {"task": "line.py:Line", "network": "ideal", "fleet.size": 2, "federation.rounds": 2}
 
 
 def markup(page):
@@ -102,6 +127,29 @@ def test_what_does_not_suit_the_task_is_refused_before_anything_is_written(runs)
     path.write_text(json.dumps(json.loads(path.read_text()) | {"lower_is_better": []}))
     with pytest.raises(InputError, match="a lower ade_m is better in only some"):
         report(*runs)
+    assert not Path("runs").exists()
+
+
+def test_a_sweep_of_a_users_task_compares_its_metric_and_mirrors_it():
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    Path("line.py").write_text(LINE)
+    done = fedcav_sim.sweep(OF_A_LINE, {"seed": [0, 1]}, target=9, workers=1, device="cpu", track=["tensorboard"])
+    finals = [load_results(cell.folder).summary["mae_m"] for cell in done.cells]
+    assert done.comparison.means.query("metric == 'mae_m'")["mean"].tolist() == [pytest.approx(sum(finals) / 2)]
+    assert done.comparison.runs["reached_target"].all()
+    assert not OF_DETECTION.search(str(done) + markup(done.folder / "report.html"))
+    events = EventAccumulator(str(done.cells[0].folder / "tensorboard"), {"tensors": 0}).Reload().Tensors("mae_m")
+    assert events[-1].tensor_proto.float_val[0] == pytest.approx(finals[0], abs=1e-5)
+
+
+def test_a_sweep_refuses_a_target_or_a_metric_that_it_could_not_report_before_it_runs():
+    Path("line.py").write_text(LINE)
+    with pytest.raises(InputError, match="these runs have mae_m"):
+        fedcav_sim.sweep(OF_A_LINE, target_map50=0.5)
+    Path("other.py").write_text(LINE.replace("mae_m", "error"))
+    with pytest.raises(InputError, match="'error'"):
+        fedcav_sim.sweep(OF_A_LINE | {"task": "other.py:Line"})
     assert not Path("runs").exists()
 
 

@@ -185,7 +185,7 @@ def test_a_sweep_goes_on_in_a_copy_that_has_lost_its_empty_folders(tiny, in_this
 
 def test_a_target_that_no_run_can_reach_is_refused_before_any_cell_runs(tiny, in_this_process):
     with pytest.raises(InputError, match="at most 1, not 50"):
-        fedcav_sim.sweep(tiny, out="s", train=False, target_map50=50)
+        fedcav_sim.sweep(tiny, out="s", train=False, target=50)
     assert not Path("s").exists()
 
 
