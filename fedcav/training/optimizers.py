@@ -27,7 +27,7 @@ def learning_rate(settings: TrainSettings, progress: float) -> float:
 
 
 class Optimizer:
-    """SGD, AdamW or Muon on a flat vector. The rate is a tensor and the state is made once, so steps can be replayed."""
+    """SGD, AdamW or Muon on a flat vector. The rate is a tensor and the state is made once, for CUDA graphs."""
 
     def __init__(self, layout: Layout, parameters: Tensor, gradient: Tensor, settings: TrainSettings) -> None:
         assert settings.momentum is not None

@@ -14,6 +14,7 @@ from fedcav.runtime.specs import TrainingConfig
 from fedcav.seeds import derive
 from fedcav.tasks import ArrayDataset
 from fedcav.training.network import ModelCard
+from fedcav_sim.camera.conditions import WeatherZones
 from fedcav_sim.engine.live import LiveRoad
 from fedcav_sim.fleet.compute import ComputeModel
 from fedcav_sim.fleet.world import Road, World
@@ -158,7 +159,7 @@ class ScenarioInputs:
 
         stages: list[list[Callable[[], object]]] = [
             made("traffic", "dataset"),
-            [*made("fleet", "network", "live", *["card"] * model), self._check_vehicle_numbers],
+            [*made("fleet", "network", "live", *["card"] * model), self._check_vehicle_numbers, self._check_zones],
             [
                 lambda: self.data.client_data(None),
                 *made("input_hashes"),
@@ -170,6 +171,10 @@ class ScenarioInputs:
                 call_collecting_errors(stage)
         except InputError as error:
             raise raw.with_locations(error) from None
+
+    def _check_zones(self) -> None:
+        if self.traffic and self.scenario.gathers_images:
+            WeatherZones(self.scenario.zones, self.traffic.streets, self.traffic.trace, self.scenario.seed)
 
     def _check_vehicle_numbers(self) -> None:
         scenario = self.scenario
