@@ -5,17 +5,19 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from fedcav.components import Component
+from fedcav.data.examples import Examples
 from fedcav.layout import Arrays, Layout, TensorInfo
 from fedcav.training.network import ModelCard
-lazy from fedcav.data.examples import Examples
 lazy from fedcav.settings import TrainSettings
 lazy from fedcav.training.local import LocalJob
-lazy from fedcav.training.trainer import Trainer
+
+if TYPE_CHECKING:  # a dataclass would resolve a lazy import, and so load torch
+    from fedcav.training.trainer import Trainer
 
 
 @dataclass(frozen=True)

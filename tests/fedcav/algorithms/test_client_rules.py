@@ -10,7 +10,7 @@ import torch
 
 from fedcav.algorithms import ALGORITHMS
 from fedcav.data.frames import Frame
-from fedcav.detectors.base import Detector, Model, ModelCard, Output
+from fedcav.detectors.base import Detector, Model, Output
 from fedcav.faults import Faults
 from fedcav.layout import TensorInfo
 from fedcav.runtime.backend import Job
@@ -23,6 +23,7 @@ from fedcav.semi.teacher import Teacher, tally
 from fedcav.settings import TrainSettings
 from fedcav.store import read_arrays, read_weights
 from fedcav.tasks.detection import Detection
+from fedcav.training.network import ModelCard
 from fedcav.training.trainer import Trainer
 
 CARD = ModelCard((TensorInfo("w", (1,), "bias", "head"),), 0, 0)

@@ -45,6 +45,10 @@ def data_source(source, data=(), **more):
     return ScenarioInputs(load_scenario(settings, more)).data
 
 
+def server_frames(chosen):
+    return chosen.server_examples(np.arange(chosen.server_images))
+
+
 def shards(chosen):
     client_data = chosen.client_data(None)
     return [client_data.images(vehicle) for vehicle in range(chosen.vehicles)]
@@ -109,7 +113,7 @@ def test_training_by_day_and_testing_by_night(bdd):
     assert chosen.train_examples.attributes["light"] == ["day"] * 80
     assert chosen.test_examples.attributes["light"] == ["night"] * 8
     assert Counter(chosen.test_examples.attributes["weather"]) == dict.fromkeys(("clear", "cloudy", "rain", "snow"), 2)
-    assert chosen.server_examples is None
+    assert chosen.server_images == 0
     assert chosen.dataset.sha256 != data_source(bdd).dataset.sha256
 
 
@@ -133,7 +137,7 @@ def test_the_server_holds_the_cloudy_quarter_and_each_client_one_other_weather(b
         "partition": {"by": "weather", "values": ["clear", "rainy", "snowy"]},
     }
     chosen = data_source(bdd, data)
-    assert chosen.server_examples.attributes["weather"] == ["cloudy"] * 40
+    assert server_frames(chosen).attributes["weather"] == ["cloudy"] * 40
     assert chosen.server_examples.box_counts(5).tolist() == [40, 40, 0, 0, 0]
     found = [(len(shard), values(chosen, shard, "weather")) for shard in shards(chosen)]
     assert found == [(40, {"clear"}), (40, {"rain"}), (40, {"snow"})]
@@ -245,8 +249,8 @@ def test_the_servers_camera_frames_are_in_its_conditions_and_from_trips_of_its_o
     more = {"traffic.source": tracks, "fleet.size": 8, "zones": [{"light": "dusk"}, {"light": "night", "start_s": 7}]}
     chosen = data_source("camera", data, **more)
     camera, fleet, trace = chosen.camera, chosen.fleet, chosen.traffic.trace
-    assert chosen.server_examples.attributes["weather"] == ["snow"] * 6
-    assert set(chosen.server_examples.attributes["light"]) <= {"dusk", "night"}
+    assert server_frames(chosen).attributes["weather"] == ["snow"] * 6
+    assert set(server_frames(chosen).attributes["light"]) <= {"dusk", "night"}
     (spare,) = set(range(10)) - {*fleet.test_trips, *np.concatenate(fleet.chains)}
     assert trace.rows["trip"][camera.server_rows(fleet, 6)].tolist() == [spare] * 6
     trips = Counter(trace.rows["trip"][camera.server_rows(fleet, 85)])
