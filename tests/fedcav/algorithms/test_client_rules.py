@@ -118,7 +118,7 @@ def test_faulty_updates_and_the_hardest_images():
     assert federate("fedavg", [(0.5, 1)], 1, order={"faults": Faults(kind="nan")})[0] == 0
     assert federate("fedavg", [[(0.5, 1), (0.5, 7), (0.5, 2)]], 1, order={"images": 1})[0] == pytest.approx(0.7)
     boxes = np.tile([1.0, 0, 0, 5, 5, 1], (3000, 1))
-    labels = Faults(strength=0.3).relabel([Frame(None, boxes)], 3, 0)[0].boxes[:, 0]
+    labels = Detection(BowlModel(), ("a", "b", "c")).mislabelled([Frame(None, boxes)], 0.3, 0)[0].boxes[:, 0]
     assert np.bincount(labels.astype(int)) / 3000 == pytest.approx([0.15, 0.7, 0.15], abs=0.03)
 
 

@@ -138,7 +138,7 @@ def test_the_server_holds_the_cloudy_quarter_and_each_client_one_other_weather(b
     }
     chosen = data_source(bdd, data)
     assert server_frames(chosen).attributes["weather"] == ["cloudy"] * 40
-    assert chosen.server_examples.box_counts(5).tolist() == [40, 40, 0, 0, 0]
+    assert server_frames(chosen).box_counts(5).tolist() == [40, 40, 0, 0, 0]
     found = [(len(shard), values(chosen, shard, "weather")) for shard in shards(chosen)]
     assert found == [(40, {"clear"}), (40, {"rain"}), (40, {"snow"})]
     assert load_scenario(yaml.safe_load(scenario_yaml(chosen.scenario))).data == chosen.scenario.data
