@@ -19,10 +19,10 @@ _LEAST_BOXES_ON_A_GPU = 32
 class Output(NamedTuple):
     """What a detector's forward pass gives, in training or in evaluation mode."""
 
-    maps: list[torch.Tensor]
-    """The feature maps that the head reads, finest first: batch × channels × height × width."""
-    predictions: list[torch.Tensor]
-    """The head's raw boxes and class scores."""
+    maps: list[Any]
+    """The feature maps that the head reads, finest first. Each is a tensor of batch × channels × height × width."""
+    predictions: list[Any]
+    """The tensors of the head's raw boxes and class scores."""
     own: Any
     """Whatever else the detector's loss needs."""
 

@@ -16,6 +16,9 @@ from fedcav_sim.results.phrases import clock
 _LOG_PERIOD_S = 15.0
 _USUAL_THREAD_FLOPS = 30e9
 _USUAL_GPU_FLOPS = 5e12
+_LEAST_IMAGE_S = 5e-4
+START_UP_S = 10
+"""About what the workers take to import torch, and the report to write."""
 _USUAL_PACE_IMAGES = 200
 """The usual pace counts for as much as this many images at the measured one."""
 
@@ -45,7 +48,9 @@ class Workload:
 
     def __init__(self, images: int, flops_per_image: float, threads: int, gpus: int) -> None:
         self.images = images
-        self.usual_s = flops_per_image / (gpus * _USUAL_GPU_FLOPS or threads * _USUAL_THREAD_FLOPS)
+        self.is_guess = False
+        """Whether `images` was counted on a stand-in for the run's own timeline."""
+        self.usual_s = _LEAST_IMAGE_S + flops_per_image / (gpus * _USUAL_GPU_FLOPS or threads * _USUAL_THREAD_FLOPS)
         """For one image."""
         self._first: tuple[float, int] | None = None
 
@@ -67,7 +72,9 @@ def status_of(testbed: Testbed, workload: Workload | None = None) -> Status:
     done = max(server.version / (testbed.settings.rounds or inf), time_s / (server.duration_s or inf))
     left_s = None
     if workload:
-        workload.images = max(workload.images, server.backend.images_submitted)
+        submitted = server.backend.images_submitted
+        is_extrapolated = workload.is_guess and done > 0.1
+        workload.images = round(submitted / done) if is_extrapolated else max(workload.images, submitted)
         done = server.backend.images_trained / max(1, workload.images)
         left_s = workload.left_s(server.backend.images_trained)
     counts = np.bincount(testbed.states, minlength=len(Activity))

@@ -25,7 +25,7 @@ from fedcav.runtime.real_training import RealTraining
 from fedcav.store import read_weights
 from fedcav_sim.commands import resume as resuming
 from fedcav_sim.commands import trackers
-from fedcav_sim.commands.progress import OnProgress, Status, Workload, status_of
+from fedcav_sim.commands.progress import START_UP_S, OnProgress, Status, Workload, status_of
 from fedcav_sim.flower.inputs import AppInputs, inputs_of
 from fedcav_sim.flower.simulation import AppSimulation
 from fedcav_sim.reporting.run_page import write_report
@@ -224,8 +224,11 @@ def _workload(inputs: ScenarioInputs, devices: list[str], pool: Pool, report: On
     train = inputs.scenario.train
     flops = inputs.card.training_flops * prod(inputs.data.input_shape(train.imgsz)) / prod(inputs.charged_shape)
     gpus = sum(device.startswith("cuda") for device in devices)
-    workload = Workload(planned_images(inputs), flops, pool.workers * train.threads, gpus)
-    report(Status(f"training on {workload.images:,} images, for roughly {clock(workload.left_s(0))}"))
+    images, is_guess = planned_images(inputs)
+    workload = Workload(images, flops, pool.workers * train.threads, gpus)
+    workload.is_guess = is_guess
+    expected = f"training on {images:,} images, for roughly {clock(START_UP_S + workload.left_s(0))}"
+    report(Status(expected + ", if it goes as with random selection and plain rounds" * is_guess))
     return workload
 
 

@@ -22,14 +22,17 @@ def rehearse(inputs: ScenarioInputs, make: Callable[[ScenarioInputs], Simulation
     return simulation
 
 
-def planned_images(inputs: ScenarioInputs) -> int:
-    """About how many images the run will train on. No plug-in of the timeline is run for this, and no live SUMO."""
+def planned_images(inputs: ScenarioInputs) -> tuple[int, bool]:
+    """How many images the run will train on, and whether that is only a stand-in's figure.
+
+    No plug-in of the timeline is run for this, and no live SUMO.
+    """
     traffic = inputs.scenario.traffic.model_copy(update={"live": False, "hook": None, "events": []})
     inputs = inputs.variant(traffic=traffic)
     federation = inputs.scenario.federation
-    if federation.mode.source_files or federation.selection.source_files:
-        inputs = _stand_in(inputs)
-    return rehearse(inputs, lambda one: Simulation(one, replay=False)).testbed.server.backend.images_submitted
+    has_plug_in = federation.mode.source_files or federation.selection.source_files
+    simulation = rehearse(_stand_in(inputs) if has_plug_in else inputs, lambda one: Simulation(one, replay=False))
+    return simulation.testbed.server.backend.images_submitted, simulation.inputs is not inputs
 
 
 def _stand_in(inputs: ScenarioInputs) -> ScenarioInputs:
