@@ -27,11 +27,22 @@ class SupervisedTask(Component, Task):
     train_defaults: ClassVar[dict[str, Any]] = {"precision": "fp32"}
     """Keys of `train` whose default it changes. bfloat16 keeps three digits, which is too few for most regressions."""
 
+    _data_sha256: str = ""
+
+    def __eq__(self, other: object) -> bool:
+        """Tasks are equal if their class, options and data are. Whatever `load` keeps follows from those."""
+        return type(other) is type(self) and other._identity == self._identity
+
+    @property
+    def _identity(self) -> list[object]:
+        return [self.model_dump(mode="json"), self._data_sha256]
+
     @abstractmethod
     def load(self) -> ArrayDataset:
         """Return the examples. `data.partition` deals the training ones to the vehicles.
 
-        It is called once in a run, outside the workers. Seed any random choice yourself.
+        It is called once in a run, outside the workers. Seed any random choice yourself. What the other methods need
+        to know of the data, it may keep in attributes whose names begin with an underscore.
         """
 
     @abstractmethod
@@ -58,11 +69,12 @@ class SupervisedTask(Component, Task):
         """Return what `load` does, with an error that names the task if that is no `ArrayDataset`."""
         if not isinstance(dataset := self.load(), ArrayDataset):
             raise InputError(f"task: load() of '{self.name}' should return an ArrayDataset, not {dataset!r:.80}")
+        self._data_sha256 = dataset.sha256
         return dataset
 
     @final
     def network_key(self) -> object:
-        return [self.model_dump(mode="json"), [file_sha256(file) for file in self.source_files]]
+        return [self._identity, [file_sha256(file) for file in self.source_files]]
 
     @final
     def build_network(self) -> Network:

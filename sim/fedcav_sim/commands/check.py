@@ -125,19 +125,19 @@ def check(
 
     world = testbed.world
     driving_share = float(world.steps_driven.mean() / (world.step + 1)) if world.trace else 1.0
-    findings = _traffic(inputs, testbed, driving_share) | _radio(inputs, testbed, contacts)
+    findings = _traffic(inputs, driving_share) | _radio(inputs, testbed, contacts)
     if jobs_s := [attempt.train_s for attempt in attempts if attempt.upload_s or attempt.up_bytes]:
         findings["Training"] = f"{_spread(jobs_s)} on a vehicle"
-    kept = [attempt for attempt in attempts if attempt.outcome == Outcome.AGGREGATED]
-    outcomes = dict(testbed.log.outcomes)
+    outcomes = testbed.log.outcomes
     ended = losses(outcomes)[1]
+    kept = outcomes.pop(Outcome.AGGREGATED, 0)
     under_way = outcomes.pop(Outcome.RUN_ENDED, 0)
     if attempts:
-        lost = [f"{count:,} {cause}" for cause, count in outcomes.items() if cause != Outcome.AGGREGATED]
-        findings["Attempts"] = f"{len(kept):,} of {ended:,} finish" + (f" ({len(kept) / ended:.0%})" if ended else "")
+        lost = [f"{count:,} {cause}" for cause, count in outcomes.items()]
+        findings["Attempts"] = f"{kept:,} of {ended:,} finish" + (f" ({kept / ended:.0%})" if ended else "")
         findings["Attempts"] += f"; lost: {', '.join(lost)}" if lost else ""
         findings["Attempts"] += f"; {under_way:,} more under way at the end" if under_way else ""
-        images = sum(attempt.images * attempt.epochs for attempt in kept)
+        images = testbed.log.images_aggregated
         findings["Work"] = f"{counted(images, 'image')} to train on, for {counted(testbed.server.version, 'version')}"
     folder = folders.create(out, f"{raw.name}-check")
     if settings.runs_app:
@@ -151,7 +151,7 @@ def check(
         with rc_context(STYLE):  # type: ignore[arg-type]
             static_map = survey(network.environment.trace, network.environment.streets, network)
             coverage_figure(static_map, width_in=8).savefig(folder / "coverage.png", dpi=140)
-    return Preview(findings, driving_share, len(kept) / ended if ended else None, sorted(folder.iterdir()))
+    return Preview(findings, driving_share, kept / ended if ended else None, sorted(folder.iterdir()))
 
 
 def _spread(values_s: list[float] | np.ndarray, weights: list[float] | None = None) -> str:
@@ -159,7 +159,7 @@ def _spread(values_s: list[float] | np.ndarray, weights: list[float] | None = No
     return f"{middle:,.1f} s ({low:,.1f} to {high:,.1f})"
 
 
-def _traffic(inputs: ScenarioInputs, testbed: Testbed, driving_share: float) -> dict[str, str]:
+def _traffic(inputs: ScenarioInputs, driving_share: float) -> dict[str, str]:
     if not (inputs.traffic and inputs.fleet):
         return {"Fleet": f"{counted(inputs.vehicles, 'vehicle')}, with no traffic"}
     trace = inputs.traffic.trace

@@ -43,6 +43,19 @@ class Status:
 type OnProgress = Callable[[Status], None]
 
 
+def throttled(action: Callable[..., None], period_s: float) -> Callable[..., None]:
+    """Return a function that does the action, unless it did so less than this long ago."""
+    next_s = 0.0
+
+    def act(*arguments: object) -> None:
+        nonlocal next_s
+        if time.monotonic() >= next_s:
+            action(*arguments)
+            next_s = time.monotonic() + period_s
+
+    return act
+
+
 class Workload:
     """The images that a run will train on, and the host's pace: at first a usual one, and then its own."""
 

@@ -25,7 +25,7 @@ from fedcav.runtime.real_training import RealTraining
 from fedcav.store import read_weights
 from fedcav_sim.commands import resume as resuming
 from fedcav_sim.commands import trackers
-from fedcav_sim.commands.progress import START_UP_S, OnProgress, Status, Workload, status_of
+from fedcav_sim.commands.progress import START_UP_S, OnProgress, Status, Workload, status_of, throttled
 from fedcav_sim.flower.inputs import AppInputs, inputs_of
 from fedcav_sim.flower.simulation import AppSimulation
 from fedcav_sim.reporting.run_page import write_report
@@ -148,7 +148,7 @@ def carry_out(
     if folder and (stored := _reused(folder, settings_yaml, origins)):
         return stored
     workload = _workload(inputs, devices, pool, report) if train else None
-    show = _throttled(lambda testbed: report(status_of(testbed, workload)))
+    show = throttled(lambda testbed: report(status_of(testbed, workload)), _PROGRESS_PERIOD_S)
     if not train:
         simulation = AppSimulation(inputs) if isinstance(inputs, AppInputs) else Simulation(inputs)
         simulation.watchers.append(show)
@@ -175,7 +175,7 @@ def carry_out(
                 show(simulation.testbed)
                 mirror([evaluation for evaluation in simulation.testbed.log.evaluations if evaluation.score])
 
-            backend.watch(_throttled(follow_training))
+            backend.watch(throttled(follow_training, _PROGRESS_PERIOD_S))
             record = simulation.run()
             _export(inputs, backend, pool, record, folder.absolute())
             record.summary["notes"] += [*device_notes, *backend.notes]
@@ -228,7 +228,8 @@ def _workload(inputs: ScenarioInputs, devices: list[str], pool: Pool, report: On
     workload = Workload(images, flops, pool.workers * train.threads, gpus)
     workload.is_guess = is_guess
     expected = f"training on {images:,} images, for roughly {clock(START_UP_S + workload.left_s(0))}"
-    report(Status(expected + ", if it goes as with random selection and plain rounds" * is_guess))
+    if images:
+        report(Status(expected + ", if it goes as with random selection and plain rounds" * is_guess))
     return workload
 
 
@@ -255,15 +256,3 @@ def _export(inputs: ScenarioInputs, backend: RealTraining, pool: Pool, record: R
     record.summary["weights_sha256"] = hashlib.sha256(read_weights(final).data).hexdigest()
     for key, values in zip(("device", "precision"), zip(*backend.ran_on, strict=True), strict=False):
         record.summary[key] = ",".join(sorted(set(values)))
-
-
-def _throttled(action: Callable[..., None]) -> Callable[..., None]:
-    next_s = 0.0
-
-    def watch(*arguments: object) -> None:
-        nonlocal next_s
-        if time.monotonic() >= next_s:
-            action(*arguments)
-            next_s = time.monotonic() + _PROGRESS_PERIOD_S
-
-    return watch

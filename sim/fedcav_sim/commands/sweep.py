@@ -24,7 +24,7 @@ from fedcav.runtime.gpu_threads import deal_gpus
 from fedcav.runtime.pool import Inline, Pool, WorkerCall
 from fedcav_sim.commands import resume as resuming
 from fedcav_sim.commands.claims import Claims, joining, refuse_if_foreign
-from fedcav_sim.commands.progress import OnProgress, Status
+from fedcav_sim.commands.progress import OnProgress, Status, throttled
 from fedcav_sim.commands.published import write_published
 from fedcav_sim.commands.run import Options, arithmetic_of, carry_out, devices_of
 from fedcav_sim.flower.inputs import inputs_of
@@ -299,19 +299,14 @@ def _outcome_of(job: WorkerCall[_Outcome | None]) -> _Outcome | None:
 
 
 def _in_a_worker(cell: _PlannedCell, options: Options, claims: Claims) -> _Outcome | None:
-    next_s = 0.0
-
     def note(done: float) -> None:
-        nonlocal next_s
-        if time.monotonic() >= next_s:
-            if claims.is_stopped:
-                raise FedcavError("the sweep was stopped")  # Dask cannot stop a task that has begun
-            claims.write_progress(cell.folder.name, done)
-            next_s = time.monotonic() + 2 * _POLL_S
+        if claims.is_stopped:
+            raise FedcavError("the sweep was stopped")  # Dask cannot stop a task that has begun
+        claims.write_progress(cell.folder.name, done)
 
     gc.collect()  # the last cell's timeline
     with closing(Inline()) as pool:
-        return _attempt(cell, options, pool, claims, note)
+        return _attempt(cell, options, pool, claims, throttled(note, 2 * _POLL_S))
 
 
 def _attempt(

@@ -114,7 +114,7 @@ class Attempt:
     def abort(self, cause: Outcome) -> None:
         """Lose the attempt now, if it is still running."""
         if self.stage is Stage.RUNNING:
-            self._move_to(Stage.LOST, cause)
+            self._lose_to(cause)
 
     def time_out(self, _: object = None) -> None:
         """Lose the attempt for being late, if it is still running."""
@@ -123,8 +123,9 @@ class Attempt:
 
     def discard(self, cause: Outcome) -> None:
         """Lose an update that has arrived, and that the server has no use for."""
-        assert self.stage is Stage.ARRIVED
-        self._move_to(Stage.LOST, cause)
+        if self.stage is not Stage.ARRIVED:
+            raise self._testbed.misuse("discard() is for an attempt that has arrived, and is not aggregated or lost")
+        self._lose_to(cause)
 
     def accept(self, is_update: bool = True) -> None:
         """Count what has arrived as aggregated. A reply that is no update goes into no version."""
@@ -142,6 +143,11 @@ class Attempt:
         if self.stage is Stage.AGGREGATED:
             self._move_to(Stage.LOST, Outcome.REJECTED)
             self._testbed.log.note_rejected(self._updates_before)
+
+    def _lose_to(self, cause: Outcome) -> None:
+        if cause not in Outcome or cause == Outcome.AGGREGATED:
+            raise self._testbed.misuse(f"the cause of a loss is an Outcome other than AGGREGATED, not {cause!r}")
+        self._move_to(Stage.LOST, Outcome(cause))
 
     def _move_to(self, stage: Stage, outcome: Outcome) -> None:
         before = self.stage

@@ -5,7 +5,7 @@ from math import inf
 
 import simpy
 
-from fedcav.errors import InputError, is_count
+from fedcav.errors import is_count
 from fedcav.runtime.backend import Job, ModelRef
 from fedcav_sim.engine.aggregator import Aggregator
 from fedcav_sim.engine.attempt import Attempt, Script, Stage
@@ -31,6 +31,7 @@ class Engine:
         self._dispatcher = dispatcher
         self._aggregator = aggregator
         self._on_end = on_end
+        self._misuse = dispatcher.testbed.misuse
         self.settings = dispatcher.testbed.settings
         self.seed = dispatcher.testbed.seed
         self.env = dispatcher.testbed.env
@@ -118,11 +119,10 @@ class Engine:
 
     def publish(self, shares: Sequence[tuple[ModelRef, float]]) -> None:
         """Make the next version the mean of these models, each with its weight. No algorithm runs."""
+        if not (any(weight for _, weight in shares) and all(0 <= weight < inf for _, weight in shares)):
+            raise self._misuse("publish() takes models with weights of 0 or more, not all 0")
         self._aggregator.publish(shares)
 
     def on_end(self, callback: Callable[[], None]) -> None:
         """Have a function called when the run ends: the last chance to aggregate what has arrived."""
         self._on_end(callback)
-
-    def _misuse(self, rule: str) -> InputError:
-        return InputError(f"federation.mode: '{self.settings.mode.name}' at {self.time_s:g} s: {rule}")

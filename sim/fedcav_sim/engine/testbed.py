@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fedcav.errors import InputError
 from fedcav.faults import Faults
 from fedcav.seeds import stream
 from fedcav_sim.engine.clock import Clock
@@ -33,6 +34,10 @@ class Testbed:
     data: ClientData
     server: Server
     log: RunLog
+
+    def misuse(self, rule: str) -> InputError:
+        """The error for a protocol that has broken this rule."""
+        return InputError(f"federation.mode: '{self.settings.mode.name}' at {self.env.time_s:g} s: {rule}")
 
     @cached_property
     def forecaster(self) -> Forecaster:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from fedcav.errors import InputError
 from fedcav.runtime.backend import NeedsTrainingError
 from fedcav_sim.engine.protocols.fda import Fda
 from fedcav_sim.engine.protocols.sync import Sync
@@ -23,7 +24,7 @@ def rehearse(inputs: ScenarioInputs, make: Callable[[ScenarioInputs], Simulation
 
 
 def planned_images(inputs: ScenarioInputs) -> tuple[int, bool]:
-    """How many images the run will train on, and whether that is only a stand-in's figure.
+    """How many images the run will train on, and whether that is only a stand-in's figure. It is 0 if unknown.
 
     No plug-in of the timeline is run for this, and no live SUMO.
     """
@@ -31,7 +32,12 @@ def planned_images(inputs: ScenarioInputs) -> tuple[int, bool]:
     inputs = inputs.variant(traffic=traffic)
     federation = inputs.scenario.federation
     has_plug_in = federation.mode.source_files or federation.selection.source_files
-    simulation = rehearse(_stand_in(inputs) if has_plug_in else inputs, lambda one: Simulation(one, replay=False))
+    try:
+        simulation = rehearse(_stand_in(inputs) if has_plug_in else inputs, lambda one: Simulation(one, replay=False))
+    except InputError:
+        if not has_plug_in:
+            raise
+        return 0, True  # the plug-in may get updates through where random selection gets none
     return simulation.testbed.server.backend.images_submitted, simulation.inputs is not inputs
 
 

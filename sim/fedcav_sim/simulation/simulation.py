@@ -10,7 +10,7 @@ from greenlet import getcurrent, greenlet
 from fedcav.errors import FedcavError
 from fedcav.runtime.backend import NoTraining, TrainingBackend
 from fedcav_sim.engine.aggregator import Aggregator
-from fedcav_sim.engine.clock import At, Clock, Turn, ticks
+from fedcav_sim.engine.clock import NEVER, TICKS_PER_S, At, Clock, Turn, ticks
 from fedcav_sim.engine.dispatcher import Dispatcher
 from fedcav_sim.engine.engine import Engine
 from fedcav_sim.engine.evaluator import Evaluator
@@ -115,13 +115,13 @@ class Simulation:
 
     def advance(self, until_s: float) -> None:
         """Run up to and including this simulated time, or to the end. The scenario's selector makes any decisions."""
-        self._run_until(At(self.testbed.env, ticks(until_s), Turn.PAUSE))
+        self._run_until(At(self.testbed.env, ticks(min(until_s, NEVER / TICKS_PER_S)), Turn.PAUSE))
 
     def next_decision(self) -> Decision | None:
         """Run until the server is about to select vehicles, and return that choice; None once the run is over."""
         self._begin()
         self._is_asking = True
-        self._paused = self._paused or greenlet(self._step_while_asking)
+        self._paused = self._paused or greenlet(lambda: self._step_while(lambda: self._is_asking))
         self._paused.switch()
         return self._decision
 
@@ -160,7 +160,9 @@ class Simulation:
         return notes(self.inputs, self.testbed, self._control.mobile)
 
     def close(self) -> None:
-        """Stop SUMO, if the run steps it. `finish` and `run` do so themselves."""
+        """Give the run up: let go of any open decision, and stop SUMO. `finish` and `run` do so themselves."""
+        self._choice = {}
+        self._stop_asking()
         self.testbed.world.close()
 
     def _begin(self) -> None:
@@ -189,30 +191,34 @@ class Simulation:
         self._evaluator.evaluate()
         self.testbed.server.backend.finish()
 
-    def _run_until(self, event: simpy.Event) -> None:
-        self._begin()
+    def _stop_asking(self) -> None:
         self._is_asking = False
         if self._paused:
             self._paused.switch()
-        stopped = self.testbed.env.stopped
-        step = self.testbed.env.step
-        while not (stopped.processed or event.processed):
-            step()
 
-    def _step_while_asking(self) -> None:
-        while self._is_asking and not self.is_over:
-            self.testbed.env.step()
+    def _run_until(self, event: simpy.Event) -> None:
+        self._begin()
+        self._stop_asking()
+        self._step_while(lambda: not event.processed)
+
+    def _step_while(self, goes_on: Callable[[], bool]) -> None:
+        env = self.testbed.env
+        try:
+            while goes_on() and not env.stopped.processed:
+                env.step()
+        except simpy.core.EmptySchedule:
+            raise self.testbed.misuse("it waits for an event that will never happen") from None
 
     def _choose(self, candidates: Candidates, count: int) -> dict[int, Work | None]:
         """A protocol selects in a plain call, so it is a greenlet that lets the caller answer in the middle of one."""
         self._choice = None
         if self._is_asking and (paused := getcurrent()).parent:
-            self._decision = Decision(candidates, count)
+            self._decision = Decision(candidates.seen_with(False, self._aggregator.is_pooled), count)
             paused.parent.switch()
             self._decision = None
         if self._choice is not None:
             return self._choice
-        candidates = candidates.seen_by(self._selector, self._aggregator.is_pooled)
+        candidates = candidates.seen_with(self._selector.is_oracle, self._aggregator.is_pooled)
         rule = f"federation.selection: '{self._selector.name}' should return"
         return checked_choice(self._selector.select(candidates, count), candidates, count, rule)
 

@@ -9,6 +9,7 @@ import torch
 
 import fedcav_sim
 from fedcav.errors import InputError
+from support import run_here
 
 EXAMPLE = f"{Path(__file__).parents[3]}/examples/plugins/task.py:NextPosition"
 LINE = """
@@ -98,3 +99,30 @@ def test_what_only_detection_can_do_is_refused_by_its_key(key, value):
 def test_a_mistake_in_a_task_is_named(change, cause):
     with pytest.raises(InputError, match=re.escape(cause)):
         fedcav_sim.run(line(change), workers=1)
+
+
+def test_a_task_may_keep_what_it_learns_of_its_data_and_other_data_gives_another_network():
+    task = LINE.replace(
+        "        return ArrayDataset", "        targets = targets * np.load('scales.npy')\n        return ArrayDataset"
+    )
+    task = task.replace(
+        "        return ArrayDataset", "        self._mean = targets.mean(0)\n        return ArrayDataset"
+    )
+    task = task.replace("Linear(3, 1)", "Linear(3, len(self._mean))").replace(
+        "    def load", "    _mean = None\n\n    def load"
+    )
+    Path("line.py").write_text(task)
+    for outputs in (2, 3):
+        np.save("scales.npy", np.ones(outputs))
+        results = run_here(IDEAL | {"task": "line.py:Line"})
+        assert results.summary["model_bytes"] == 4 * (3 + 1) * outputs
+
+
+def test_a_selector_that_meets_a_deadline_which_random_selection_misses_is_not_refused():
+    Path("brief.py").write_text(
+        "from fedcav_sim.engine.selectors import Selector, Work\n"
+        "class Brief(Selector):\n"
+        "    def select(self, candidates, count): return {0: Work(epochs=1)}\n"
+    )
+    keys = {"federation.selection": "brief.py:Brief", "federation.deadline_s": 1, "train.epochs": 100}
+    assert run_here(line(), keys).summary["outcomes"] == {"aggregated": 2}

@@ -1,5 +1,10 @@
 """A simulation that is stepped from outside."""
 
+import gc
+import math
+import sys
+import weakref
+
 import pandas as pd
 import pytest
 
@@ -44,7 +49,7 @@ def test_advance_stops_at_the_time_asked_for_and_a_decision_may_set_the_work(dat
     simulation.advance(1.5)
     (attempt,) = simulation.testbed.log.attempts
     assert (simulation.time_s, attempt.vehicle, attempt.images, attempt.outcome) == (1.5, 1, 8, "run_ended")
-    simulation.advance(1e6)
+    simulation.advance(math.inf)
     assert (simulation.time_s, attempt.outcome, simulation.next_decision()) == (100, "aggregated", None)
 
 
@@ -59,3 +64,22 @@ def test_a_protocol_sees_at_most_fifteen_names(dataset):
     simulation = timeline(slow_box(dataset), tracks=[standing(0)])
     engine = Engine(simulation._dispatcher, simulation._aggregator, print)
     assert len([name for name in dir(engine) if not name.startswith("_")]) <= 15
+
+
+def test_a_simulation_that_is_closed_at_a_decision_is_freed_in_silence(dataset, monkeypatch):
+    complaints = []
+    monkeypatch.setattr(sys, "unraisablehook", complaints.append)
+    simulation = timeline(slow_box(dataset), tracks=[standing(0)])
+    assert simulation.next_decision()
+    testbed = weakref.ref(simulation.testbed)
+    simulation.close()
+    del simulation
+    gc.collect()
+    assert (testbed(), complaints) == (None, [])
+
+
+def test_a_decision_cannot_read_a_vehicles_loss_where_images_are_pooled(dataset):
+    simulation = timeline(slow_box(dataset), {"federation.mode": "centralized"}, tracks=[standing(0)])
+    with pytest.raises(InputError, match="pools them"):
+        _ = simulation.next_decision().candidates.last_loss
+    simulation.close()

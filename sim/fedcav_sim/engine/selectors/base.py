@@ -29,9 +29,9 @@ class Candidates:
     _sees_future: bool = False
     _is_pooled: bool = False
 
-    def seen_by(self, selector: Selector, is_pooled: bool) -> Candidates:
-        """The same candidates, with only what this selector may know of them."""
-        return Candidates(self.vehicles, self._testbed, selector.is_oracle, is_pooled)
+    def seen_with(self, sees_future: bool, is_pooled: bool) -> Candidates:
+        """The same candidates, for a chooser that is an oracle or not, in a run that pools their images or not."""
+        return Candidates(self.vehicles, self._testbed, sees_future, is_pooled)
 
     @property
     def time_s(self) -> float:
