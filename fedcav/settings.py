@@ -95,6 +95,8 @@ class TrainSettings(Settings):
     """Long side of a frame, in pixels."""
     charged_imgsz: int | None = Field(None, ge=64, le=8192, multiple_of=32)
     """Long side at which the vehicles' training time, memory and energy are charged. Default: `imgsz`."""
+    charged_model: str | None = None
+    """A model whose FLOPs, memory and bytes the vehicles are charged for, while a smaller one trains in its place."""
     charged_square: bool = False
     """Charge for frames padded to a square, as Ultralytics' own trainer pads them."""
     max_images: int | None = Field(None, ge=1, le=10_000_000)
@@ -106,9 +108,10 @@ class TrainSettings(Settings):
     optimizer: Literal["muon", "adamw", "sgd"] = "muon"
     """`muon` orthogonalises the steps of kernels and uses AdamW for the rest. Some methods default to `sgd`."""
     lr0: float | None = Field(None, ge=0, le=10)
-    """Peak learning rate. Default: 0.008 for `muon`, 0.002 for `adamw`, 0.01 for `sgd`."""
-    lrf: float = Field(0.05, ge=0, le=1)
-    """Learning rate at the end of the run, as a share of `lr0`."""
+    """Learning rate. Default: 0.008 for `muon`, 0.002 for `adamw`, 0.01 for `sgd`."""
+    lrf: float | None = Field(None, ge=0, le=1)
+    """Anneal the rate over the last 60 % of the run, to this share of `lr0`. A score then depends on the run's length.
+    Default: the rate stays at `lr0`."""
     momentum: float | None = Field(None, ge=0, lt=1)
     """Nesterov's, or AdamW's β₁. Default: 0.937 for `sgd`, else 0.9."""
     clip_norm: float | None = Field(10, gt=0, le=1e9)
@@ -130,6 +133,8 @@ class TrainSettings(Settings):
     """The precision of training's arithmetic; weights stay in fp32. `auto` is `bf16` where the hardware has it."""
     threads: int = Field(1, ge=1, le=256)
     """CPU threads per job. It changes rounding, so it is a setting and does not follow the number of workers."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Varies only the training: first weights, each job's images, their order and augmentation. The timeline stays."""
     _typed: dict[str, Any] = {}
 
     @model_validator(mode="after")

@@ -129,7 +129,7 @@ def timeline(scenario, overrides=None, tracks=None, backend=None):
     """A simulation of a model of one megabyte, at its start. With `tracks`, each is one vehicle."""
     overrides = dict(overrides or {}) | ({"traffic.source": write_tracks(tracks)} if tracks else {})
     inputs = ScenarioInputs(load_scenario(scenario, overrides), Pool(1))
-    inputs.card = MEGABYTE_MODEL
+    inputs.trained_card = MEGABYTE_MODEL
     if tracks:
         inputs.fleet = one_vehicle_per_id(inputs.traffic.trace)
     return Simulation(inputs, backend, replay=False)

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import shapely
 
+from fedcav_sim.scenario.shipped import DOWNTOWN_DEMAND
 from fedcav_sim.traffic import sumo
 from fedcav_sim.traffic.demand import Demand
 from fedcav_sim.traffic.settings import DemandSettings
@@ -91,11 +92,16 @@ class Drawing:
         for part, text in texts.items():
             (folder / f"{self.name}.{part}.xml.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
         options = {"net-file": f"{self.name}.net.xml.gz", "additional-files": f"{self.name}.poly.xml.gz"}
-        if demand:
-            options |= {"route-files": f"{self.name}.rou.xml.gz", "end": f"{duration_s:g}"}
         options |= {"time-to-teleport": "120", "ignore-junction-blocker": "20"}
-        lines = [f'    <{name} value="{value}"/>' for name, value in options.items()]
-        (folder / f"{self.name}.sumocfg").write_text("\n".join(["<configuration>", *lines, "</configuration>\n"]))
+        configs = {self.name: options}
+        if demand:
+            configs[f"{self.name}_fixed"] = options | {
+                "route-files": f"{self.name}.rou.xml.gz",
+                "end": f"{duration_s:g}",
+            }
+        for stem, own in configs.items():
+            lines = [f'    <{name} value="{value}"/>' for name, value in own.items()]
+            (folder / f"{stem}.sumocfg").write_text("\n".join(["<configuration>", *lines, "</configuration>\n"]))
 
 
 def city(name: str, xs_m: list[float], ys_m: list[float], is_arterial: Callable[[int], bool]) -> Drawing:
@@ -205,11 +211,7 @@ def rural() -> Drawing:
 
 def main() -> None:
     downtown = city("downtown", [0, 130, 280, 420, 540, 690, 830], [0, 120, 260, 380, 520, 650], lambda n: n in (1, 4))
-    mix = {"car": 0.42, "bus": 0.12, "truck": 0.14, "cyclist": 0.32}
-    rush = DemandSettings.model_validate(
-        {"vehicles_per_hour": 4600, "pedestrians_per_hour": 7000, "profile": "rush", "mix": mix}
-    )
-    downtown.save(rush, 1800)
+    downtown.save(DemandSettings.model_validate(DOWNTOWN_DEMAND), 1800)
     blocks_m = np.random.default_rng(0).uniform(170, 250, (2, 14)).round(-1).cumsum(axis=1)
     city("metro", [0, *blocks_m[0]], [0, *blocks_m[1][:12]], lambda line: line % 3 == 1).save()
     highway().save()

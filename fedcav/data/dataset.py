@@ -80,6 +80,8 @@ class Dataset:
     """The labelled test images of the files. A run that is scored on these has them as its `val`."""
     server: list[LabelledImage] = field(default_factory=list)
     """In a run, the training images that the server holds. They are not in `train`."""
+    pretraining: list[LabelledImage] = field(default_factory=list)
+    """The images that `model.pretrain` trains on."""
     layout: str = ""
     """The name of the format that was read, such as `KITTI`."""
     skipped: dict[str, int] = field(default_factory=dict)
@@ -91,7 +93,7 @@ class Dataset:
     @cached_property
     def sha256(self) -> str:
         """A hash of the classes, and of the labels, attributes and bytes of every image, in order."""
-        return fingerprint([self.classes, *map(self._split_sha256, ("train", "val", "server"))])
+        return fingerprint([self.classes, *map(self._split_sha256, ("train", "val", "server", "pretraining"))])
 
     def main_classes(self) -> np.ndarray:
         """Return the rarest class that each training image shows, or -1 if it shows none."""

@@ -19,9 +19,13 @@ _MOST_OVERSHOOT = 1.1  # of the held-out share, for the sake of whole groups
 
 
 def choose_images(
-    dataset: Dataset, train: TrainImages, test: EvaluationImages, server: ServerImages | None = None
+    dataset: Dataset,
+    train: TrainImages,
+    test: EvaluationImages,
+    server: ServerImages | None = None,
+    pretraining: ServerImages | None = None,
 ) -> Dataset:
-    """Return the dataset with the clients' images as `train`, those to score on as `val`, and the `server`'s."""
+    """Return the dataset with the clients' images as `train`, those to score on as `val`, and the others' by name."""
     dataset = with_validation_split(dataset, test.share, test.split)
     refuse_unknown(train.where, dataset.train, "data.train.where")
     refuse_unknown(test.where, dataset.val, "data.test.where")
@@ -31,6 +35,8 @@ def choose_images(
     val = _sample([image for image in dataset.val if image.matches(test.where)], test.max_images, "test")
     if not any(image.boxes[:, 5].any() for image in val):
         raise InputError(f"data.test: the {len(val):,} images that are left to evaluate on show no object")
+    if pretraining:
+        dataset = _with_pretraining_images(dataset, pretraining)
     wanted = [one for one in dataset.train if one.matches(train.where) or (server_where and one.matches(server_where))]
     in_use = _sample(wanted, train.max_images, "train")
     held, notes = _server_images(in_use, server) if server and in_use else ([], [])
@@ -89,6 +95,18 @@ def _with_some_held_out(dataset: Dataset, share: float | None) -> Dataset:
     val = [image for image in images if image in held_out]
     note = f"{len(val):,} of {len(images):,} images are held out for evaluation, {groups.description}."
     return replace(dataset, train=train, val=val, notes=[*dataset.notes, note])
+
+
+def _with_pretraining_images(dataset: Dataset, pretraining: ServerImages) -> Dataset:
+    refuse_unknown(pretraining.where, dataset.train, "model.pretrain.where")
+    matching = [image for image in dataset.train if image.matches(pretraining.where)]
+    taken = set(chosen := _sample(matching, pretraining.frames, "pretraining"))
+    if not 0 < len(taken) < len(dataset.train):
+        raise InputError(
+            f"model.pretrain: would take {len(taken):,} of the {len(dataset.train):,} training images. "
+            "Set `frames` and `where` so that it gets some, and the clients the rest."
+        )
+    return replace(dataset, train=[image for image in dataset.train if image not in taken], pretraining=chosen)
 
 
 def _server_images(images: list[LabelledImage], server: ServerImages) -> tuple[list[LabelledImage], list[str]]:

@@ -10,9 +10,9 @@ from fedcav.components import one_of
 from fedcav.detectors.architectures import is_architecture_file
 from fedcav.detectors.base import Model
 from fedcav.detectors.detr import DeformableDetr
-from fedcav.detectors.yolo import YOLO_CONFIGS, Yolo
+from fedcav.detectors.yolo import PICO, YOLO_CONFIGS, Yolo
 
-MODELS: dict[str, type[Model]] = {**dict.fromkeys(YOLO_CONFIGS, Yolo), "deformable-detr": DeformableDetr}
+MODELS: dict[str, type[Model]] = {**dict.fromkeys([*YOLO_CONFIGS, PICO], Yolo), "deformable-detr": DeformableDetr}
 USUAL_MODEL = "yolov8n"
 
 

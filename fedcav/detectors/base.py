@@ -4,19 +4,35 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar, get_args
 
-from pydantic import ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from fedcav.components import Component
+from fedcav.data.settings import MAX_IMAGES, Where
 from fedcav.detectors.detector import Detector, Output
 from fedcav.detectors.sources import checkpoint_files, download
 from fedcav.errors import InputError, suggest
 from fedcav.layout import Part
-from fedcav.settings import TrainSettings, locate
+from fedcav.settings import Settings, TrainSettings, locate
 lazy from fedcav.detectors.checked import CheckedDetector
 lazy from fedcav.detectors.checkpoints import read_checkpoint
 lazy from fedcav.detectors.transfer import freeze, random_values_note, transfer
 
 __all__ = ["Detector", "Model", "Output"]
+
+
+class Pretraining(Settings):
+    """Central training before the run. It is done once, and is the same for every seed and every cell of a sweep."""
+
+    where: Where = {}
+    """The weather and light that the camera's frames are drawn in, or the attributes of a dataset's images."""
+    frames: int = Field(1200, ge=1, le=MAX_IMAGES)
+    """How many frames are drawn, or the most that are taken from a dataset's training images. No client gets those."""
+    epochs: int = Field(8, ge=1, le=10_000)
+    """Passes over the frames. The learning rate is annealed over them."""
+    batch: int = Field(8, ge=1, le=4096)
+    """Most frames in a step."""
+    lr0: float | None = Field(None, gt=0, le=10)
+    """Peak learning rate. Default: the model's usual one."""
 
 
 class Model(Component):
@@ -31,6 +47,8 @@ class Model(Component):
     """A checkpoint's file or folder, a published one's name, or `published` for this model's own. Default: random."""
     freeze: int | list[Part] = 0
     """Neither trained nor sent: this many layers from the input, or parts, such as `backbone` or `[backbone, neck]`."""
+    pretrain: Pretraining | None = None
+    """Start the run from a model that was trained centrally, from `weights` if those are given. Default: none."""
 
     @classmethod
     def published(cls) -> dict[str, str]:
@@ -120,7 +138,7 @@ class Model(Component):
         if self.freeze:
             frozen, note = freeze(detector, self.freeze)
             notes.append(note)
-            if not_loaded := [name for name in frozen if name not in loaded]:
+            if not self.pretrain and (not_loaded := [name for name in frozen if name not in loaded]):
                 notes += random_values_note(not_loaded, detector, self._checked_build(classes))
         detector.notes = notes
         detector.class_count = len(classes)

@@ -23,6 +23,9 @@ YOLO_CONFIGS = {
     **{family + scale: family + scale for family in ("yolov5", "yolov8", "yolo11", "yolo26") for scale in "nsmlx"},
     **{f"yolov5{scale}6u": f"yolov5{scale}-p6" for scale in "nsmlx"},
 }
+PICO = "yolov8p"
+"""YOLOv8n at half its width and with half its box bins, for studies that need many runs."""
+_PICO_CHANGES = {"scale": "p", "scales": {"p": [0.33, 0.125, 1024]}, "reg_max": 8}
 RELEASE = "https://github.com/ultralytics/assets/releases/download/v8.4.0"
 
 
@@ -85,12 +88,14 @@ class Yolo(Model):
 
     @property
     def _architecture(self) -> Path:
-        return Path(f"{YOLO_CONFIGS[self.name]}.yaml" if self.name in YOLO_CONFIGS else self.name)
+        name = "yolov8n" if self.name == PICO else self.name
+        return Path(f"{YOLO_CONFIGS[name]}.yaml" if name in YOLO_CONFIGS else name)
 
     def build(self, classes: list[str]) -> Detector:
         import_ultralytics()
         gains = (self.box_gain, self.cls_gain, self.dfl_gain)
-        return YoloNetwork(read_architecture(self._architecture), classes, gains)
+        architecture = read_architecture(self._architecture) | (_PICO_CHANGES if self.name == PICO else {})
+        return YoloNetwork(architecture, classes, gains)
 
 
 def _published_name(model: str) -> str:

@@ -59,7 +59,7 @@ class TrainingBackend(ABC):
     """Whether and where training happens. Each call returns at once, with a reference to a model that will exist.
 
     Attributes:
-        card: The model's tensors and its cost.
+        card: The tensors and the cost of the model that the vehicles are charged for.
         clients: How many there are in the whole fleet.
         latest: The newest version of the global model.
         images_submitted, images_trained: The images of the jobs handed in, and of those that have run, by epoch.
@@ -88,9 +88,12 @@ class TrainingBackend(ABC):
     def mix(self, shares: Sequence[tuple[ModelRef, float]], version: int) -> ModelRef:
         """Return the mean of these models, each with its weight, as a descendant of this global version."""
 
+    def publish(self, share: float) -> None:  # noqa: B027  (a backend that makes no weights has nothing to do)
+        """Move the published model, which is the one that is scored, by this share of the way to `latest`."""
+
     @abstractmethod
     def evaluate(self, on_scored: Callable[[Score], None]) -> None:
-        """Have `on_scored` called, some time later, with the score of what is now the latest version."""
+        """Have `on_scored` called, some time later, with the score of what is now the published model."""
 
     @abstractmethod
     def wait_for_scores(self) -> None:

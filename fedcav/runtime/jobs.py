@@ -62,9 +62,9 @@ def initialise(config: TrainingConfig, out: Path) -> Scalars:
 
 
 def mix(shares: list[tuple[Path, float]], out: Path) -> Scalars:
-    """Write the weighted mean of some models."""
+    """Write the weighted mean of some models, with whatever the server broadcasts beside the last of them."""
     total = sum(np.multiply(read_weights(path), share, dtype=np.float64) for path, share in shares)
-    write_arrays(out, {"weights": np.float32(total / sum(share for _, share in shares))})
+    write_arrays(out, read_arrays(shares[-1][0]) | {"weights": np.float32(total / sum(share for _, share in shares))})
     return {}
 
 
@@ -96,6 +96,14 @@ def export(config: TrainingConfig, weights: Path, out: Path) -> None:
     """Write a model in the form that its own library loads."""
     trainer = loaded(config, weights)
     trainer.flat.train_only(None)
+    trainer.network.export(out, config.train.imgsz)
+
+
+def train_centrally(config: TrainingConfig, examples: Examples, out: Path) -> None:
+    """Train a new model on all the examples through a whole learning-rate schedule, and export it."""
+    trainer = resident(config, new=True)
+    if not np.isfinite(trainer.train(examples, config.train, (0, 1), config.seed).loss):
+        raise InputError("model.pretrain: the loss is not finite. Lower model.pretrain.lr0.")
     trainer.network.export(out, config.train.imgsz)
 
 

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from math import fsum
+from math import fsum, isfinite
 from pathlib import Path
 
 from fedcav.algorithms import Algorithm
@@ -27,6 +27,8 @@ from fedcav.training.network import ModelCard
 
 KEPT_UPDATES_BYTES = 4e9
 """An open round's updates stay on disk, for a resume, up to this. Later ones are deleted as they are read."""
+LOSS_UNITS = 2**30
+"""Losses are summed as whole multiples of 1 / this, so that the order in which jobs end changes nothing."""
 _PERSONAL_MODELS_SCORED = 4
 
 
@@ -34,9 +36,11 @@ class RealTraining(TrainingBackend):
     """The backend that trains, on a pool of workers.
 
     Its `folder` holds the models' files and the journal. Work that an earlier process left there is not done again.
+    `trained_card` is that of the network that trains, if the vehicles are charged for another.
 
     Attributes:
-        pseudo_labels: By the version that jobs began from: the labels made, the right ones, and the true objects.
+        totals: Sums over the clients' sound jobs, by the version that was the latest when they were handed in: their
+            `images`, the `loss` on those, and the pseudo-labels `made`, the `right` ones and the `true` objects.
         ran_on: Each kind of device that jobs ran on, with its precision.
     """
 
@@ -49,9 +53,12 @@ class RealTraining(TrainingBackend):
         pool: Pool,
         folder: Path,
         server_examples: Examples | None = None,
+        trained_card: ModelCard | None = None,
     ) -> None:
         super().__init__(card, clients)
         self._config = config
+        self._trained_card = trained_card or card
+        self._published: ModelRef | None = None
         self._test_examples = test_examples
         self._server_examples = server_examples
         self._pool = pool
@@ -62,7 +69,7 @@ class RealTraining(TrainingBackend):
         self._scored: tuple[Operation | None, Operation] | None = None
         self._unscored: list[tuple[Operation, Callable[[Score], None]]] = []
         self._job_notes: set[str] = set()
-        self.pseudo_labels: dict[int, Counter[str]] = defaultdict(Counter)
+        self.totals: dict[int, Counter[str]] = defaultdict(Counter)
         self.ran_on: set[tuple[str, ...]] = set()
         self.latest = self._make([], 0, worker.initialise, config)
 
@@ -106,12 +113,21 @@ class RealTraining(TrainingBackend):
     def last_result(self, client: int) -> JobResult | None:
         return self._wait_for(*self._last_jobs[client]) if client in self._last_jobs else None
 
+    @property
+    def published(self) -> ModelRef:
+        """The running average of the versions so far."""
+        return self._published or self.latest
+
+    def publish(self, share: float) -> None:
+        shares = [(self.published, 1 - share), (self.latest, share)]
+        self._published = self.latest if share == 1 else self.mix(shares, self.latest.version)
+
     def evaluate(self, on_scored: Callable[[Score], None]) -> None:
-        if self._scored is None or self._scored[0] is not self.latest.maker:
+        if self._scored is None or self._scored[0] is not self.published.maker:
             models = self._whole_models(_PERSONAL_MODELS_SCORED)
             call = (worker.evaluate, self._config, self._test_examples, *(model.path for model in models))
             self._schedule.add(scoring := Operation(models, lambda: call, is_spare=True))
-            self._scored = self.latest.maker, scoring
+            self._scored = self.published.maker, scoring
         self._unscored.append((self._scored[1], on_scored))
 
     def wait_for_scores(self) -> None:
@@ -124,7 +140,7 @@ class RealTraining(TrainingBackend):
         self._report_scores()
 
     def final(self) -> Path:
-        """Return the file of the latest version or, where clients keep part of the model, of the one heard last."""
+        """Return the file of the published model or, where clients keep part of the model, of the one heard last."""
         (self._final,) = self._whole_models(1)  # the file lasts as long as a reference to it
         self.finish()
         return self._final.path
@@ -135,10 +151,11 @@ class RealTraining(TrainingBackend):
         return self._schedule.add(operation, 1, version)[0]
 
     def _whole_models(self, most: int) -> list[ModelRef]:
-        if all(map(self._config.algorithm.shares, self.card.tensors)) or not self._client_states:
-            return [self.latest]
+        if all(map(self._config.algorithm.shares, self._trained_card.tensors)) or not self._client_states:
+            return [self.published]
+        call = (worker.personalise, self._config, self.published.path)
         return [
-            self._make([self.latest, state], 0, worker.personalise, self._config, self.latest.path, number, state.path)
+            self._make([self.published, state], 0, *call, number, state.path)
             for number, state in list(self._client_states.items())[-most:]
         ]
 
@@ -160,6 +177,7 @@ class RealTraining(TrainingBackend):
         spec = job.spec
         start = job.start or job.base
         self._count(job)
+        totals = self.totals[self.latest.version]
         keeps_teacher = config.semi is not None and not config.semi.reset_teacher
         trains_a_client = job.examples is not None and spec.client != SERVER
         keeps_state = spec.codec.keeps_state or (trains_a_client and (config.algorithm.keeps_state or keeps_teacher))
@@ -181,7 +199,7 @@ class RealTraining(TrainingBackend):
             cost=spec.images * spec.train.epochs * spec.train.imgsz**2,
             is_fleeting=is_fleeting,
             prepare=prepare,
-            on_done=lambda scalars: self._note_trained(job, operation.output_paths[0], scalars),
+            on_done=lambda scalars: self._note_trained(job, operation.output_paths[0], scalars, totals),
         )
         update, *states = self._schedule.add(operation, 1 + keeps_state, job.base.version)
         if states:
@@ -190,15 +208,16 @@ class RealTraining(TrainingBackend):
             self._last_jobs[spec.client] = operation, job.result
         return update, operation
 
-    def _note_trained(self, job: Job, path: Path, scalars: Scalars) -> None:
+    def _note_trained(self, job: Job, path: Path, scalars: Scalars, totals: Counter[str]) -> None:
         result = JobResult(job.spec, path, job.base.path, job.base.version, **scalars["result"])
         job.result.set_result(result)
         if job.examples:
             self.images_trained += job.spec.images * job.spec.train.epochs
             self.ran_on.add(tuple(scalars["ran_on"]))
             self._job_notes.update(filter(None, [scalars["note"]]))
-            if scalars["pseudo_labels"]:
-                self.pseudo_labels[job.base.version].update(scalars["pseudo_labels"])
+            totals.update(scalars["pseudo_labels"])
+            if result.is_sound and job.spec.client != SERVER and isfinite(result.loss):
+                totals.update({"images": job.spec.images, "loss": round(job.spec.images * result.loss * LOSS_UNITS)})
         if not result.is_sound and job.on_rejected:
             job.on_rejected()
 
@@ -206,9 +225,11 @@ class RealTraining(TrainingBackend):
         self, algorithm: Algorithm, current: ModelRef, state: ModelRef | None, jobs: list[Job], version: int
     ) -> list[ModelRef]:
         """The new model, and the server's new state."""
-        kept = len(jobs) if algorithm.needs_server_model else KEPT_UPDATES_BYTES // (4 * self.card.values)
+        kept = len(jobs) if algorithm.needs_server_model else KEPT_UPDATES_BYTES // (4 * self._trained_card.values)
         trained = [self._train(job, is_fleeting=index >= kept) for index, job in enumerate(jobs)]
-        merge = Merge(self._config, algorithm, self.card, self.clients, self._server_examples, current.version, version)
+        merge = Merge(
+            self._config, algorithm, self._trained_card, self.clients, self._server_examples, current.version, version
+        )
 
         def results() -> Iterator[JobResult]:
             for job, (update, training) in zip(jobs, trained, strict=True):

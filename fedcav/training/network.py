@@ -83,7 +83,7 @@ class Network(ABC):
 
     @abstractmethod
     def loss(self, output: Any, batch: Any, progress: torch.Tensor) -> torch.Tensor:
-        """Return the scalar to minimise: a mean times the batch's size. `progress` runs from 0 to 1 over the run."""
+        """Return the scalar to minimise: a mean times the batch's size. With annealing `progress` goes from 0 to 1."""
 
     @abstractmethod
     def predict(self, inputs: torch.Tensor, /) -> list[np.ndarray]:

@@ -20,8 +20,10 @@ _HOLD = 0.4
 
 
 def learning_rate(settings: TrainSettings, progress: float) -> float:
-    """The peak rate for the first 40 % of the run, then a straight line down to `lrf` of it."""
+    """`lr0`; or with annealing, that for the first 40 % of the run and then a straight line down to `lrf` of it."""
     assert settings.lr0 is not None
+    if settings.lrf is None:
+        return settings.lr0
     fallen = min(1.0, max(0.0, (progress - _HOLD) / (1 - _HOLD)))
     return settings.lr0 * (1 - (1 - settings.lrf) * fallen)
 

@@ -116,6 +116,7 @@ class Trainer:
         checked = [self.flat.parameters, *changing.values()]  # alone too, or the statistics' change would hide theirs
         for number in range(first, len(batches)):
             now = progress[0] + (progress[1] - progress[0]) * number / len(batches)
+            now = 0.5 if settings.lrf is None else now  # without annealing, nothing may follow the run's length
             # BatchNorm takes a plain mean of the job's first batches, then has a short memory: Ultralytics' 0.03 would
             # still mostly hold the statistics of earlier weights when a job ends.
             freshness = max(1 / (number + 1), _LEAST_FRESHNESS)

@@ -46,7 +46,13 @@ class Detection(Task):
         versions = map(metadata.version, ("ultralytics", *model.libraries))
         code = [source_sha256(base.__file__), type(model).__module__, *versions]
         classes = self.classes if model.weights else len(self.classes)  # a checkpoint's are matched by name
-        return [model.model_dump(), list(map(file_sha256, model.input_files)), classes, code]
+        return [
+            model.model_dump(exclude={"pretrain"}),
+            bool(model.pretrain),
+            list(map(file_sha256, model.input_files)),
+            classes,
+            code,
+        ]
 
     def build_network(self) -> Detector:
         return self.model.assemble(list(self.classes))

@@ -76,7 +76,7 @@ class Camera:
         """Rows of the set-aside trips, in the weather and light that `where` allows."""
         rows = self._rows_of(test_trips)
         if not len(rows):
-            raise InputError("traffic.source: the camera needs two trips or more, one of them to evaluate on")
+            raise InputError("traffic.source: the camera needs two trips or more, or 21 to have some for validation")
         if where:
             rows = rows[np.array([conditions.matches(where) for conditions in CONDITIONS])[self.conditions_at(rows)]]
             if not len(rows):
@@ -90,11 +90,17 @@ class Camera:
         """
         rows = self._sample(self._rows_of(fleet.reserve_trips), count, "server frames")
         if len(rows) < count:
-            motor_trips = np.flatnonzero(self.trace.trips["kind"] <= Kind.TRUCK)
-            others = np.setdiff1d(motor_trips, np.concatenate([fleet.reserve_trips, fleet.test_trips]))
+            others = np.setdiff1d(self._trips_in_use(fleet), fleet.reserve_trips)
             rows = np.union1d(rows, self._sample(self._rows_of(others), count - len(rows), "server frames"))
         if len(rows) < count:
             raise InputError(f"data.server.frames: this traffic gives at most {len(rows):,}")
+        return rows
+
+    def pretraining_rows(self, fleet: Fleet, count: int) -> np.ndarray:
+        """Rows of any trips but those that are set aside for evaluation."""
+        rows = self._sample(self._rows_of(self._trips_in_use(fleet)), count, "pretraining frames")
+        if len(rows) < count:
+            raise InputError(f"model.pretrain.frames: this traffic gives at most {len(rows):,}")
         return rows
 
     def stored_frames(self, rows: np.ndarray, under: Where | None = None) -> StoredFrames:
@@ -105,6 +111,10 @@ class Camera:
         drawn = (frames[index] for index in range(len(frames)))
         attributes = {key: [getattr(spec.conditions, key) for spec in frames.specs] for key in ("weather", "light")}
         return StoredFrames.all_in(cached("frames", inputs, lambda folder: store_frames(folder, drawn, attributes)))
+
+    def _trips_in_use(self, fleet: Fleet) -> np.ndarray:
+        motor_trips = np.flatnonzero(self.trace.trips["kind"] <= Kind.TRUCK)
+        return np.setdiff1d(motor_trips, np.concatenate([fleet.test_trips, fleet.validation_trips]))
 
     def _rows_of(self, trips: np.ndarray) -> np.ndarray:
         wanted = np.zeros(len(self.trace.trips), bool)

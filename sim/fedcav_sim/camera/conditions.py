@@ -35,10 +35,10 @@ CONDITIONS = [Conditions(weather, light) for weather in WEATHERS for light in LI
 
 
 class WeatherZones:
-    """The conditions over the map and the run: a scenario's zones, or else an evening with weather by district."""
+    """The conditions over the map and the run: a scenario's zones, or an `evening` with weather by district."""
 
-    def __init__(self, zones: list[Zone] | None, streets: Streets, trace: Trace, seed: int) -> None:
-        self.zones = _evening(streets, trace, seed) if zones is None else zones
+    def __init__(self, zones: list[Zone] | str | None, streets: Streets, trace: Trace, seed: int) -> None:
+        self.zones = _evening(streets, trace, seed) if isinstance(zones, str) else zones or []
 
         def region(index: int) -> shapely.Geometry | None:
             area = self.zones[index].area

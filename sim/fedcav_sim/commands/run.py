@@ -37,6 +37,7 @@ from fedcav_sim.scenario.loader import RawScenario, ScenarioSource, scenario_yam
 from fedcav_sim.scenario.overrides import Overrides
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.simulation.inputs import ScenarioInputs
+from fedcav_sim.simulation.pretraining import pretrained_config
 from fedcav_sim.simulation.provenance import UNTRAINED, Origins, origins_of
 from fedcav_sim.simulation.rehearsal import planned_images
 from fedcav_sim.simulation.simulation import Simulation
@@ -142,7 +143,8 @@ def carry_out(
     for _ in range(pool.workers * (train and not on_own_gpus and not is_finished)):
         pool.submit(jobs.import_libraries, settings.declared_task)  # while SUMO runs and the images are read
     inputs.load(raw, examples=train and not is_finished)
-    origins = origins_of(settings, inputs.input_hashes, arithmetic_of(devices, settings, pool) if train else UNTRAINED)
+    arithmetic = arithmetic_of(devices, settings, pool) if train else UNTRAINED
+    origins = origins_of(settings, inputs.input_hashes, arithmetic)
     vet(origins)
     settings_yaml = scenario_yaml(settings)
     if folder and (stored := _reused(folder, settings_yaml, origins)):
@@ -161,6 +163,9 @@ def carry_out(
         earlier_s = stack.enter_context(resuming.working_in(folder, settings_yaml, origins))
         mirror = stack.enter_context(trackers.mirrors(options.track, folder, settings.model_dump(mode="json")))
         if workload:
+            if settings.model.pretrain:
+                report(Status("pretraining, unless the cache has the model"))
+                inputs.config = pretrained_config(inputs, pool, arithmetic)
             stack.enter_context(host_log(folder, on_own_gpus, started_s - earlier_s))
             if on_own_gpus:
                 card = jobs.model_card(inputs.config, inputs.data.input_shape(settings.train.imgsz), pool)
@@ -222,7 +227,7 @@ def devices_of(device: str, pool: Pool) -> list[str]:
 
 def _workload(inputs: ScenarioInputs, devices: list[str], pool: Pool, report: OnProgress) -> Workload:
     train = inputs.scenario.train
-    flops = inputs.card.training_flops * prod(inputs.data.input_shape(train.imgsz)) / prod(inputs.charged_shape)
+    flops = inputs.trained_card.training_flops * prod(inputs.data.input_shape(train.imgsz)) / prod(inputs.charged_shape)
     gpus = sum(device.startswith("cuda") for device in devices)
     images, is_guess = planned_images(inputs)
     workload = Workload(images, flops, pool.workers * train.threads, gpus)
@@ -239,7 +244,9 @@ def _real_training(inputs: ScenarioInputs, pool: Pool, working: Path) -> RealTra
         pool.require_shared(working)
         pool.require_shared(cache_folder())
     held = data.server_examples(np.arange(data.server_images)) if data.server_images else None
-    return RealTraining(inputs.config, inputs.card, inputs.vehicles, data.test_examples, pool, working, held)
+    return RealTraining(
+        inputs.config, inputs.card, inputs.vehicles, data.test_examples, pool, working, held, inputs.trained_card
+    )
 
 
 def _export(inputs: ScenarioInputs, backend: RealTraining, pool: Pool, record: RunRecord, folder: Path) -> None:

@@ -37,7 +37,8 @@ class Aggregator:
     def warm_up(self) -> None:
         """Train version 0 on the server's labels, if the scenario asks for that."""
         if (semi := self._server.semi) and semi.warmup_epochs:
-            self._train(self.server_images, semi.warmup_epochs, (0, 1), 0)
+            lrf = self.testbed.compute.train.lrf
+            self._train(self.server_images, (0, 1), 0, epochs=semi.warmup_epochs, lrf=0.05 if lrf is None else lrf)
 
     def accept(self, arrived: Sequence[Attempt]) -> dict[Attempt, Job]:
         """See `Engine.accept`."""
@@ -91,14 +92,18 @@ class Aggregator:
         if (semi := self._server.semi) and semi.server_images != 0:
             progress = min(1.0, self._server.progress[0])
             images = min(semi.server_images or self.server_images, self.server_images)
-            self._charge(self._train(images, 1, (progress, progress), self._server.orthogonality(progress)), images)
+            self._charge(
+                self._train(images, (progress, progress), self._server.orthogonality(progress), epochs=1), images
+            )
         self.on_version()
 
-    def _train(self, images: int, epochs: int, progress: tuple[float, float], orthogonality: float) -> TrainSettings:
+    def _train(
+        self, images: int, progress: tuple[float, float], orthogonality: float, **changes: float
+    ) -> TrainSettings:
         """Train the latest version on some of the server's images. Returns the settings that it trained with."""
-        seed = derive(self.testbed.seed, "server job", self._server.version)
+        seed = derive(self.testbed.training_seed, "server job", self._server.version)
         examples = partial(self.server_examples, stream(seed).permutation(self.server_images)[:images])
-        train = self.testbed.compute.train.model_copy(update={"epochs": epochs})
+        train = self.testbed.compute.train.model_copy(update=changes)
         spec = JobSpec(SERVER, images, train, progress, seed, orthogonality=orthogonality)
         self._backend.latest = self._backend.train(Job(spec, self._backend.latest, examples))
         return train

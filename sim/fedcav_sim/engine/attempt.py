@@ -68,6 +68,7 @@ class Attempt:
 
     Attributes:
         vehicle: The vehicle's number.
+        work: What its job does otherwise than the scenario says. It is read when training begins.
         ended: The event of its arrival or its loss.
         arrived: Whether its update has reached the server.
         record: Its row of attempts.csv.
@@ -77,13 +78,13 @@ class Attempt:
 
     _transfer: Transfer | None
 
-    def __init__(self, testbed: Testbed, vehicle: int, number: int, base: ModelRef, work: Work | None) -> None:
-        """`number` counts this vehicle's attempts, and with the vehicle names the job's random stream."""
+    def __init__(self, testbed: Testbed, vehicle: int, key: tuple[int, ...], base: ModelRef, work: Work | None) -> None:
+        """`key` tells this attempt from the vehicle's others, and names its random streams."""
         self._testbed = testbed
         self._env = testbed.env
-        self._number = number
+        self._key = key
         self._base: ModelRef | None = base
-        self._work = work
+        self.work = work
         self._progress = testbed.server.progress
         self._payload = testbed.server.payload(work)
         self._held = _NOTHING
@@ -154,7 +155,7 @@ class Attempt:
         self.stage = stage
         self.record.outcome = outcome
         if before is Stage.RUNNING:
-            self.arrived = stage is Stage.ARRIVED
+            self.arrived = self.record.has_arrived = stage is Stage.ARRIVED
             self._close_phase()
             self.record.end_s = self._env.time_s
             self._testbed.log.note_ended(self.record, self.arrived)
@@ -181,7 +182,8 @@ class Attempt:
 
     @cached_property
     def seed(self) -> int:
-        return derive(self._testbed.seed, "job", self.vehicle, self._number)
+        """The seed of its training."""
+        return derive(self._testbed.training_seed, "job", self.vehicle, *self._key)
 
     @property
     def images(self) -> np.ndarray:
@@ -216,7 +218,7 @@ class Attempt:
         return self.plan
 
     def _plan_for(self, held: int) -> JobPlan:
-        return self._testbed.compute.plan(self.vehicle, held, self._work, self._env.time_s)
+        return self._testbed.compute.plan(self.vehicle, held, self.work, self._env.time_s)
 
     # The steps of a script. Each is used with `yield from`.
 
@@ -240,7 +242,8 @@ class Attempt:
         plan = self._plan_for(len(self._held)) if self.plan else self.make_plan()  # the device may have warmed up
         self.record.epochs += self.make_plan().train.epochs
         yield from self.compute(plan.cost)
-        if (chance := self._testbed.settings.dropout) and uniform(self.seed, "dropout") < chance:
+        chance = self._testbed.settings.dropout
+        if chance and uniform(self._testbed.seed, "dropout", self.vehicle, *self._key) < chance:
             self.lose(Outcome.ABSENT)
 
     def measure_loss(self) -> Process:

@@ -1,5 +1,6 @@
 """Choosing vehicles and starting their attempts, for every protocol."""
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
@@ -34,12 +35,16 @@ class Dispatcher:
     needs_coverage: bool
     """Whether a candidate must have a link to the server. If not, it must be driving."""
     limit: Limit | None = None
+    selection_stream: str = "selection"
 
     def __post_init__(self) -> None:
         self.at_work: dict[int, Attempt] = {}
         self.is_free = np.ones(self.testbed.world.vehicles, bool)
         """Whether each vehicle is at rest, and has energy left."""
-        self._attempts_made = [0] * self.testbed.world.vehicles
+        # Random streams are named by these counts and not by the time. So two runs of one seed ask the same vehicles
+        # to train on the same images for as long as they can, even if their rounds take different times.
+        self._selections = 0
+        self._dispatches_since = Counter[int]()
         self.follow_traffic()
 
     def follow_traffic(self) -> None:
@@ -65,14 +70,19 @@ class Dispatcher:
             able[list(vehicles)] = False
         if not len(vehicles := able.nonzero()[0]):
             return {}
-        return self.choose(Candidates(vehicles, testbed), min(count or len(vehicles), len(vehicles)))
+        candidates = Candidates(vehicles, testbed, (self.selection_stream, self._selections))
+        if chosen := self.choose(candidates, min(count or len(vehicles), len(vehicles))):
+            self._selections += 1
+            self._dispatches_since.clear()
+        return chosen
 
     def dispatch(self, vehicle: int, work: Work | None, base: ModelRef | None, script: Script | None) -> Attempt:
         """See `Engine.dispatch`."""
         base = base or self.testbed.server.backend.latest
         work = self.testbed.compute.work_of(vehicle, work)
-        attempt = self.at_work[vehicle] = Attempt(self.testbed, vehicle, self._attempts_made[vehicle], base, work)
-        self._attempts_made[vehicle] += 1
+        key = self._selections, self._dispatches_since[vehicle]
+        self._dispatches_since[vehicle] += 1
+        attempt = self.at_work[vehicle] = Attempt(self.testbed, vehicle, key, base, work)
         self.is_free[vehicle] = False
         attempt.start(script or self.script, self._on_end)
         return attempt

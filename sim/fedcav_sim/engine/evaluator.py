@@ -22,7 +22,7 @@ class Evaluator:
     at_work: Mapping[int, Attempt]
 
     def evaluate(self) -> EvaluationRecord:
-        """Record the run's totals now, and have the latest version scored."""
+        """Record the run's totals now, and have the published model scored."""
         testbed = self.testbed
         evaluation = testbed.log.add_evaluation(
             [attempt.so_far() for attempt in self.at_work.values()],
@@ -39,20 +39,22 @@ class Evaluator:
         if period_s is None and self.testbed.server.duration_s and not self.testbed.settings.rounds:
             period_s = self.testbed.server.duration_s / _EVALUATIONS
         while period_s:
-            yield At(self.testbed.env, ticks((len(self.testbed.log.evaluations) + 1) * period_s), Turn.RECORD)
-            self._evaluate_and_stop_at_the_target()
+            yield At(self.testbed.env, ticks(len(self.testbed.log.evaluations) * period_s), Turn.RECORD)
+            self.evaluate_and_stop_at_the_target()
 
     def follow_version(self) -> None:
-        """Evaluate the version just made, once the server has finished it, if it lies on the grid of versions."""
+        """Take the version just made into the published model. If it lies on the grid of versions, evaluate that."""
         server = self.testbed.server
-        rounds = self.testbed.settings.rounds
+        server.backend.publish(self.settings.share_of_newest(server.version))
+        rounds = not server.has_enough() and self.testbed.settings.rounds
         if rounds and self.settings.every_s is None and server.version * _EVALUATIONS % rounds < _EVALUATIONS:
             if server.ready_at > server.env.now:
-                At(server.env, server.ready_at, Turn.CUTOFF).callbacks.append(self._evaluate_and_stop_at_the_target)
+                At(server.env, server.ready_at, Turn.CUTOFF).callbacks.append(self.evaluate_and_stop_at_the_target)
             else:
-                self._evaluate_and_stop_at_the_target()
+                self.evaluate_and_stop_at_the_target()
 
-    def _evaluate_and_stop_at_the_target(self, _: object = None) -> None:
+    def evaluate_and_stop_at_the_target(self, _: object = None) -> None:
+        """Evaluate, and end the run if the score has reached the scenario's target."""
         evaluation = self.evaluate()
         if (target := self.settings.stop_map50) is not None:
             self.testbed.server.backend.wait_for_scores()

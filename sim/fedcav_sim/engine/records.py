@@ -65,6 +65,8 @@ class AttemptRecord:
     aggregated_s: float | None = None
     peer: int | None = None
     waiting_s: float = 0.0
+    has_arrived: bool = False
+    """Whether the update reached the server, whatever became of it there. It is no column."""
 
 
 @dataclass(slots=True)

@@ -40,7 +40,7 @@ class RoundSettings(Settings):
     relay: bool = False
     """A vehicle with no coverage hands its upload over V2V to a neighbour that has some."""
     rounds: int | None = Field(None, ge=1, le=10_000_000)
-    """Stop after this many versions. It lifts the default duration, and the learning rate then follows the version."""
+    """Stop after this many versions. It lifts the default duration, and any annealing then follows the version."""
     clients_per_round: int | None = Field(None, ge=1, le=MAX_FLEET)
     """Vehicles asked in a round, or at work at once in async mode. Default: all candidates."""
     deadline_s: float | None = Field(60, ge=0.001, le=MAX_DURATION_S)
@@ -64,9 +64,22 @@ class RoundSettings(Settings):
 
 
 class EvaluationSettings(Settings):
-    """When the global model is scored. It always is at the end."""
+    """Which model is scored, on what, and when. It always is at the start and at the end."""
 
     every_s: float | None = Field(None, ge=0.001, le=MAX_DURATION_S)
     """Period in simulated time. Default: a tenth of the run; with `federation.rounds`, a tenth of the rounds."""
     stop_map50: float | None = Field(None, gt=0, le=1)
     """End the run at the first evaluation that reaches this mAP50."""
+    smoothing: float = Field(0.1, ge=0, le=0.5)
+    """The model that is scored and exported is a running average of the versions, which lags by this share of them.
+    0 is the latest version, and 0.5 the plain mean. Vehicles always train from the latest."""
+    examples: Literal["test", "validation"] = "test"
+    """What it is scored on. Choose settings on `validation`, which shares nothing with the test or the training set."""
+
+    def share_of_newest(self, version: int) -> float:
+        """The weight of this version in the running average: the polynomial decay of Shamir and Zhang (2013).
+
+        Version k then counts about as k to the power 1 / smoothing − 2, however many versions a mode makes in an hour.
+        """
+        power = 1 / self.smoothing - 2 if self.smoothing else None
+        return 1.0 if power is None else (power + 1) / (version + power)

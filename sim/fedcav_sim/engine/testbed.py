@@ -26,6 +26,8 @@ class Testbed:
     """The clock, road, network, computers, data and server of one run. It decides nothing: attempts act on it."""
 
     seed: int
+    training_seed: int
+    """The seed of what only training draws: images, their order and their augmentation."""
     settings: RoundSettings
     env: Clock
     world: World

@@ -56,12 +56,12 @@ class AppInputs(ScenarioInputs):
         return None
 
     @cached_property
-    def card(self) -> ModelCard:
+    def trained_card(self) -> ModelCard:
         return ModelCard((), self.app.forward_flops, activation_bytes=0)
 
     @cached_property
     def data(self) -> DataSource:
-        return _AppData(self.scenario, self.vehicles, self.traffic, self.fleet, None)
+        return _AppData(self.scenario, self.vehicles, self.traffic, None, lambda: None)
 
     def load(self, raw: RawScenario, examples: bool = False, model: bool = True) -> None:
         if idle := self._idle_settings():

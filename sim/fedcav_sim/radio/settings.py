@@ -322,7 +322,7 @@ class NetworkSettings(Settings):
     """Links between vehicles, for protocols that send from one to another."""
     measured: MeasuredSettings | None = None
     """Measured or constant rates."""
-    policy: Literal["rsu_first", "cell_first", "fastest"] = "rsu_first"
+    policy: Literal["rsu_first", "cell_first", "fastest"] = "fastest"
     """Which link a vehicle uses when it has several. `fastest` compares upload rates as if the vehicle were alone."""
     line_of_sight: Literal["auto", "probability", "always"] = "auto"
     """`auto` uses the map's buildings if it has any, and otherwise the standard's probability."""

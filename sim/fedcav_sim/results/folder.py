@@ -18,7 +18,8 @@ from fedcav_sim.results import detection, phrases, replay
 from fedcav_sim.results.record import RunRecord
 from fedcav_sim.results.typeset import for_notebook
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 has no row for time 0 in results.csv, and no `train_loss`. It is read as it is."""
 LOCK = ".lock"
 """The file, inside a run's folder, that the process which runs it holds."""
 TABLES = ("results", "attempts", "classes", "slices", "vehicles", "sites")
@@ -136,8 +137,10 @@ def load_results(folder: str | Path) -> Results:
         raise InputError(f"{folder}: has no summary.json, so it is not the folder of a finished run")
     with reading(path, json.JSONDecodeError):
         summary = json.loads(read_text(path))
-    if summary.get("format_version") != FORMAT_VERSION:
-        raise InputError(f"{path}: has format {summary.get('format_version')}; this release reads {FORMAT_VERSION}")
+    if summary.get("format_version") not in (1, FORMAT_VERSION):
+        raise InputError(
+            f"{path}: has format {summary.get('format_version')}; this release reads 1 and {FORMAT_VERSION}"
+        )
     paths = {name: Path(folder, f"{name}.csv") for name in TABLES}
     absent = {name: pd.DataFrame() for name in detection.COLUMNS if not paths[name].exists()}
     tables = {name: read_table(path) for name, path in paths.items() if name not in absent}

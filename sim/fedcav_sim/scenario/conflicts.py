@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import fields
 
 from fedcav.codecs.secagg import SecAgg
+from fedcav.detectors import MODELS
 from fedcav.errors import suggest
 from fedcav_sim.engine.records import EvaluationRecord
 from fedcav_sim.fleet.devices import DEVICES
-from fedcav_sim.scenario.data_settings import DataSettings
+from fedcav_sim.scenario.data_settings import DataSettings, unknown_condition
 from fedcav_sim.scenario.settings import Scenario
 
 type Conflicts = Iterator[tuple[str, str]]
@@ -44,6 +45,14 @@ def _of_frames(scenario: Scenario) -> Conflicts:
     for key, side_px in sides_px.items():
         if side_px and (side_px % stride_px or side_px < 2 * stride_px):
             yield key, f"{scenario.model.name} needs a multiple of {stride_px}, {2 * stride_px} or more"
+    if (charged := scenario.train.charged_model) and charged not in MODELS:
+        yield "train.charged_model", f"'{charged}' is no built-in model. {suggest(charged, MODELS)}"
+    if (
+        scenario.uses_camera
+        and scenario.model.pretrain
+        and (reason := unknown_condition(scenario.model.pretrain.where))
+    ):
+        yield "model.pretrain.where", reason
     if scenario.uses_camera and scenario.data.partition.name != "iid":
         yield "data.partition", "is for datasets; with the camera each vehicle has the frames that it took"
 
@@ -55,6 +64,8 @@ def _of_an_own_task(scenario: Scenario) -> Conflicts:
         **{f"data.{key}": value != getattr(usual_data, key) for key, value in scenario.data if key != "camera"},
         "data.partition": scenario.data.partition.reads_attributes,
         "semi": scenario.semi,
+        "model.pretrain": scenario.model.pretrain,
+        "train.charged_model": scenario.train.charged_model,
         "federation.algorithm": scenario.federation.algorithm.needs_detector,
         "fleet.faults.kind": faults.share and faults.kind == "labels",
         "evaluation.stop_map50": scenario.evaluation.stop_map50,

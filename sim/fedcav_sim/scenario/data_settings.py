@@ -65,11 +65,18 @@ class DataSettings(Settings):
                 raise ValueError(f"{key} is for datasets; with the camera {instead}")
         if server.frames is None:
             raise ValueError("server.frames is needed with the camera")
-        known: dict[str, tuple[str, ...]] = {"weather": WEATHERS, "light": LIGHTS}
         for key, where in (("test.where", self.test.where), ("server.where", server.where)):
-            for attribute, values in where.items():
-                if attribute not in known:
-                    raise ValueError(f"{key} names '{attribute}', but the camera has only weather and light")
-                if absent := [value for value in values if value not in known[attribute]]:
-                    hint = suggest(absent[0], known[attribute])
-                    raise ValueError(f"{key} names '{absent[0]}', which is no {attribute} of the camera's. {hint}")
+            if reason := unknown_condition(where):
+                raise ValueError(f"{key} {reason}")
+
+
+def unknown_condition(where: dict[str, list[str]]) -> str | None:
+    """Why the camera cannot draw frames in these conditions, or None if it can."""
+    known: dict[str, tuple[str, ...]] = {"weather": WEATHERS, "light": LIGHTS}
+    for attribute, values in where.items():
+        if attribute not in known:
+            return f"names '{attribute}', but the camera has only weather and light"
+        if absent := [value for value in values if value not in known[attribute]]:
+            hint = suggest(absent[0], known[attribute])
+            return f"names '{absent[0]}', which is no {attribute} of the camera's. {hint}"
+    return None

@@ -15,6 +15,7 @@ from fedcav.yamlfile import KeyPath, read_yaml
 from fedcav_sim.engine.protocols import PROTOCOLS
 from fedcav_sim.radio.settings import CellSettings, RsuSettings
 from fedcav_sim.scenario.conflicts import conflicts
+from fedcav_sim.scenario.migration import FORMAT_VERSION, from_format_1
 from fedcav_sim.scenario.mistakes import mistakes_in
 from fedcav_sim.scenario.overrides import Overrides, as_mapping, assign, flatten, remove
 from fedcav_sim.scenario.settings import Scenario
@@ -61,14 +62,19 @@ class RawScenario:
         self.sweep: Any = content.pop("sweep", None) or {}
         """The file's `sweep` section, as typed."""
         self._base = self._read_base(content.pop("base", None), _depth)
+        is_resolved = bool(self.file) and not _is_traffic(self.file) and read_text(self.file).startswith(_RESOLVED)  # type: ignore[arg-type]
+        version = content.pop("format_version", 1 if is_resolved else FORMAT_VERSION)
         undotted = {key: value for key, value in content.items() if "." not in str(key)}
         self._data: dict[str, Any] = self._base._data if self._base else undotted
         for key, value in flatten(content) if self._base else content.items():
             if self._base or "." in str(key):
                 assign(self._data, str(key), value)
-        changes_defaults = self._overrides.keys() & _KEYS_THAT_SET_DEFAULTS
-        if changes_defaults and self.file and not _is_traffic(self.file) and read_text(self.file).startswith(_RESOLVED):
+        if version not in (1, FORMAT_VERSION):
+            raise self.error_for([("format_version", f"this release reads 1 and {FORMAT_VERSION}, not {version!r}")])
+        if is_resolved and self._overrides.keys() & _KEYS_THAT_SET_DEFAULTS:
             self._forget_defaults()
+        if version == 1:
+            from_format_1(self._data)
         self._unset_usual_algorithm()
         for key, rival in (("fleet.size", "fleet.trip_share"), ("fleet.trip_share", "fleet.size")):
             if self._overrides.get(key) is not None:
@@ -228,7 +234,7 @@ def _read_file(file: Path) -> tuple[dict[str, Any], dict[KeyPath, int]]:
 
 def scenario_yaml(scenario: Scenario) -> str:
     """Every setting, as a file that runs as it is."""
-    content = scenario.model_dump(mode="json")
+    content = {"format_version": FORMAT_VERSION, **scenario.model_dump(mode="json")}
     for section, keys in (("federation", ("mode", "algorithm", "selection", "codec")), ("data", ("partition",))):
         for key in keys:
             if len(component := content[section][key]) == 1:

@@ -12,6 +12,7 @@ from fedcav_sim.engine.protocols import PROTOCOLS
 from fedcav_sim.engine.selectors import SELECTORS
 from fedcav_sim.radio.settings import CellSettings, RsuSettings
 from fedcav_sim.scenario.grid import SweepSettings
+from fedcav_sim.scenario.migration import FORMAT_VERSION
 from fedcav_sim.scenario.settings import Scenario
 
 BUILT_IN: dict[str, tuple[str, Mapping[str, type[Component]]]] = {
@@ -54,6 +55,7 @@ def scenario_schema() -> dict[str, Any]:
     sections["SemiSettings"] = {"anyOf": [sections["SemiSettings"], sections["SemiSettings"]["properties"]["preset"]]}
     sweep = SweepSettings.model_json_schema()
     sections |= sweep.pop("$defs")
+    version = {"enum": [1, FORMAT_VERSION], "description": "1 keeps the defaults of release 0.1.0."}
     base_file = _TEXT | {"description": "A scenario file or a shipped name, whose settings this file changes."}
-    schema["properties"] |= {"base": base_file, "sweep": sweep}
+    schema["properties"] |= {"format_version": version, "base": base_file, "sweep": sweep}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "patternProperties": {r"^\w+\.": {}}}

@@ -1,10 +1,18 @@
 """The whole of a scenario, and the defaults that depend on more than one section."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidatorFunctionWrapHandler,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from fedcav.detectors import AnyModel
+from fedcav.seeds import derive
 from fedcav.semi.settings import SemiSettings
 from fedcav.settings import Settings, TrainSettings, section
 from fedcav.tasks import AnyTask, Task
@@ -16,8 +24,8 @@ from fedcav_sim.engine.settings import FederationSettings
 from fedcav_sim.fleet.settings import FleetSettings
 from fedcav_sim.radio.settings import NetworkSettings
 from fedcav_sim.scenario.data_settings import DataSettings
-from fedcav_sim.scenario.shipped import shipped_maps
-from fedcav_sim.traffic.settings import MAX_DURATION_S, TrafficSettings
+from fedcav_sim.scenario.shipped import DOWNTOWN_DEMAND, shipped_maps
+from fedcav_sim.traffic.settings import MAX_DURATION_S, DemandSettings, TrafficSettings
 
 _CAMERA_JOB_IMAGES = {"max_images": 128, "min_images": 32}
 
@@ -38,7 +46,8 @@ class Scenario(Settings):
     data: DataSettings = section()
     """What the vehicles learn from."""
     zones: list[Zone] | None = None
-    """Weather and light by place and time, over a clear day. Default: an evening falls, with weather by district."""
+    """Weather and light by place and time. Default: a clear day. With `evening`, night falls as the traffic runs,
+    and the seed draws each district's weather."""
     task: AnyTask = None
     """A task of your own, as `my_file.py:MyClass`, which brings its data and its model. Default: object detection."""
     model: AnyModel = Field("yolov8n", validate_default=True)
@@ -48,12 +57,31 @@ class Scenario(Settings):
     federation: FederationSettings = section()
     """How updates are gathered and combined."""
     evaluation: EvaluationSettings = section()
-    """When the global model is scored."""
+    """Which model is scored, on what, and when."""
 
     semi: SemiSettings | None = None
     """Learn from vehicles that have no labels: a preset's name, such as `fedsto`, or a section."""
     control: Literal["none", "centralized", "ideal", "matched"] = "none"
     """Run a control of this scenario instead: its images pooled, its network ideal, or its losses dealt at random."""
+
+    @field_validator("zones", mode="wrap", json_schema_input_type=list[Zone] | Literal["evening"] | None)
+    @classmethod
+    def _or_evening(cls, given: Any, as_zones: ValidatorFunctionWrapHandler) -> Any:
+        return "evening" if str(given).strip().lower() == "evening" else as_zones(given)
+
+    @field_serializer("zones", mode="wrap")
+    def _evening_as_it_is(self, zones: Any, as_zones: SerializerFunctionWrapHandler) -> Any:
+        return zones if isinstance(zones, str) else as_zones(zones)
+
+    @property
+    def training_seed(self) -> int:
+        """The seed of the first weights, and of what each job draws."""
+        return derive(self.seed, "training", self.train.seed) if self.train.seed else self.seed
+
+    @property
+    def survey_seed(self) -> int:
+        """The seed of the traffic in which sites are placed and test frames are taken."""
+        return self.seed if self.traffic.survey_seed == "own" else self.traffic.survey_seed
 
     @property
     def runs_app(self) -> bool:
@@ -91,6 +119,9 @@ class Scenario(Settings):
             self.federation.deadline_s = None
         if self.traffic.source is None and (self.gathers_images or self.uses_radio):
             self.traffic.source = shipped_maps()["downtown"]
+        if self.traffic.source == shipped_maps()["downtown"]:
+            typed = self.traffic.demand.model_dump(exclude_unset=True)
+            self.traffic.demand = DemandSettings.model_validate(DOWNTOWN_DEMAND | typed)
         if self.fleet.size is None and self.fleet.trip_share is None:
             self.fleet.size = self.data.partition.clients
         if self.uses_camera:

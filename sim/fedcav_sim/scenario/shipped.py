@@ -4,6 +4,13 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _HOME = _PACKAGE if (_PACKAGE / "scenarios").is_dir() else _PACKAGE.parents[1]  # a wheel, or a checkout
+DOWNTOWN_DEMAND = {
+    "vehicles_per_hour": 4600,
+    "pedestrians_per_hour": 7000,
+    "profile": "rush",
+    "mix": {"car": 0.42, "bus": 0.12, "truck": 0.14, "cyclist": 0.32},
+}
+"""The default `traffic.demand` of the map `downtown`. `downtown_fixed` is one half hour of it, whatever the seed."""
 
 
 def shipped_scenarios() -> dict[str, Path]:

@@ -28,6 +28,10 @@ class DataSource(ABC):
         """The task, with whatever it must know of the data."""
         return self.scenario.declared_task
 
+    def task_of_model(self, name: str) -> Task:
+        """The same task with the built-in model of this name, for `train.charged_model`."""
+        raise NotImplementedError
+
     @abstractmethod
     def input_shape(self, long_side_px: int, is_square: bool = False) -> tuple[int, ...]:
         """The shape of the network's input for one example, at this `train.imgsz`."""

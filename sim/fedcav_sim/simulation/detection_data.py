@@ -1,6 +1,7 @@
 """The examples of object detection: a dataset's images, or the frames of the vehicles' cameras."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +11,9 @@ from fedcav.data.classes import with_classes
 from fedcav.data.dataset import Dataset
 from fedcav.data.frames import StoredFrames, frame_shape
 from fedcav.data.readers import read_dataset
+from fedcav.data.settings import ServerImages
 from fedcav.data.subsets import choose_images
+from fedcav.detectors import MODELS
 from fedcav.errors import InputError, call_collecting_errors
 from fedcav.seeds import stream
 from fedcav.tasks.detection import Detection
@@ -22,7 +25,7 @@ from fedcav_sim.fleet.client_data import AlongRoute, ClientData, Recordings, Sha
 from fedcav_sim.results.phrases import counted
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.simulation.data_source import DataSource
-from fedcav_sim.traffic.fleet import Fleet
+from fedcav_sim.traffic.fleet import Fleet, build_fleet, ids_to_set_aside
 from fedcav_sim.traffic.source import Traffic
 from fedcav_sim.traffic.trace import Trace
 
@@ -35,7 +38,9 @@ def read_scenario_dataset(scenario: Scenario) -> Dataset | None:
         return None
     data = scenario.data
     whole = with_classes(read_dataset(Path(data.source)), data.classes)
-    return choose_images(whole, data.train, data.test, data.server)
+    pretrain = scenario.model.pretrain
+    pretraining = ServerImages.model_construct(where=pretrain.where, frames=pretrain.frames) if pretrain else None
+    return choose_images(whole, data.train, data.test, data.server, pretraining)
 
 
 @dataclass(eq=False)
@@ -43,13 +48,17 @@ class DetectionData(DataSource):
     """The frames of a run. Without a dataset, the camera draws them from the traffic."""
 
     traffic: Traffic | None
-    fleet: Fleet | None
     dataset: Dataset | None
+    surveyed: Callable[[], Traffic | None]
+    """Gives the traffic in which the test, server and pretraining frames are taken."""
     _train_frames: dict[int, StoredFrames] = field(default_factory=dict)
 
     @cached_property
     def task(self) -> Detection:
         return Detection(self.scenario.model, tuple(self.dataset.classes if self.dataset else CLASSES))
+
+    def task_of_model(self, name: str) -> Detection:
+        return replace(self.task, model=MODELS[name](name=name, freeze=self.scenario.model.freeze))
 
     def input_shape(self, long_side_px: int, is_square: bool = False) -> tuple[int, ...]:
         return 3, *((long_side_px, long_side_px) if is_square else self.shape(long_side_px))
@@ -63,19 +72,39 @@ class DetectionData(DataSource):
 
     @cached_property
     def camera(self) -> Camera:
+        """The camera in the run's own traffic."""
         assert self.traffic is not None
+        return replace(self._survey[0], trace=self.traffic.trace, seed=self.scenario.seed)
+
+    @cached_property
+    def _survey(self) -> tuple[Camera, Fleet]:
+        """The camera in the surveyed traffic, and that traffic's trips by their use."""
+        surveyed = self.surveyed()
+        assert surveyed is not None
         scenario = self.scenario
-        trace = self.traffic.trace
-        streets = self.traffic.streets
-        climate = WeatherZones(scenario.zones, streets, trace, scenario.seed)
-        return Camera(scenario.data.camera, self.shape(scenario.train.imgsz), trace, streets, climate, scenario.seed)
+        trace = surveyed.trace
+        seed = scenario.survey_seed
+        zones = WeatherZones(scenario.zones, surveyed.streets, trace, scenario.seed)
+        camera = Camera(scenario.data.camera, self.shape(scenario.train.imgsz), trace, surveyed.streets, zones, seed)
+        return camera, build_fleet(trace, seed, None, scenario.fleet.trip_share, ids_to_set_aside(trace, seed))
+
+    @cached_property
+    def pretraining_examples(self) -> StoredFrames:
+        """The frames that `model.pretrain` trains on."""
+        if self.dataset:
+            return self.dataset.decode("pretraining", self.shape(self.scenario.train.imgsz))
+        pretrain = self.scenario.model.pretrain
+        assert pretrain is not None
+        camera, trips = self._survey
+        return camera.stored_frames(camera.pretraining_rows(trips, pretrain.frames), pretrain.where)
 
     @cached_property
     def test_examples(self) -> StoredFrames:
         if self.dataset:
             return self.dataset.decode("val", self.shape(self.scenario.train.imgsz))
-        assert self.fleet is not None
-        frames = self.camera.stored_frames(self.camera.test_rows(self.fleet.test_trips, self.scenario.data.test.where))
+        camera, trips = self._survey
+        set_aside = trips.test_trips if self.scenario.evaluation.examples == "test" else trips.validation_trips
+        frames = camera.stored_frames(camera.test_rows(set_aside, self.scenario.data.test.where))
         if not frames.box_counts(len(CLASSES)).any():
             raise InputError(
                 "data.source: no evaluation frame shows a road user 8 px tall. "
@@ -88,8 +117,9 @@ class DetectionData(DataSource):
         if self.dataset:
             return self.dataset.decode("server", self.shape(self.scenario.train.imgsz))
         server = self.scenario.data.server
-        assert self.fleet and server and server.frames is not None
-        return self.camera.stored_frames(self.camera.server_rows(self.fleet, server.frames), server.where)
+        camera, trips = self._survey
+        assert server and server.frames is not None
+        return camera.stored_frames(camera.server_rows(trips, server.frames), server.where)
 
     @property
     def server_images(self) -> int:
@@ -110,6 +140,7 @@ class DetectionData(DataSource):
             [
                 lambda: self.test_examples,
                 lambda: self.train_examples,
+                lambda: self.scenario.model.pretrain and self.pretraining_examples,
                 lambda: self.server_images and self._server_frames,
             ]
         )

@@ -25,10 +25,9 @@ from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.simulation.data_source import ArrayData, DataSource
 from fedcav_sim.simulation.detection_data import DetectionData, read_scenario_dataset
 from fedcav_sim.simulation.provenance import input_hashes
-from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, build_fleet
+from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, build_fleet, ids_to_set_aside
 from fedcav_sim.traffic.live import LiveSumo
 from fedcav_sim.traffic.source import Traffic, load_traffic
-from fedcav_sim.traffic.trace import Trace
 
 
 class ScenarioInputs:
@@ -49,8 +48,19 @@ class ScenarioInputs:
 
     @cached_property
     def traffic(self) -> Traffic | None:
-        scenario = self.scenario
-        return load_traffic(scenario.traffic, scenario.duration_s, scenario.seed) if scenario.traffic.source else None
+        """The run's traffic, up to the scenario's horizon."""
+        return self._traffic_of(self.scenario.seed) if self.scenario.traffic.source else None
+
+    @cached_property
+    def surveyed(self) -> Traffic | None:
+        """The traffic in which sites are placed and test frames are taken. It is the same for every seed."""
+        is_own = not (self.traffic and self.traffic.sumo_run) or self.scenario.survey_seed == self.scenario.seed
+        return self.traffic if is_own else self._traffic_of(self.scenario.survey_seed)
+
+    def _traffic_of(self, seed: int) -> Traffic:
+        settings = self.scenario.traffic
+        duration_s = self.scenario.duration_s
+        return load_traffic(settings, duration_s and max(duration_s, settings.horizon_s), seed)
 
     @cached_property
     def duration_s(self) -> float | None:
@@ -60,24 +70,16 @@ class ScenarioInputs:
 
     @cached_property
     def fleet(self) -> Fleet | None:
-        """The vehicles' trips. A short run may have as many vehicles as one of the usual length, some with no trip."""
+        """The vehicles' trips."""
         if self.traffic is None:
             return None
-        scenario = self.scenario
-        size = scenario.fleet.size
+        fleet = self.scenario.fleet
+        return build_fleet(self.traffic.trace, self.scenario.seed, fleet.size, fleet.trip_share, self._ids_set_aside)
 
-        def lay(trace: Trace, size: int | None = None) -> Fleet:
-            return build_fleet(
-                trace, scenario.seed, size, scenario.fleet.trip_share, with_test_trips=scenario.uses_camera
-            )
-
-        usual_s = Scenario.model_fields["duration_s"].default
-        is_short = scenario.duration_s is not None and scenario.duration_s < usual_s
-        if size is None or not is_short or size <= (driving := lay(self.traffic.trace).available):
-            return lay(self.traffic.trace, size)
-        usual = lay(load_traffic(scenario.traffic, usual_s, scenario.seed).trace, size)  # it may refuse the size
-        fleet = lay(self.traffic.trace, driving)
-        return replace(fleet, chains=fleet.chains + [[] for _ in range(size - driving)], available=usual.available)
+    @cached_property
+    def _ids_set_aside(self) -> list[str]:
+        surveyed = self.surveyed if self.scenario.uses_camera else None
+        return ids_to_set_aside(surveyed.trace, self.scenario.survey_seed) if surveyed else []
 
     @property
     def vehicles(self) -> int:
@@ -92,12 +94,12 @@ class ScenarioInputs:
     def data(self) -> DataSource:
         if isinstance(self.dataset, ArrayDataset):
             return ArrayData(self.scenario, self.vehicles, self.dataset)
-        return DetectionData(self.scenario, self.vehicles, self.traffic, self.fleet, self.dataset)
+        return DetectionData(self.scenario, self.vehicles, self.traffic, self.dataset, lambda: self.surveyed)
 
     @cached_property
     def config(self) -> TrainingConfig:
         scenario = self.scenario
-        seed = derive(scenario.seed, "weights")
+        seed = derive(scenario.training_seed, "weights")
         algorithm = FedAvg(name="fedavg") if scenario.control == "centralized" else scenario.federation.algorithm
         return TrainingConfig(self.data.task, scenario.train, seed, self._device, algorithm, scenario.semi)
 
@@ -109,7 +111,14 @@ class ScenarioInputs:
 
     @cached_property
     def card(self) -> ModelCard:
-        """The model's size and cost, at the resolution that the vehicles are charged for."""
+        """The size and cost of the model that the vehicles are charged for, at the resolution that they are."""
+        if not (name := self.scenario.train.charged_model):
+            return self.trained_card
+        return model_card(replace(self.config, task=self.data.task_of_model(name)), self.charged_shape, self._pool)
+
+    @cached_property
+    def trained_card(self) -> ModelCard:
+        """The size and cost of the model that trains, at the resolution that the vehicles are charged for."""
         card = model_card(self.config, self.charged_shape, self._pool)
         semi = self.scenario.semi
         trained = {tensor.part for tensor in card.tensors}
@@ -122,8 +131,8 @@ class ScenarioInputs:
 
     @cached_property
     def environment(self) -> RadioEnvironment:
-        assert self.traffic is not None
-        return RadioEnvironment(self.scenario.network, self.traffic.trace, self.traffic.streets, self.scenario.seed)
+        assert self.surveyed is not None
+        return RadioEnvironment(self.scenario.network, self.surveyed.trace, self.surveyed.streets, self.scenario.seed)
 
     @cached_property
     def input_hashes(self) -> dict[str, str]:
@@ -159,7 +168,11 @@ class ScenarioInputs:
 
         stages: list[list[Callable[[], object]]] = [
             made("traffic", "dataset"),
-            [*made("fleet", "network", "live", *["card"] * model), self._check_vehicle_numbers, self._check_zones],
+            [
+                *made("fleet", "network", "live", *["trained_card", "card"] * model),
+                self._check_vehicle_numbers,
+                self._check_zones,
+            ],
             [
                 lambda: self.data.client_data(None),
                 *made("input_hashes"),
@@ -190,7 +203,10 @@ class ScenarioInputs:
         """The inputs of this scenario with some sections replaced, which must leave what has been loaded as it is."""
         other = ScenarioInputs(self.scenario.model_copy(update=sections), self._pool)
         vars(other).update(
-            {part: getattr(self, part) for part in ("traffic", "fleet", "dataset", "data", "network", "card")}
+            {
+                part: getattr(self, part)
+                for part in ("traffic", "surveyed", "fleet", "dataset", "data", "network", "trained_card", "card")
+            }
         )
         return other
 

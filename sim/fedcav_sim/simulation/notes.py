@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from fedcav.data.dataset import Dataset
 from fedcav_sim.engine.run_log import RunLog
 from fedcav_sim.engine.testbed import Testbed
 from fedcav_sim.scenario.settings import Scenario
@@ -13,7 +14,7 @@ from fedcav_sim.traffic.trace import GRIDLOCK_STANDING_SHARE
 _CONTROLS = {
     "centralized": "This is a control: one model trains on the mobile run's images, and keeps its times and costs.",
     "ideal": "This is a control: the network is ideal, and the run stops at the mobile run's count of updates.",
-    "matched": "This is a control: each attempt's outcome, durations and costs are drawn from the mobile run's.",
+    "matched": "This is a control: it repeats the mobile run's attempts, each on a vehicle that is chosen anew.",
 }
 
 
@@ -25,7 +26,7 @@ def notes(inputs: ScenarioInputs, testbed: Testbed, mobile: RunLog | None) -> li
         *inputs.data.notes,
         *testbed.data.notes(),
         *_of_the_method(inputs),
-        *inputs.card.notes,
+        *inputs.trained_card.notes,
         *_of_the_jobs(inputs.scenario, testbed, mobile),
         *_of_the_end(inputs, testbed),
         *_of_the_course(inputs, testbed),
@@ -48,6 +49,14 @@ def _of_the_method(inputs: ScenarioInputs) -> Iterator[str]:
     is_personal = not all(map(inputs.config.algorithm.shares, inputs.card.tensors))
     if algorithm.name == "fedbn" and scenario.control != "centralized" and not is_personal:
         yield "The model trains no BatchNorm layer, so FedBN is FedAvg here."
+    if charged := scenario.train.charged_model:
+        yield f"{scenario.model.name} trains in place of {charged}, whose FLOPs, memory and bytes the vehicles pay for."
+    if pretrain := scenario.model.pretrain:
+        conditions = "".join(f", {name} {' or '.join(values)}" for name, values in pretrain.where.items())
+        frames = len(inputs.dataset.pretraining) if isinstance(inputs.dataset, Dataset) else pretrain.frames
+        yield f"Version 0 was pretrained centrally for {pretrain.epochs} epochs on {frames:,} frames{conditions}."
+    if scenario.evaluation.examples == "validation":
+        yield "The scores are on the validation set, not the test set."
     if scenario.control != "none":
         yield _CONTROLS[scenario.control]
     if federation.absences or federation.dropout:
@@ -107,14 +116,15 @@ def _of_the_course(inputs: ScenarioInputs, testbed: Testbed) -> Iterator[str]:
     traffic = inputs.traffic
     if traffic and traffic.sumo_run and (standing := traffic.trace.standing_share()) > GRIDLOCK_STANDING_SHARE:
         yield f"The traffic is jammed: in its last quarter, vehicles stand still {standing:.0%} of the time."
-    if scenario.uses_camera and inputs.duration_s and testbed.env.time_s < 0.9 * inputs.duration_s:
+    changes = scenario.zones == "evening" or any(zone.start_s or zone.end_s for zone in scenario.zones or ())
+    if scenario.uses_camera and traffic and changes and testbed.env.time_s < 0.9 * traffic.trace.duration_s:
         yield (
-            f"The evaluation frames span {inputs.duration_s:g} s of traffic and the run only "
-            f"{testbed.env.time_s:.0f} s, "
-            "so they may show light and weather that it never met. A shorter duration_s brings them together."
+            f"The evaluation frames span {traffic.trace.duration_s:g} s of traffic and the run only "
+            f"{testbed.env.time_s:.0f} s, so they may show light and weather that it never met. "
+            "A shorter traffic.horizon_s and duration_s bring them together."
         )
     spans: dict[str, Sequence[Span]] = {
-        "zones": scenario.zones or [],
+        "zones": scenario.zones if isinstance(scenario.zones, list) else [],
         "network.dead_zones": scenario.network.dead_zones,
         "network.outages": scenario.network.outages,
         "traffic.events": scenario.traffic.events,

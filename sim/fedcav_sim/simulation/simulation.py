@@ -62,6 +62,7 @@ class Simulation:
         backend = backend or NoTraining(inputs.card, inputs.vehicles)
         self.testbed = testbed = Testbed(
             seed=scenario.seed,
+            training_seed=scenario.training_seed,
             settings=settings,
             env=env,
             world=world,
@@ -84,7 +85,9 @@ class Simulation:
         self._selector = settings.selection.model_copy(deep=True)  # it may keep notes
         self._protocol = settings.mode.model_copy(deep=True)
         needs_coverage = settings.candidates == "reachable" and (settings.mode.has_server or not network)
-        self._dispatcher = Dispatcher(testbed, self._choose, control.script, needs_coverage, control.limit)
+        self._dispatcher = Dispatcher(
+            testbed, self._choose, control.script, needs_coverage, control.limit, control.selection_stream
+        )
         is_pooled = scenario.control == "centralized" or settings.mode.pools_images
         server_data = inputs.data.server_images, inputs.data.server_examples
         self._aggregator = Aggregator(testbed, self._after_version, is_pooled, *server_data)
@@ -178,6 +181,7 @@ class Simulation:
         self._start_protocol(Engine(self._dispatcher, self._aggregator, self._at_the_end.append))
 
     def _start_protocol(self, engine: Engine) -> None:
+        self._evaluator.evaluate_and_stop_at_the_target()
         protocol = engine.env.process(self._protocol.checked_run(engine))
         if self.inputs.duration_s is None:  # nothing else would end the run
             protocol.callbacks.append(lambda _: engine.env.stop())
@@ -229,10 +233,9 @@ class Simulation:
 
     def _after_version(self) -> None:
         server = self.testbed.server
+        self._evaluator.follow_version()
         if server.has_enough():
             server.env.stop(server.ready_at)
-        else:
-            self._evaluator.follow_version()
         if not self.testbed.air.has_traffic:
             self._tell_watchers()
 

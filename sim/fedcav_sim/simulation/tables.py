@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedcav.runtime.real_training import RealTraining
+from fedcav.runtime.real_training import LOSS_UNITS, RealTraining
 from fedcav_sim.engine.records import AttemptRecord, EvaluationRecord, Outcome
 from fedcav_sim.engine.testbed import Testbed
 from fedcav_sim.simulation.inputs import ScenarioInputs
@@ -24,6 +24,7 @@ def tabulate(inputs: ScenarioInputs, testbed: Testbed) -> dict[str, pd.DataFrame
     attempts = _table(testbed.log.attempts, AttemptRecord).astype(
         {"staleness": "Int64", "peer": "Int64", "aggregated_s": float, "outcome": str}
     )
+    del attempts["has_arrived"]
     tables = {
         "results": _results(testbed, list(task.metrics)),
         "attempts": attempts,
@@ -64,6 +65,8 @@ def summarise(inputs: ScenarioInputs, testbed: Testbed) -> dict[str, Any]:
         "selection": scenario.federation.selection.name,
         "control": scenario.control,
         "model": (scenario.task or scenario.model).name,
+        "charged_model": scenario.train.charged_model,
+        "scored_on": scenario.evaluation.examples,
         "model_bytes": 4 * inputs.card.values,
         "imgsz": None if scenario.task else scenario.train.imgsz,
         "charged_imgsz": None if scenario.task else scenario.train.charged_imgsz or scenario.train.imgsz,
@@ -82,13 +85,17 @@ def _results(testbed: Testbed, metrics: list[str]) -> pd.DataFrame:
     del table["accepted"]
     for position, name in enumerate(metrics, 2):
         table.insert(position, name, [score.metrics[name] if score else np.nan for score in scores])
-    if isinstance(backend := testbed.server.backend, RealTraining) and backend.pseudo_labels:
-        tallies = [  # of the jobs that began from the last row's version, or a later one before this row's
-            sum((backend.pseudo_labels.get(base, Counter()) for base in range(*between)), Counter[str]())
-            for between in pairwise([0, *table["version"]])
-        ]
-        for name, whole in (("pseudo_precision", "made"), ("pseudo_recall", "true")):
-            table[name] = [tally["right"] / tally[whole] if tally[whole] else np.nan for tally in tallies]
+    backend = testbed.server.backend
+    totals = backend.totals if isinstance(backend, RealTraining) else {}
+    sums = [Counter[str]() for _ in range(len(table))]  # over the jobs that went into the versions since the last row
+    for row, between in zip(sums, pairwise([0, *table["version"]]), strict=True):
+        for version in range(*between):
+            row.update(totals.get(version))
+    shares = {"train_loss": ("loss", "images", LOSS_UNITS)}
+    if any(one["true"] or one["made"] for one in sums):
+        shares |= {"pseudo_precision": ("right", "made", 1), "pseudo_recall": ("right", "true", 1)}
+    for name, (part, whole, units) in shares.items():
+        table[name] = [one[part] / one[whole] / units if one[whole] else np.nan for one in sums]
     return table
 
 

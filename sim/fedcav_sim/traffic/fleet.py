@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +14,7 @@ from fedcav_sim.traffic.trace import Trace
 
 DEFAULT_FLEET_SIZE = 40
 _TEST_SHARE = 0.1
+_VALIDATION_EVERY = 3  # of the journeys that are set aside
 _RESERVE_SHARE = 0.1
 _LEAST_GAP_S = 10.0
 _MOST_GAP_S = 60.0
@@ -31,6 +33,8 @@ class Fleet:
     """The largest fleet that this traffic can give."""
     reserve_trips: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     """Those of the vehicles that would be the last to join a growing fleet. They do not depend on its size."""
+    validation_trips: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    """Set aside like the test trips, for choosing settings on."""
 
     def vehicle_of_trip(self, trips: int) -> np.ndarray:
         """For each of this many trips, its vehicle or -1."""
@@ -40,42 +44,55 @@ class Fleet:
         return vehicles
 
 
+def ids_to_set_aside(trace: Trace, seed: int) -> list[str]:
+    """A seeded tenth of the motor vehicles' ids, to evaluate on."""
+    journeys = _shuffled(trace, _journeys(trace), seed, "test trips")
+    return [trace.ids[trips[0]] for trips in journeys[: min(math.ceil(_TEST_SHARE * len(journeys)), len(journeys) - 1)]]
+
+
 def build_fleet(
-    trace: Trace, seed: int, size: int | None = None, trip_share: float | None = None, *, with_test_trips: bool = True
+    trace: Trace, seed: int, size: int | None = None, trip_share: float | None = None, set_aside: Sequence[str] = ()
 ) -> Fleet:
     """The first `size` of a seeded shuffle of the possible vehicles or, given `trip_share`, that share of the ids.
 
     All the trips of an id go to one vehicle. Unless the trace's ids are whole vehicles, they are chained into those.
-    Neither the test trips nor the chains depend on the size, so a smaller fleet is part of a larger one.
+    The chains do not depend on the size, so a smaller fleet is part of a larger one. None drives the ids `set_aside`.
     """
-
-    def shuffled(groups: list[list[int]], purpose: str) -> list[list[int]]:
-        if trace.ids_are_vehicles:  # by their order in the trace, so that anonymising a log changes nothing
-            return sorted(groups, key=lambda trips: uniform(seed, purpose, trips[0]))
-        first_steps = trace.trips["first_step"]
-        return sorted(groups, key=lambda trips: uniform(seed, purpose, trace.ids[trips[0]], first_steps[trips[0]]))
-
-    trips_of_id: dict[str, list[int]] = {}
-    for trip in np.flatnonzero(trace.trips["kind"] <= Kind.TRUCK).tolist():
-        trips_of_id.setdefault(trace.ids[trip], []).append(trip)
-    journeys = shuffled(list(trips_of_id.values()), "test trips")
-    set_aside = min(math.ceil(_TEST_SHARE * len(journeys)), len(journeys) - 1) if with_test_trips else 0
-    free = sorted(journeys[set_aside:])
+    by_id = {trace.ids[trips[0]]: trips for trips in _journeys(trace)}
+    aside = [by_id.pop(name) for name in set_aside if name in by_id]
+    validation = aside[_VALIDATION_EVERY - 1 :: _VALIDATION_EVERY]
+    test = [trips for number, trips in enumerate(aside, 1) if number % _VALIDATION_EVERY]
+    free = sorted(by_id.values())
     is_chained = trip_share is None and not trace.ids_are_vehicles
-    chains = shuffled(_chain(trace, free) if is_chained else free, "fleet")
+    chains = _shuffled(trace, _chain(trace, free) if is_chained else free, seed, "fleet")
     if trip_share is not None:
         size = max(1, round(trip_share * len(chains)))
     elif size is None:
         size = min(DEFAULT_FLEET_SIZE, len(chains))
     elif size > len(chains):
         source = "this traffic's trips chain into" if is_chained else "this trace has"
-        withheld = f", besides the {set_aside} set aside for evaluation" if set_aside and not is_chained else ""
+        withheld = f", besides the {len(aside)} set aside for evaluation" if aside and not is_chained else ""
         raise InputError(
             f"fleet.size: {size} is more than the {len(chains)} vehicles that {source}{withheld}. "
             "Ask for fewer, or use denser traffic."
         )
     reserve = chains[-math.ceil(_RESERVE_SHARE * len(chains)) :]
-    return Fleet(chains[:size], _all_trips(journeys[:set_aside]), len(chains), _all_trips(reserve))
+    return Fleet(chains[:size], _all_trips(test), len(chains), _all_trips(reserve), _all_trips(validation))
+
+
+def _journeys(trace: Trace) -> list[list[int]]:
+    """The trips of each motor vehicle's id."""
+    trips_of_id: dict[str, list[int]] = {}
+    for trip in np.flatnonzero(trace.trips["kind"] <= Kind.TRUCK).tolist():
+        trips_of_id.setdefault(trace.ids[trip], []).append(trip)
+    return list(trips_of_id.values())
+
+
+def _shuffled(trace: Trace, groups: list[list[int]], seed: int, purpose: str) -> list[list[int]]:
+    if trace.ids_are_vehicles:  # by their order in the trace, so that anonymising a log changes nothing
+        return sorted(groups, key=lambda trips: uniform(seed, purpose, trips[0]))
+    first_steps = trace.trips["first_step"]
+    return sorted(groups, key=lambda trips: uniform(seed, purpose, trace.ids[trips[0]], first_steps[trips[0]]))
 
 
 def _all_trips(groups: list[list[int]]) -> np.ndarray:

@@ -54,7 +54,7 @@ class DemandSettings(Settings):
     pedestrians_per_hour: float | None = Field(None, ge=0, le=500_000)
     """Only where the network has pavements. Default: as many as vehicles."""
     profile: Literal["steady", "rush"] = "steady"
-    """`rush` swells from 0.6 of the mean rate to 1.4 at mid-run, and ebbs again."""
+    """`rush` swells from 0.6 of the mean rate to 1.4 halfway through the traffic, and ebbs again."""
     mix: dict[Literal["car", "bus", "truck", "cyclist"], Annotated[float, Field(ge=0, le=1e9)]] = {
         "car": 0.6,
         "bus": 0.1,
@@ -154,6 +154,12 @@ class TrafficSettings(Settings):
     """SUMO polygon files with buildings, districts and POIs, besides those that a config names."""
     demand: DemandSettings = Field(default_factory=DemandSettings)
     """For a bare network: the trips to generate."""
+    horizon_s: float = Field(1800, ge=0, le=MAX_DURATION_S)
+    """A shorter run takes its demand, fleet, sites and test frames from this much traffic, so it is the start of a run
+    of this length. A longer one takes them from its own duration."""
+    survey_seed: Annotated[int, Field(ge=0, lt=2**63)] | Literal["own"] = 0
+    """The seed of the traffic in which sites are placed and the test and server frames are taken, so that those are
+    the same for every `seed`. With `own` they follow it."""
     events: list[RoadEvent] = []
     """Roads that close or change their speed limit. They make the run live."""
     hook: Annotated[SerializeAsAny[Hook], one_of(Hook, {})] | None = None

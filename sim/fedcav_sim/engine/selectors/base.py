@@ -26,12 +26,13 @@ class Candidates:
 
     vehicles: np.ndarray
     _testbed: Testbed
+    _luck_key: tuple[str, int] = ("selection", 0)
     _sees_future: bool = False
     _is_pooled: bool = False
 
     def seen_with(self, sees_future: bool, is_pooled: bool) -> Candidates:
         """The same candidates, for a chooser that is an oracle or not, in a run that pools their images or not."""
-        return Candidates(self.vehicles, self._testbed, sees_future, is_pooled)
+        return Candidates(self.vehicles, self._testbed, self._luck_key, sees_future, is_pooled)
 
     @property
     def time_s(self) -> float:
@@ -50,8 +51,8 @@ class Candidates:
 
     @cached_property
     def luck(self) -> np.ndarray:
-        """A number from 0 to 1 for each, set by the seed, the time and the vehicle alone."""
-        rng = stream(self._testbed.seed, "selection", self._testbed.env.now)
+        """A number from 0 to 1 for each, set by the seed, the vehicle and the number of selections so far."""
+        rng = stream(self._testbed.seed, *self._luck_key)
         return rng.random(self.vehicles.max() + 1)[self.vehicles]
 
     @property

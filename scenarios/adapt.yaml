@@ -1,0 +1,28 @@
+# The reference experiment: a detector that knows only clear daylight adapts to a city with rain, snow, fog and night.
+duration_s: 900
+traffic:
+  source: ../maps/downtown/downtown.sumocfg
+fleet:
+  size: 40
+zones:
+  - {area: centre, weather: rain}
+  - {area: gardens, weather: snow}
+  - {area: harbour, weather: fog}
+  - {area: old_town, light: night}
+data:
+  camera: {test_frames: 1200}
+model:
+  name: yolov8p               # trains in place of train.charged_model
+  pretrain: {frames: 2400, epochs: 8, where: {light: day, weather: clear}}
+train:
+  charged_model: yolov8n
+  charged_imgsz: 640
+  lr0: 0.002
+  min_images: 32
+  max_images: 32
+federation:
+  clients_per_round: 8
+  deadline_s: 9
+  period_s: 20
+evaluation:
+  every_s: 300

@@ -1,0 +1,30 @@
+"""Scenarios of earlier formats, brought up to date so that they mean what they meant."""
+
+from pathlib import PurePath
+from typing import Any
+
+from fedcav_sim.scenario.overrides import assign, flatten, remove
+
+FORMAT_VERSION = 2
+_DEFAULTS_OF_FORMAT_1 = {
+    "zones": "evening",
+    "network.policy": "rsu_first",
+    "train.lrf": 0.05,
+    "evaluation.smoothing": 0,
+    "traffic.horizon_s": 0,
+    "traffic.survey_seed": "own",
+}
+
+
+def from_format_1(data: dict[str, Any]) -> None:
+    """Spell out the defaults of format 1 that have changed since."""
+    given = dict(flatten(data))
+    runs_app = given.get("federation.mode.name", given.get("federation.mode")) == "flower"
+    for key, value in _DEFAULTS_OF_FORMAT_1.items():
+        if runs_app and not key.startswith(("network", "traffic")):  # an app refuses keys that it would not read
+            remove(data, key)
+        elif given.get(key) is None:
+            assign(data, key, value)
+    source = PurePath(str(given.get("traffic.source")))
+    if source.parts == ("downtown",) or source.match("maps/downtown/downtown.sumocfg"):
+        assign(data, "traffic.source", "downtown_fixed")
