@@ -1,6 +1,6 @@
 """A dataset that is four arrays."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from hashlib import sha256
 
@@ -8,6 +8,9 @@ import numpy as np
 
 from fedcav.cache import fingerprint
 from fedcav.errors import InputError
+from fedcav.seeds import stream
+
+_VALIDATION_SHARE = 0.2
 
 
 @dataclass(eq=False)
@@ -46,6 +49,20 @@ class ArrayDataset:
         """A hash of all four arrays."""
         arrays = [getattr(self, field.name) for field in fields(self)]
         return fingerprint([(values.shape, values.dtype.str, sha256(values.data).hexdigest()) for values in arrays])
+
+    def for_validation(self) -> ArrayDataset:
+        """Return the dataset with a fixed fifth of its training examples taken out, in place of its test examples."""
+        count = len(self.train_inputs)
+        if count < 2:
+            raise InputError("evaluation.examples: training and validation need two training examples, not 1")
+        is_held_out = stream(0, "validation").permutation(count) < max(1, round(_VALIDATION_SHARE * count))
+        return replace(
+            self,
+            train_inputs=self.train_inputs[~is_held_out],
+            train_targets=self.train_targets[~is_held_out],
+            test_inputs=self.train_inputs[is_held_out],
+            test_targets=self.train_targets[is_held_out],
+        )
 
     def main_classes(self) -> np.ndarray:
         """Return each training example's class, by which the `dirichlet` partition deals it."""

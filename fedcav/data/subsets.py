@@ -5,6 +5,7 @@ No choice here follows the run's seed: runs that differ in it are scored on the 
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -24,9 +25,13 @@ def choose_images(
     test: EvaluationImages,
     server: ServerImages | None = None,
     pretraining: ServerImages | None = None,
+    scored_on: Literal["test", "validation"] = "test",
 ) -> Dataset:
     """Return the dataset with the clients' images as `train`, those to score on as `val`, and the others' by name."""
-    dataset = with_validation_split(dataset, test.share, test.split)
+    if scored_on == "validation":
+        dataset = _without_test_images(dataset, test)
+    else:
+        dataset = with_validation_split(dataset, test.share, test.split)
     refuse_unknown(train.where, dataset.train, "data.train.where")
     refuse_unknown(test.where, dataset.val, "data.test.where")
     server_where = server.where if server else {}
@@ -51,6 +56,23 @@ def with_validation_split(dataset: Dataset, share: float | None = None, split: s
     """Return the dataset with the images to score on as `val`: its own split, or else a held-out share."""
     dataset = _with_own_split(dataset, share, split)
     return dataset if dataset.train and dataset.val and share is None else _with_some_held_out(dataset, share)
+
+
+def _without_test_images(dataset: Dataset, test: EvaluationImages) -> Dataset:
+    """Return the dataset with validation images as `val`, which are neither training images nor in the test set."""
+    divided = with_validation_split(dataset, test.share, test.split)
+    tested = _paths(divided.val)
+    train = [image for image in divided.train if image.path not in tested]
+    taken = tested | _paths(train)
+    if test.split == "test" and (own := [image for image in dataset.val if image.path not in taken]):
+        return replace(
+            dataset, train=train, val=own, test=[], notes=[*dataset.notes, "The model is scored on the val split."]
+        )
+    if len(train) < 2:
+        raise InputError(
+            f"evaluation.examples: training and validation need two images besides the test set, not {len(train)}"
+        )
+    return _with_some_held_out(replace(dataset, train=train, test=[]), test.share, "validation")
 
 
 def notes_on_splits(dataset: Dataset) -> list[str]:
@@ -80,7 +102,7 @@ def _paths(images: list[LabelledImage]) -> set[Path]:
     return {image.path for image in images}
 
 
-def _with_some_held_out(dataset: Dataset, share: float | None) -> Dataset:
+def _with_some_held_out(dataset: Dataset, share: float | None, purpose: str = "evaluation") -> Dataset:
     images = dataset.train or dataset.val
     if len(images) < 2:
         causes = "".join(f" Skipped {cause}: {count:,}." for cause, count in dataset.skipped.items())
@@ -93,7 +115,7 @@ def _with_some_held_out(dataset: Dataset, share: float | None) -> Dataset:
         held_out.update(others[0])
     train = [image for image in images if image not in held_out]
     val = [image for image in images if image in held_out]
-    note = f"{len(val):,} of {len(images):,} images are held out for evaluation, {groups.description}."
+    note = f"{len(val):,} of {len(images):,} images are held out for {purpose}, {groups.description}."
     return replace(dataset, train=train, val=val, notes=[*dataset.notes, note])
 
 

@@ -12,7 +12,9 @@ lazy from fedcav_sim.commands.profile import Profile, profile
 lazy from fedcav_sim.commands.progress import ProgressLog
 lazy from fedcav_sim.commands.report import report
 lazy from fedcav_sim.commands.run import run
+lazy from fedcav_sim.commands.study import Study
 lazy from fedcav_sim.commands.sweep import Sweep, sweep
+lazy from fedcav_sim.commands.tune import tune
 lazy from fedcav_sim.results.folder import Results, load_results
 lazy from fedcav_sim.scenario.loader import load_scenario
 lazy from fedcav_sim.simulation.inputs import ScenarioInputs
@@ -27,6 +29,7 @@ __all__ = [
     "Results",
     "ScenarioInputs",
     "Simulation",
+    "Study",
     "Sweep",
     "__version__",
     "check",
@@ -38,4 +41,5 @@ __all__ = [
     "report",
     "run",
     "sweep",
+    "tune",
 ]

@@ -124,6 +124,28 @@ def sweep(
 
 
 @app.command(cls=Command)
+def tune(
+    scenario: ScenarioArgument,
+    space: Annotated[
+        list[str] | None,
+        argument("KEY=LOW..HIGH|KEY=A,B...", "What to search, such as train.lr0=0.0001..0.1. KEY=VALUE simply sets."),
+    ] = None,
+    trials: Annotated[int, option("N", "How many in all, with those that the folder holds.", min=1)] = 20,
+    out: Annotated[Path | None, option("DIR", "Default: runs/NAME-tune. The study that it holds goes on.")] = None,
+    workers: Annotated[int | None, option("N", "Trials at once. Default: one per core, up to 8.", min=1)] = None,
+    device: Device = "auto",
+) -> None:
+    """Search for the best settings on the validation set. Run it again to resume."""
+    with progress_display("The same command goes on from here.") as show:
+        study = fedcav_sim.tune(
+            scenario, space or (), trials=trials, out=out, workers=workers, device=device, on_progress=show
+        )
+    print(study)
+    if study.best is None:
+        raise typer.Exit(1)
+
+
+@app.command(cls=Command)
 def check(scenario: ScenarioArgument, overrides: OverridesArgument = None, out: Out = None) -> None:
     """Report every mistake, or preview coverage, fleet and data."""
     fedcav_sim.load_scenario(scenario, overrides)

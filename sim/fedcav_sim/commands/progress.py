@@ -96,6 +96,20 @@ def status_of(testbed: Testbed, workload: Workload | None = None) -> Status:
     return Status("running", done, time_s, server.version, vehicles, scores, left_s)
 
 
+def after_each_score(action: Callable[[list[float]], None]) -> Callable[[Testbed], None]:
+    """Return a watcher that waits for each evaluation's score, and calls the action with the headline scores so far."""
+    scores: list[float] = []
+
+    def watch(testbed: Testbed) -> None:
+        for evaluation in testbed.log.evaluations[len(scores) :]:
+            testbed.server.backend.wait_for_scores()
+            assert evaluation.score is not None
+            scores.append(evaluation.score.headline)
+            action(scores.copy())
+
+    return watch
+
+
 class StatusText:
     """Turns a status into lines of text. With no `left_s`, the time left is extrapolated from the pace so far."""
 

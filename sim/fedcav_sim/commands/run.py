@@ -25,7 +25,15 @@ from fedcav.runtime.real_training import RealTraining
 from fedcav.store import read_weights
 from fedcav_sim.commands import resume as resuming
 from fedcav_sim.commands import trackers
-from fedcav_sim.commands.progress import START_UP_S, OnProgress, Status, Workload, status_of, throttled
+from fedcav_sim.commands.progress import (
+    START_UP_S,
+    OnProgress,
+    Status,
+    Workload,
+    after_each_score,
+    status_of,
+    throttled,
+)
 from fedcav_sim.flower.inputs import AppInputs, inputs_of
 from fedcav_sim.flower.simulation import AppSimulation
 from fedcav_sim.reporting.run_page import write_report
@@ -125,8 +133,12 @@ def carry_out(
     pool: Pool,
     report: OnProgress,
     vet: Callable[[Origins], None] = lambda _: None,
+    judge: Callable[[list[float]], None] | None = None,
 ) -> Results:
-    """Start the run, or go on with it, or read it. With no folder, it gets a fresh one. `vet` may refuse it."""
+    """Start the run, or go on with it, or read it. With no folder, it gets a fresh one. `vet` may refuse it.
+
+    After each evaluation on the way, `judge` is given the headline scores so far, and may end the run by raising.
+    """
     started_s = time.monotonic()
     settings = raw.validate()
     train = options.train
@@ -173,7 +185,7 @@ def carry_out(
                 stack.callback(pool.close)
             backend = _real_training(inputs, pool, folder.absolute() / resuming.WORKING)
             simulation = Simulation(inputs, backend)
-            simulation.watchers.append(show)
+            simulation.watchers += [show, after_each_score(judge)] if judge else [show]
 
             def follow_training() -> None:
                 workload.start(backend.images_trained)

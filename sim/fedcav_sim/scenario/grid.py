@@ -87,7 +87,7 @@ def plan_sweep(
         raise raw.error_for([(f"sweep.{key}".strip("."), cause) for key, cause in mistakes]) from None
     form = _with_forms(settings, forms, raw.name)
     named = form.variants | {name: dict(changes) for name, changes in (variants or {}).items()}
-    outside = _as_axes(grid)
+    outside = as_axes(grid)
     axes = ({"variant": list(named)} if named else {}) | form.grid | outside
     for key, values in axes.items():
         if not values or len(set(map(repr, values))) < len(values):
@@ -145,7 +145,8 @@ def _component_option(key: str) -> str | None:
     return next((option for component, option in paths if names_a_component(component)), None)
 
 
-def _as_axes(grid: Grid | None) -> dict[str, list[Any]]:
+def as_axes(grid: Grid | None) -> dict[str, list[Any]]:
+    """Return the values of each dotted key."""
     if isinstance(grid, Mapping):
         return {key: _as_values(values) for key, values in grid.items()}
     pairs = map(split_assignment, [grid] if isinstance(grid, str) else grid or ())

@@ -73,6 +73,10 @@ class ArrayData(DataSource):
 
     dataset: ArrayDataset
 
+    def __post_init__(self) -> None:
+        if self.scenario.evaluation.examples == "validation":
+            self.dataset = self.dataset.for_validation()
+
     def input_shape(self, long_side_px: int, is_square: bool = False) -> tuple[int, ...]:
         return self.dataset.train_inputs.shape[1:]
 

@@ -40,7 +40,7 @@ def read_scenario_dataset(scenario: Scenario) -> Dataset | None:
     whole = with_classes(read_dataset(Path(data.source)), data.classes)
     pretrain = scenario.model.pretrain
     pretraining = ServerImages.model_construct(where=pretrain.where, frames=pretrain.frames) if pretrain else None
-    return choose_images(whole, data.train, data.test, data.server, pretraining)
+    return choose_images(whole, data.train, data.test, data.server, pretraining, scenario.evaluation.examples)
 
 
 @dataclass(eq=False)
