@@ -9,6 +9,11 @@ zones:
   - {area: gardens, weather: snow}
   - {area: harbour, weather: fog}
   - {area: old_town, light: night}
+network:
+  dead_zones:                 # two corridors with no radio, which cross between the districts
+    - area: [[340, -50], [490, -50], [490, 700], [340, 700]]
+    - area: [[-50, 280], [880, 280], [880, 360], [-50, 360]]
+  give_up_s: 5
 data:
   camera: {test_frames: 1200}
 model:
@@ -18,11 +23,11 @@ train:
   charged_model: yolov8n
   charged_imgsz: 640
   lr0: 0.002
-  min_images: 32
-  max_images: 32
+  min_images: 64
+  max_images: 64
 federation:
-  clients_per_round: 8
-  deadline_s: 9
-  period_s: 20
+  clients_per_round: 6
+  deadline_s: 30
+  period_s: 30
 evaluation:
   every_s: 300
