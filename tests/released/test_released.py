@@ -83,6 +83,12 @@ def test_a_stored_scenario_runs_again_and_is_no_replicate_of_the_stored_run():
     assert set(fedcav_sim.report("run", "again").comparison.means.query("metric == 'map50'")["n"]) == {1}
 
 
+def test_a_stored_scenario_keeps_the_defaults_that_have_changed_since():
+    stored = fedcav_sim.load_scenario("run/scenario.yaml")
+    assert (stored.zones, stored.network.policy, stored.train.lrf) == ("evening", "rsu_first", 0.05)
+    assert (stored.evaluation.smoothing, stored.traffic.horizon_s, stored.traffic.survey_seed) == (0, 0, "own")
+
+
 @pytest.mark.parametrize("folder", ["run", "unfinished"])
 def test_a_resume_says_why_it_is_refused_and_changes_nothing(folder):
     before = contents(folder)
