@@ -54,7 +54,7 @@ def test_fedavg_finds_the_line_that_made_the_data():
 
 
 def test_the_example_learns_on_a_city_and_its_timeline_needs_no_training():
-    keys = {"task": {"name": EXAMPLE, "tracks": 4000}, "duration_s": 120, "train.epochs": 2}
+    keys = {"task": {"name": EXAMPLE, "tracks": 4000}, "duration_s": 300, "train.epochs": 2}
     trained = fedcav_sim.run("urban_rush", keys, workers=1)
     errors_m = trained.results["error_m"]
     assert errors_m.iloc[-1] < min(2, errors_m.iloc[0])
@@ -126,3 +126,9 @@ def test_a_selector_that_meets_a_deadline_which_random_selection_misses_is_not_r
     )
     keys = {"federation.selection": "brief.py:Brief", "federation.deadline_s": 1, "train.epochs": 100}
     assert run_here(line(), keys).summary["outcomes"] == {"aggregated": 2}
+
+
+@pytest.mark.parametrize("mode", ["sync", "fda"])
+def test_training_that_diverges_is_rejected(mode):
+    diverging = line((".square().mean()", ".square().mean() * np.nan"))
+    assert run_here(diverging, {"federation.mode": mode}).summary["outcomes"] == {"rejected": 8}

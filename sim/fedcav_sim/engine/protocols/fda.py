@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from pydantic import Field
 
 from fedcav.algorithms import Algorithm
 from fedcav.codecs import Fp32
+from fedcav.faults import Faults
 from fedcav.runtime.backend import Job, ModelRef
 from fedcav.runtime.variance import REPORT_BYTES, measure_variance
 from fedcav.seeds import derive
@@ -50,7 +52,7 @@ class Fda(Protocol):
             arrived = yield from rounds.run(count, script=checks.script, supervise=checks.supervise)
             if jobs := engine.accept(arrived):
                 checks.previous = engine.backend.latest
-                engine.aggregate([replace(job, examples=None, start=checks.models[one]) for one, job in jobs.items()])
+                engine.aggregate([checks.upload(one, job) for one, job in jobs.items()])
 
 
 class _Checks:
@@ -82,6 +84,7 @@ class _Checks:
         self._barrier = Barrier(engine, self._protocol.patience)
         self._goes_on = True
         self.models: dict[Attempt, ModelRef] = {}
+        self._diverged: set[Attempt] = set()
         checks = 0
         last_s = engine.time_s
         ends_s = last_s + (engine.settings.deadline_s or math.inf)
@@ -97,6 +100,11 @@ class _Checks:
             last_s = engine.time_s
             self._barrier.lift()
 
+    def upload(self, attempt: Attempt, job: Job) -> Job:
+        """The job that sends the vehicle's model. If any stretch of its training was not finite, nor is that."""
+        spec = replace(job.spec, faults=Faults(kind="nan")) if attempt in self._diverged else job.spec
+        return replace(job, spec=spec, examples=None, start=self.models[attempt])
+
     def _measure(self, reported: list[Attempt], check: int) -> dict[str, float]:
         """Train each vehicle's model one stretch further, and give the variance of their drift."""
         backend = self._engine.backend
@@ -104,7 +112,8 @@ class _Checks:
             job = attempt.job()
             faults = job.spec.faults if job.spec.faults and job.spec.faults.kind == "labels" else None
             spec = replace(job.spec, seed=derive(job.spec.seed, check), codec=Fp32(), faults=faults)
-            self.models[attempt] = backend.train(Job(spec, job.base, job.examples, self.models.get(attempt)))
+            stretch = Job(spec, job.base, job.examples, self.models.get(attempt), partial(self._diverged.add, attempt))
+            self.models[attempt] = backend.train(stretch)
         how = self._protocol.estimator, derive(self._engine.seed, "sketch", backend.latest.version, check)
         models = [self.models[attempt] for attempt in reported]
         return backend.ask(measure_variance, lambda: how, backend.latest, self.previous, *models)()
