@@ -38,24 +38,24 @@ class Numbers(NoTraining):
         super().__init__(MEGABYTE_MODEL, 3)
         self.latest.value, self.variances = 0.0, iter(variances)
 
-    def _slot(self, number, value):
-        slot = ModelRef(number)
-        slot.value = value
-        return slot
+    def _model(self, number, value):
+        model = ModelRef(number)
+        model.value = value
+        return model
 
     def train(self, job):
-        return self._slot(job.base.version, (job.start or job.base).value + bool(job.examples) * (job.spec.client + 1))
+        return self._model(job.base.version, (job.start or job.base).value + bool(job.examples) * (job.spec.client + 1))
 
     def average(self, current, jobs):
         for job in jobs:
-            job.result["weight"] = job.spec.images + sum(member["weight"] for member in job.members)
-        return self.mix([(self.train(job), job.result["weight"]) for job in jobs], current.version)
+            job.result.set_result(job.spec.images + sum(member.result() for member in job.members))
+        return self.mix([(self.train(job), job.result.result()) for job in jobs], current.version)
 
     def aggregate(self, jobs):
-        self.latest = self._slot(self.latest.version + 1, self.average(self.latest, jobs).value)
+        self.latest = self._model(self.latest.version + 1, self.average(self.latest, jobs).value)
 
     def mix(self, shares, number):
-        return self._slot(
+        return self._model(
             number, np.average([model.value for model, _ in shares], weights=[share for _, share in shares])
         )
 
@@ -312,11 +312,11 @@ def test_the_score_that_reached_the_target_is_the_last_one(three):
             pass
 
         def evaluate(self, on_scored):
-            on_scored(Score([0.5 if self.latest.version == 1 else 0.1], [0.0], ()))
+            on_scored(Score({"map50": 0.5 if self.latest.version == 1 else 0.1}))
 
     overrides = {"evaluation": {"every_s": 15, "stop_map50": 0.4}, "federation.period_s": 0}
     (last,) = three(overrides, Lucky()).evaluations
-    assert (last.version, last.sim_time_s, last.score.map50) == (1, 15, 0.5)
+    assert (last.version, last.sim_time_s, last.score.headline) == (1, 15, 0.5)
 
 
 def test_fedpac_pays_for_its_three_passes_once_however_many_epochs(three):
