@@ -57,3 +57,13 @@ def test_a_shipped_scenario_runs_when_installed_beside_a_users_own_sim_module(tm
     call(site / "bin/fedcav-sim", "run", "urban_rush", *settings, cwd=work, env=os.environ | {"PYTHONPATH": str(site)})
     assert (work / "runs/urban_rush/weights/last.pt").is_file()
     assert str(site / "fedcav_sim/maps") in (work / "runs/urban_rush/scenario.yaml").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_make_refuses_an_older_python_before_it_makes_anything(tmp_path):
+    for name in ("Makefile", "pyproject.toml"):
+        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / "older.py").write_text("import sys\nsys.version_info = (3, 14)\nexec(sys.argv[2])\n")
+    done = subprocess.run(["make", f"PYTHON={sys.executable} older.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode and "needs Python 3.15" in done.stderr
+    assert not (tmp_path / ".venv").exists()
