@@ -1,5 +1,7 @@
 """A user's `my_file.py:MyClass`, and the modules beside it that it imports."""
 
+import __future__
+
 import re
 import sys
 import traceback
@@ -44,7 +46,8 @@ def load_class[T](path: Path, class_name: str, base: type[T]) -> type[T]:
         module.__file__ = str(path)
         try:
             with _importing_beside(path, files[1:]):
-                exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+                # Its annotations stay text. Sending it to a worker would evaluate them, names for type checkers too.
+                exec(compile(path.read_bytes(), path, "exec", __future__.annotations.compiler_flag), module.__dict__)
                 for name in list(vars(module)):
                     getattr(module, name)  # a lazy import could not be sent to the workers, so it is done now
         except (Exception, SystemExit) as error:

@@ -4,6 +4,8 @@ import os
 from importlib import import_module
 from types import ModuleType
 
+lazy from PIL import Image
+
 from fedcav.cache import cache_folder
 
 
@@ -17,4 +19,7 @@ def import_ultralytics() -> ModuleType:
         YOLO_CONFIG_DIR=str(settings_folder),
         ULTRALYTICS_SAFE_LOAD="true",
     )
-    return import_module("ultralytics")
+    open_image = Image.open
+    ultralytics = import_module("ultralytics")
+    Image.open = open_image  # its own would answer a damaged picture by looking for a HEIF library to install
+    return ultralytics

@@ -237,4 +237,4 @@ def _as_members(forwarded: JobResult, members: Sequence[Future[JobResult]]) -> J
     images = sum(one.spec.images for one in sound)
     loss, steps = (fsum(one.spec.images * getattr(one, key) / images for one in sound) for key in ("loss", "steps"))
     spec = replace(forwarded.spec, images=images)
-    return replace(forwarded, spec=spec, is_sound=bool(sound), loss=loss, steps=round(steps))
+    return replace(forwarded, spec=spec, is_sound=forwarded.is_sound and bool(sound), loss=loss, steps=round(steps))

@@ -133,9 +133,9 @@ class ScenarioInputs:
     def network(self) -> Network | None:
         return Network(self.environment) if self.scenario.uses_radio else None
 
-    @cached_property
+    @property
     def live(self) -> LiveSumo | None:
-        """SUMO, not yet started, if this run steps it."""
+        """A new SUMO, not yet started, if this run steps it."""
         settings = self.scenario.traffic
         traffic = self.traffic
         if not (settings.is_live or self.gui):
@@ -198,9 +198,8 @@ class ScenarioInputs:
         """The fleet at the start of a run."""
         if not (self.traffic and self.fleet):
             return World(self.vehicles)
-        return (
-            LiveRoad(self.live, self.fleet, self.traffic.trace) if self.live else Road(self.traffic.trace, self.fleet)
-        )
+        sumo = self.live
+        return LiveRoad(sumo, self.fleet, self.traffic.trace) if sumo else Road(self.traffic.trace, self.fleet)
 
     def new_compute_model(self) -> ComputeModel:
         """The fleet's computers at the start of a run."""

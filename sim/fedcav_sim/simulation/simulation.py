@@ -67,7 +67,7 @@ class Simulation:
             world=world,
             air=Transport(env, world, network, scenario.seed),
             compute=control.compute,
-            data=inputs.data.client_data(world.trace if inputs.live else None),
+            data=inputs.data.client_data(world.trace if isinstance(world, LiveRoad) else None),
             server=Server(
                 env,
                 settings,

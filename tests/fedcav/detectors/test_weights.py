@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from fedcav.detectors.evaluations import read_checkpoint
+from fedcav.detectors.checkpoints import read_checkpoint
 from safetensors.torch import save_file
 from torch.utils.flop_counter import FlopCounterMode
 

@@ -67,7 +67,7 @@ def learn(scenario, overrides, folder):
             inputs.data.test_examples,
             pool,
             Path(folder),
-            inputs.data.server_examples,
+            inputs.data.server_examples(np.arange(inputs.data.server_images)) if inputs.data.server_images else None,
         )
         simulation = Simulation(inputs, backend, replay=False)
         simulation.finish()
@@ -102,7 +102,7 @@ def test_weights_are_finite_and_valid_and_repeat_across_a_kill(tiny, method, mon
         learn(tiny, METHODS[method], "killed")
     resumed, again = learn(tiny, METHODS[method], "killed")
     assert np.array_equal(resumed, weights)
-    assert (again.log.attempts, again.backend.images_trained) == (
+    assert (again.testbed.log.attempts, again.testbed.server.backend.images_trained) == (
         simulation.testbed.log.attempts,
         simulation.testbed.server.backend.images_trained,
     )

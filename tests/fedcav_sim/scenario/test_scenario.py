@@ -67,7 +67,7 @@ def test_every_mistake_is_reported_at_once_with_its_line_and_a_suggestion(tmp_pa
         ("network: {measured: {up: -1}}", "network.measured.up: should be greater"),
         ("network: {rsu: {sites: {place: grid, at: [[0, 0]]}}}", "exactly one of"),
         ("zones: [{area: [[0, 0], [1, 1]]}]", "zones.0.area: .*at least 3"),
-        ("data: {partition: {shares: [1, 1]}}", "partition is for datasets"),
+        ("data: {partition: {shares: [1, 1]}}", "partition: is for datasets"),
     ],
     ids=lambda value: str(value)[:30],
 )
