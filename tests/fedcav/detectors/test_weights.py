@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from fedcav.detectors.checkpoints import read_checkpoint
 from safetensors.torch import save_file
 from torch.utils.flop_counter import FlopCounterMode
 
 from fedcav.data.frames import Frame
 from fedcav.detectors import MODELS, yolo
+from fedcav.detectors.checkpoints import read_checkpoint
 from fedcav.detectors.offline import import_ultralytics
 from fedcav.errors import InputError
 from fedcav.runtime.pool import Inline
