@@ -11,7 +11,7 @@ from pathlib import Path
 LIBRARIES = (
     *("eclipse-sumo", "libsumo", "sumolib", "traci", "simpy", "networkx", "pyproj", "shapely"),
     *("numpy", "scipy", "pandas", "pyarrow", "msgspec", "pydantic", "pyyaml", "pillow", "opencv-python"),
-    *("torch", "torchvision", "ultralytics", "safetensors", "faster-coco-eval"),
+    *("torch", "torchvision", "ultralytics", "safetensors"),
 )
 """The dependencies that read inputs or compute results. The others only draw, print, lock or start processes."""
 _FEDCAV = Path(__file__).parent

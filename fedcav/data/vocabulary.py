@@ -4,6 +4,8 @@ from unicodedata import normalize
 
 SEQUENCE = "sequence"
 """The attribute that names an image's drive or clip."""
+DISTRICT = "district"
+"""The attribute that names the part of a map in which an image was taken."""
 UNKNOWN = "unknown"
 
 _ATTRIBUTES = {"timeofday": "light", "time_of_day": "light", "time of day": "light"}

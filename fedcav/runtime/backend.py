@@ -13,6 +13,7 @@ from fedcav.runtime.schedule import ModelRef
 from fedcav.runtime.specs import JobResult, JobSpec
 from fedcav.settings import TrainSettings
 from fedcav.tasks import Score
+from fedcav.tasks.mixes import ClientMixes
 from fedcav.training.network import ModelCard
 
 __all__ = ["Job", "JobResult", "ModelRef", "NeedsTrainingError", "NoTraining", "TrainingBackend"]
@@ -90,6 +91,12 @@ class TrainingBackend(ABC):
 
     def publish(self, share: float) -> None:  # noqa: B027  (a backend that makes no weights has nothing to do)
         """Move the published model, which is the one that is scored, by this share of the way to `latest`."""
+
+    def keep_published(self, name: str) -> None:  # noqa: B027  (likewise)
+        """Export what is now the published model, into a folder of this name."""
+
+    def score_clients(self, mixes: Callable[[], ClientMixes | None]) -> None:  # noqa: B027  (likewise)
+        """Have the evaluations from now on give a score for each client too, on the mixes that this call returns."""
 
     @abstractmethod
     def evaluate(self, on_scored: Callable[[Score], None]) -> None:

@@ -2,10 +2,13 @@
 
 import gc
 import json
+import shutil
 from dataclasses import asdict, replace
 from functools import partial
 from importlib import import_module
+from math import nan
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 lazy import torch
@@ -13,6 +16,7 @@ lazy import torch
 from fedcav.cache import cached, source_sha256
 from fedcav.data.examples import Examples
 from fedcav.errors import InputError
+from fedcav.files import sync, sync_tree
 from fedcav.layout import TensorInfo
 from fedcav.runtime.gpu_process import finish_apart, thread_state
 from fedcav.runtime.journal import Scalars
@@ -20,6 +24,7 @@ from fedcav.runtime.pool import Pool
 from fedcav.runtime.specs import TrainingConfig
 from fedcav.store import read_arrays, read_weights, write_arrays
 from fedcav.tasks import Task
+from fedcav.tasks.mixes import ClientMixes
 from fedcav.training.network import ModelCard
 lazy from fedcav.training.trainer import Trainer
 
@@ -77,14 +82,22 @@ def personalise(config: TrainingConfig, version: Path, client: int, state: Path,
     return {}
 
 
-def evaluate(config: TrainingConfig, examples: Examples, *models: Path) -> Scalars:
-    """Return the fields of the models' mean `Score` on these examples."""
+def evaluate(config: TrainingConfig, examples: Examples, *models: Path, mixes: ClientMixes | None = None) -> Scalars:
+    """Return the fields of the models' mean `Score` on these examples. With `mixes`, it has a score for each client."""
     predictions = [loaded(config, weights).predict(examples) for weights in models]
-    return finish_apart(partial(_score, config.task, examples, predictions))
+    return finish_apart(partial(_score, config, examples, predictions, mixes))
 
 
-def _score(task: Task, examples: Examples, predictions: list[list[np.ndarray]]) -> Scalars:
-    return asdict(task.score_models(examples, predictions))
+def _score(
+    config: TrainingConfig, examples: Examples, predictions: list[list[np.ndarray]], mixes: ClientMixes | None
+) -> Scalars:
+    score = config.task.score_models(examples, predictions)
+    for metric in config.metrics:
+        score.metrics.update(metric.score_models(examples, predictions))
+    if mixes and (scorers := [*filter(None, (config.task.weighted_headline(examples, own) for own in predictions))]):
+        for weights in mixes.weights():
+            score.by_client.append(nan if weights is None else fmean(scorer(weights) for scorer in scorers))
+    return asdict(score)
 
 
 def illustrate(config: TrainingConfig, weights: Path, examples: Examples) -> dict[str, bytes]:
@@ -97,6 +110,19 @@ def export(config: TrainingConfig, weights: Path, out: Path) -> None:
     trainer = loaded(config, weights)
     trainer.flat.train_only(None)
     trainer.network.export(out, config.train.imgsz)
+
+
+def export_into(config: TrainingConfig, weights: Path, out: Path) -> Scalars:
+    """Export a model as the file `out`. Its folder is made anew, and appears whole or not at all."""
+    folder = out.parent
+    draft = folder.with_name(f".{folder.name}.draft")
+    for earlier in (draft, folder):
+        shutil.rmtree(earlier, ignore_errors=True)
+    draft.mkdir(parents=True)
+    export(config, weights, draft / out.name)
+    sync_tree(draft)
+    sync(draft.rename(folder).parent)
+    return {}
 
 
 def train_centrally(config: TrainingConfig, examples: Examples, out: Path) -> None:

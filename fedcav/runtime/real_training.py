@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from math import fsum, isfinite
 from pathlib import Path
 
@@ -23,12 +24,15 @@ from fedcav.runtime.pool import Pool
 from fedcav.runtime.schedule import Call, ModelRef, Operation, Schedule
 from fedcav.runtime.specs import SERVER, JobResult, TrainingConfig
 from fedcav.tasks import Score
+from fedcav.tasks.mixes import ClientMixes
 from fedcav.training.network import ModelCard
 
 KEPT_UPDATES_BYTES = 4e9
 """An open round's updates stay on disk, for a resume, up to this. Later ones are deleted as they are read."""
 LOSS_UNITS = 2**30
 """Losses are summed as whole multiples of 1 / this, so that the order in which jobs end changes nothing."""
+EXPORTED = "last.pt"
+"""The name of an exported model's file."""
 _PERSONAL_MODELS_SCORED = 4
 
 
@@ -37,6 +41,7 @@ class RealTraining(TrainingBackend):
 
     Its `folder` holds the models' files and the journal. Work that an earlier process left there is not done again.
     `trained_card` is that of the network that trains, if the vehicles are charged for another.
+    Models that are kept go into `exports`; by default, into `folder`.
 
     Attributes:
         totals: Sums over the clients' sound jobs, by the version that was the latest when they were handed in: their
@@ -54,6 +59,7 @@ class RealTraining(TrainingBackend):
         folder: Path,
         server_examples: Examples | None = None,
         trained_card: ModelCard | None = None,
+        exports: Path | None = None,
     ) -> None:
         super().__init__(card, clients)
         self._config = config
@@ -61,6 +67,8 @@ class RealTraining(TrainingBackend):
         self._published: ModelRef | None = None
         self._test_examples = test_examples
         self._server_examples = server_examples
+        self._exports = exports or folder
+        self._evaluate: Callable[..., Scalars] = worker.evaluate
         self._pool = pool
         self._schedule = Schedule(pool, folder)
         self._server_state: ModelRef | None = None
@@ -122,10 +130,20 @@ class RealTraining(TrainingBackend):
         shares = [(self.published, 1 - share), (self.latest, share)]
         self._published = self.latest if share == 1 else self.mix(shares, self.latest.version)
 
+    def keep_published(self, name: str) -> None:
+        (model,) = self._whole_models(1)
+        call = (worker.export_into, self._config, model.path, self._exports / name / EXPORTED)
+        self._schedule.add(Operation([model], lambda: call, is_spare=True))
+
+    def score_clients(self, mixes: Callable[[], ClientMixes | None]) -> None:
+        if found := mixes():
+            self._evaluate = partial(worker.evaluate, mixes=found)
+            self._scored = None
+
     def evaluate(self, on_scored: Callable[[Score], None]) -> None:
         if self._scored is None or self._scored[0] is not self.published.maker:
             models = self._whole_models(_PERSONAL_MODELS_SCORED)
-            call = (worker.evaluate, self._config, self._test_examples, *(model.path for model in models))
+            call = (self._evaluate, self._config, self._test_examples, *(model.path for model in models))
             self._schedule.add(scoring := Operation(models, lambda: call, is_spare=True))
             self._scored = self.published.maker, scoring
         self._unscored.append((self._scored[1], on_scored))

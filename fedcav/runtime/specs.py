@@ -11,7 +11,7 @@ from fedcav.faults import Faults
 from fedcav.layout import TensorInfo
 from fedcav.semi.settings import SemiSettings
 from fedcav.settings import TrainSettings
-from fedcav.tasks import Task
+from fedcav.tasks import Metric, Task
 
 SERVER = -1
 """The number that stands for the server where a client's is expected."""
@@ -27,6 +27,8 @@ class TrainingConfig:
     device: str = "cpu"
     algorithm: Algorithm = field(default_factory=FedAvg)
     semi: SemiSettings | None = None
+    metrics: tuple[Metric, ...] = ()
+    """The user's own, which are scored beside the task's."""
 
 
 @dataclass(frozen=True)

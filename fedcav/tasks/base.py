@@ -11,6 +11,8 @@ import numpy as np
 from fedcav.data.examples import Examples
 from fedcav.training.network import Network
 
+type WeightedScore = Callable[[np.ndarray], float]
+
 
 @dataclass(frozen=True)
 class Score:
@@ -20,6 +22,8 @@ class Score:
     """The value of each of the task's metrics, the headline one first."""
     tables: dict[str, list[list[Any]]] = field(default_factory=dict)
     """The rows that it adds to each of the task's tables."""
+    by_client: list[float] = field(default_factory=list)
+    """The headline metric on test examples like each client's own, if that was asked for. NaN for no value."""
 
     @property
     def headline(self) -> float:
@@ -61,6 +65,13 @@ class Task(ABC):
     @abstractmethod
     def score_models(self, examples: Any, predictions: Sequence[Sequence[np.ndarray]]) -> Score:
         """Return the mean score of one or more models, given each one's `Network.predict` of the test examples."""
+
+    def weighted_headline(self, examples: Any, predictions: Sequence[np.ndarray]) -> WeightedScore | None:
+        """Return a function that gives one model's headline metric, for any weights of the test examples.
+
+        It is None for a task whose metric cannot be weighted.
+        """
+        return None
 
     def mislabelled(self, examples: Examples, chance: float, seed: int) -> Examples:
         """Return these examples as a faulty client has them: each label is wrong with this chance."""

@@ -2,8 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from numbers import Real
-from statistics import fmean
 from typing import Any, ClassVar, final
 
 import numpy as np
@@ -13,7 +11,8 @@ from fedcav.cache import file_sha256
 from fedcav.components import Component
 from fedcav.data.arrays import ArrayDataset
 from fedcav.errors import InputError
-from fedcav.tasks.base import Score, Task
+from fedcav.tasks.base import Score, Task, WeightedScore
+from fedcav.tasks.metric import check_declaration, mean_scores
 from fedcav.training.network import Network
 lazy from fedcav.tasks.module_network import ModuleNetwork
 
@@ -57,12 +56,15 @@ class SupervisedTask(Component, Task):
     def score(self, outputs: np.ndarray, targets: np.ndarray) -> Mapping[str, float]:
         """Return the value of each of `metrics`, given the module's outputs for all test inputs, and their targets."""
 
+    def score_each(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray | None:
+        """Return the headline metric of each test example, if that metric is their mean. It is optional.
+
+        If the targets are class numbers, each vehicle then gets a score for its own mix of classes.
+        """
+        return None
+
     def model_post_init(self, _: Any) -> None:
-        is_map = isinstance(self.metrics, Mapping) and all(isinstance(label, str) for label in self.metrics.values())
-        if not (is_map and self.metrics and all(str(name).isidentifier() for name in self.metrics)):
-            raise ValueError("should set `metrics` to columns and their labels, such as {'error_m': 'Mean error (m)'}")
-        if not set(self.lower_is_better) <= set(self.metrics):
-            raise ValueError("should set `lower_is_better` to a tuple of some of its `metrics`")
+        check_declaration(self.metrics, self.lower_is_better)
 
     @final
     def checked_load(self) -> ArrayDataset:
@@ -84,10 +86,16 @@ class SupervisedTask(Component, Task):
     def score_models(self, examples: Sequence[Any], predictions: Sequence[Sequence[np.ndarray]]) -> Score:
         targets = np.stack([target for _, target in examples])
         scores = [self.score(np.stack(outputs), targets) for outputs in predictions]
-        for score in scores:
-            if not (isinstance(score, Mapping) and all(isinstance(score.get(name), Real) for name in self.metrics)):
-                raise InputError(
-                    f"task: score() of '{self.name}' should return a number for each of {', '.join(self.metrics)}, "
-                    f"not {score!r:.200}"
-                )
-        return Score({name: fmean(score[name] for score in scores) for name in self.metrics})
+        return Score(mean_scores(scores, self.metrics, f"task: score() of '{self.name}'"))
+
+    @final
+    def weighted_headline(self, examples: Sequence[Any], predictions: Sequence[np.ndarray]) -> WeightedScore | None:
+        each = self.score_each(np.stack(predictions), np.stack([target for _, target in examples]))
+        if each is None:
+            return None
+        if not (isinstance(each, np.ndarray) and each.shape == (len(examples),) and each.dtype.kind in "biuf"):
+            raise InputError(
+                f"task: score_each() of '{self.name}' should return an array with a number for each of the "
+                f"{len(examples):,} test examples, not {each!r:.200}"
+            )
+        return lambda weights: float(np.average(each, weights=weights))

@@ -1,18 +1,19 @@
-"""Mean average precision, by COCO's rules."""
+"""Mean average precision, by COCO's rules. Detections are matched once, and then any part of the frames is scored."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-lazy from faster_coco_eval import COCO, COCOeval_faster
 
-from fedcav.data.frames import IGNORED, StoredFrames
-from fedcav.data.vocabulary import SEQUENCE
+from fedcav.data.frames import IGNORED, StoredFrames, count_boxes
+from fedcav.data.vocabulary import DISTRICT, SEQUENCE
 
 _MOST_SLICES = 12
+_MOST_DETECTIONS = 100  # of one class in one frame
+_IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+_RECALLS = np.linspace(0, 1, 101)
 
 
 class Slice(NamedTuple):
@@ -60,69 +61,104 @@ def _mean(values: list[float]) -> float:
     return math.nan if np.isnan(values).all() else float(np.nanmean(values))
 
 
+def sliced_attributes(attributes: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Return the attributes whose values are scored apart: the district, and those that have only a few."""
+    return {
+        name: values
+        for name, values in attributes.items()
+        if name == DISTRICT or (name != SEQUENCE and len(set(values)) <= _MOST_SLICES)
+    }
+
+
 def score_frames(frames: StoredFrames, detections: Sequence[np.ndarray], class_count: int) -> AveragePrecision:
-    """Return the precision over all the frames, and for each value of each attribute that has only a few."""
-    images = _in_coco_form([frames.boxes(index) for index in range(len(frames))], detections)
-    whole = _evaluate(images, class_count)
+    """Return the precision over all the frames, and for each value of their `sliced_attributes`."""
+    matches = Matches([frames.boxes(index) for index in range(len(frames))], detections, class_count)
     slices = []
-    for attribute, values in frames.attributes.items():
-        if attribute == SEQUENCE or len(distinct := sorted(set(values))) > _MOST_SLICES:
-            continue
-        for value in distinct:
-            ours = [image for image, own in zip(images, values, strict=True) if own == value]
-            part = whole if len(distinct) == 1 else _evaluate(ours, class_count)
-            slices.append(Slice(attribute, value, len(ours), part.map50, part.map50_95))
-    return replace(whole, slices=tuple(slices))
+    for attribute, values in sliced_attributes(frames.attributes).items():
+        for value in sorted(set(values)):
+            part = matches.precision(np.array(values) == value)
+            slices.append(Slice(attribute, value, values.count(value), part.map50, part.map50_95))
+    return replace(matches.precision(np.ones(len(frames))), slices=tuple(slices))
 
 
 def score(truths: Sequence[np.ndarray], detections: Sequence[np.ndarray], class_count: int) -> AveragePrecision:
-    """Score `Detector.detect`'s rows against `Frame.boxes`, image by image.
+    """Score `Detector.detect`'s rows against `Frame.boxes`, frame by frame."""
+    return Matches(truths, detections, class_count).precision(np.ones(len(truths)))
+
+
+class Matches:
+    """Which detections are right and which are false alarms, at each IoU threshold.
 
     An `IGNORED` region is a crowd of every class: a detection that matches no object, and of which the region covers
-    at least the IoU threshold's share, is left out.
+    at least the IoU threshold's share, is neither.
     """
-    return _evaluate(_in_coco_form(truths, detections), class_count)
+
+    def __init__(self, truths: Sequence[np.ndarray], detections: Sequence[np.ndarray], class_count: int) -> None:
+        self._objects = np.array([count_boxes([boxes], class_count) for boxes in truths], float)  # frame × class
+        ranked = list(map(_best_first, detections))
+        verdicts = np.concatenate([_match(boxes, rows) for boxes, rows in zip(truths, ranked, strict=True)])
+        frames = np.repeat(np.arange(len(ranked)), list(map(len, ranked)))
+        scores, kinds = np.concatenate(ranked)[:, 4:6].T
+        order = np.argsort(-scores, kind="stable")
+        of_class = [order[kinds[order] == kind] for kind in range(class_count)]
+        self._by_class = [(frames[own], verdicts[own].T.copy()) for own in of_class]
+
+    def precision(self, weights: np.ndarray) -> AveragePrecision:
+        """Return the precision if each frame counts as many times as its weight says."""
+        by_threshold = self._average_precision(weights, len(_IOU_THRESHOLDS))
+        return AveragePrecision(by_threshold[:, 0].tolist(), by_threshold.mean(axis=1).tolist())
+
+    def map50(self, weights: np.ndarray) -> float:
+        """Return the mAP50 of `precision`, for a tenth of its cost."""
+        return _mean(self._average_precision(weights, 1)[:, 0].tolist())
+
+    def _average_precision(self, weights: np.ndarray, thresholds: int) -> np.ndarray:
+        """Return it for each class, at each of the first `thresholds`."""
+        objects = weights @ self._objects
+        found = np.full((len(objects), thresholds), np.nan)
+        for kind in np.flatnonzero(objects):
+            frames, verdicts = self._by_class[kind]
+            counted = np.flatnonzero(weights[frames])
+            own = weights[frames[counted]]
+            for threshold, verdict in enumerate(verdicts[:thresholds, counted]):
+                is_right = verdict > 0
+                right = np.cumsum(own[is_right])
+                precision = right / (right + np.cumsum(own * (verdict < 0))[is_right])
+                envelope = np.maximum.accumulate(np.append(precision, 0)[::-1])[::-1]
+                recall = (right / objects[kind]).round(12)  # or the sum of the weights might fall just short of 1
+                found[kind, threshold] = envelope[recall.searchsorted(_RECALLS)].mean()
+        return found
 
 
-class _Image(NamedTuple):
-    id: int
-    true: list[dict[str, Any]]
-    found: list[dict[str, Any]]
+def _best_first(detections: np.ndarray) -> np.ndarray:
+    rows = detections[np.argsort(-detections[:, 4], kind="stable")].astype(float)
+    if len(rows) <= _MOST_DETECTIONS:
+        return rows
+    is_of_class = rows[:, 5:6] == np.unique(rows[:, 5])
+    return rows[(is_of_class & (is_of_class.cumsum(axis=0) <= _MOST_DETECTIONS)).any(axis=1)]
 
 
-def _in_coco_form(truths: Sequence[np.ndarray], detections: Sequence[np.ndarray]) -> list[_Image]:
-    ids = count(1)
+def _match(boxes: np.ndarray, detections: np.ndarray) -> np.ndarray:
+    """Return for each of a frame's detections, at each threshold: 1 if it is right, -1 if false, 0 if left out.
 
-    def annotation(image: int, kind: float, corners: list[float], **fields: float) -> dict[str, Any]:
-        left, top, right, bottom = corners
-        box = [left, top, right - left, bottom - top]
-        return {"id": next(ids), "image_id": image, "category_id": int(kind), "bbox": box, **fields}
-
-    images = []
-    for image, (boxes, rows) in enumerate(zip(truths, detections, strict=True)):
-        found = [annotation(image, kind, box, area=1.0, iscrowd=0, score=sure) for *box, sure, kind in rows.tolist()]
-        true = []
-        for kind, *box, counts in boxes.tolist():
-            if kind == IGNORED:
-                true += [annotation(image, each, box, area=1.0, iscrowd=1) for each in np.unique(rows[:, 5])]
-            else:  # COCO ignores a true box, and the detection that matches it, when its stated area is out of range.
-                true.append(annotation(image, kind, box, area=1.0 if counts else -1.0, iscrowd=0))
-        images.append(_Image(image, true, found))
-    return images
-
-
-def _evaluate(images: list[_Image], class_count: int) -> AveragePrecision:
-    def coco(annotations: list[dict[str, Any]]) -> COCO:
-        categories = [{"id": index} for index in range(class_count)]
-        content = {"images": [{"id": image.id} for image in images], "categories": categories}
-        return COCO(content | {"annotations": annotations}, print_function=lambda *_: None)
-
-    true = [one for image in images for one in image.true]
-    found = [one for image in images for one in image.found]
-    evaluation = COCOeval_faster(coco(true), coco(found), "bbox", print_function=lambda *_: None)
-    vars(evaluation.params).update(areaRng=[[0, 2]], areaRngLbl=["all"], maxDets=[100])
-    evaluation.evaluate()
-    evaluation.accumulate()
-    precision = evaluation.eval["precision"][..., 0, 0]  # IoU threshold × recall × class
-    by_threshold = np.where(precision < 0, np.nan, precision).mean(axis=1)
-    return AveragePrecision(by_threshold[0].tolist(), by_threshold.mean(axis=0).tolist())
+    Each in turn takes the free object of its class that it overlaps most, and prefers one that counts.
+    """
+    boxes = boxes[::-1].astype(float)  # of equal overlaps, COCO takes the last
+    is_region = boxes[:, 0] == IGNORED
+    counts = (boxes[:, 5] > 0) & ~is_region
+    found = detections[:, None, :4]
+    true = boxes[:, 1:5]
+    shared = (np.minimum(found[..., 2:], true[:, 2:]) - np.maximum(found[..., :2], true[:, :2])).clip(0).prod(axis=2)
+    found_area, true_area = ((corners[..., 2:] - corners[..., :2]).prod(axis=-1) for corners in (found, true))
+    whole = np.where(is_region, found_area, found_area + true_area - shared)
+    may_match = (shared > 0) & (is_region | (detections[:, 5:6] == boxes[:, 0]))
+    overlaps = np.divide(shared, whole, out=np.zeros_like(shared), where=may_match)
+    verdicts = np.full((len(detections), len(_IOU_THRESHOLDS)), -1, np.int8)
+    is_free = np.ones((len(_IOU_THRESHOLDS), len(boxes)), bool)
+    for index in np.flatnonzero((overlaps >= _IOU_THRESHOLDS[0]).any(axis=1)):
+        merit = (is_free & (overlaps[index] >= _IOU_THRESHOLDS[:, None])) * (overlaps[index] + counts)
+        matched = np.flatnonzero(merit.any(axis=1))
+        taken = merit[matched].argmax(axis=1)
+        verdicts[index, matched] = counts[taken]
+        is_free[matched, taken] = is_region[taken]
+    return verdicts

@@ -16,8 +16,8 @@ from fedcav.detectors import base
 from fedcav.detectors.base import Detector, Model
 from fedcav.detectors.offline import import_ultralytics
 from fedcav.seeds import stream
-from fedcav.tasks.base import Score, Task
-from fedcav.tasks.detection.metrics import AveragePrecision, Slice, score_frames
+from fedcav.tasks.base import Score, Task, WeightedScore
+from fedcav.tasks.detection.metrics import AveragePrecision, Matches, Slice, score_frames
 from fedcav.tasks.detection.pictures import DETECTIONS, frame_sheet, telling_frames
 
 _FRAMES_SHOWN = 6
@@ -63,6 +63,9 @@ class Detection(Task):
         by_class = zip(self.classes, counts, mean.ap50, mean.ap50_95, strict=True)
         tables = {"classes": list(map(list, by_class)), "slices": list(map(list, mean.slices))}
         return Score({"map50": mean.map50, "map50_95": mean.map50_95}, tables)
+
+    def weighted_headline(self, examples: StoredFrames, predictions: Sequence[np.ndarray]) -> WeightedScore:
+        return Matches(list(map(examples.boxes, range(len(examples)))), predictions, len(self.classes)).map50
 
     def mislabelled(self, examples: Examples, chance: float, seed: int) -> Examples:
         return _Mislabelled(examples, chance, len(self.classes), seed)

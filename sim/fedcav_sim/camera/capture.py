@@ -10,6 +10,7 @@ import numpy as np
 from fedcav.cache import cached, source_sha256
 from fedcav.data.frames import StoredFrames, store_frames
 from fedcav.data.settings import Where
+from fedcav.data.vocabulary import DISTRICT
 from fedcav.errors import InputError
 from fedcav.seeds import derive, stream
 from fedcav_sim.camera.conditions import CONDITIONS, WeatherZones
@@ -72,6 +73,10 @@ class Camera:
         times_s = self.trace.step_of(rows) * self.trace.step_s
         return self.weather_zones.along(positions_m(self.trace.rows[rows]), times_s)
 
+    def districts_at(self, rows: np.ndarray) -> list[str]:
+        """The name of the district at each of these rows."""
+        return self.weather_zones.district_at(positions_m(self.trace.rows[rows]))
+
     def test_rows(self, test_trips: np.ndarray, where: Where | None = None) -> np.ndarray:
         """Rows of the set-aside trips, in the weather and light that `where` allows."""
         rows = self._rows_of(test_trips)
@@ -107,9 +112,10 @@ class Camera:
         """These frames, drawn once into the cache."""
         frames = self.frames(rows, under=under)
         specs = [(spec.position_m.tolist(), spec.road_users.tobytes(), spec[1], *spec[3:]) for spec in frames.specs]
-        inputs = [frames.streets_folder.name, frames.shape, frames.fov_deg, specs, source_sha256(__file__)]
         drawn = (frames[index] for index in range(len(frames)))
         attributes = {key: [getattr(spec.conditions, key) for spec in frames.specs] for key in ("weather", "light")}
+        attributes[DISTRICT] = self.districts_at(rows)
+        inputs = [frames.streets_folder.name, frames.shape, frames.fov_deg, specs, attributes, source_sha256(__file__)]
         return StoredFrames.all_in(cached("frames", inputs, lambda folder: store_frames(folder, drawn, attributes)))
 
     def _trips_in_use(self, fleet: Fleet) -> np.ndarray:

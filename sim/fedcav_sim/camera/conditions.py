@@ -1,7 +1,7 @@
 """The weather and light at a place and time."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from fedcav_sim.camera.settings import LIGHTS, WEATHERS, Light, Weather, Zone
 from fedcav_sim.traffic.streets import Points, Streets
 from fedcav_sim.traffic.trace import Trace
 
+NO_DISTRICT = "(no district)"
 _SPELL_S = 600.0
 _LIGHT_FROM_SHARE_OF_RUN: dict[Light, float] = {"dusk": 0.45, "night": 0.75}
 _WEATHER_ODDS = (0.4, 0.2, 0.2, 0.1, 0.1)
@@ -45,6 +46,18 @@ class WeatherZones:
             return None if area is None else streets.region(area, f"zones.{index}.area")
 
         self._regions = call_collecting_errors(partial(region, index) for index in range(len(self.zones)))
+        self._districts = districts(streets, trace)
+
+    def district_at(self, positions_m: np.ndarray) -> list[str]:
+        """For each place, the name of the first district that holds it."""
+        names = np.full(len(positions_m), NO_DISTRICT, object)
+        for name, region in reversed(self._district_regions):
+            names[shapely.intersects_xy(region, *positions_m.T)] = name
+        return names.tolist()
+
+    @cached_property
+    def _district_regions(self) -> list[tuple[str, shapely.Geometry]]:
+        return [(name, shapely.make_valid(shapely.Polygon(outline))) for name, outline in self._districts]
 
     def along(self, positions_m: np.ndarray, times_s: np.ndarray) -> np.ndarray:
         """For each place and time, the index of its conditions in `CONDITIONS`."""
@@ -64,6 +77,12 @@ class WeatherZones:
         return weather * len(LIGHTS) + light
 
 
+def districts(streets: Streets, trace: Trace) -> list[tuple[str, Points]]:
+    """The name and outline of each of the map's districts, or else of the `quadrants`."""
+    drawn = [(shape.id, shape.points) for shape in streets.polygons if shape.type == "district"]
+    return drawn or list(quadrants(trace).items())
+
+
 def quadrants(trace: Trace) -> dict[str, Points]:
     """Four polygons that meet at the middle of the traffic. They are the districts of a map that has none."""
     x_m, y_m = np.median(trace.trips["from_m"], axis=0).tolist()
@@ -73,12 +92,12 @@ def quadrants(trace: Trace) -> dict[str, Points]:
 
 def _evening(streets: Streets, trace: Trace, seed: int) -> list[Zone]:
     zones = [Zone(light=light, start_s=share * trace.duration_s) for light, share in _LIGHT_FROM_SHARE_OF_RUN.items()]
-    districts = [shape.points for shape in streets.polygons if shape.type == "district"]
-    districts = districts or sorted(quadrants(trace).values())  # in the order of their draws
+    outlines = [shape.points for shape in streets.polygons if shape.type == "district"]
+    outlines = outlines or sorted(quadrants(trace).values())  # in the order of their draws
     spell_s = max(_SPELL_S, trace.duration_s / 48)
     for spell in range(int(np.ceil(trace.duration_s / spell_s))):
-        weathers = stream(seed, "weather", spell).choice(WEATHERS, len(districts), p=_WEATHER_ODDS)
-        for district, weather in zip(districts, weathers, strict=True):
+        weathers = stream(seed, "weather", spell).choice(WEATHERS, len(outlines), p=_WEATHER_ODDS)
+        for district, weather in zip(outlines, weathers, strict=True):
             span = {"start_s": spell * spell_s, "end_s": (spell + 1) * spell_s}
             zones.append(Zone.model_construct(area=district, weather=str(weather), **span))  # type: ignore[arg-type]
     return zones

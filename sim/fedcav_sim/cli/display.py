@@ -11,7 +11,7 @@ from rich.text import Text
 from fedcav_sim.commands.progress import OnProgress, ProgressLog, Status, StatusText
 from fedcav_sim.results import detection
 from fedcav_sim.results.folder import Results
-from fedcav_sim.results.phrases import RUN_ENDED, clock, example_noun, headline, losses, quantity
+from fedcav_sim.results.phrases import RUN_ENDED, beside_the_headline, clock, example_noun, headline, losses, quantity
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def print_summary(results: Results) -> None:
     """Print what `fedcav-sim run` ends with."""
     summary = results.summary
     ended = losses(summary["outcomes"])[1]
-    print(headline(summary), *summary["notes"], "", sep="\n")
+    print(headline(summary), *filter(None, [beside_the_headline(summary)]), *summary["notes"], "", sep="\n")
     for outcome, count in summary["outcomes"].items():
         print(f"  {outcome:<16}{count:>8,}" + ("" if outcome == RUN_ENDED else f"{count / ended:>8.1%}"))
     for line in detection.class_lines(results.final_classes) if summary["task"] == detection.TASK else ():

@@ -20,7 +20,7 @@ from fedcav_sim.reporting.sweep_page import write_sweep_report
 from fedcav_sim.results import folder as run_folder
 from fedcav_sim.results.comparison import MANIFEST, Cell, Comparison, compare, load_cells
 from fedcav_sim.results.differences import distinguishing_keys
-from fedcav_sim.results.metrics import check_metrics, task_metrics
+from fedcav_sim.results.metrics import app_metrics, check_metrics, task_metrics
 from fedcav_sim.results.phrases import counted, headline, left_outdated
 from fedcav_sim.results.targets import Target, asked_target
 from fedcav_sim.results.typeset import for_notebook
@@ -140,7 +140,7 @@ def _compare_runs(
             raise InputError(f"{folder}: is named twice")
     summaries = [load_run(folder).summary for folder in folders]
     scores = task_metrics(*summaries)
-    check_metrics(metrics or (), scores)
+    check_metrics(metrics or (), scores, app_metrics(*summaries))
     target = target and target.checked(scores)
     keys = distinguishing_keys(folders, summaries)
     cells = [Cell({key: own[index] for key, own in keys.items()}, folder) for index, folder in enumerate(folders)]

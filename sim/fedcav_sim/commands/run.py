@@ -21,7 +21,7 @@ from fedcav.runtime.cluster import Cluster
 from fedcav.runtime.devices import passed_over, resolve_devices
 from fedcav.runtime.gpu_threads import GpuThreadPool
 from fedcav.runtime.pool import Pool, default_workers
-from fedcav.runtime.real_training import RealTraining
+from fedcav.runtime.real_training import EXPORTED, RealTraining
 from fedcav.store import read_weights
 from fedcav_sim.commands import resume as resuming
 from fedcav_sim.commands import trackers
@@ -51,6 +51,7 @@ from fedcav_sim.simulation.rehearsal import planned_images
 from fedcav_sim.simulation.simulation import Simulation
 
 _PROGRESS_PERIOD_S = 0.1
+_WEIGHTS = "weights"
 
 
 @dataclass(frozen=True)
@@ -190,13 +191,13 @@ def carry_out(
             def follow_training() -> None:
                 workload.start(backend.images_trained)
                 show(simulation.testbed)
-                mirror([evaluation for evaluation in simulation.testbed.log.evaluations if evaluation.score])
+                mirror(trackers.rows_so_far(simulation.testbed.log.evaluations))
 
             backend.watch(throttled(follow_training, _PROGRESS_PERIOD_S))
             record = simulation.run()
             _export(inputs, backend, pool, record, folder.absolute())
             record.summary["notes"] += [*device_notes, *backend.notes]
-        mirror(simulation.testbed.log.evaluations)
+        mirror(record.tables["results"].to_dict("records"))
         report(Status("writing the report"))
         wall_time_s = round(earlier_s + time.monotonic() - started_s, 2)
         record.summary = {"name": raw.name} | origins | record.summary | {"wall_time_s": wall_time_s}
@@ -256,22 +257,21 @@ def _real_training(inputs: ScenarioInputs, pool: Pool, working: Path) -> RealTra
         pool.require_shared(working)
         pool.require_shared(cache_folder())
     held = data.server_examples(np.arange(data.server_images)) if data.server_images else None
-    return RealTraining(
-        inputs.config, inputs.card, inputs.vehicles, data.test_examples, pool, working, held, inputs.trained_card
-    )
+    optional = held, inputs.trained_card, working.parent / _WEIGHTS
+    return RealTraining(inputs.config, inputs.card, inputs.vehicles, data.test_examples, pool, working, *optional)
 
 
 def _export(inputs: ScenarioInputs, backend: RealTraining, pool: Pool, record: RunRecord, folder: Path) -> None:
     """Write the final model into the folder, and add to the record what only a trained run has."""
     final = backend.final()
-    drafts = folder / resuming.WORKING / "weights"
-    for path in (drafts, folder / "weights"):
+    drafts = folder / resuming.WORKING / _WEIGHTS
+    for path in (drafts, folder / _WEIGHTS):
         path.mkdir(exist_ok=True)
-    exported = pool.submit(jobs.export, inputs.config, final, drafts / "last.pt")
+    exported = pool.submit(jobs.export, inputs.config, final, drafts / EXPORTED)
     record.files |= pool.submit(jobs.illustrate, inputs.config, final, inputs.data.test_examples).result()
     exported.result()
     for file in drafts.iterdir():
-        file.replace(folder / "weights" / file.name)
+        file.replace(folder / _WEIGHTS / file.name)
     record.summary["weights_sha256"] = hashlib.sha256(read_weights(final).data).hexdigest()
     for key, values in zip(("device", "precision"), zip(*backend.ran_on, strict=True), strict=False):
         record.summary[key] = ",".join(sorted(set(values)))

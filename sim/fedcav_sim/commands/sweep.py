@@ -114,8 +114,7 @@ def sweep(
     """
     plan = plan_sweep(scenario, grid, variants, forms)
     scenarios = [raw.validate() for _, raw in plan.cells]
-    tasks = [one.declared_task for one in scenarios]
-    scores = task_metrics(*({"metrics": task.metrics, "lower_is_better": task.lower_is_better} for task in tasks))
+    scores = task_metrics(*(one.declared_metrics for one in scenarios))
     check_metrics((), scores)
     asked = asked_target(target, target_map50) or asked_target(plan.settings.target, plan.settings.target_map50)
     asked = asked and asked.checked(scores)

@@ -1,13 +1,14 @@
 """Mirrors of results.csv in TensorBoard and MLflow. The step is the row's number; `sim_time_s` is logged beside it."""
 
 import os
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import fields
 from importlib.util import find_spec
-from itertools import product
+from math import isnan
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,9 @@ from fedcav_sim.engine.records import EvaluationRecord
 from fedcav_sim.scenario.overrides import flatten
 
 type Log = Callable[[int, dict[str, float]], None]
-type Mirror = Callable[[list[EvaluationRecord]], None]
+type Mirror = Callable[[list[dict[str, float]]], None]
 
+_UNFIT = re.compile(r"[^\w.\- ]")  # an app may name a metric in a way that MLflow refuses
 _TOTALS = [field.name for field in fields(EvaluationRecord) if field.name not in ("score", "accepted")]
 
 
@@ -51,11 +53,14 @@ def _mlflow(folder: Path, settings: dict[str, Any]) -> Iterator[Log]:
         experiment = found.experiment_id if found else client.create_experiment(name)
         run = client.create_run(experiment, run_name=folder.name).info.run_id
     client.log_batch(run, params=[Param(key, str(value)[:500]) for key, value in flatten(settings)])
+
+    def log(step: int, metrics: dict[str, float]) -> None:
+        now_ms = round(time.time() * 1000)
+        client.log_batch(run, [Metric(_UNFIT.sub("_", name), value, now_ms, step) for name, value in metrics.items()])
+
     status = "KILLED"
     try:
-        yield lambda step, metrics: client.log_batch(
-            run, [Metric(name, value, round(time.time() * 1000), step) for name, value in metrics.items()]
-        )
+        yield log
         status = "FINISHED"
     finally:
         client.set_terminated(run, status)
@@ -73,18 +78,24 @@ def require(names: Iterable[str]) -> None:
             raise InputError(f"--track {name} needs its library: pip install 'fedcav-sim[{name}]'")
 
 
+def rows_so_far(evaluations: list[EvaluationRecord]) -> list[dict[str, float]]:
+    """Return the totals and scores of the evaluations that have been scored."""
+    return [{name: getattr(row, name) for name in _TOTALS} | row.score.metrics for row in evaluations if row.score]
+
+
 @contextmanager
 def mirrors(names: Iterable[str], folder: Path, settings: dict[str, Any]) -> Iterator[Mirror]:
-    """Open the trackers, and yield a function to call with the rows that are complete so far. It logs the new ones."""
+    """Open the trackers, and yield a function to call with what is known of the rows so far. It logs what is new."""
     with ExitStack() as stack:
         logs = [stack.enter_context(_TRACKERS[name](folder, settings)) for name in dict.fromkeys(names)]
-        logged = 0
+        logged: dict[int, set[str]] = {}
 
-        def catch_up(rows: list[EvaluationRecord]) -> None:
-            nonlocal logged
-            for (step, row), log in product(enumerate(rows[logged:], logged), logs):
-                totals = {name: float(getattr(row, name)) for name in _TOTALS}
-                log(step, totals | (row.score.metrics if row.score else {}))
-            logged = max(logged, len(rows))
+        def catch_up(rows: list[dict[str, float]]) -> None:
+            for step, row in enumerate(rows if logs else ()):
+                known = logged.setdefault(step, set())
+                new = {name: float(value) for name, value in row.items() if name not in known and not isnan(value)}
+                known.update(new)
+                for log in logs if new else ():
+                    log(step, new)
 
         yield catch_up

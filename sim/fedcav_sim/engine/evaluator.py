@@ -1,8 +1,9 @@
-"""When the global model is scored."""
+"""When the global model is scored, and when its weights are kept."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 
 from fedcav_sim.engine.attempt import Attempt
 from fedcav_sim.engine.clock import At, Process, Turn, ticks
@@ -41,6 +42,13 @@ class Evaluator:
         while period_s:
             yield At(self.testbed.env, ticks(len(self.testbed.log.evaluations) * period_s), Turn.RECORD)
             self.evaluate_and_stop_at_the_target()
+
+    def keep_weights(self) -> Process:
+        """The process that has the published model exported at intervals, if the scenario asks for that."""
+        if period_s := self.settings.keep_weights_every_s:
+            for time_s in count(0, period_s):
+                yield At(self.testbed.env, ticks(time_s), Turn.RECORD)
+                self.testbed.server.backend.keep_published(f"{time_s}s")
 
     def follow_version(self) -> None:
         """Take the version just made into the published model. If it lies on the grid of versions, evaluate that."""

@@ -8,6 +8,7 @@ from fedcav.algorithms import AnyAlgorithm
 from fedcav.codecs import AnyCodec
 from fedcav.components import Component
 from fedcav.settings import Settings
+from fedcav.tasks import AnyMetrics
 from fedcav_sim.fleet.settings import MAX_FLEET
 from fedcav_sim.traffic.settings import MAX_DURATION_S
 
@@ -75,6 +76,10 @@ class EvaluationSettings(Settings):
     0 is the latest version, and 0.5 the plain mean. Vehicles always train from the latest."""
     examples: Literal["test", "validation"] = "test"
     """What it is scored on. Choose settings on `validation`, which shares nothing with the test or the training set."""
+    metrics: AnyMetrics = []
+    """Metrics of your own, each as `my_file.py:MyClass`. They are scored at each evaluation, beside the task's."""
+    keep_weights_every_s: int | None = Field(None, ge=1, le=MAX_DURATION_S)
+    """Also export the model at this period of simulated time, as `weights/300s/last.pt`. Default: only at the end."""
 
     def share_of_newest(self, version: int) -> float:
         """The weight of this version in the running average: the polynomial decay of Shamir and Zhang (2013).

@@ -19,6 +19,7 @@ def add_app(record: RunRecord, app: FlowerApp, session: Session) -> None:
     messages = messages.reindex(columns=list(dict.fromkeys([*usual, *messages]))).astype({"reply_bytes": "Int64"})
     attempts = tables["attempts"] = tables["attempts"].join(messages)
     tables["results"] = tables["results"].join(pd.DataFrame(app_log.metrics, dtype=float))
+    del tables["results"]["train_loss"]  # the app trains by itself
     trained = attempts[attempts["epochs"] > 0].groupby("vehicle")["images"].max()
     tables["vehicles"]["images_held"] = trained.reindex(tables["vehicles"]["vehicle"], fill_value=0).to_numpy(int)
 

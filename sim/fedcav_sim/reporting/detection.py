@@ -23,9 +23,11 @@ def score_charts(results: Results) -> Iterator[Chart]:
         spec = _score_bars(shown, "class", {"ap50": "AP50", "ap50_95": "AP50-95"}, axis.removeprefix("m"))
         yield Chart("classes", "AP by class", spec, note)
     for attribute, own in last_evaluation(results.slices).dropna(subset="map50").groupby("attribute", sort=False):
-        named = own.assign(value=own["value"] + " (" + own["frames"].astype(str) + ")")
+        shown = own.nlargest(MOST_BARS, "frames").sort_index()
+        named = shown.assign(value=shown["value"] + " (" + shown["frames"].astype(str) + ")")
+        note = f" The largest {MOST_BARS} of {len(own):,}." if len(own) > MOST_BARS else ""
         spec = _score_bars(named, "value", METRICS, axis)
-        yield Chart(f"map-by-{attribute}", f"mAP by {attribute}", spec, "In brackets: the frames evaluated.")
+        yield Chart(f"map-by-{attribute}", f"mAP by {attribute}", spec, f"In brackets: the frames evaluated.{note}")
     pseudo = {f"pseudo_{name}": name for name in ("precision", "recall") if f"pseudo_{name}" in results.results}
     if results.results[list(pseudo)].notna().any(axis=None):
         spec = over_time(results.results, pseudo, "Share of boxes")

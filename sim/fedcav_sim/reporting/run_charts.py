@@ -8,10 +8,11 @@ import pandas as pd
 
 from fedcav_sim.reporting import detection
 from fedcav_sim.reporting.charts import MOST_BARS, TIME, Chart, Spec, bars, columns, lanes, lines, over_time
-from fedcav_sim.reporting.palette import BLUE, GREY, OUTCOMES, STATES, state_colour
+from fedcav_sim.reporting.palette import BLUE, GREY, INK, OUTCOMES, STATES, state_colour
 from fedcav_sim.reporting.run_view import RunView
+from fedcav_sim.results.detection import METRICS as DETECTION_METRICS
 from fedcav_sim.results.detection import TASK as DETECTION
-from fedcav_sim.results.metrics import scale_of, titled
+from fedcav_sim.results.metrics import LOCAL, scale_of, titled
 from fedcav_sim.results.phrases import example_noun, quantity
 
 _MOST_STRETCHES = 2000
@@ -22,8 +23,9 @@ def run_charts(run: RunView) -> dict[str, list[Chart]]:
     """Return a run's charts, by the section of its page."""
     scores = list(_scores(run))
     headline = list(_app_metrics(run)) or scores[:1] or list(_attempts_so_far(run))
+    model = [*scores[1:], *_local_scores(run), *_training_loss(run)]
     sections = {"outcomes": _outcomes(run), "costs": _costs(run), "fleet": _fleet(run)}
-    return {"headline": headline} | {name: list(charts) for name, charts in sections.items()} | {"model": scores[1:]}
+    return {"headline": headline} | {name: list(charts) for name, charts in sections.items()} | {"model": model}
 
 
 def timeline_chart(run: RunView) -> Chart:
@@ -49,11 +51,30 @@ def _scores(run: RunView) -> Iterator[Chart]:
     scored = {name: title for name, title in run.summary["metrics"].items() if run.results.results[name].notna().any()}
     if scored and run.summary["task"] == DETECTION:
         yield from detection.score_charts(run.results)
-        return
+        scored = {name: title for name, title in scored.items() if name not in DETECTION_METRICS}
     for name, title in scored.items():
         note = "Lower is better." if name in run.summary["lower_is_better"] else ""
         spec = over_time(run.results.results, {name: title}, title)
         yield Chart(f"{name}-over-time", f"{title} of the global model", spec, note)
+
+
+def _local_scores(run: RunView) -> Iterator[Chart]:
+    name, title = next(iter(run.summary["metrics"].items()))
+    values = run.results.vehicles.get(f"{name}_{LOCAL}", pd.Series(dtype=float))
+    if len(known := np.sort(values[np.isfinite(values)])):
+        rows = [{"series": title, "x": rank, "y": value} for rank, value in enumerate(known, 1)]
+        note = f"The final model, on test {example_noun(run.summary)}s weighted to be like each vehicle's own."
+        note += f" {len(values) - len(known):,} of {len(values):,} have no score." * (len(known) < len(values))
+        spec = lines(rows, "Vehicles, lowest score first", title, {title: INK})
+        yield Chart("score-by-vehicle", f"{title} by vehicle", spec, note)
+
+
+def _training_loss(run: RunView) -> Iterator[Chart]:
+    results = run.results.results
+    if "train_loss" in results and results["train_loss"].notna().any():
+        spec = over_time(results, {"train_loss": "loss"}, f"Loss per {example_noun(run.summary)}")
+        note = "The mean over the updates that were aggregated since the evaluation before."
+        yield Chart("train-loss", "Training loss", spec, note)
 
 
 def _app_metrics(run: RunView) -> Iterator[Chart]:

@@ -15,23 +15,31 @@ from fedcav_sim.results.metrics import scale_of, titled
 
 
 def curve_charts(comparison: Comparison) -> list[Chart]:
-    """Return the headline metric over time, or else the updates, on one y axis.
+    """Return the headline metric over time; or else an app's main metrics, and the updates."""
+    if name := comparison.headline:
+        return _curves(comparison, name, _title(comparison, name), "curves")
+    of_app = [name for name in comparison.main_metrics if name in comparison.app_metrics]
+    charts = [chart for name in of_app for chart in _curves(comparison, name, name, f"{name} curves")]
+    return [*charts, *_curves(comparison, "updates", "Updates aggregated", "curves")]
+
+
+def _curves(comparison: Comparison, metric: str, title: str, stem: str) -> list[Chart]:
+    """Return a metric over time, on one y axis.
 
     One key tells the curves apart, a key of names if there is one. Each setting of the others gets a chart.
     """
     keys = comparison.keys
     inner = sorted(keys, key=lambda key: not _is_numeric(comparison, key))[-1:]
-    curves = comparison.curves[comparison.curves["metric"] == (comparison.headline or "updates")]
+    curves = comparison.curves[comparison.curves["metric"] == metric]
     points = curves.to_dict("records")
     charts: list[Chart] = []
-    title = _title(comparison, comparison.headline) if comparison.headline else "Updates aggregated"
     top = _largest(curves[["mean", "high"]]) if curves["mean"].min() >= 0 else 0
     if all(len(own) > 1 for _, own in groups(points, keys)):  # a band may run off the chart, but a bar may not
         top = min(1.5 * _largest(curves["mean"]), top)
     for held, own in groups(points, [key for key in keys if key not in inner]):
         rows = [{"series": _series(row, inner), "x": row["sim_time_s"]} | _estimate(row, "y") for row in own]
         spec = lines(rows, TIME, title, _colours(comparison, inner), top=top)
-        name = _slug(f"curves {setting_label(held)}"[:80]).strip("-")
+        name = _slug(f"{stem} {setting_label(held)}"[:80]).strip("-")
         name += f"-{len(charts) + 1}" if name.lower() in [chart.name.lower() for chart in charts] else ""
         charts.append(Chart(name, setting_title(held) or f"{title} over time", spec))
     return charts
@@ -57,7 +65,7 @@ def _of_metric(comparison: Comparison, metric: str) -> Iterator[Chart]:
         ]
         spec = means_by_value(rows, key_title(key), titled(title, unit), _colours(comparison, others))
         note = "A hollow triangle is a lower bound: a seed never reached the target." if means["missed"].any() else ""
-        yield Chart(f"{metric}-by-{_slug(key)}", f"{name} by {_in_a_sentence(key)}", spec, note)
+        yield Chart(f"{_slug(metric)}-by-{_slug(key)}", f"{name} by {_in_a_sentence(key)}", spec, note)
     for key, others in keys.items():
         pairs = paired[paired["key"] == key]
         if not len(known := pairs.dropna(subset="mean")):
@@ -71,7 +79,8 @@ def _of_metric(comparison: Comparison, metric: str) -> Iterator[Chart]:
         spec = differences(rows, titled(f"Δ {title}", unit.replace("%", "points")), _colours(comparison, others))
         unknown = len(pairs) - len(known)
         note = f"{unknown} of {len(pairs)} have no value; the table says why." if unknown else ""
-        yield Chart(f"{metric}-paired-{_slug(key)}", f"Paired differences along {_in_a_sentence(key)}", spec, note)
+        heading = f"Paired differences along {_in_a_sentence(key)}"
+        yield Chart(f"{_slug(metric)}-paired-{_slug(key)}", heading, spec, note)
 
 
 def _title(comparison: Comparison, metric: str) -> str:

@@ -55,7 +55,7 @@ def _lead(comparison: Comparison, runs: list[Row]) -> str:
         span = f"is {low}" if low == high else f"runs from {low} ({lowest}) to {high} ({highest})"
         text += f" The mean {subject} {span}."
     if not name:
-        return f"{text} Nothing was trained."
+        return text if comparison.app_metrics else f"{text} Nothing was trained."
     lacking = sum(run["status"] == "done" and pd.isna(run[name]) for run in runs)
     return f"{text} That leaves out {counted(lacking, 'run')} with no score." if lacking else text
 

@@ -16,11 +16,11 @@ from fedcav.errors import InputError, read_text, reading
 from fedcav.files import sync_tree
 from fedcav_sim.results import estimates
 from fedcav_sim.results.comparison_result import Comparison
-from fedcav_sim.results.estimates import Row, groups
+from fedcav_sim.results.estimates import ByFolder, Row, groups
 from fedcav_sim.results.folder import Results, make_folder, write_table, write_text
 from fedcav_sim.results.labels import NOT_SET, labels, setting_label
 from fedcav_sim.results.measures import measure
-from fedcav_sim.results.metrics import RUN_METRICS, Metrics, check_metrics, task_metrics
+from fedcav_sim.results.metrics import Metrics, app_metrics, check_metrics, compared_metrics, task_metrics
 from fedcav_sim.results.phrases import caveats
 from fedcav_sim.results.statistics import estimate
 from fedcav_sim.results.targets import TO_TARGET, Target, costs_to_reach, default_target
@@ -68,9 +68,10 @@ def compare(
             summaries[place] = results.summary
             evaluations[place] = results.results.eval("moved_bytes = down_bytes + up_bytes")
     scores = task_metrics(*summaries.values())
-    check_metrics(metrics or (), scores)
+    of_apps = {name: metric for name, metric in app_metrics(*summaries.values()).items() if name not in keys}
+    check_metrics(metrics or (), scores, of_apps)
     asked = target and target.checked(scores)
-    target = asked or _default_target(runs, keys, scores)
+    target = asked or _default_target(runs, keys, scores, evaluations)
     outcomes = dict.fromkeys(name for run in runs for name in run if name.startswith("outcomes."))
     notes: dict[str, list[str]] = {}
     for run in (run for run in runs if run["status"] == "done"):
@@ -79,11 +80,12 @@ def compare(
             run |= costs_to_reach(evaluations[run["folder"]], target, scores)
         for note in caveats(summaries[run["folder"]]):
             notes.setdefault(note, []).append(run["folder"])
-    means = estimates.means(runs, keys, scores | RUN_METRICS)
-    paired = estimates.paired(runs, keys, scores | RUN_METRICS)
-    curves = estimates.curves(runs, keys, [*scores, "updates"], evaluations)
+    means = estimates.means(runs, keys, compared_metrics(scores, of_apps))
+    paired = estimates.paired(runs, keys, compared_metrics(scores, of_apps))
+    curves = estimates.curves(runs, keys, [*scores, *of_apps, "updates"], evaluations)
     chosen = list(dict.fromkeys(_stored(folder, "metrics") if metrics is None else metrics))
-    comparison = Comparison(folder, keys, scores, target, pd.DataFrame(runs), means, paired, curves, notes, chosen)
+    tables = pd.DataFrame(runs), means, paired, curves
+    comparison = Comparison(folder, keys, scores, target, *tables, notes, chosen, of_apps)
     _write_manifest(comparison, cells, asked)
     _write_tables(comparison)
     return comparison
@@ -149,12 +151,14 @@ def _figures(results: Results) -> Row:
     return scalars | measure(results) | counts
 
 
-def _default_target(runs: list[Row], keys: list[str], scores: Metrics) -> Target | None:
+def _default_target(runs: list[Row], keys: list[str], scores: Metrics, evaluations: ByFolder) -> Target | None:
     """Return the default target, for the first of the scores that any run has."""
     for name in scores:
         scored = [run for run in runs if pd.notna(run.get(name))]
         if finals := [estimate([run[name] for run in members]).mean for _, members in groups(scored, keys)]:
-            return default_target(finals, name, scores)
+            firsts = [evaluations[run["folder"]].iloc[0] for run in scored]
+            starts = [first[name] for first in firsts if first["sim_time_s"] == 0]
+            return default_target(finals, name, scores, estimate(starts).mean)
     return None
 
 
@@ -184,6 +188,8 @@ def _write_tables(comparison: Comparison) -> None:
     tables["paired"] = comparison.paired_table(comparison.main_metrics)
     if comparison.headline:
         tables["target"] = comparison.means_table(list(TO_TARGET))
+    detectable = comparison.detectable_table()
     for name, table in tables.items():
-        write_text(comparison.folder / f"{name}.md", table.markdown())
+        more = f"\n{detectable.markdown()}" if name == "paired" and detectable.rows else ""
+        write_text(comparison.folder / f"{name}.md", table.markdown() + more)
         write_text(comparison.folder / f"{name}.tex", table.latex())

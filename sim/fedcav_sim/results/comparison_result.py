@@ -7,12 +7,14 @@ from pathlib import Path
 import pandas as pd
 
 from fedcav_sim.results import comparison_tables, detection, phrases
-from fedcav_sim.results.metrics import RUN_METRICS, Metrics, check_metrics
-from fedcav_sim.results.targets import Target
+from fedcav_sim.results.metrics import Metrics, check_metrics, compared_metrics
+from fedcav_sim.results.targets import TO_TARGET, Target
 from fedcav_sim.results.typeset import Table, for_notebook
 
 _BESIDE_THE_SCORE = ("updates", "lost_share", "moved_bytes", "fairness", "time_to_target_s")
 _UNTRAINED = ("model_versions", "updates", "lost_share", "moved_bytes", "energy_j", "fairness")
+_APP_METRICS_SHOWN = 3
+_PAIRS_PRINTED = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,14 +35,16 @@ class Comparison:
     """What any run's summary says of it, with the folders of the runs that say so."""
     metrics: Sequence[str] = ()
     """Those chosen for the main table and the figures. Default: the usual six."""
+    app_metrics: Metrics = field(default_factory=dict)
+    """Those that the runs' Flower apps reported."""
     figures: list[Path] = field(default_factory=list)
     """The exported files that show these tables."""
     outdated_figures: list[Path] = field(default_factory=list)
 
     @property
     def all_metrics(self) -> Metrics:
-        """The task's metrics, and then those that every run has."""
-        return self.scores | RUN_METRICS
+        """The metrics of the task or the app, and then those that every run has."""
+        return compared_metrics(self.scores, self.app_metrics)
 
     @property
     def headline(self) -> str | None:
@@ -56,7 +60,9 @@ class Comparison:
     def main_metrics(self) -> Sequence[str]:
         """The columns of the main table."""
         chosen = [name for name in self.metrics if name in self.all_metrics]
-        return chosen or ((self.headline, *_BESIDE_THE_SCORE) if self.headline else _UNTRAINED)
+        if chosen or self.headline is None:
+            return chosen or (*list(self.app_metrics)[:_APP_METRICS_SHOWN], *_UNTRAINED)
+        return self.headline, *_BESIDE_THE_SCORE
 
     def main_table(self) -> Table:
         """Return the means of the main metrics."""
@@ -66,31 +72,52 @@ class Comparison:
 
     def means_table(self, metrics: Sequence[str] | None = None) -> Table:
         """Return a row for each setting, with the means over its seeds of these metrics, by default all."""
-        runs = self.runs.to_dict("records")
-        return self._with_notes(comparison_tables.means_table(self.means, runs, self.keys, self._named(metrics)))
+        named = self._named(metrics)
+        table = comparison_tables.means_table(self.means, self.runs.to_dict("records"), self.keys, named)
+        return self._with_notes(table, named)
 
     def paired_table(self, metrics: Sequence[str] | None = None) -> Table:
         """Return a row for each pair of settings, with their mean differences in these metrics, by default all."""
-        return self._with_notes(comparison_tables.paired_table(self.paired, self.keys, self._named(metrics)))
+        named = self._named(metrics)
+        return self._with_notes(comparison_tables.paired_table(self.paired, self.keys, named), named)
+
+    def detectable_table(self, metric: str | None = None) -> Table:
+        """Return the smallest difference that each pair of settings could have shown. It has no row for one seed.
+
+        Args:
+            metric: Default: the first main metric whose differences have a spread.
+        """
+        spread = set(self.paired.dropna(subset="detectable")["metric"])
+        name = metric or next((name for name in self.main_metrics if name in spread), self.main_metrics[0])
+        return comparison_tables.detectable_table(self.paired, self.keys, name, self._named([name])[name])
 
     def __str__(self) -> str:
-        return "\n".join([self.main_table().text(), *phrases.left_outdated(self.outdated_figures)])
+        return "\n".join(["\n\n".join(map(str, self._printed())), *phrases.left_outdated(self.outdated_figures)])
 
     def __repr__(self) -> str:
         return f"<Comparison of {phrases.counted(len(self.runs), 'run')} in {self.folder}>"
 
     def _repr_html_(self) -> str:
-        return for_notebook(self.main_table().html(), *phrases.left_outdated(self.outdated_figures))
+        tables = [table.html() for table in self._printed()]
+        return for_notebook(*tables, *phrases.left_outdated(self.outdated_figures))
+
+    def _printed(self) -> list[Table]:
+        table = self.detectable_table()
+        if len(table.rows) > _PAIRS_PRINTED:
+            note = f"The first {_PAIRS_PRINTED} of {len(table.rows):,}; paired.md has all. {table.note}"
+            table = replace(table, rows=table.rows[:_PAIRS_PRINTED], note=note)
+        return [self.main_table(), table] if table.rows else [self.main_table()]
 
     def _named(self, names: Sequence[str] | None) -> Metrics:
-        check_metrics(names or (), self.scores)
+        check_metrics(names or (), self.scores, self.app_metrics)
         return self.all_metrics if names is None else {name: self.all_metrics[name] for name in names}
 
-    def _with_notes(self, table: Table) -> Table:
+    def _with_notes(self, table: Table, named: Metrics) -> Table:
         notes = [table.note]
-        if lower := [metric.title for metric in self.scores.values() if metric.lower_is_better]:
-            notes.append(f"Lower is better for {', '.join(lower)}.")
-        if self.headline and (target := self.target):
+        shown = {name: metric for name, metric in named.items() if name in set(self.means["metric"])}
+        if lower := [metric.title for metric in shown.values() if metric.lower_is_better]:
+            notes.append(f"Lower is better for {'; '.join(lower)}.")
+        if self.headline and (target := self.target) and shown.keys() & TO_TARGET.keys():
             notes.append(f"The target is {self.scores[target.metric].title} {target.value:g}, {target.rule}.")
         if self.is_synthetic:
             subject = detection.METRIC_FAMILY if self.headline in detection.METRICS else "Every score"

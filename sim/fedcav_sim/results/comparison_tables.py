@@ -1,8 +1,9 @@
 """The tidy statistics as tables to read: a row per setting and a column per metric."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import floor, inf, isnan, log10, nan
 
+import numpy as np
 import pandas as pd
 
 from fedcav_sim.results.estimates import Row, groups
@@ -33,15 +34,39 @@ def paired_table(paired: pd.DataFrame, keys: Sequence[str], metrics: Metrics) ->
     """Return the rows of paired.csv as one row for each pair of settings."""
     columns = [_Column(paired, name, metric, "+") for name, metric in metrics.items() if name in set(paired["metric"])]
     lines = []
+    for names, rows in _pairs_of_settings(paired, keys):
+        pairs = max(row["n"] for row in rows)
+        lines.append([*names, str(pairs), *(column.cell(rows, pairs) for column in columns)])
+    note = f"Means of differences within a seed, not corrected for their number. {_SPREAD}"
+    return Table([*map(key_title, keys), "Pairs", *(column.title for column in columns)], lines, len(keys), note)
+
+
+def detectable_table(paired: pd.DataFrame, keys: Sequence[str], name: str, metric: Metric) -> Table:
+    """Return for each pair of settings its difference in one metric, and the smallest that it could have shown."""
+    known = paired[(paired["metric"] == name) & paired["detectable"].notna()]
+    if known.empty:
+        return Table([], [])
+    column = _Column(known, name, metric, "+")
+    lines = []
+    for names, (row,) in _pairs_of_settings(known, keys):
+        smaller = f"{row['seeds_for_smaller']:,} for {column.rounded(row['smaller'])}"
+        lines.append([*names, str(row["n"]), column.cell([row], row["n"]), column.rounded(row["detectable"]), smaller])
+    header = [*map(key_title, keys), "Pairs", f"Difference in {column.title}", "Detectable", "Seeds for a smaller one"]
+    note = (
+        "Detectable is the smallest true difference that these seeds would show four times in five, at 95 % "
+        "confidence. It rests on their spread, which few seeds give only roughly."
+    )
+    return Table(header, lines, len(keys), note)
+
+
+def _pairs_of_settings(paired: pd.DataFrame, keys: Sequence[str]) -> Iterator[tuple[list[str], list[Row]]]:
+    """Yield each pair's cells for the keys, and its rows of paired.csv."""
     for key in keys:
         others = [other for other in keys if other != key]
         for pair, rows in groups(paired[paired["key"] == key].to_dict("records"), ["baseline", "value", *others]):
             names = {other: label(pair[other]) for other in others}
             names[key] = f"{label(pair['value'])} − {label(pair['baseline'])}"
-            pairs = max(row["n"] for row in rows)
-            lines.append([*(names[one] for one in keys), str(pairs), *(column.cell(rows, pairs) for column in columns)])
-    note = f"Means of differences within a seed, not corrected for their number. {_SPREAD}"
-    return Table([*map(key_title, keys), "Pairs", *(column.title for column in columns)], lines, len(keys), note)
+            yield [names[one] for one in keys], rows
 
 
 class _Column:
@@ -67,6 +92,10 @@ class _Column:
             return "–"
         spread = "" if isnan(row["high"]) else f" ± {self._figure(row['high'] - row['mean'])}"
         return self._figure(row["mean"], self._sign) + spread + (f" (n = {row['n']})" if row["n"] < seeds else "")
+
+    def rounded(self, value: float) -> str:
+        """Return a value in the column's unit, to two significant figures."""
+        return np.format_float_positional(value / self._divisor, precision=2, fractional=False, trim="-")
 
     def _figure(self, value: float, sign: str = "") -> str:
         return f"{value / self._divisor:{sign}z,.{self._decimals}f}".replace("-", "−")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedcav_sim.results.statistics import Estimate, estimate, p_value
+from fedcav_sim.results.statistics import Estimate, Sensitivity, estimate, p_value, sensitivity
 from fedcav_sim.results.targets import TO_TARGET
 
 type Row = dict[str, Any]
@@ -54,9 +54,10 @@ def paired(runs: Sequence[Row], keys: Sequence[str], metrics: Iterable[str]) -> 
                 pairs = [(run, later[seed]) for seed, run in by_value[baseline].items() if seed in later]
                 names = {"key": key, "baseline": baseline, "value": value} | held
                 rows += [names | _difference(pairs, metric) for metric in metrics if pairs]
-    columns = ["key", "baseline", "value", *keys, "metric", *Estimate._fields, "p_value", "missed"]
+    figures = [*Estimate._fields, "p_value", "missed", *Sensitivity._fields]
+    columns = ["key", "baseline", "value", *keys, "metric", *figures]
     table = pd.DataFrame(rows, columns=columns, dtype=object)  # so that a gap never turns 25 into 25.0
-    return table.astype(dict.fromkeys([*Estimate._fields, "p_value"], float) | {"n": int, "missed": int})
+    return table.astype(dict.fromkeys(figures, float)).astype({"n": int, "missed": int, "seeds_for_smaller": "Int64"})
 
 
 def curves(runs: Sequence[Row], keys: Sequence[str], metrics: Sequence[str], evaluations: ByFolder) -> pd.DataFrame:
@@ -87,7 +88,8 @@ def _difference(pairs: list[tuple[Row, Row]], metric: str) -> Row:
     missed = sum(_missed(before, metric) or _missed(after, metric) for before, after in pairs)
     if missed:
         found = Estimate(found.n + missed)
-    return {"metric": metric} | found._asdict() | {"p_value": p_value(found), "missed": missed}
+    test = {"p_value": p_value(found), "missed": missed} | sensitivity(found)._asdict()
+    return {"metric": metric} | found._asdict() | test
 
 
 def _present(runs: Sequence[Row], metrics: Iterable[str]) -> list[str]:

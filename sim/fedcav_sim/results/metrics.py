@@ -43,6 +43,10 @@ RUN_METRICS = {
     "energy_to_target_j": Metric("Energy to target", "J"),
 }
 """The metrics that do not depend on the task."""
+RUN_MEAN = "run_mean"
+WORST_GROUP = "worst_group"
+LOCAL = "local"
+"""Endings of the headline metric's name: its mean over the run, its worst group, and its value for one vehicle."""
 _OTHER_COLUMNS = ("seed", "variant", "folder", "status", "error", "attempts", "reached_target")
 
 
@@ -62,17 +66,36 @@ def task_metrics(*summaries: Mapping[str, Any]) -> Metrics:
     return found
 
 
+def app_metrics(*summaries: Mapping[str, Any]) -> Metrics:
+    """Return the metrics that these runs' Flower apps reported. Which way they improve is not known."""
+    return {name: Metric(name) for summary in summaries for name in summary.get("app", {}).get("metrics", ())}
+
+
+def derived_metrics(scores: Metrics) -> Metrics:
+    """Return the mean over the run and the worst group of each score. A run has those of its headline metric."""
+    return {
+        f"{name}_{ending}": metric._replace(title=f"{metric.title}, {words}")
+        for name, metric in scores.items()
+        for ending, words in ((RUN_MEAN, "mean over the run"), (WORST_GROUP, "worst group"))
+    }
+
+
+def compared_metrics(scores: Metrics, of_apps: Metrics) -> Metrics:
+    """Return every metric by which runs with these scores, or these apps' metrics, can be compared."""
+    return scores | derived_metrics(scores) | of_apps | RUN_METRICS
+
+
 def final_scores(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Return the title and the value, as text, of each score of a run's final model. An untrained run has none."""
     metrics = task_metrics(summary).items()
     return [(metric.title, metric.format(summary[name])) for name, metric in metrics if summary.get(name) is not None]
 
 
-def check_metrics(names: Iterable[str], scores: Metrics) -> None:
-    """Refuse each name that is in neither `scores` nor `RUN_METRICS`, and a score whose column runs.csv has already."""
+def check_metrics(names: Iterable[str], scores: Metrics, of_apps: Metrics | None = None) -> None:
+    """Refuse each name that is no metric of runs with these `scores`, and a score whose column is taken."""
     if taken := [name for name in scores if name in (*RUN_METRICS, *_OTHER_COLUMNS)]:
-        raise InputError(f"task: the metric '{taken[0]}' has the name of another column of runs.csv. Rename it.")
-    known = scores | RUN_METRICS
+        raise InputError(f"the metric '{taken[0]}' has the name of another column of runs.csv. Rename it.")
+    known = compared_metrics(scores, of_apps or {})
     if unknown := [name for name in names if name not in known]:
         raise InputError(*(f"the metric '{name}' is unknown. {suggest(name, known)}" for name in unknown))
 

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from fedcav_sim.camera.conditions import NO_DISTRICT
 from fedcav_sim.results.folder import Results
 from fedcav_sim.results.phrases import AGGREGATED
 from fedcav_sim.results.replay import Replay
 from fedcav_sim.results.statistics import jain
 
-_ELSEWHERE = "(no district)"
 _MOST_PLACES = 100_000
 
 
@@ -34,7 +34,7 @@ def fairness(results: Results, table: pd.DataFrame) -> dict[str, float]:
 def _by_district(attempts: pd.DataFrame, replay: Replay, sim_time_s: float) -> pd.DataFrame:
     """Return a row for each district. An attempt belongs to the one in which it was dispatched."""
     tracks = replay.tracks
-    names = [*(name for name, _ in replay.atlas.districts), _ELSEWHERE]
+    names = [*(name for name, _ in replay.atlas.districts), NO_DISTRICT]
     regions = [shapely.make_valid(shapely.Polygon(outline)) for _, outline in replay.atlas.districts]
     shapely.prepare(regions)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fedcav_sim.results import detection
-from fedcav_sim.results.metrics import final_scores
+from fedcav_sim.results.metrics import RUN_MEAN, WORST_GROUP, final_scores, task_metrics
 
 AGGREGATED = "aggregated"
 RUN_ENDED = "run_ended"
@@ -88,12 +88,31 @@ def headline(summary: dict[str, Any]) -> str:
     if app := summary.get("app"):
         last = ", ".join(f"{name} {summary[name]:.4g}" for name in app["metrics"][:8] if summary[name] is not None)
         return f"{text} The app's last metrics: {last or 'none'}."
-    scores = " and ".join(f"{title} {value}" for title, value in final_scores(summary))
+    listed = [f"{title} {value}" for title, value in final_scores(summary)]
+    scores = " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
     if not scores:
         return f"{text} {'The final model has no score' if summary.get('images_trained') else 'Nothing was trained'}."
     if count := summary.get("test_frames"):
         scores += f" on {counted(count, 'synthetic frame' if summary['synthetic_data'] else example_noun(summary))}"
-    return f"{text} The final model has {scores}."
+    charged = summary.get("charged_model")
+    stand_in = f", a {short_name(summary['model'])} that stood in for {charged}," if charged else ""
+    return f"{text} The final model{stand_in} has {scores}."
+
+
+def beside_the_headline(summary: dict[str, Any]) -> str:
+    """Return the headline metric's mean over the run and its worst group as sentences, if the run has them."""
+    name, metric = next(iter(task_metrics(summary).items()))
+    sentences = []
+    if (mean := summary.get(f"{name}_{RUN_MEAN}")) is not None:
+        sentences.append(f"{metric.title} averaged {metric.format(mean)} over the run.")
+    if (worst := summary.get(f"{name}_{WORST_GROUP}")) is not None:
+        sentences.append(f"The final model's worst group, with {metric.format(worst)}, is {summary[WORST_GROUP]}.")
+    return " ".join(sentences)
+
+
+def short_name(name: str) -> str:
+    """Return a built-in part's name as it is, and a plug-in's as that of its class."""
+    return name.rpartition(".py:")[2]
 
 
 def left_outdated(figures: Sequence[Path]) -> list[str]:

@@ -1,13 +1,16 @@
 """The estimators. They know nothing of runs or files."""
 
-from math import nan, sqrt
+from bisect import bisect_left
+from functools import cache
+from math import floor, log10, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-lazy from scipy.special import stdtr, stdtrit
+lazy from scipy.special import nctdtrinc, stdtr, stdtrit
 
 CONFIDENCE = 0.95
+POWER = 0.8
 
 
 class Estimate(NamedTuple):
@@ -37,6 +40,36 @@ def p_value(differences: Estimate) -> float:
     if not differences.sd > 0:
         return nan
     return float(2 * stdtr(differences.n - 1, -abs(differences.mean) / differences.sd * sqrt(differences.n)))
+
+
+class Sensitivity(NamedTuple):
+    """What a paired comparison could have shown. All is NaN if its differences have no spread."""
+
+    detectable: float = nan
+    """The smallest true difference whose interval would exclude zero with the chance `POWER`."""
+    smaller: float = nan
+    """A round number that is at most half of that."""
+    seeds_for_smaller: float = nan
+    """The pairs with which that would be detectable, at the same spread."""
+
+
+def sensitivity(differences: Estimate) -> Sensitivity:
+    """Return what this many paired differences of this spread can show, by the noncentral t distribution."""
+    if not differences.sd > 0:
+        return Sensitivity()
+    detectable = differences.sd * _detectable_sds(differences.n)
+    power = floor(log10(detectable / 2))
+    smaller = max(value for digit in (0.5, 1, 2, 5) if (value := float(f"{digit}e{power}")) <= detectable / 2)
+    counts = range(differences.n, 30 * differences.n)  # a fifth of the difference takes at most 25 times as many
+    enough = bisect_left(counts, True, key=lambda pairs: differences.sd * _detectable_sds(pairs) <= smaller)
+    return Sensitivity(detectable, smaller, counts[enough])
+
+
+@cache
+def _detectable_sds(pairs: int) -> float:
+    """Return the detectable difference in standard deviations. A finding of the wrong sign counts as none."""
+    critical = stdtrit(pairs - 1, (1 + CONFIDENCE) / 2)
+    return float(nctdtrinc(pairs - 1, 1 - POWER, critical)) / sqrt(pairs)
 
 
 def jain(amounts: ArrayLike) -> float:

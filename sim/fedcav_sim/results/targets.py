@@ -43,13 +43,20 @@ def asked_target(target: float | None, target_map50: float | None) -> Target | N
     return Target(target).checked({})
 
 
-def default_target(finals: list[float], name: str, scores: Metrics) -> Target | None:
-    """Return the score that is a tenth worse than the best of the mean `finals`, unless that is 0 or infinite."""
+def default_target(finals: list[float], name: str, scores: Metrics, start: float = nan) -> Target | None:
+    """Return the score that is a tenth worse than the best of the mean `finals`, unless that is 0 or infinite.
+
+    If the mean score at time 0, `start`, meets that already, it is nine tenths of the way from there to the best.
+    """
     metric = scores[name]
     best = min(finals) if metric.lower_is_better else max(finals)
     share = 1.1 if (best > 0) == metric.lower_is_better else 0.9
     value = float(f"{share * best:.3g}")
     rule = f"{share:.0%} of the best mean final {metric.title}"
+    sign = -1 if metric.lower_is_better else 1
+    if sign * value <= sign * start < sign * best:
+        value = float(f"{start + 0.9 * (best - start):.4g}")
+        rule = f"90% of the way from the start to the best mean final {metric.title}"
     return Target(value, name, rule) if value and isfinite(value) else None
 
 

@@ -15,13 +15,19 @@ from fedcav_sim.scenario.settings import Scenario
 type Conflicts = Iterator[tuple[str, str]]
 
 _MAX_EVALUATIONS = 100_000
-_SUMMARY_KEYS = ("name", "task", "metrics", "model", "mode", "vehicles", "notes", "device", "precision", "outcomes")
+_MAX_WEIGHTS_KEPT = 1000
+_OWN_FIGURES = (
+    "name task metrics lower_is_better model mode algorithm selection control vehicles notes device precision outcomes "
+    "libraries app imgsz model_versions test_frames train_loss pseudo_precision pseudo_recall worst_group "
+    "{0}_worst_group {0}_run_mean"
+)
 
 
 def conflicts(scenario: Scenario) -> list[tuple[str, str]]:
     """Each key that does not go with the others, with the reason."""
     of_the_task = _of_an_own_task if scenario.task else _of_frames
-    return [*_of_the_fleet(scenario), *of_the_task(scenario), *_of_the_method(scenario), *_of_codecs(scenario)]
+    checks = _of_the_fleet, of_the_task, _of_the_metrics, _of_the_method, _of_codecs
+    return [conflict for check in checks for conflict in check(scenario)]
 
 
 def _of_the_fleet(scenario: Scenario) -> Conflicts:
@@ -36,6 +42,8 @@ def _of_the_fleet(scenario: Scenario) -> Conflicts:
         yield "train.min_images", "is more than data.camera.frames_kept, so no vehicle would be asked"
     if (scenario.duration_s or 0) > _MAX_EVALUATIONS * (scenario.evaluation.every_s or math.inf):
         yield "evaluation.every_s", f"makes more than the limit of {_MAX_EVALUATIONS:,} evaluations"
+    if (scenario.duration_s or 0) > _MAX_WEIGHTS_KEPT * (scenario.evaluation.keep_weights_every_s or math.inf):
+        yield "evaluation.keep_weights_every_s", f"keeps more than the limit of {_MAX_WEIGHTS_KEPT:,} models"
 
 
 def _of_frames(scenario: Scenario) -> Conflicts:
@@ -72,9 +80,17 @@ def _of_an_own_task(scenario: Scenario) -> Conflicts:
     }
     for key in filter(is_for_detection.get, is_for_detection):
         yield key, "this choice is for object detection, and the scenario has a task of its own"
-    taken = {*(field.name for field in fields(EvaluationRecord)), *_SUMMARY_KEYS}
-    for name in sorted(taken.intersection(scenario.declared_task.metrics)):
-        yield "task", f"its metric `{name}` has the name of one of a run's own figures. Give it another"
+
+
+def _of_the_metrics(scenario: Scenario) -> Conflicts:
+    headline = next(iter(scenario.declared_task.metrics))
+    taken = {*(field.name for field in fields(EvaluationRecord)), *_OWN_FIGURES.format(headline).split()}
+    declared = {"task": scenario.declared_task.metrics}
+    declared |= {f"evaluation.metrics.{index}": one.metrics for index, one in enumerate(scenario.evaluation.metrics)}
+    for key, names in declared.items():
+        for name in sorted(taken.intersection(names)):
+            yield key, f"its metric `{name}` has the name of one of a run's own figures. Give it another"
+        taken.update(names)
 
 
 def _of_codecs(scenario: Scenario) -> Conflicts:

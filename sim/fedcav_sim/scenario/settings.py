@@ -15,7 +15,7 @@ from fedcav.detectors import AnyModel
 from fedcav.seeds import derive
 from fedcav.semi.settings import SemiSettings
 from fedcav.settings import Settings, TrainSettings, section
-from fedcav.tasks import AnyTask, Task
+from fedcav.tasks import AnyTask, Metric, Task
 from fedcav.tasks.detection import Detection
 from fedcav_sim.camera.settings import Zone
 from fedcav_sim.engine.protocols.flower import FlowerApp
@@ -92,6 +92,15 @@ class Scenario(Settings):
     def declared_task(self) -> Task:
         """The task, as far as it is known before the data is read: its metrics, libraries and files."""
         return self.task or Detection(self.model)
+
+    @property
+    def declared_metrics(self) -> dict[str, Any]:
+        """The summary's `metrics` and `lower_is_better`: the task's, and then those of `evaluation.metrics`."""
+        sources: list[Task | Metric] = [self.declared_task, *self.evaluation.metrics]
+        return {
+            "metrics": {name: label for source in sources for name, label in source.metrics.items()},
+            "lower_is_better": [name for source in sources for name in source.lower_is_better],
+        }
 
     @property
     def gathers_images(self) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from fedcav.data.examples import Examples
 from fedcav.seeds import stream
 from fedcav.tasks import ArrayDataset, Task
+from fedcav.tasks.mixes import ClientMixes
 from fedcav_sim.fleet.client_data import ClientData, Shards
 from fedcav_sim.results.phrases import counted
 from fedcav_sim.scenario.settings import Scenario
@@ -49,6 +50,10 @@ class DataSource(ABC):
     def preview(self, folder: Path) -> str:
         """Write any pictures of the examples into the folder, and return a sentence on them."""
 
+    def client_mixes(self, held: list[np.ndarray], live_trace: Trace | None) -> ClientMixes | None:
+        """How the test examples resemble each vehicle's own, given the ids of those. None if there is no telling."""
+        return None
+
     @property
     def server_images(self) -> int:
         """How many labelled examples the server holds."""
@@ -84,6 +89,12 @@ class ArrayData(DataSource):
         train = self.dataset.train
         shards = self.scenario.data.partition.shards(self.dataset, self.vehicles, stream(self.scenario.seed, "data"))
         return Shards(shards, lambda chosen, _: [train[index] for index in chosen.tolist()], len(train))
+
+    def client_mixes(self, held: list[np.ndarray], live_trace: Trace | None) -> ClientMixes | None:
+        classes = self.dataset.train_targets
+        if classes.ndim > 1 or classes.dtype.kind == "f":
+            return None
+        return ClientMixes.of(self.dataset.test_targets.tolist(), (classes[own].tolist() for own in held))
 
     @cached_property
     def test_examples(self) -> Examples:

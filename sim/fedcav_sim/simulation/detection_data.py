@@ -1,6 +1,6 @@
 """The examples of object detection: a dataset's images, or the frames of the vehicles' cameras."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,18 +8,21 @@ from pathlib import Path
 import numpy as np
 
 from fedcav.data.classes import with_classes
-from fedcav.data.dataset import Dataset
+from fedcav.data.dataset import Dataset, attribute_columns
 from fedcav.data.frames import StoredFrames, frame_shape
 from fedcav.data.readers import read_dataset
 from fedcav.data.settings import ServerImages
 from fedcav.data.subsets import choose_images
+from fedcav.data.vocabulary import DISTRICT
 from fedcav.detectors import MODELS
 from fedcav.errors import InputError, call_collecting_errors
 from fedcav.seeds import stream
 from fedcav.tasks.detection import Detection
+from fedcav.tasks.detection.metrics import sliced_attributes
 from fedcav.tasks.detection.pictures import frame_sheet, telling_frames
+from fedcav.tasks.mixes import ClientMixes
 from fedcav_sim.camera.capture import Camera
-from fedcav_sim.camera.conditions import WeatherZones
+from fedcav_sim.camera.conditions import CONDITIONS, Conditions, WeatherZones
 from fedcav_sim.camera.settings import CLASSES
 from fedcav_sim.fleet.client_data import AlongRoute, ClientData, Recordings, Shards
 from fedcav_sim.results.phrases import counted
@@ -157,6 +160,28 @@ class DetectionData(DataSource):
         if self.dataset:
             return AlongRoute(camera, self.vehicles, seed, self.dataset, self._chosen)
         return Recordings(camera, self.vehicles, seed, self.shape)
+
+    def client_mixes(self, held: list[np.ndarray], live_trace: Trace | None) -> ClientMixes:
+        if self.dataset:
+            groups = self._groups_of_images(self.dataset)
+            return ClientMixes.of(groups[len(self.dataset.train) :], ([groups[index] for index in own] for own in held))
+        camera = self.camera.on(live_trace) if live_trace else self.camera
+
+        def groups_at(rows: np.ndarray) -> list[tuple[str, ...]]:
+            places = zip(camera.districts_at(rows), camera.conditions_at(rows), strict=True)
+            return [(district, *CONDITIONS[found]) for district, found in places]
+
+        tests = self.test_examples.attributes
+        test_groups = zip(*(tests[name] for name in (DISTRICT, *Conditions._fields)), strict=True)
+        return ClientMixes.of(list(test_groups), map(groups_at, held))
+
+    def _groups_of_images(self, dataset: Dataset) -> list[Hashable]:
+        """The group of each training and then each test image: its attributes if those deal it, else its class."""
+        images = [*dataset.train, *dataset.val]
+        columns = sliced_attributes(attribute_columns(images))
+        if columns and self.scenario.data.partition.reads_attributes:
+            return list(zip(*columns.values(), strict=True))
+        return replace(dataset, train=images).main_classes().tolist()
 
     def preview(self, folder: Path) -> str:
         tests = self.test_examples

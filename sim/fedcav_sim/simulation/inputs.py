@@ -101,7 +101,8 @@ class ScenarioInputs:
         scenario = self.scenario
         seed = derive(scenario.training_seed, "weights")
         algorithm = FedAvg(name="fedavg") if scenario.control == "centralized" else scenario.federation.algorithm
-        return TrainingConfig(self.data.task, scenario.train, seed, self._device, algorithm, scenario.semi)
+        metrics = tuple(scenario.evaluation.metrics)
+        return TrainingConfig(self.data.task, scenario.train, seed, self._device, algorithm, scenario.semi, metrics)
 
     @property
     def charged_shape(self) -> tuple[int, ...]:

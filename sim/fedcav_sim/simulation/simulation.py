@@ -9,6 +9,7 @@ from greenlet import getcurrent, greenlet
 
 from fedcav.errors import FedcavError
 from fedcav.runtime.backend import NoTraining, TrainingBackend
+from fedcav.tasks.mixes import ClientMixes
 from fedcav_sim.engine.aggregator import Aggregator
 from fedcav_sim.engine.clock import NEVER, TICKS_PER_S, At, Clock, Turn, ticks
 from fedcav_sim.engine.dispatcher import Dispatcher
@@ -153,10 +154,9 @@ class Simulation:
     def run(self) -> RunRecord:
         """Run to the end, and return all that the run's folder is made from."""
         self.finish()
-        summary = summarise(self.inputs, self.testbed) | {"notes": self.notes()}
-        return RunRecord(
-            summary, tabulate(self.inputs, self.testbed), self._recording.replay() if self._recording else None
-        )
+        tables = tabulate(self.inputs, self.testbed)
+        summary = summarise(self.inputs, self.testbed, tables) | {"notes": self.notes()}
+        return RunRecord(summary, tables, self._recording.replay() if self._recording else None)
 
     def notes(self) -> list[str]:
         """Sentences on whatever made the finished run other than its settings suggest."""
@@ -186,14 +186,20 @@ class Simulation:
         if self.inputs.duration_s is None:  # nothing else would end the run
             protocol.callbacks.append(lambda _: engine.env.stop())
         engine.env.process(self._evaluator.follow_time())
+        engine.env.process(self._evaluator.keep_weights())
 
     def _wind_up(self) -> None:
         for callback in () if self.testbed.server.reached_target else self._at_the_end:
             callback()
         log = self.testbed.log
         log.evaluations = [evaluation for evaluation in log.evaluations if evaluation.sim_time_s < self.time_s]
+        self.testbed.server.backend.score_clients(self._client_mixes)
         self._evaluator.evaluate()
         self.testbed.server.backend.finish()
+
+    def _client_mixes(self) -> ClientMixes | None:
+        held = list(map(self.testbed.data.images, range(self.inputs.vehicles)))
+        return self.inputs.data.client_mixes(held, self.testbed.world.trace if self.inputs.live else None)
 
     def _stop_asking(self) -> None:
         self._is_asking = False

@@ -3,7 +3,7 @@
 import numpy as np
 import shapely
 
-from fedcav_sim.camera.conditions import quadrants
+from fedcav_sim.camera.conditions import districts
 from fedcav_sim.radio.network import Network
 from fedcav_sim.results.static_map import StaticMap
 from fedcav_sim.traffic.streets import Streets
@@ -24,8 +24,7 @@ def survey(trace: Trace, streets: Streets, network: Network | None) -> StaticMap
         roads=[lane.shape for lane in streets.lanes if lane.use == "road"],
         junctions=[junction.shape for junction in streets.junctions if len(junction.shape) > 2],
         buildings=[building.points for building in streets.buildings],
-        districts=[(shape.id, shape.points) for shape in streets.polygons if shape.type == "district"]
-        or list(quadrants(trace).items()),
+        districts=districts(streets, trace),
     )
     if network:
         _add_radio(static_map, network)

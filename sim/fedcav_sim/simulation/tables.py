@@ -12,6 +12,8 @@ import pandas as pd
 from fedcav.runtime.real_training import LOSS_UNITS, RealTraining
 from fedcav_sim.engine.records import AttemptRecord, EvaluationRecord, Outcome
 from fedcav_sim.engine.testbed import Testbed
+from fedcav_sim.results.metrics import LOCAL
+from fedcav_sim.results.scores import further_scores
 from fedcav_sim.simulation.inputs import ScenarioInputs
 from fedcav_sim.simulation.notes import estimated_devices
 
@@ -26,7 +28,7 @@ def tabulate(inputs: ScenarioInputs, testbed: Testbed) -> dict[str, pd.DataFrame
     )
     del attempts["has_arrived"]
     tables = {
-        "results": _results(testbed, list(task.metrics)),
+        "results": _results(testbed, list(inputs.scenario.declared_metrics["metrics"])),
         "attempts": attempts,
         **{name: _scores_table(testbed, name, columns) for name, columns in task.tables.items()},
         "vehicles": _vehicles(inputs, testbed, attempts),
@@ -35,20 +37,21 @@ def tabulate(inputs: ScenarioInputs, testbed: Testbed) -> dict[str, pd.DataFrame
     return {name: table.round(_DECIMALS) for name, table in tables.items()}
 
 
-def summarise(inputs: ScenarioInputs, testbed: Testbed) -> dict[str, Any]:
+def summarise(inputs: ScenarioInputs, testbed: Testbed, tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
     """The run's summary, but for its notes and what it was made from."""
     scenario = inputs.scenario
-    task = scenario.declared_task
+    declared = scenario.declared_metrics
+    headline = next(iter(declared["metrics"]))
     final = testbed.log.evaluations[-1]
     return {
         "task": scenario.task.name if scenario.task else "detection",
-        "metrics": dict(task.metrics),
-        "lower_is_better": list(task.lower_is_better),
+        **declared,
         "sim_time_s": testbed.env.time_s,
         "model_versions": final.version,
         "images_trained": testbed.server.backend.images_trained,
         "images_aggregated": testbed.log.images_aggregated,
-        **{name: final.score and round(final.score.metrics[name], _DECIMALS) for name in task.metrics},
+        **{name: final.score and round(final.score.metrics[name], _DECIMALS) for name in declared["metrics"]},
+        **further_scores(tables, headline, headline in declared["lower_is_better"]),
         "weights_sha256": None,
         "outcomes": testbed.log.outcomes,
         "down_bytes": final.down_bytes,
@@ -112,6 +115,8 @@ def _vehicles(inputs: ScenarioInputs, testbed: Testbed, attempts: pd.DataFrame) 
     def total(values: Any) -> np.ndarray:
         return np.bincount(attempts["vehicle"].to_numpy(int), np.asarray(values, float), inputs.vehicles)
 
+    headline = next(iter(inputs.scenario.declared_task.metrics))
+    score = testbed.log.evaluations[-1].score
     world = testbed.world
     driving_s = np.full(inputs.vehicles, testbed.env.time_s)
     if world.trace is not None:
@@ -128,6 +133,7 @@ def _vehicles(inputs: ScenarioInputs, testbed: Testbed, attempts: pd.DataFrame) 
             "aggregated": total(attempts["outcome"] == Outcome.AGGREGATED).astype(int),
             "energy_j": total(attempts["radio_j"] + attempts["compute_j"]),
             "faulty": np.isin(range(inputs.vehicles), list(testbed.faults)),
+            f"{headline}_{LOCAL}": (score and score.by_client) or np.nan,
         }
     )
 

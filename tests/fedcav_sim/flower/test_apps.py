@@ -360,3 +360,17 @@ def test_a_run_counts_the_vehicles_that_worked_apart_from_the_fleet():
     run = fedcav_sim.run(scenario("grid.send_and_receive([letter(1000), letter(1003)])"), {"fleet.size": 40})
     assert (run.summary["vehicles_trained"], run.summary["vehicles"]) == (2, 40)
     assert "2 of 40 vehicles" in (run.folder / "report.html").read_text("utf-8")
+
+
+def test_an_apps_metrics_reach_a_sweeps_intervals_curves_and_figures():
+    app = scenario("note(**{'loss/m': len(list(grid.get_node_ids())) + np.random.rand()})")
+    found = fedcav_sim.sweep(app, {"fleet.size": [2, 4], "seed": [0, 1]}, out="sweep", workers=1).comparison
+    values = found.runs.pivot(index="seed", columns="fleet.size", values="seen.loss/m")
+    means = found.means[found.means["metric"] == "seen.loss/m"]
+    assert means["mean"].tolist() == pytest.approx(values.mean().tolist())
+    assert (means["high"] - means["mean"]).tolist() == pytest.approx((12.7062 * values.sem()).tolist(), 1e-4)
+    assert found.paired.set_index("metric").loc["seen.loss/m", "mean"] == pytest.approx(2)
+    assert ("seen.loss/m" in str(found), "seen.loss/m" in set(found.curves["metric"])) == (True, True)
+    assert "Nothing was trained" not in Path("sweep/report.html").read_text()
+    figures = fedcav_sim.report("sweep", metrics="seen.loss/m", figures=True).figures
+    assert "seen-loss-m-curves.png" in [path.name for path in figures]
