@@ -55,7 +55,7 @@ def _scores(run: RunView) -> Iterator[Chart]:
     for name, title in scored.items():
         note = "Lower is better." if name in run.summary["lower_is_better"] else ""
         spec = over_time(run.results.results, {name: title}, title)
-        yield Chart(f"{name}-over-time", f"{title} of the global model", spec, note)
+        yield Chart(f"{name}-over-time", f"{title} over time", spec, note)
 
 
 def _local_scores(run: RunView) -> Iterator[Chart]:

@@ -26,6 +26,7 @@ from fedcav_sim.results.statistics import estimate
 from fedcav_sim.results.targets import TO_TARGET, Target, costs_to_reach, default_target
 from fedcav_sim.results.validation import load_run
 
+_NOT_ALWAYS_WRITTEN = ("published.csv", "target.md", "target.tex", "detectable.md", "detectable.tex")
 MANIFEST = "comparison.json"
 _CSV_TABLES = ("runs", "means", "paired", "curves")
 
@@ -82,7 +83,7 @@ def compare(
             notes.setdefault(note, []).append(run["folder"])
     means = estimates.means(runs, keys, compared_metrics(scores, of_apps))
     paired = estimates.paired(runs, keys, compared_metrics(scores, of_apps))
-    curves = estimates.curves(runs, keys, [*scores, *of_apps, "updates"], evaluations)
+    curves = estimates.curves(runs, keys, [*scores, *of_apps, "train_loss", "updates"], evaluations)
     chosen = list(dict.fromkeys(_stored(folder, "metrics") if metrics is None else metrics))
     tables = pd.DataFrame(runs), means, paired, curves
     comparison = Comparison(folder, keys, scores, target, *tables, notes, chosen, of_apps)
@@ -176,7 +177,7 @@ def _write_manifest(comparison: Comparison, cells: list[Cell], asked: Target | N
     target = {f"target_{asked.metric if asked else next(iter(comparison.scores), '')}": asked and asked.value}
     manifest = json.dumps(target | {"metrics": comparison.metrics, "cells": listed}, indent=1, default=str)
     if _stored(folder, "cells") != json.loads(manifest)["cells"]:
-        for name in ("published.csv", "target.md", "target.tex"):  # if not written again, these would be untrue
+        for name in _NOT_ALWAYS_WRITTEN:  # if not written again, these would be untrue
             (folder / name).unlink(missing_ok=True)
     write_text(folder / MANIFEST, f"{manifest}\n")
 
@@ -186,10 +187,10 @@ def _write_tables(comparison: Comparison) -> None:
         write_table(comparison.folder / f"{name}.csv", getattr(comparison, name))
     tables = {"main": comparison.main_table(), "means": comparison.means_table()}
     tables["paired"] = comparison.paired_table(comparison.main_metrics)
-    if comparison.headline:
+    if comparison.target and comparison.headline:
         tables["target"] = comparison.means_table(list(TO_TARGET))
-    detectable = comparison.detectable_table()
+    if (detectable := comparison.detectable_table()).rows:
+        tables["detectable"] = detectable
     for name, table in tables.items():
-        more = f"\n{detectable.markdown()}" if name == "paired" and detectable.rows else ""
-        write_text(comparison.folder / f"{name}.md", table.markdown() + more)
+        write_text(comparison.folder / f"{name}.md", table.markdown())
         write_text(comparison.folder / f"{name}.tex", table.latex())

@@ -104,7 +104,7 @@ class Comparison:
     def _printed(self) -> list[Table]:
         table = self.detectable_table()
         if len(table.rows) > _PAIRS_PRINTED:
-            note = f"The first {_PAIRS_PRINTED} of {len(table.rows):,}; paired.md has all. {table.note}"
+            note = f"The first {_PAIRS_PRINTED} of {len(table.rows):,}; detectable.md has all. {table.note}"
             table = replace(table, rows=table.rows[:_PAIRS_PRINTED], note=note)
         return [self.main_table(), table] if table.rows else [self.main_table()]
 
@@ -119,6 +119,8 @@ class Comparison:
             notes.append(f"Lower is better for {'; '.join(lower)}.")
         if self.headline and (target := self.target) and shown.keys() & TO_TARGET.keys():
             notes.append(f"The target is {self.scores[target.metric].title} {target.value:g}, {target.rule}.")
+        elif self.headline and not self.target and named.keys() & TO_TARGET.keys():
+            notes.append("These scores give no default target; --target sets one.")
         if self.is_synthetic:
             subject = detection.METRIC_FAMILY if self.headline in detection.METRICS else "Every score"
             notes.append(f"{subject} is on synthetic frames.")

@@ -43,10 +43,11 @@ RUN_METRICS = {
     "energy_to_target_j": Metric("Energy to target", "J"),
 }
 """The metrics that do not depend on the task."""
+START = "start"
 RUN_MEAN = "run_mean"
 WORST_GROUP = "worst_group"
 LOCAL = "local"
-"""Endings of the headline metric's name: its mean over the run, its worst group, and its value for one vehicle."""
+"""Endings of the headline metric's name: its value at time 0, its mean over the run, its worst group, one vehicle's."""
 _OTHER_COLUMNS = ("seed", "variant", "folder", "status", "error", "attempts", "reached_target")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fedcav_sim.results import detection
-from fedcav_sim.results.metrics import RUN_MEAN, WORST_GROUP, final_scores, task_metrics
+from fedcav_sim.results.metrics import RUN_MEAN, START, WORST_GROUP, final_scores, task_metrics
 
 AGGREGATED = "aggregated"
 RUN_ENDED = "run_ended"
@@ -100,13 +100,14 @@ def headline(summary: dict[str, Any]) -> str:
 
 
 def beside_the_headline(summary: dict[str, Any]) -> str:
-    """Return the headline metric's mean over the run and its worst group as sentences, if the run has them."""
+    """Return the headline metric's start, mean over the run and worst group as sentences, if the run has them."""
     name, metric = next(iter(task_metrics(summary).items()))
     sentences = []
-    if (mean := summary.get(f"{name}_{RUN_MEAN}")) is not None:
-        sentences.append(f"{metric.title} averaged {metric.format(mean)} over the run.")
-    if (worst := summary.get(f"{name}_{WORST_GROUP}")) is not None:
-        sentences.append(f"The final model's worst group, with {metric.format(worst)}, is {summary[WORST_GROUP]}.")
+    start, mean, worst = (summary.get(f"{name}_{ending}") for ending in (START, RUN_MEAN, WORST_GROUP))
+    if start is not None and mean is not None:
+        sentences.append(f"{metric.title} began at {metric.format(start)} and averaged {metric.format(mean)}.")
+    if worst is not None:
+        sentences.append(f"The worst group ends with {metric.format(worst)} ({summary[WORST_GROUP]}).")
     return " ".join(sentences)
 
 

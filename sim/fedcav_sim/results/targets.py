@@ -46,18 +46,21 @@ def asked_target(target: float | None, target_map50: float | None) -> Target | N
 def default_target(finals: list[float], name: str, scores: Metrics, start: float = nan) -> Target | None:
     """Return the score that is a tenth worse than the best of the mean `finals`, unless that is 0 or infinite.
 
-    If the mean score at time 0, `start`, meets that already, it is nine tenths of the way from there to the best.
+    Nine tenths of the way from `start`, the mean score at time 0, to the best is taken instead if that asks more.
+    There is no target if the best is no better than the start.
     """
     metric = scores[name]
+    sign = -1 if metric.lower_is_better else 1
     best = min(finals) if metric.lower_is_better else max(finals)
     share = 1.1 if (best > 0) == metric.lower_is_better else 0.9
     value = float(f"{share * best:.3g}")
     rule = f"{share:.0%} of the best mean final {metric.title}"
-    sign = -1 if metric.lower_is_better else 1
-    if sign * value <= sign * start < sign * best:
-        value = float(f"{start + 0.9 * (best - start):.4g}")
+    nearly_there = start + 0.9 * (best - start)
+    if sign * float(f"{nearly_there:.3g}") > sign * value:
+        value = float(f"{nearly_there:.4g}")
         rule = f"90% of the way from the start to the best mean final {metric.title}"
-    return Target(value, name, rule) if value and isfinite(value) else None
+    has_no_gain = sign * best <= sign * start
+    return Target(value, name, rule) if value and isfinite(value) and not has_no_gain else None
 
 
 def costs_to_reach(evaluations: pd.DataFrame, target: Target, scores: Metrics) -> dict[str, float | bool]:

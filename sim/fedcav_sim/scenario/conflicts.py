@@ -19,7 +19,9 @@ _MAX_WEIGHTS_KEPT = 1000
 _OWN_FIGURES = (
     "name task metrics lower_is_better model mode algorithm selection control vehicles notes device precision outcomes "
     "libraries app imgsz model_versions test_frames train_loss pseudo_precision pseudo_recall worst_group "
-    "{0}_worst_group {0}_run_mean"
+    "format_version source_sha256 input_sha256 weights_sha256 images_trained images_aggregated synthetic_data "
+    "vehicles_trained charged_model charged_imgsz scored_on model_bytes estimated_devices wall_time_s "
+    "{0}_start {0}_worst_group {0}_run_mean"
 )
 
 

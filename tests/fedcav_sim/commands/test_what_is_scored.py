@@ -96,6 +96,8 @@ def test_the_kept_weights_give_the_scores_of_their_times_and_of_each_vehicle(blo
     right = [is_right(f"run/weights/{folder}/last.pt") for folder in ("0s", "10s", "20s", "30s", ".")]
     assert run.results["accuracy"].tolist() == pytest.approx([own.mean() for own in right], abs=1e-6)
     assert run.results["missed"].tolist() == [(~own[classes == 2]).sum() for own in right]
+    assert run.summary["accuracy_start"] == pytest.approx(right[0].mean(), abs=1e-6)
+    assert f"Accuracy began at {right[0].mean():.4g} and" in Path("run/report.html").read_text()
     assert run.summary["missed"] == run.results["missed"].iloc[-1]
     assert run.summary["accuracy_run_mean"] == pytest.approx(run.results["accuracy"] @ [5, 10, 10, 7.5, 2.5] / 35, 1e-5)
 
@@ -107,10 +109,21 @@ def test_the_kept_weights_give_the_scores_of_their_times_and_of_each_vehicle(blo
     assert run.vehicles["accuracy_local"].tolist() == pytest.approx(expected, abs=1e-6)
 
     page = Path("run/report.html").read_text().partition("<footer>")[0]
-    assert all(words in page for words in ("Missed of the global model", "Training loss", "Accuracy by vehicle"))
+    assert all(words in page for words in ("Missed over time", "Training loss", "Accuracy by vehicle"))
     assert ("Blobs" in page, "mine.py" in page) == (True, False)
-    run_here(BLOBS, {"seed": 1}, "other")
-    assert "Lower is better for Missed." in str(report("run", "other", metrics="missed"))
+    other = run_here(BLOBS, {"seed": 1}, "other")
+    both = report("run", "other", metrics="missed")
+    assert "Lower is better for Missed." in str(both)
+    losses = both.comparison.curves.query("metric == 'train_loss'")["mean"]
+    assert losses.tolist() == pytest.approx(((run.results + other.results) / 2)["train_loss"][1:].tolist())
+
+
+def test_no_metric_can_overwrite_a_figure_of_the_run(blobs):
+    run = run_here(BLOBS, {"evaluation": {"metrics": []}}, "run")
+    for name in {*run.summary, *run.results}:
+        Path(f"{name}_metric.py").write_text(f"{PLUG_INS}\nclass Own(Twin):\n    metrics = {{'{name}': 'Mine'}}")
+        with pytest.raises(InputError, match=f"its metric `{name}` has the name"):
+            fedcav_sim.load_scenario(BLOBS, [f"evaluation.metrics={name}_metric.py:Own"])
 
 
 def test_kept_weights_survive_a_resume_and_change_no_result(blobs, monkeypatch):
@@ -177,6 +190,6 @@ def test_a_detection_run_has_the_users_metrics_and_a_datasets_vehicles_their_cla
     assert run.results[["missed_share", "false_alarms"]].notna().all(axis=None)
     assert run.vehicles["map50_local"].isna().all()  # 16 test images are too few
     assert "a yolov8p that stood in for yolov8n" in repr(run)
-    assert "False alarms per frame of the global model" in Path("run/report.html").read_text()
+    assert "False alarms per frame over time" in Path("run/report.html").read_text()
     mixes = ScenarioInputs(fedcav_sim.load_scenario(scenario)).data.client_mixes([np.array([0, 2, 4, 1])], None)
     assert (mixes.test_groups.tolist(), mixes.shares.tolist()) == ([0, 1] * 8, [[0.75, 0.25]])

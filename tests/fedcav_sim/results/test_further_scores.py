@@ -9,9 +9,13 @@ import pytest
 from scipy import stats
 
 from fedcav_sim.commands.report import report
+from fedcav_sim.results.metrics import Metric
 from fedcav_sim.results.scores import further_scores
 from fedcav_sim.results.statistics import estimate, sensitivity
+from fedcav_sim.results.targets import default_target
 from report_support import write_forecasting_run, write_run
+
+SHOWING_IT = ("detectable.md", "detectable.tex", "report.html")
 
 
 def test_the_mean_follows_time_and_the_worst_group_is_a_large_part_of_the_final_evaluation():
@@ -21,6 +25,7 @@ def test_the_mean_follows_time_and_the_worst_group_is_a_large_part_of_the_final_
     rows += [(40, "weather", "hail", 42, np.nan), (40, "district", "east", 99, 0.7), (40, "district", "west", 101, 0.6)]
     slices = pd.DataFrame(rows, columns=["sim_time_s", "attribute", "value", "frames", "score"])
     assert further_scores({"results": results, "slices": slices}, "score", False) == {
+        "score_start": 0.2,
         "score_run_mean": (10 * 0.4 + 30 * 0.7) / 40,
         "score_worst_group": 0.5,
         "worst_group": "weather: rain",
@@ -73,7 +78,7 @@ def test_a_comparison_says_what_it_could_have_shown_and_pairs_the_further_scores
     assert paired.loc["map50", ["smaller", "seeds_for_smaller"]].tolist() == [0.01, 10]
     for name in ("map50_run_mean", "map50_worst_group"):
         assert paired.loc[name, ["mean", "sd"]].tolist() == pytest.approx([0.01, 0.005])
-    for text in (str(found), Path("both/paired.md").read_text(), found.page.read_text()):
+    for text in (str(found), *(Path("both", name).read_text() for name in SHOWING_IT)):
         assert ("0.033" in text, "10 for 0.01" in text) == (True, True)
     assert "mAP50, worst group" in str(report("both", metrics="map50_worst_group"))
 
@@ -84,6 +89,21 @@ def test_a_default_target_lies_beyond_the_score_at_time_0():
     assert found.runs["time_to_target_s"].tolist() == pytest.approx([np.nan, 200], nan_ok=True)
     assert found.curves.query("metric == 'map50' and mode == 'b'")["sim_time_s"].tolist() == [0, 100, 200]
     assert report("both", target=0.5).comparison.runs["time_to_target_s"].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("start", "best", "lower_is_better", "target"),
+    [(0, 0.6, False, 0.54), (0.53, 0.6, False, 0.593), (900, 2, True, 2.2), (3, 2, True, 2.1), (np.nan, 2, True, 2.2)],
+)
+def test_the_default_target_is_the_stricter_of_its_two_rules(start, best, lower_is_better, target):
+    scores = {"score": Metric("Score", lower_is_better=lower_is_better)}
+    assert default_target([best], "score", scores, start).value == target
+
+
+def test_runs_that_gain_nothing_have_no_default_target():
+    found = report(*runs_from(0.58, {"a": [0.55], "b": [0.57]}), out="both")
+    assert (found.comparison.target, Path("both/target.md").exists()) == (None, False)
+    assert ("no default target" in " ".join(str(found).split()), "Time to target" in str(found)) == (True, False)
 
 
 def test_a_note_names_only_the_columns_of_its_table():
