@@ -54,8 +54,12 @@ def _scores(run: RunView) -> Iterator[Chart]:
         scored = {name: title for name, title in scored.items() if name not in DETECTION_METRICS}
     for name, title in scored.items():
         note = "Lower is better." if name in run.summary["lower_is_better"] else ""
-        spec = over_time(run.results.results, {name: title}, title)
+        spec = over_time(run.results.results, {name: title}, _axis(run, title))
         yield Chart(f"{name}-over-time", f"{title} over time", spec, note)
+
+
+def _axis(run: RunView, title: str) -> str:
+    return f"{title}, synthetic" if run.summary["synthetic_data"] else title
 
 
 def _local_scores(run: RunView) -> Iterator[Chart]:
@@ -65,7 +69,7 @@ def _local_scores(run: RunView) -> Iterator[Chart]:
         rows = [{"series": title, "x": rank, "y": value} for rank, value in enumerate(known, 1)]
         note = f"The final model, on test {example_noun(run.summary)}s weighted to be like each vehicle's own."
         note += f" {len(values) - len(known):,} of {len(values):,} have no score." * (len(known) < len(values))
-        spec = lines(rows, "Vehicles, lowest score first", title, {title: INK})
+        spec = lines(rows, "Vehicles, lowest score first", _axis(run, title), {title: INK})
         yield Chart("score-by-vehicle", f"{title} by vehicle", spec, note)
 
 

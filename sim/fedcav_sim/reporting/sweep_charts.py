@@ -11,7 +11,7 @@ from fedcav_sim.reporting.palette import SERIES, ramp
 from fedcav_sim.results.comparison_result import Comparison
 from fedcav_sim.results.estimates import Row, groups
 from fedcav_sim.results.labels import key_title, label, setting_label, setting_title
-from fedcav_sim.results.metrics import scale_of, titled
+from fedcav_sim.results.metrics import derived_metrics, scale_of, titled
 
 
 def curve_charts(comparison: Comparison) -> list[Chart]:
@@ -85,6 +85,8 @@ def _of_metric(comparison: Comparison, metric: str) -> Iterator[Chart]:
 
 def _title(comparison: Comparison, metric: str) -> str:
     title = comparison.all_metrics[metric].title
+    if comparison.is_synthetic and metric in derived_metrics(comparison.scores):
+        return f"{title}, synthetic"  # more would not fit along an axis
     return f"{title}, synthetic frames" if comparison.is_synthetic and metric in comparison.scores else title
 
 

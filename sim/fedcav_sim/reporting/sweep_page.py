@@ -45,9 +45,9 @@ def write_sweep_report(comparison: Comparison, export: bool = False) -> Comparis
 def _lead(comparison: Comparison, runs: list[Row]) -> str:
     """Return the opening sentences. They give the range and name no winner: the paired differences are the evidence."""
     text = f"{counted(len(runs), 'run')} of {counted(len(list(groups(runs, comparison.keys))), 'setting')}."
-    name = comparison.headline
-    subject = f"final {comparison.scores[name].title}" if name else "share of attempts lost"
-    show = comparison.scores[name].format if name else "{:.1%}".format
+    name = comparison.headline or next(iter(comparison.app_metrics), None)
+    subject = f"final {comparison.all_metrics[name].title}" if name else "share of attempts lost"
+    show = comparison.all_metrics[name].format if name else "{:.1%}".format
     means = comparison.means[comparison.means["metric"] == (name or "lost_share")].dropna(subset="mean")
     if rows := means.sort_values("mean").to_dict("records"):
         low, high = (show(row["mean"]) for row in (rows[0], rows[-1]))
@@ -55,8 +55,8 @@ def _lead(comparison: Comparison, runs: list[Row]) -> str:
         span = f"is {low}" if low == high else f"runs from {low} ({lowest}) to {high} ({highest})"
         text += f" The mean {subject} {span}."
     if not name:
-        return text if comparison.app_metrics else f"{text} Nothing was trained."
-    lacking = sum(run["status"] == "done" and pd.isna(run[name]) for run in runs)
+        return f"{text} Nothing was trained."
+    lacking = sum(run["status"] == "done" and pd.isna(run.get(name)) for run in runs)
     return f"{text} That leaves out {counted(lacking, 'run')} with no score." if lacking else text
 
 

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count, filterfalse
+from itertools import count, filterfalse, product
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,6 @@ from fedcav_sim.results.statistics import estimate
 from fedcav_sim.results.targets import TO_TARGET, Target, costs_to_reach, default_target
 from fedcav_sim.results.validation import load_run
 
-_NOT_ALWAYS_WRITTEN = ("published.csv", "target.md", "target.tex", "detectable.md", "detectable.tex")
 MANIFEST = "comparison.json"
 _CSV_TABLES = ("runs", "means", "paired", "curves")
 
@@ -177,8 +176,7 @@ def _write_manifest(comparison: Comparison, cells: list[Cell], asked: Target | N
     target = {f"target_{asked.metric if asked else next(iter(comparison.scores), '')}": asked and asked.value}
     manifest = json.dumps(target | {"metrics": comparison.metrics, "cells": listed}, indent=1, default=str)
     if _stored(folder, "cells") != json.loads(manifest)["cells"]:
-        for name in _NOT_ALWAYS_WRITTEN:  # if not written again, these would be untrue
-            (folder / name).unlink(missing_ok=True)
+        (folder / "published.csv").unlink(missing_ok=True)  # if not written again, it would be untrue
     write_text(folder / MANIFEST, f"{manifest}\n")
 
 
@@ -194,3 +192,5 @@ def _write_tables(comparison: Comparison) -> None:
     for name, table in tables.items():
         write_text(comparison.folder / f"{name}.md", table.markdown())
         write_text(comparison.folder / f"{name}.tex", table.latex())
+    for name, suffix in product({"target", "detectable"} - tables.keys(), ("md", "tex")):
+        (comparison.folder / f"{name}.{suffix}").unlink(missing_ok=True)

@@ -371,6 +371,6 @@ def test_an_apps_metrics_reach_a_sweeps_intervals_curves_and_figures():
     assert (means["high"] - means["mean"]).tolist() == pytest.approx((12.7062 * values.sem()).tolist(), 1e-4)
     assert found.paired.set_index("metric").loc["seen.loss/m", "mean"] == pytest.approx(2)
     assert ("seen.loss/m" in str(found), "seen.loss/m" in set(found.curves["metric"])) == (True, True)
-    assert "Nothing was trained" not in Path("sweep/report.html").read_text()
+    assert "The mean final seen.loss/m runs from" in Path("sweep/report.html").read_text()
     figures = fedcav_sim.report("sweep", metrics="seen.loss/m", figures=True).figures
     assert "seen-loss-m-curves.png" in [path.name for path in figures]

@@ -81,6 +81,8 @@ def test_a_comparison_says_what_it_could_have_shown_and_pairs_the_further_scores
     for text in (str(found), *(Path("both", name).read_text() for name in SHOWING_IT)):
         assert ("0.033" in text, "10 for 0.01" in text) == (True, True)
     assert "mAP50, worst group" in str(report("both", metrics="map50_worst_group"))
+    assert "Detectable" not in str(report("both", metrics="updates"))
+    assert not Path("both/detectable.md").exists()
 
 
 def test_a_default_target_lies_beyond_the_score_at_time_0():
