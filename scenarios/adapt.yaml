@@ -5,9 +5,9 @@ traffic:
 fleet:
   size: 40
 zones:
-  - {area: centre, weather: rain}
-  - {area: gardens, weather: snow}
-  - {area: harbour, weather: fog}
+  - {area: centre, weather: rain, light: night}
+  - {area: gardens, weather: snow, light: dusk}
+  - {area: harbour, weather: fog, light: dusk}
   - {area: old_town, light: night}
 network:
   dead_zones:                 # two corridors with no radio, which cross between the districts
@@ -26,8 +26,8 @@ train:
   min_images: 64
   max_images: 64
 federation:
-  clients_per_round: 6
-  deadline_s: 30
-  period_s: 30
+  clients_per_round: 4
+  deadline_s: 25
+  period_s: 25
 evaluation:
   every_s: 300

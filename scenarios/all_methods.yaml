@@ -1,11 +1,13 @@
 # A sweep: every built-in method on one short scenario, each a single step away from sync FedAvg and none of them tuned.
 base: urban_rush
+format_version: 1             # the defaults with which its table in the manual was measured
 duration_s: 800
 zones: []
 data:
   server: {frames: 16}        # only `aha` uses them
   camera: {test_frames: 150}
 train: {max_images: 64, imgsz: 128}
+federation: {clients_per_round: 4, deadline_s: 40, period_s: 40}
 evaluation: {every_s: 800}
 sweep:
   variants:

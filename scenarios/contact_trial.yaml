@@ -1,5 +1,6 @@
 # A sweep: `contact` and its baselines on a short urban_rush, two settings each. tools/compare_contact.py runs the trial.
 base: urban_rush
+format_version: 1             # the defaults with which its table in the manual was measured
 duration_s: 600
 zones: []                     # a clear day, so that a run which stops early is scored on what it could have seen
 data:
@@ -8,6 +9,8 @@ train:
   max_images: 64
   imgsz: 128
 federation:
+  clients_per_round: 4
+  deadline_s: 40
   period_s: 0                 # every method goes as fast as its links allow
 evaluation:
   every_s: 40

@@ -6,7 +6,8 @@ network:
   preset: ideal
 model:
   name: yolov8n
-train: {epochs: 3, batch: 16, imgsz: 640}
+train: {epochs: 3, batch: 16, imgsz: 640, lrf: 0.05}
+evaluation: {smoothing: 0}    # the annealed model itself, as the stock pattern is scored
 federation:
   mode: sync
   algorithm: fedavg

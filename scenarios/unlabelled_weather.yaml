@@ -1,5 +1,6 @@
 # A sweep: the server has labelled frames of a clear day, and the vehicles unlabelled ones of rain, snow and fog.
 base: urban_rush
+format_version: 1             # the defaults with which its table in the manual was measured
 duration_s: 600
 zones:
   - {weather: rain}
@@ -15,6 +16,8 @@ semi:
   server_images: 64
 federation:
   clients_per_round: 3
+  deadline_s: 40
+  period_s: 40
 evaluation:
   every_s: 200
 sweep:

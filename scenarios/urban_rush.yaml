@@ -7,7 +7,6 @@ fleet:
   size: 40
 network:
   preset: urban
-  policy: rsu_first           # spares metered bytes, but a shared roadside unit is slower than a cell; try `fastest`
 data:
   source: camera              # synthetic frames, drawn from the traffic around each vehicle
 model:
@@ -15,11 +14,11 @@ model:
 train:
   epochs: 1
   batch: 8
-  max_images: 112             # a job's share of the frames that the vehicle holds
+  max_images: 80              # a job's share of the frames that the vehicle holds
   imgsz: 192
   charged_imgsz: 640          # the vehicles pay for training at this size
 federation:
   mode: sync
-  clients_per_round: 4
-  deadline_s: 40
-  period_s: 40                # a round starts at most this often
+  clients_per_round: 3
+  deadline_s: 24
+  period_s: 20                # a round starts at most this often

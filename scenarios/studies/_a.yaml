@@ -8,7 +8,8 @@ fleet:
   devices: h100
   compute_share: 1
 model: {name: yolov8x, weights: published}
-train: {epochs: 3, batch: 32, imgsz: 640, charged_square: true, optimizer: adamw, lr0: 0.0005}
+train: {epochs: 3, batch: 32, imgsz: 640, charged_square: true, optimizer: adamw, lr0: 0.0005, lrf: 0.05}
+evaluation: {smoothing: 0}    # the paper scores the latest global model
 federation:
   rounds: 10
 sweep:
