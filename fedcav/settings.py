@@ -108,7 +108,7 @@ class TrainSettings(Settings):
     optimizer: Literal["muon", "adamw", "sgd"] = "muon"
     """`muon` orthogonalises the steps of kernels and uses AdamW for the rest. Some methods default to `sgd`."""
     lr0: float | None = Field(None, ge=0, le=10)
-    """Learning rate. Default: 0.008 for `muon`, 0.002 for `adamw`, 0.01 for `sgd`."""
+    """Learning rate. Default: 0.012 for `muon`, or 0.008 if it is annealed; 0.002 for `adamw`, 0.01 for `sgd`."""
     lrf: float | None = Field(None, ge=0, le=1)
     """Anneal the rate over the last 60 % of the run, to this share of `lr0`. A score then depends on the run's length.
     Default: the rate stays at `lr0`."""
@@ -141,7 +141,7 @@ class TrainSettings(Settings):
     def _fill_defaults(self) -> Self:
         self._typed = {key: getattr(self, key) for key in self.model_fields_set}
         if self.lr0 is None:
-            self.lr0 = {"muon": 0.008, "adamw": 0.002, "sgd": 0.01}[self.optimizer]
+            self.lr0 = {"muon": 0.012 if self.lrf is None else 0.008, "adamw": 0.002, "sgd": 0.01}[self.optimizer]
         if self.momentum is None:
             self.momentum = 0.937 if self.optimizer == "sgd" else 0.9
         return self

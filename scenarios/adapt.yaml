@@ -22,12 +22,12 @@ model:
 train:
   charged_model: yolov8n
   charged_imgsz: 640
-  lr0: 0.002
+  lr0: 0.005
   min_images: 64
   max_images: 64
 federation:
-  clients_per_round: 4
-  deadline_s: 25
-  period_s: 25
+  clients_per_round: 3
+  deadline_s: 21
+  period_s: 20
 evaluation:
-  every_s: 300
+  every_s: 225

@@ -30,7 +30,15 @@ _TRAFFIC_SUFFIXES = {".sumocfg", ".cfg", ".xml", ".gz", ".csv", ".tsv", ".txt", 
 _RESOLVED = "# Every setting of a run, defaults included."
 _KEYS_THAT_SET_DEFAULTS = {
     *("network.preset", "network.cell.preset", "network.rsu.preset", "network.measured.up", "network.measured"),
-    *("train.optimizer", "federation.algorithm", "semi.preset", "federation.mode", "federation.rounds", "data.source"),
+    *(
+        "train.optimizer",
+        "train.lrf",
+        "federation.algorithm",
+        "semi.preset",
+        "federation.mode",
+        "federation.rounds",
+        "data.source",
+    ),
     *("model", "model.name"),
 }
 
