@@ -166,7 +166,7 @@ def test_sumo_on_a_full_disk(monkeypatch, tmp_path):
     monkeypatch.setenv("FEDCAV_CACHE", str(tmp_path))
     monkeypatch.setattr(sumo, "run", leave_an_empty_file)
     with pytest.raises(FedcavError, match="TMPDIR"):
-        traffic(ROOT / "maps/downtown/downtown.sumocfg")
+        traffic(ROOT / "maps/downtown/downtown_fixed.sumocfg")
 
 
 def test_a_comma_that_sumo_would_split_a_path_at():

@@ -19,7 +19,7 @@ from fedcav_sim.scenario.schema import scenario_schema
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.scenario.shipped import shipped_maps
 from fedcav_sim.traffic.demand import Demand
-from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, build_fleet
+from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, build_fleet, ids_to_set_aside
 from fedcav_sim.traffic.osm import BUILDINGS_FILE, NETWORK_FILE, import_osm
 from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.source import Traffic, load_traffic, source_kind
@@ -95,7 +95,7 @@ def new(
                 f"{source}: the traffic for {size} vehicles jams this map: they end up "
                 f"standing {standing:.0%} of the time. Ask for a smaller --fleet, or use a larger map."
             )
-        built = build_fleet(traffic.trace, scenario.seed, fleet)
+        built = _fleet(traffic, scenario.seed, fleet)
         text = _TEMPLATE.format(
             duration_s=min(duration_s, traffic.trace.duration_s) if traffic.sumo_run is None else duration_s,
             traffic=_traffic_lines(settings, scenario, folder.resolve(), draft),
@@ -155,12 +155,16 @@ def _demand(network: Path, given: dict[str, Any], size: int, source: str) -> dic
     return {"vehicles_per_hour": _tens(per_hour)} | usual | given
 
 
+def _fleet(traffic: Traffic, seed: int, size: int | None = None) -> Fleet:
+    return build_fleet(traffic.trace, seed, size, set_aside=ids_to_set_aside(traffic.trace, seed))
+
+
 def _enough_traffic(settings: dict[str, Any], duration_s: float, size: int) -> tuple[Scenario, Traffic]:
     """Raise generated demand until it leaves a tenth to spare, for other seeds; lower it if it jams and need not."""
     for tries_left in reversed(range(_DEMAND_TRIES)):
         scenario = load_scenario({"duration_s": duration_s, "traffic": settings})
-        traffic = load_traffic(scenario.traffic, duration_s, scenario.seed)
-        shortfall = 1.1 * size / build_fleet(traffic.trace, scenario.seed).available
+        traffic = load_traffic(scenario.traffic, scenario.traffic_s, scenario.seed)
+        shortfall = 1.1 * size / _fleet(traffic, scenario.seed).available
         is_jammed = traffic.trace.standing_share() > GRIDLOCK_STANDING_SHARE
         if (shortfall <= 1) != is_jammed or "demand" not in settings or not tries_left:
             break

@@ -74,6 +74,11 @@ class Scenario(Settings):
         return zones if isinstance(zones, str) else as_zones(zones)
 
     @property
+    def traffic_s(self) -> float | None:
+        """How much traffic is loaded: the run's duration, or the horizon if that is longer. None is all of it."""
+        return self.duration_s and max(self.duration_s, self.traffic.horizon_s)
+
+    @property
     def training_seed(self) -> int:
         """The seed of the first weights, and of what each job draws."""
         return derive(self.seed, "training", self.train.seed) if self.train.seed else self.seed
@@ -128,7 +133,7 @@ class Scenario(Settings):
             self.federation.deadline_s = None
         if self.traffic.source is None and (self.gathers_images or self.uses_radio):
             self.traffic.source = shipped_maps()["downtown"]
-        if self.traffic.source == shipped_maps()["downtown"]:
+        if self.traffic.source == shipped_maps().get("downtown", ""):
             typed = self.traffic.demand.model_dump(exclude_unset=True)
             self.traffic.demand = DemandSettings.model_validate(DOWNTOWN_DEMAND | typed)
         if self.fleet.size is None and self.fleet.trip_share is None:

@@ -58,9 +58,7 @@ class ScenarioInputs:
         return self.traffic if is_own else self._traffic_of(self.scenario.survey_seed)
 
     def _traffic_of(self, seed: int) -> Traffic:
-        settings = self.scenario.traffic
-        duration_s = self.scenario.duration_s
-        return load_traffic(settings, duration_s and max(duration_s, settings.horizon_s), seed)
+        return load_traffic(self.scenario.traffic, self.scenario.traffic_s, seed)
 
     @cached_property
     def duration_s(self) -> float | None:

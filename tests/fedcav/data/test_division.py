@@ -18,6 +18,7 @@ from fedcav_sim import load_scenario
 from fedcav_sim.fleet.world import Road
 from fedcav_sim.scenario.loader import scenario_yaml
 from fedcav_sim.simulation.inputs import ScenarioInputs
+from fedcav_sim.traffic.fleet import build_fleet, ids_to_set_aside
 from support import one_vehicle_per_id, timeline, write_tracks
 
 WEATHERS, LIGHTS = ("clear", "partly cloudy", "rainy", "snowy"), ("daytime", "night")
@@ -248,7 +249,8 @@ def test_the_servers_camera_frames_are_in_its_conditions_and_from_trips_of_its_o
     data = {"server": {"frames": 6, "where": {"weather": "snowy"}}}
     more = {"traffic.source": tracks, "fleet.size": 8, "zones": [{"light": "dusk"}, {"light": "night", "start_s": 7}]}
     chosen = data_source("camera", data, **more)
-    camera, fleet, trace = chosen.camera, chosen.fleet, chosen.traffic.trace
+    camera, trace = chosen.camera, chosen.traffic.trace
+    fleet = build_fleet(trace, 0, 8, set_aside=ids_to_set_aside(trace, 0))
     assert server_frames(chosen).attributes["weather"] == ["snow"] * 6
     assert set(server_frames(chosen).attributes["light"]) <= {"dusk", "night"}
     (spare,) = set(range(10)) - {*fleet.test_trips, *np.concatenate(fleet.chains)}

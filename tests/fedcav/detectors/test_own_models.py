@@ -75,6 +75,7 @@ def test_a_run_exports_the_buffers_of_its_rounds_and_they_load_again(dataset):
         "model": f"{PLUG_INS}:Buffered",
         "train": {"imgsz": 96},
         "federation": {"rounds": 3},
+        "evaluation": {"smoothing": 0},
     }
     exported = run_here(scenario, out="run").folder / "weights/last.pt"
     assert torch.load(exported)["images"] == 3 * 24

@@ -18,5 +18,5 @@ def test_a_group_for_each_vehicle_is_the_flat_run_even_when_updates_are_rejected
     }
     flat, tiered = (run_here(scenario, {"federation.mode": mode}) for mode in ("sync", ONE_EACH))
     assert tiered.summary["outcomes"] == {"aggregated": 3, "rejected": 1}
-    assert list(tiered.results["updates"]) == [3]
+    assert list(tiered.results["updates"]) == [0, 3]
     assert tiered.summary["weights_sha256"] == flat.summary["weights_sha256"]

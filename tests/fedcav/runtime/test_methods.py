@@ -175,7 +175,7 @@ def test_scrambling_the_clients_labels_changes_nothing_without_them(tiny, monkey
     assert not np.array_equal(
         learn(tiny, SERVER | {"semi": {"preset": "server_only", "warmup_epochs": 1}}, "alone")[0], weights
     )
-    assert sum(tally["made"] for tally in simulation.testbed.server.backend.pseudo_labels.values()) > 0
+    assert sum(tally["made"] for tally in simulation.testbed.server.backend.totals.values()) > 0
 
 
 def test_in_the_backbone_phase_only_the_backbone_changes_and_is_sent(tiny, monkeypatch):

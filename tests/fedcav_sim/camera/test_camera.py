@@ -104,14 +104,15 @@ def test_zones_decide_the_conditions():
 
 
 def test_the_default_test_set_is_large_varied_and_the_same_for_every_fleet():
-    small, large = data_source(**{"fleet.size": 5}), data_source(**{"fleet.size": 100})
+    small, large = (data_source(**{"fleet.size": size, "zones": "evening"}) for size in (5, 100))
+    fleet = ScenarioInputs(large.scenario).fleet
     frames = large.test_examples
     assert small.test_examples.folder == frames.folder
     boxes = np.concatenate([frames[index].boxes for index in range(len(frames))])
     assert len(frames) >= 300
     assert np.bincount(boxes[boxes[:, 5] == 1, 0].astype(int), minlength=5).min() >= 50
-    rows = large.camera.test_rows(large.fleet.test_trips)
-    assert not set(large.traffic.trace.rows["trip"][rows]) & {trip for chain in large.fleet.chains for trip in chain}
+    rows = large.camera.test_rows(fleet.test_trips)
+    assert not set(large.traffic.trace.rows["trip"][rows]) & {trip for chain in fleet.chains for trip in chain}
     seen = [shot.conditions for shot in large.camera.frames(rows).specs]
     assert len({c.light for c in seen}) == 3 <= len({c.weather for c in seen})
 
@@ -120,8 +121,8 @@ def test_the_servers_frames_are_the_same_for_every_fleet():
     tracks = write_tracks([{time_s: (10 * time_s, 5 * lane) for time_s in range(10)} for lane in range(30)])
 
     def server_rows(size, count):
-        chosen = ScenarioInputs(load_scenario({"traffic.source": tracks, "fleet.size": size}), Pool(1)).data
-        return chosen.camera.server_rows(chosen.fleet, count).tolist()
+        chosen = ScenarioInputs(load_scenario({"traffic.source": tracks, "fleet.size": size}), Pool(1))
+        return chosen.data.camera.server_rows(chosen.fleet, count).tolist()
 
     for count in (12, 100):
         assert server_rows(2, count) == server_rows(20, count) == server_rows(27, count)

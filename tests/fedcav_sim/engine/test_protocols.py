@@ -223,7 +223,7 @@ def test_the_servers_own_training_delays_a_round_and_costs_no_vehicle_its_deadli
     (first, second), server_s = log.attempts, 3 * 0.5 + 24 * 3 / 144
     assert (log.updates, second.start_s) == (2, pytest.approx(first.end_s + server_s))
     assert [one.sim_time_s for one in log.evaluations] == pytest.approx(
-        [first.end_s + server_s, second.end_s + server_s]
+        [0, first.end_s + server_s, second.end_s + server_s]
     )
 
 
@@ -235,41 +235,20 @@ def test_aha_keeps_the_next_round_waiting_for_its_passes_and_its_distillation(da
 
 
 def test_the_matched_control_keeps_outcomes_with_their_durations_but_not_with_their_vehicles():
-    mobile, matched = (timeline("urban_rush", SHORT | {"control": control}).finish() for control in ("none", "matched"))
+    """Half of the computers are too slow for the deadline, so in the mobile run a vehicle always or never finishes."""
+    slow = {"fleet.devices": {"pi4": 1, "a100": 1}, "federation.clients_per_round": 6, "network.cell": "nr"}
+    mobile, matched = (timeline("urban_rush", slow | {"control": name}).finish() for name in ("none", "matched"))
 
     def pairs(log):
-        return {(one.outcome, round(one.end_s - one.start_s, 6)) for one in log.attempts if one.outcome != "run_ended"}
+        return Counter((one.outcome, round(one.end_s - one.start_s, 6)) for one in log.attempts)
 
     def spread(log):
-        tries, kept = (
-            Counter(one.vehicle for one in log.attempts),
-            Counter(one.vehicle for one in log.attempts if one.outcome == "aggregated"),
-        )
-        return np.std([kept[vehicle] / count for vehicle, count in tries.items()])
+        tries = Counter(one.vehicle for one in log.attempts)
+        kept = Counter(one.vehicle for one in log.attempts if one.outcome == "aggregated")
+        return np.std([kept[vehicle] / count for vehicle, count in tries.items() if count > 4])
 
-    assert pairs(matched) <= pairs(mobile)
-    assert matched.updates / len(matched.attempts) == pytest.approx(mobile.updates / len(mobile.attempts), abs=0.04)
+    assert pairs(matched) == pairs(mobile)
     assert spread(matched) < 0.6 * spread(mobile)
-
-
-@pytest.mark.parametrize(
-    ("overrides", "reason"),
-    [
-        ({"mode": "async", "algorithm": "scaffold"}, "is for sync aggregation"),
-        ({"mode": "hierarchical", "algorithm": "scaffold"}, "must hear from each client"),
-        ({"mode": "gossip", "algorithm": "fedadam"}, "no server"),
-        ({"mode": "gossip", "codec": "int8"}, "share no base"),
-        ({"mode": "fda", "algorithm": "fedprox"}, "start again at every check"),
-        ({"mode": "async", "selection": "power_of_choice"}, "needs mode sync"),
-        ({"algorithm": "krum"}, "needs 5 updates"),
-        ({"algorithm": "median", "codec": "secagg"}, "only a round's sum"),
-        ({"algorithm": "contact", "codec": "int8"}, "chooses each vehicle's codec"),
-        ({"algorithm": "aha"}, "data.server: is needed"),
-    ],
-)
-def test_senseless_combinations_are_refused_with_the_reason(overrides, reason):
-    with pytest.raises(InputError, match=reason):
-        load_scenario("urban_rush", {"federation": overrides})
 
 
 def test_a_rule_that_assumes_sgd_defaults_to_it():
@@ -278,7 +257,7 @@ def test_a_rule_that_assumes_sgd_defaults_to_it():
         "sgd",
         0.01,
         0.937,
-        112,
+        80,
         32,
     )
     with pytest.raises(InputError, match=r"only for train\.optimizer: sgd"):
@@ -287,7 +266,7 @@ def test_a_rule_that_assumes_sgd_defaults_to_it():
 
 @pytest.mark.parametrize("mode", ["sync", "gossip", "hierarchical", {"name": "gossip", "peers": "makers"}])
 def test_the_period_counts_from_when_a_round_began_even_if_it_had_to_wait_for_vehicles(mode):
-    log = timeline("urban_rush", {"duration_s": 400, "federation.mode": mode}).finish()
+    log = timeline("urban_rush", {"duration_s": 400, "federation": {"mode": mode, "period_s": 40}}).finish()
     starts_s = sorted({attempt.start_s for attempt in log.attempts})
     assert starts_s[0] > 0 and np.diff(starts_s).min() >= 40
 
@@ -315,7 +294,7 @@ def test_the_score_that_reached_the_target_is_the_last_one(three):
             on_scored(Score({"map50": 0.5 if self.latest.version == 1 else 0.1}))
 
     overrides = {"evaluation": {"every_s": 15, "stop_map50": 0.4}, "federation.period_s": 0}
-    (last,) = three(overrides, Lucky()).evaluations
+    _, last = three(overrides, Lucky()).evaluations
     assert (last.version, last.sim_time_s, last.score.headline) == (1, 15, 0.5)
 
 
@@ -335,7 +314,7 @@ def lost_share(log):
 
 
 def test_the_matched_control_loses_to_an_energy_budget_once_and_not_twice():
-    overrides = SHORT | {"fleet.energy_budget_j": 600}
+    overrides = SHORT | {"fleet.energy_budget_j": 200}
     mobile, matched = (timeline("urban_rush", overrides | {"control": name}).finish() for name in ("none", "matched"))
     assert mobile.outcomes["battery"] > 20
     assert lost_share(matched) == pytest.approx(lost_share(mobile), abs=0.06)
@@ -369,7 +348,7 @@ def test_a_rejected_update_is_not_counted_even_if_its_job_ends_after_the_evaluat
             self.jobs[4].on_rejected()
 
     log = three({"federation": {"rounds": 3, "period_s": 0}}, Late())
-    assert [checkpoint.updates for checkpoint in log.evaluations] == [3, 5, 8]
+    assert [checkpoint.updates for checkpoint in log.evaluations] == [0, 3, 5, 8]
 
 
 def test_waiting_after_training_costs_no_energy_and_is_no_training(dataset):

@@ -66,7 +66,9 @@ EXTREMES = [
 )
 def test_the_books_balance(overrides, extreme):
     try:
-        simulation = timeline("urban_rush", {"duration_s": 200, "train.min_images": 4} | overrides | extreme)
+        simulation = timeline(
+            "urban_rush", {"duration_s": 200, "traffic.horizon_s": 0, "train.min_images": 4} | overrides | extreme
+        )
     except InputError:
         reject()
     log, last_end_s = simulation.finish(), {}
@@ -77,8 +79,9 @@ def test_the_books_balance(overrides, extreme):
         assert attempt.parked_s + attempt.uncovered_s <= attempt.download_s + attempt.upload_s + 1e-6
         assert 0 <= attempt.metered_bytes <= attempt.down_bytes + attempt.up_bytes
         assert attempt.end_s - attempt.start_s <= (simulation.testbed.settings.deadline_s or 200) + 1e-6
+        is_swap = not simulation.testbed.settings.mode.has_server  # one swap serves two peers, and one of them pays
         if attempt.outcome == "aggregated" and not (
-            simulation.testbed.settings.selection.sets_codecs or simulation.inputs.scenario.fleet.work
+            is_swap or simulation.testbed.settings.selection.sets_codecs or simulation.inputs.scenario.fleet.work
         ):
             assert (
                 attempt.down_bytes >= simulation.testbed.server.payload(progress=1).down_bytes

@@ -74,7 +74,7 @@ def test_selectors_that_rank_by_one_thing(dataset):
         before = len(simulation.testbed.log.attempts)
         simulation.advance(simulation.time_s)
         asked = [attempt.vehicle for attempt in simulation.testbed.log.attempts[before:]]
-        assert sorted(rates_bps[vehicle] for vehicle in asked) == sorted(rates_bps.values())[-4:]
+        assert sorted(rates_bps[vehicle] for vehicle in asked) == sorted(rates_bps.values())[-3:]
 
 
 @pytest.mark.parametrize("selection", ["contact_time", "oracle"])

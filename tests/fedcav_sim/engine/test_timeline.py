@@ -127,7 +127,7 @@ def test_only_aggregated_updates_are_trained_and_only_on_frames_that_the_vehicle
     assert final.down_bytes + final.up_bytes == pytest.approx(
         simulation.testbed.air.transfers.site_bytes.sum(), abs=len(log.attempts)
     )
-    assert [checkpoint.sim_time_s for checkpoint in log.evaluations] == list(range(40, 401, 40))
+    assert [checkpoint.sim_time_s for checkpoint in log.evaluations] == list(range(0, 401, 40))
 
 
 def test_the_ideal_network_loses_nothing():

@@ -154,7 +154,8 @@ def test_policy_chooses_the_link_and_only_cellular_bytes_are_metered(policy, lin
 
 def test_a_vehicle_with_a_cell_joins_a_unit_only_when_it_is_strong_and_then_stays():
     bench = Bench(
-        [dict(enumerate((x_m, 0) for x_m in (600, 300, 600, 900)))], cells((0, 0)) | {"rsu": units((0, 0))["rsu"]}
+        [dict(enumerate((x_m, 0) for x_m in (600, 300, 600, 900)))],
+        cells((0, 0)) | {"rsu": units((0, 0))["rsu"], "policy": "rsu_first"},
     )
     served = []
     for step in range(4):

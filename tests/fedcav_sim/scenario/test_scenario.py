@@ -126,7 +126,7 @@ def test_an_override_of_a_section_keeps_its_other_keys_and_one_fleet_rule_displa
     scenario = load_scenario("urban_rush", ["federation={mode: async}", "fleet.trip_share=0.1"])
     assert (scenario.federation.mode.name, scenario.federation.clients_per_round, scenario.fleet.size) == (
         "async",
-        4,
+        3,
         None,
     )
 

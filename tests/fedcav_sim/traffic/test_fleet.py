@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedcav.errors import InputError
-from fedcav_sim.traffic.fleet import build_fleet
+from fedcav_sim.traffic.fleet import build_fleet, ids_to_set_aside
 from fedcav_sim.traffic.settings import Kind
 from fedcav_sim.traffic.trace import ROW, TRIP, Trace
 
@@ -40,7 +40,8 @@ def test_chains_follow_the_rule_written_out_naively(seed):
 
 
 def test_a_smaller_fleet_is_part_of_a_larger_one_with_the_same_test_trips():
-    small, large = (build_fleet(random_trace(0), 5, size) for size in (3, 9))
+    aside = ids_to_set_aside(random_trace(0), 5)
+    small, large = (build_fleet(random_trace(0), 5, size, set_aside=aside) for size in (3, 9))
     assert small.chains == large.chains[:3] != build_fleet(random_trace(0), 6, 3).chains
     assert small.test_trips.tolist() == large.test_trips.tolist() != []
 

@@ -199,4 +199,4 @@ def test_no_trip_is_withheld_when_a_dataset_supplies_the_test_set(dataset):
 @pytest.mark.parametrize("given", [{"columns": {"id": "taxi"}}, {"max_gap_s": 0}, {"ids": "vehicles"}])
 def test_keys_for_recordings_are_refused_with_a_simulation(given):
     with pytest.raises(InputError, match=f"traffic.{next(iter(given))}: is for recorded traces"):
-        load_traffic(TrafficSettings(source=ROOT / "maps/downtown/downtown.sumocfg", **given), 20, 0)
+        load_traffic(TrafficSettings(source=ROOT / "maps/downtown/downtown_fixed.sumocfg", **given), 20, 0)

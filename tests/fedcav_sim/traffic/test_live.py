@@ -5,7 +5,7 @@ import fedcav_sim
 from fedcav_sim.traffic import sumo
 from support import ROOT, standing, timeline, write_tracks
 
-BUSY = {"duration_s": 400, "federation.clients_per_round": 8}
+BUSY = {"duration_s": 400, "traffic.horizon_s": 0, "federation.clients_per_round": 8}
 
 
 def test_with_no_hook_a_live_run_has_the_recorded_trace_and_attempts():

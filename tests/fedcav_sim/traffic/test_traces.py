@@ -35,7 +35,7 @@ def recordings(tmp_path_factory):
     for name in ("fcd.xml", "fcd.xml.gz", "fcd.csv", "fcd.csv.gz", "fcd.parquet"):
         sumo.run(
             "sumo",
-            {"configuration-file": DOWNTOWN / "downtown.sumocfg", "end": 60, "fcd-output": folder / name},
+            {"configuration-file": DOWNTOWN / "downtown_fixed.sumocfg", "end": 60, "fcd-output": folder / name},
             folder,
             name,
         )
@@ -170,7 +170,7 @@ def test_a_config_as_sumo_saves_it_with_included_types_and_an_interval(tmp_path)
 
 def test_settings_that_would_not_apply_are_refused(tmp_path):
     (tmp_path / "utm.csv").write_text(driven("time,id,x,y", lambda t: f"{t},a,{646000 + t},5493000"))
-    network, config = DOWNTOWN / "downtown.net.xml.gz", DOWNTOWN / "downtown.sumocfg"
+    network, config = DOWNTOWN / "downtown.net.xml.gz", DOWNTOWN / "downtown_fixed.sumocfg"
     for settings, cause in [
         ({"source": config, "demand": {"vehicles_per_hour": 9}}, "has its own trips"),
         ({"source": config, "network": network}, "its own network"),
@@ -185,19 +185,19 @@ def test_sumo_runs_once_for_each_content_and_writes_nothing_beside_its_inputs(tm
     (city / "loops.xml").write_text(
         '<additional><inductionLoop id="l" lane="x0y0-x1y0_2" pos="5" period="9" file="loop.xml"/></additional>'
     )
-    config = (city / "downtown.sumocfg").read_text().replace('.poly.xml.gz"', '.poly.xml.gz,loops.xml"')
-    (city / "downtown.sumocfg").write_text(
+    config = (city / "downtown_fixed.sumocfg").read_text().replace('.poly.xml.gz"', '.poly.xml.gz,loops.xml"')
+    (city / "downtown_fixed.sumocfg").write_text(
         config.replace("</conf", '<tripinfo value="t.xml"/><log value="log.txt"/><random value="true"/></conf')
     )
     before, runs, real_run = sorted(city.iterdir()), [], sumo.run
     monkeypatch.setenv("SUMO_HOME", str(tmp_path))
     monkeypatch.setattr(sumo, "run", lambda *arguments: (runs.append(1), real_run(*arguments)))
-    first = trace_of(city / "downtown.sumocfg", 20)
+    first = trace_of(city / "downtown_fixed.sumocfg", 20)
     moved = shutil.copytree(city, tmp_path / "moved")
-    assert (trace_of(moved / "downtown.sumocfg", 20).rows == first.rows).all()
+    assert (trace_of(moved / "downtown_fixed.sumocfg", 20).rows == first.rows).all()
     assert (len(runs), sorted(city.iterdir())) == (1, before)
     (moved / "loops.xml").write_text("<additional/>")
-    trace_of(moved / "downtown.sumocfg", 20)
+    trace_of(moved / "downtown_fixed.sumocfg", 20)
     assert len(runs) == 2
 
 
@@ -218,7 +218,7 @@ def test_missing_system_libraries_give_the_line_that_installs_them(tmp_path, mon
     (tmp_path / "bin/sumo").chmod(0o755)
     monkeypatch.setattr(sumo, "sumo_home", lambda: tmp_path)
     with pytest.raises(InputError, match=r"(?s)libGL\.so\.1.*sudo apt-get install libgl1"):
-        trace_of(DOWNTOWN / "downtown.sumocfg", 7)
+        trace_of(DOWNTOWN / "downtown_fixed.sumocfg", 7)
 
 
 def test_real_cities(real_data):
