@@ -216,9 +216,7 @@ def test_users_text_stays_text_in_the_report_and_in_a_spreadsheet(tmp_path):
 
 @pytest.mark.parametrize(("name", "vehicles"), [("metro", 1000), ("urban_rush_async", 40)])
 def test_the_other_shipped_scenarios_run_as_they_are(name, vehicles):
-    shorter = (
-        {"duration_s": 700, "traffic.horizon_s": 0} if name == "metro" else {}
-    )  # SUMO takes minutes over the whole of it
+    shorter = {"duration_s": 700, "traffic.horizon_s": 0} if name == "metro" else {}  # SUMO is slow on it
     summary = fedcav_sim.run(name, shorter, train=False).summary
     assert (summary["vehicles"], summary["notes"]) == (vehicles, [])
     assert summary["outcomes"]["aggregated"] > 50
