@@ -314,7 +314,7 @@ def lost_share(log):
 
 
 def test_the_matched_control_loses_to_an_energy_budget_once_and_not_twice():
-    overrides = SHORT | {"fleet.energy_budget_j": 200}
+    overrides = {"federation.clients_per_round": 8, "fleet.energy_budget_j": 100}
     mobile, matched = (timeline("urban_rush", overrides | {"control": name}).finish() for name in ("none", "matched"))
     assert mobile.outcomes["battery"] > 20
     assert lost_share(matched) == pytest.approx(lost_share(mobile), abs=0.06)

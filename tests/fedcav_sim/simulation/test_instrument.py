@@ -20,6 +20,8 @@ from support import ROOT, run_here, timeline
 EXAMPLE = f"{ROOT}/examples/plugins/task.py:NextPosition"
 TINY = {
     "duration_s": 70,
+    "traffic.horizon_s": 150,
+    "fleet.size": 10,
     "data.camera.test_frames": 12,
     "model.pretrain": {"frames": 16, "epochs": 1},
     "train": {"imgsz": 96, "min_images": 8, "max_images": 8},
@@ -47,14 +49,17 @@ def test_seeds_vary_the_demand_and_neither_the_sites_nor_the_test_frames():
 
 
 def test_with_fixed_trips_no_seed_drives_those_of_the_test_or_validation_frames():
-    surveyed, other = (inputs_of({"traffic": {"source": "downtown_fixed"}}, {"seed": seed}) for seed in (0, 1))
+    surveyed, other = (
+        inputs_of({"traffic": {"source": "downtown_fixed"}}, {"seed": seed, "duration_s": 200, "traffic.horizon_s": 0})
+        for seed in (0, 1)
+    )
 
     def ids(inputs, trips):
         return {inputs.traffic.trace.ids[trip] for trip in trips}
 
     test, validation = (ids(surveyed, trips) for trips in (surveyed.fleet.test_trips, surveyed.fleet.validation_trips))
     driven = ids(other, np.concatenate(other.fleet.chains))
-    rows = surveyed.data.camera.pretraining_rows(surveyed.fleet, 5000)
+    rows = surveyed.data.camera.pretraining_rows(surveyed.fleet, 2000)
     pretrained = ids(surveyed, surveyed.traffic.trace.rows["trip"][rows])
     assert test and validation and driven and pretrained
     assert not test & validation and not (test | validation) & (driven | pretrained)
