@@ -14,11 +14,11 @@ model:
 train:
   epochs: 1
   batch: 8
-  max_images: 80              # a job's share of the frames that the vehicle holds
+  max_images: 104             # a job's share of the frames that the vehicle holds
   imgsz: 192
   charged_imgsz: 640          # the vehicles pay for training at this size
 federation:
   mode: sync
   clients_per_round: 3
-  deadline_s: 24
+  deadline_s: 27
   period_s: 20                # a round starts at most this often

@@ -5,8 +5,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import loky
 from pydantic import Field, ValidationInfo, field_validator
+lazy import loky
 lazy import torch
 
 from fedcav.cache import cached, source_sha256

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fedcav_sim.fleet.world import Road, World
-from fedcav_sim.radio.network import Network
 from fedcav_sim.traffic.trace import positions_m
+lazy from fedcav_sim.radio.network import Network
 
 _EDGES_S = np.r_[np.arange(120.0), np.geomspace(120, 1e6, 96), 1e9]
 """A forecast has steps of a second for two minutes, and then each is a tenth longer than the one before."""

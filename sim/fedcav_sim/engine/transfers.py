@@ -18,7 +18,7 @@ from fedcav.runtime.specs import SERVER
 from fedcav_sim.engine.clock import NEVER, TICKS_PER_S, At, Turn, ticks
 from fedcav_sim.fleet.world import World
 from fedcav_sim.radio.link import NO_PEER, NO_SITE, limit_each_way
-from fedcav_sim.radio.network import Network
+lazy from fedcav_sim.radio.network import Network
 
 _SLIVER_BITS = 1e-3  # less than this counts as nothing, so that float error never adds a tick to an exact time
 

@@ -13,7 +13,7 @@ from fedcav_sim.engine.clock import TICKS_PER_S, At, Process, Turn, ticks
 from fedcav_sim.engine.transfers import Transfer, Transfers, Usage
 from fedcav_sim.fleet.world import World
 from fedcav_sim.radio.link import NO_SITE
-from fedcav_sim.radio.network import Network
+lazy from fedcav_sim.radio.network import Network
 
 
 class Transport:

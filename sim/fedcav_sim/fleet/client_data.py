@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fedcav.data.dataset import Dataset, attribute_columns
 from fedcav.data.examples import Examples
 from fedcav.errors import InputError
 from fedcav.seeds import derive, stream
-from fedcav_sim.camera.capture import Camera
-from fedcav_sim.camera.conditions import CONDITIONS, Conditions
 from fedcav_sim.fleet.world import World
+lazy from fedcav.data.dataset import Dataset, attribute_columns
+lazy from fedcav_sim.camera.capture import Camera
+lazy from fedcav_sim.camera.conditions import CONDITIONS, Conditions
 
 type ExamplesOf = Callable[[np.ndarray, int], Examples]
 """Gives the examples that have these ids, at this long side."""

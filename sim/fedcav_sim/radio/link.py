@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fedcav_sim.radio.environment import Scene
 from fedcav_sim.radio.settings import LinkSettings
-from fedcav_sim.radio.sites import Sites
+lazy from fedcav_sim.radio.environment import Scene
+lazy from fedcav_sim.radio.sites import Sites
 
 NO_SITE = NO_PEER = -1
 

@@ -73,7 +73,7 @@ def test_a_file_gives_a_base_variants_and_forms(tmp_path):
 
     def cells(*given, **options):
         found = [(keys, typed.validate()) for keys, typed in plan_sweep("study/s.yaml", *given, **options).cells]
-        assert all((one.fleet.size, one.federation.deadline_s) == (7, 24) for _, one in found)
+        assert all((one.fleet.size, one.federation.deadline_s) == (7, 27) for _, one in found)
         return [(*keys.values(), one.seed, one.train.batch) for keys, one in found]
 
     assert cells() == [("plain", 0, 0, 8), ("plain", 1, 1, 8), ("own", 0, 0, 4), ("own", 1, 1, 4)]

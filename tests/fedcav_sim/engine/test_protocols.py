@@ -257,7 +257,7 @@ def test_a_rule_that_assumes_sgd_defaults_to_it():
         "sgd",
         0.01,
         0.937,
-        80,
+        104,
         32,
     )
     with pytest.raises(InputError, match=r"only for train\.optimizer: sgd"):

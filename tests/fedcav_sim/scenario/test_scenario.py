@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 import yaml
 
@@ -182,3 +185,9 @@ def test_a_sweep_gives_an_option_to_the_components_that_have_it():
     assert [getattr(typed.validate().federation.codec, "share", None) for _, typed in cells] == [None, 0.25]
     with pytest.raises(InputError, match=r"federation\.algorithm\.nu: unknown key"):
         plan_sweep("urban_rush", [grid[0], "federation.algorithm.nu=1"])
+
+
+def test_reading_a_scenario_imports_no_heavy_library():
+    script = "import sys, fedcav_sim; fedcav_sim.load_scenario('adapt'); print(*sys.modules)"
+    imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "pydantic" in imported and not {"torch", "scipy", "pandas", "shapely", "cv2"}.intersection(imported)
