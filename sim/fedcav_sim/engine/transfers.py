@@ -1,13 +1,13 @@
 """Transfers as flows. Between two events every rate is constant, so a transfer's end is computed, not stepped to.
 
-An event settles and shares again only the queue that it touches. A queue holds a few dozen transfers, and at that size
-plain loops are several times faster than NumPy.
+An event shares again only the queue that it touches, and in that only the transfers whose own rate changes. Most queues
+hold a few dozen, and at that size plain loops are several times faster than NumPy.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from heapq import heappop, heappush
-from itertools import chain, count, islice
+from itertools import count, islice
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from fedcav.runtime.specs import SERVER
 from fedcav_sim.engine.clock import NEVER, TICKS_PER_S, At, Turn, ticks
 from fedcav_sim.fleet.world import World
 from fedcav_sim.radio.link import NO_PEER, NO_SITE, limit_each_way
-lazy from fedcav_sim.radio.network import Network
+lazy from fedcav_sim.radio.network import Network, Shares
 
 _SLIVER_BITS = 1e-3  # less than this counts as nothing, so that float error never adds a tick to an exact time
 
@@ -44,29 +44,74 @@ class Transfer:
         self.upward = source != SERVER
         self.vehicle = source if self.upward else target
         self.peer = target if self.upward and target != SERVER else NO_PEER
-        self.size_bits = self.left_bits = self.left_bits_then = 8.0 * size_bytes
+        self.size_bits = self.left_bits_then = 8.0 * size_bytes
         self.site = NO_SITE
         self.parked = False
         self.queue: _Queue | None = None
         self.since = int(env.now)  # when its present state began; the totals below stop there
         self.ready = self.epoch = self.parked_ticks = self.uncovered_ticks = 0
-        self.rate_bps = self.moved_bits = self.metered_bits = self.energy_j = 0.0
+        self.moved_bits = self.metered_bits = self.energy_j = 0.0
+        # It had `marked_bits` left when its queue's airtime was `mark_s`, and has sent `turn_bps` since.
+        self.marked_bits = self.size_bits
+        self.mark_s = self.turn_bps = 0.0
+
+    @property
+    def rate_bps(self) -> float:
+        return self.turn_bps / self.queue.turns if self.queue else 0.0
+
+    @property
+    def left_bits(self) -> float:
+        """What it has left to send; if it is flowing, as of when its queue was last shared."""
+        return self.queue.left_bits(self, self.queue.settled) if self.queue else self.marked_bits
 
 
 class _Queue:
-    """The flowing transfers that compete with each other."""
+    """The flowing transfers that compete with each other.
 
-    __slots__ = ("epoch", "flows", "settled", "site")
+    Each has the air for one part in `turns` of the time. The queue counts that airtime once for all of them, so a
+    transfer needs no attention while its rate during its turn stays the same.
+    """
+
+    __slots__ = ("airtime_s", "changed", "ending", "epoch", "flows", "settled", "site", "turns")
 
     def __init__(self, site: int) -> None:
         self.site = site
-        self.flows: list[Transfer] = []
+        self.flows: dict[Transfer, None] = {}
+        self.changed: dict[Transfer, None] = {}  # those that have joined or left since it was last shared
+        self.ending: dict[Transfer, float] = {}  # those that could end within this step, and at what airtime
         self.settled = self.epoch = 0
+        self.airtime_s = 0.0  # at the tick `settled`
+        self.turns = 1
+
+    def airtime_at_s(self, now: int) -> float:
+        return self.airtime_s + (now - self.settled) / TICKS_PER_S / self.turns
 
     def left_bits(self, flow: Transfer, now: int) -> float:
-        """What a flow has left to send. Its own `left_bits` dates from when the queue was last shared."""
-        left_bits = flow.left_bits - flow.rate_bps * (now - self.settled) / TICKS_PER_S
+        left_bits = flow.marked_bits - flow.turn_bps * (self.airtime_at_s(now) - flow.mark_s)
         return left_bits if left_bits > _SLIVER_BITS else 0.0
+
+    def take(self, shares: Shares[Transfer], now: int, horizon_s: float) -> float:
+        """Go on at these rates. Returns the time until a transfer ends, which is exact if it is within the horizon."""
+        airtime_s = mark_s = self.airtime_at_s(now)
+        flows, rates_bps, self.turns = shares
+        ending = self.ending
+        if len(flows) == len(self.flows):
+            mark_s = 0.0  # which keeps rounding errors small
+            ending.clear()
+        elif ending:
+            for flow in flows:
+                ending.pop(flow, None)
+        for flow, turn_bps in zip(flows, rates_bps):  # noqa: B905  (a keyword would slow the hottest loop)
+            flow.marked_bits = left_bits = flow.marked_bits - flow.turn_bps * (airtime_s - flow.mark_s)
+            flow.mark_s = mark_s
+            flow.turn_bps = turn_bps
+            if left_bits < turn_bps * horizon_s:
+                ending[flow] = mark_s + ((left_bits - _SLIVER_BITS / 2) / turn_bps if turn_bps else 0)
+        self.changed = {}
+        self.airtime_s = mark_s
+        self.settled = now
+        self.epoch += 1
+        return (min(ending.values()) - mark_s) * self.turns if ending else horizon_s
 
 
 class Transfers:
@@ -77,6 +122,7 @@ class Transfers:
         self._network = network
         self._world = world
         self.under_way: dict[Transfer, None] = {}
+        self._between_vehicles: dict[Transfer, tuple[int, int]] = {}
         self._queues: dict[Hashable, _Queue] = {}
         self._touched: dict[_Queue, None] = {}
         # Timers: tick, a tie-breaker, what to call and on what, and the epoch that it must still be in.
@@ -95,6 +141,8 @@ class Transfers:
 
     def start(self, transfer: Transfer) -> None:
         self.under_way[transfer] = None
+        if transfer.peer != NO_PEER:
+            self._between_vehicles[transfer] = transfer.vehicle, transfer.peer
         now = int(self._env.now)
         self._move(transfer, self._network.site_of(transfer), now)
         self._set_alarm(now)
@@ -132,7 +180,7 @@ class Transfers:
     @property
     def busy_sites(self) -> list[tuple[int, bool]]:
         """Each site that is carrying a transfer, and whether the first of that queue is an upload."""
-        return [(queue.site, queue.flows[0].upward) for queue in self._queues.values() if queue.flows]
+        return [(queue.site, next(iter(queue.flows)).upward) for queue in self._queues.values() if queue.flows]
 
     def follow_vehicles(self, next_step: int) -> None:
         """Take up the sites and rates of the step that the network has just been moved to."""
@@ -140,6 +188,8 @@ class Transfers:
         network = self._network
         self._next_step = next_step
         sites = network.site_by_direction
+        if self._between_vehicles:
+            network.direct.rate_steps(list(self._between_vehicles.values()))  # all at once; it remembers them
         for transfer in self.under_way:
             site = sites[transfer.upward][transfer.vehicle] if transfer.peer == NO_PEER else network.site_of(transfer)
             if site != transfer.site:
@@ -149,6 +199,8 @@ class Transfers:
                 self._leave(transfer, now)
                 transfer.parked = not transfer.parked
         self._touched = {queue: None for queue in self._queues.values() if queue.flows}
+        for queue in self._touched:
+            queue.changed = queue.flows
         self._share(now)
         self._set_alarm(now)
 
@@ -163,16 +215,18 @@ class Transfers:
     def _leave(self, transfer: Transfer, now: int) -> None:
         """Add the costs of the transfer's present state to its totals, and take it out of any queue."""
         if queue := transfer.queue:
-            queue.flows.remove(transfer)
+            del queue.flows[transfer]
+            queue.ending.pop(transfer, None)
+            queue.changed[transfer] = None
             self._touched[queue] = None
-            transfer.left_bits = queue.left_bits(transfer, now)
-            bits = transfer.left_bits_then - transfer.left_bits
+            transfer.marked_bits = queue.left_bits(transfer, now)
+            bits = transfer.left_bits_then - transfer.marked_bits
             self._site_bits[transfer.site, transfer.upward] += bits
             transfer.moved_bits += bits
             transfer.metered_bits += bits * self._metered[transfer.site]
             transfer.energy_j += self._energy_j(transfer, now)
             transfer.queue = None
-            transfer.rate_bps = 0.0
+            transfer.turn_bps = 0.0
         elif transfer.site == NO_SITE and transfer.parked:
             transfer.parked_ticks += now - transfer.since
         elif transfer.site == NO_SITE:
@@ -186,7 +240,7 @@ class Transfers:
         if site == NO_SITE:
             transfer.parked = self._is_parked(transfer)
             if self._network.settings.on_outage == "restart":
-                transfer.left_bits = transfer.size_bits
+                transfer.marked_bits = transfer.size_bits
             self._at(now + self._give_up, self._on_give_up, transfer)
             return
         usable_s = self._network.usable_from_s.item(transfer.vehicle) if transfer.peer == NO_PEER else 0
@@ -202,16 +256,17 @@ class Transfers:
         self._leave(transfer, now)
         transfer.epoch += 1
         del self.under_way[transfer]
+        self._between_vehicles.pop(transfer, None)
 
     def _on_ready(self, transfer: Transfer, now: int) -> None:
         site = transfer.site
         key = (site, self._links[site].queue_of(transfer) if transfer.peer == NO_PEER else None)
         queue = self._queues.get(key) or self._queues.setdefault(key, _Queue(site))
-        queue.flows.append(transfer)
+        queue.flows[transfer] = queue.changed[transfer] = None
         self._touched[queue] = None
         transfer.queue = queue
         transfer.since = now
-        transfer.left_bits_then = transfer.left_bits
+        transfer.left_bits_then = transfer.marked_bits
 
     def _on_give_up(self, transfer: Transfer, now: int) -> None:
         self._release(transfer, now)
@@ -219,7 +274,8 @@ class Transfers:
 
     def _on_due(self, queue: _Queue, now: int) -> None:
         self._touched[queue] = None
-        for flow in [flow for flow in queue.flows if not queue.left_bits(flow, now)]:
+        airtime_s = queue.airtime_at_s(now)
+        for flow in [flow for flow, end_s in queue.ending.items() if end_s <= airtime_s]:
             self._release(flow, now)
             arrival = self._env.timeout(ticks(self._costs[flow.site].latency_s), flow)
             arrival.callbacks.append(lambda event: event.value.done.succeed(True))
@@ -231,21 +287,12 @@ class Transfers:
         if (server_mbps := network.settings.server_mbps) is not None and queues:
             queues = list(dict.fromkeys([*queues, *(queue for queue in self._queues.values() if queue.flows)]))
         queues = [queue for queue in queues if queue.flows]
-        rates_bps = [network.share(queue.site, queue.flows) for queue in queues]
+        shares = [network.share(queue.site, queue.flows, queue.changed) for queue in queues]
         if server_mbps is not None:
-            _limit_at_the_server(queues, rates_bps, server_mbps * 1e6)
+            _limit_at_the_server(shares, server_mbps * 1e6)
         horizon_s = (self._next_step - now + 1) / TICKS_PER_S  # anything later is shared anew at that step
-        for queue, shares_bps in zip(queues, rates_bps, strict=True):
-            elapsed_s = (now - queue.settled) / TICKS_PER_S
-            first_s = horizon_s
-            queue.settled = now
-            queue.epoch += 1
-            for flow, rate_bps in zip(queue.flows, shares_bps):  # noqa: B905  (a keyword would slow the hottest loop)
-                flow.left_bits = left_bits = flow.left_bits - flow.rate_bps * elapsed_s
-                flow.rate_bps = rate_bps
-                if left_bits < rate_bps * first_s:
-                    first_s = (left_bits - _SLIVER_BITS / 2) / rate_bps if rate_bps else 0
-            if first_s < horizon_s:
+        for queue, own in zip(queues, shares, strict=True):
+            if (first_s := queue.take(own, now, horizon_s)) < horizon_s:
                 self._at(now + max(0, ceil(first_s * TICKS_PER_S)), self._on_due, queue)
 
     def _at(self, tick: int, action: Callable[[Any, int], None], subject: Transfer | _Queue) -> None:
@@ -274,9 +321,9 @@ class Transfers:
         self._set_alarm(now)
 
 
-def _limit_at_the_server(queues: list[_Queue], rates_bps: list[list[float]], limit_bps: float) -> None:
-    every_bps = list(chain.from_iterable(rates_bps))
-    limit_each_way([flow for queue in queues for flow in queue.flows], every_bps, limit_bps)
+def _limit_at_the_server(shares: list[Shares[Transfer]], limit_bps: float) -> None:
+    every_bps = [rate_bps for _, rates_bps, _ in shares for rate_bps in rates_bps]
+    limit_each_way([flow for flows, _, _ in shares for flow in flows], every_bps, limit_bps)
     limited = iter(every_bps)
-    for shares_bps in rates_bps:
-        shares_bps[:] = islice(limited, len(shares_bps))
+    for _, rates_bps, _ in shares:
+        rates_bps[:] = islice(limited, len(rates_bps))

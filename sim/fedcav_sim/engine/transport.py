@@ -1,6 +1,6 @@
 """The moving fleet and the transfers among it: the part of the simulation that knows nothing of learning."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import inf
 
 import numpy as np
@@ -55,18 +55,24 @@ class Transport:
 
     def neighbours(self, vehicle: int) -> list[int]:
         """The vehicles that this one has a direct link with now, nearest first. On an ideal network, all of them."""
+        return list(self._neighbours(vehicle, lambda _: True))
+
+    def nearest(self, vehicle: int, is_wanted: Callable[[int], bool]) -> int | None:
+        """The first of `neighbours` that is wanted, if any is. It looks no further than it must."""
+        return next(self._neighbours(vehicle, is_wanted), None)
+
+    def _neighbours(self, vehicle: int, is_wanted: Callable[[int], bool]) -> Iterator[int]:
+        if self.network:
+            return self.network.direct.neighbours(vehicle, is_wanted)
         others = np.flatnonzero(np.arange(self._world.vehicles) != vehicle)
-        if (network := self.network) is None:
-            return stream(self._seed, "neighbours", vehicle, self._env.now).permutation(others).tolist()
-        distance_m = np.linalg.norm(self._world.position_m[others] - self._world.position_m[vehicle], axis=1)
-        near = others[np.argsort(distance_m, kind="stable")[: (distance_m <= network.settings.v2v.range_m).sum()]]
-        return near[network.v2v.rate_steps(network.scene, np.full(len(near), vehicle), near) >= 0].tolist()
+        return filter(is_wanted, map(int, stream(self._seed, "neighbours", vehicle, self._env.now).permutation(others)))
 
     def next_hop(self, vehicle: int) -> int:
         """Where an upload should go now: to `SERVER`, or with no coverage to the nearest neighbour that has some."""
-        if self.network is None or self.network.site[vehicle] != NO_SITE:
+        if (network := self.network) is None or network.site[vehicle] != NO_SITE:
             return SERVER
-        return next((peer for peer in self.neighbours(vehicle) if self.network.site[peer] != NO_SITE), SERVER)
+        peer = self.nearest(vehicle, lambda other: network.site[other] != NO_SITE)
+        return SERVER if peer is None else peer
 
     def send(self, source: int, target: int, size_bytes: int) -> Transfer:
         """Start a transfer between two nodes, each a vehicle's number or `SERVER`. Yield its `done` to wait for it."""

@@ -46,6 +46,14 @@ def uplink_bps(settings: CellSettings, sinrs: Sequence[Sequence[float]], free_bl
     ]
 
 
+def lone_uplink_bps(settings: CellSettings, sinrs: np.ndarray, free_blocks: np.ndarray | float) -> np.ndarray:
+    """What `uplink_bps` gives each vehicle when it is alone in its cell, from the two rows of `uplink_sinr`."""
+    full, allowed = sinrs
+    count = np.minimum(full / _LEAST_SINR, free_blocks) * (allowed >= _LEAST_SINR)
+    efficiency = _UP_ATTENUATION * np.log2(1 + np.minimum(full / np.maximum(count, 1), allowed))
+    return count * (settings.block_hz * settings.up_share) * np.minimum(efficiency, settings.up_cap_bps_hz)
+
+
 def downlink_bps_per_block(settings: CellSettings, sinr: np.ndarray) -> np.ndarray:
     efficiency = np.minimum(_DOWN_ATTENUATION * np.log2(1 + sinr), settings.down_cap_bps_hz)
     return np.where(sinr >= _LEAST_SINR, efficiency, 0) * (settings.block_hz * settings.down_share)
@@ -94,13 +102,22 @@ class Cellular(Link):
         self.site.fill(NO_SITE)
         self.site[vehicles[works]] = site[works]
         self.usable_from_s[vehicles[(site != before) & (before != NO_SITE)]] = scene.time_s + settings.handover_s
-        self._free_blocks = (settings.blocks * (1 - load)).tolist()
+        self._free_blocks = settings.blocks * (1 - load)
         self._up_sinrs = self.by_vehicle(vehicles, up.T)
-        self._down_bps = self.by_vehicle(vehicles, down * settings.blocks * (1 - load[site])).tolist()
+        self._down_bps = self.by_vehicle(vehicles, down * settings.blocks * (1 - load[site]))
+        self._turn_bps = self._down_bps.tolist()
+
+    def lone_bps(self, vehicles: np.ndarray, upward: bool) -> np.ndarray:
+        if not upward:
+            return self._down_bps[vehicles]
+        free_blocks = self._free_blocks[self.site[vehicles]]
+        return lone_uplink_bps(self._settings, self._up_sinrs.take(vehicles, axis=0).T, free_blocks)
+
+    def turn_bps(self, upward: bool) -> list[float] | None:
+        return None if upward else self._turn_bps
 
     def share(self, flows: Sequence[Flow]) -> list[float]:
-        if flows[0].upward:
-            sinrs = [self._up_sinrs[flow.vehicle].tolist() for flow in flows]
-            return uplink_bps(self._settings, sinrs, self._free_blocks[self.site[flows[0].vehicle]])
-        part = 1 / len(flows)
-        return [self._down_bps[flow.vehicle] * part for flow in flows]
+        if not flows[0].upward:
+            return super().share(flows)
+        sinrs = [self._up_sinrs[flow.vehicle].tolist() for flow in flows]
+        return uplink_bps(self._settings, sinrs, self._free_blocks.item(self.site.item(flows[0].vehicle)))

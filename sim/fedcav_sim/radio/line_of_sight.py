@@ -71,7 +71,7 @@ class LineOfSight:
     def clear_between(self, first_m: np.ndarray, second_m: np.ndarray) -> np.ndarray:
         """Whether no building stands between each pair of vehicles."""
         lines = shapely.linestrings(np.stack([first_m, second_m], axis=1))
-        return ~np.isin(np.arange(len(lines)), self._footprints.query(lines, "intersects")[0])
+        return np.bincount(self._footprints.query(lines, "intersects")[0], minlength=len(lines)) == 0
 
 
 def _bearings(offsets_m: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -25,14 +25,6 @@ class Flow(Protocol):
     @property
     def peer(self) -> int:
         """The receiver, if that is another vehicle."""
-
-
-class Probe(NamedTuple):
-    """An imagined transfer, for asking what rate a link would give."""
-
-    vehicle: int
-    upward: bool
-    peer: int = NO_PEER
 
 
 class Link(ABC):
@@ -63,8 +55,18 @@ class Link(ABC):
         """
 
     @abstractmethod
+    def lone_bps(self, vehicles: np.ndarray, upward: bool) -> np.ndarray:
+        """The rate that each of these vehicles, all of which have a site, would get if it were alone there."""
+
+    def turn_bps(self, upward: bool) -> list[float] | None:
+        """If the transfers of a queue simply take equal turns: every vehicle's rate while it is its turn."""
+        return None
+
     def share(self, flows: Sequence[Flow]) -> list[float]:
-        """The rate in bit/s of each transfer of one queue."""
+        """The rate in bit/s of each transfer of one queue. By default they take equal turns."""
+        turn_bps = self.turn_bps(flows[0].upward)
+        assert turn_bps is not None
+        return [turn_bps[flow.vehicle] / len(flows) for flow in flows]
 
     def by_vehicle(self, vehicles: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The `values` of some vehicles, among zeros for the rest."""

@@ -1,7 +1,7 @@
 """Rates that the user brings: a constant, a time series, or a map made from a drive test."""
 
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,19 +46,23 @@ class Measured(Link):
     def update(self, scene: Scene, busy: np.ndarray) -> None:
         rates_bps = self.by_vehicle(scene.listening, np.column_stack([source(scene) for source in self._sources]))
         self.site = np.where(rates_bps.any(axis=1), 0, NO_SITE)
-        self._rates_bps = rates_bps.T.tolist()
+        self._rates_bps = rates_bps.T
+        self._turn_bps = self._rates_bps.tolist()
 
     def use_mean_rates(self) -> None:
         self._sources = [source.mean if isinstance(source, _Replay) else source for source in self._sources]
 
     def vehicles_without_rate(self, upward: bool) -> list[int]:
-        return [vehicle for vehicle, rate_bps in enumerate(self._rates_bps[upward]) if not rate_bps]
+        return np.flatnonzero(self._rates_bps[int(upward)] == 0).tolist()
 
     def queue_of(self, flow: Flow) -> Hashable:
         return flow.upward, None if self._shared else flow.vehicle
 
-    def share(self, flows: Sequence[Flow]) -> list[float]:
-        return [self._rates_bps[flow.upward][flow.vehicle] / len(flows) for flow in flows]
+    def lone_bps(self, vehicles: np.ndarray, upward: bool) -> np.ndarray:
+        return self._rates_bps[int(upward), vehicles]
+
+    def turn_bps(self, upward: bool) -> list[float]:
+        return self._turn_bps[upward]
 
 
 def _source(given: float | Path, settings: MeasuredSettings, environment: RadioEnvironment) -> RateSource:

@@ -1,6 +1,6 @@
 """All the links together: which site serves each vehicle now, and the rate of every transfer."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from copy import copy
 from functools import cached_property, partial
 from itertools import pairwise
@@ -11,11 +11,16 @@ import shapely
 
 from fedcav.errors import InputError, call_collecting_errors, suggest
 from fedcav_sim.radio.cellular import Cellular
+from fedcav_sim.radio.direct_links import DirectLinks
 from fedcav_sim.radio.environment import RadioEnvironment, Scene
-from fedcav_sim.radio.link import NO_PEER, NO_SITE, Flow, Link, Probe, limit_each_way
+from fedcav_sim.radio.link import NO_PEER, NO_SITE, Flow, Link, limit_each_way
 from fedcav_sim.radio.measured import Measured
 from fedcav_sim.radio.roadside import Roadside
 from fedcav_sim.radio.v2v import V2v
+
+type Shares[F] = tuple[Collection[F], list[float], int]
+"""The transfers whose rates are new, those rates in bit/s, and among how many the time is split: each has its rate
+for that part of the time. So where they take equal turns, one that joins or leaves changes only the last number."""
 
 
 class Network:
@@ -76,11 +81,19 @@ class Network:
         """The site through which each vehicle reaches the server."""
         self.usable_from_s = np.zeros(vehicles)
         nobody = np.empty(0, np.intp)
+        self._direct: DirectLinks | None = None
         self.scene = Scene(0, np.empty((0, 2)), nobody, np.zeros((vehicles, 2)), nobody, nobody)
 
     @cached_property
     def v2v(self) -> V2v:
         return V2v(self.settings.v2v, self.environment)
+
+    @property
+    def direct(self) -> DirectLinks:
+        """The links between vehicles at this step."""
+        if self._direct is None or self._direct.scene is not self.scene:
+            self._direct = DirectLinks(self.v2v, self.scene)
+        return self._direct
 
     def update(
         self,
@@ -122,23 +135,33 @@ class Network:
         """The site that carries this transfer now, or `NO_SITE`."""
         if flow.peer == NO_PEER:
             return self.site_by_direction[flow.upward][flow.vehicle]
-        step = self.v2v.rate_steps(self.scene, np.array([flow.vehicle]), np.array([flow.peer]))[0]
-        return self.v2v_site if step >= 0 else NO_SITE
+        return self.v2v_site if self.direct.rate_steps([(flow.vehicle, flow.peer)])[0] >= 0 else NO_SITE
 
-    def share(self, site: int, flows: Sequence[Flow]) -> list[float]:
-        """The rates in bit/s of the transfers of one queue, before any limit at the server."""
+    def share[F: Flow](self, site: int, flows: Collection[F], changed: Collection[F]) -> Shares[F]:
+        """Share one queue's air anew, before any limit at the server.
+
+        Args:
+            changed: The transfers that have joined or left the queue since it was last shared. At a new step, all.
+        """
         if site == self.v2v_site:
-            return self.v2v.share(self.scene, flows)
+            return *self.direct.share(flows, changed), 1
         link = self.site_links[site]
-        rates_bps = link.share(flows)
+        is_limited = link.backhaul_bps or self.settings.server_mbps
+        if not is_limited and (turn_bps := link.turn_bps(next(iter(flows)).upward)):
+            joined = flows if changed is flows else [flow for flow in changed if flow in flows]
+            return joined, [turn_bps[flow.vehicle] for flow in joined], len(flows)
+        rates_bps = link.share(listed := list(flows))
         if link.backhaul_bps:
-            limit_each_way(flows, rates_bps, link.backhaul_bps)
-        return rates_bps
+            limit_each_way(listed, rates_bps, link.backhaul_bps)
+        return listed, rates_bps, 1
 
     def lone_rates_bps(self, vehicles: np.ndarray, upward: bool) -> np.ndarray:
         """What each vehicle's link to the server would give it, were it the only one transferring."""
-        pairs = zip(vehicles.tolist(), self.site[vehicles].tolist(), strict=True)
-        rates_bps = [0 if site == NO_SITE else self.share(site, [Probe(vehicle, upward)])[0] for vehicle, site in pairs]
+        sites = self.site[vehicles]
+        rates_bps = np.zeros(len(vehicles))
+        for link, (first, after) in zip(self.links, pairwise(self._first_sites), strict=True):
+            if len(served := ((sites >= first) & (sites < after)).nonzero()[0]):
+                rates_bps[served] = _lone_bps(link, vehicles[served], upward)
         return np.minimum(rates_bps, (self.settings.server_mbps or np.inf) * 1e6)
 
     def _choose_links(self, step_ends_s: float) -> None:
@@ -153,7 +176,10 @@ class Network:
             holds = (before >= first_site) & (before < first_site + len(link.sites.names))
             takes = (link.site != NO_SITE) & (~has_other | link.takes_over(holds, step_ends_s))
             if self.settings.policy == "fastest" and len(both := np.flatnonzero(takes & has_other)):
-                own_bps = [link.share([Probe(vehicle, True)])[0] for vehicle in both.tolist()]
-                takes[both] = np.minimum(own_bps, link.backhaul_bps or np.inf) > self.lone_rates_bps(both, True)
+                takes[both] = _lone_bps(link, both, True) > self.lone_rates_bps(both, True)
             np.copyto(self.site, first_site + link.site, where=takes)
             np.copyto(self.usable_from_s, link.usable_from_s, where=takes)
+
+
+def _lone_bps(link: Link, vehicles: np.ndarray, upward: bool) -> np.ndarray:
+    return np.minimum(link.lone_bps(vehicles, upward), link.backhaul_bps or np.inf)

@@ -31,9 +31,10 @@ class Roadside(Link):
         before = self.site[vehicles]
         site, gain = serving_sites(near, gains, before, self._settings.hysteresis_db, least_gain)
         step = self._channel.rate_steps(gain)
-        self._rate_steps = self.by_vehicle(vehicles, step).tolist()
+        self._steps = self.by_vehicle(vehicles, step)
+        self._rate_steps = self._steps.tolist()
         self._is_strong = self.by_vehicle(vehicles, gain >= least_gain * linear(self._settings.join_margin_db))
-        self._bits_per_turn = self._channel.bits_per_turn(beaconing).tolist()
+        self._bits_per_turn = self._channel.bits_per_turn(beaconing)
         self.site.fill(NO_SITE)
         self.site[vehicles] = np.where(step >= 0, site, NO_SITE)
         self.usable_from_s[vehicles[site != before]] = scene.time_s + self._settings.association_s
@@ -45,9 +46,12 @@ class Roadside(Link):
     def queue_of(self, flow: Flow) -> None:
         """Both directions use one channel."""
 
+    def lone_bps(self, vehicles: np.ndarray, upward: bool) -> np.ndarray:
+        return self._bits_per_turn[self.site[vehicles]] / np.array(self._channel.turn_s(1))[self._steps[vehicles]]
+
     def share(self, flows: Sequence[Flow]) -> list[float]:
         """Each uploader has one turn in a round, and so has the unit, which serves its downloads one after another."""
-        bits = self._bits_per_turn[self.site.item(flows[0].vehicle)]
+        bits = self._bits_per_turn.item(self.site.item(flows[0].vehicle))
         downloads = [flow for flow in flows if not flow.upward]
         turn_s = self._channel.turn_s(len(flows) - len(downloads) + bool(downloads))
         down_turns_s = [turn_s[self._rate_steps[flow.vehicle]] for flow in downloads]

@@ -90,12 +90,12 @@ def _swap(engine: Engine, rounds: Rounds, models: dict[int, ModelRef]) -> Genera
         models[vehicle] = engine.backend.train(attempt.job())
         training.discard(vehicle)
         attempt.cause_if_late = Outcome.NO_PEER
-        while not (peers := [peer for peer in engine.air.neighbours(vehicle) if peer not in training]):
+        while (peer := engine.air.nearest(vehicle, lambda other: other not in training)) is None:
             if engine.settings.deadline_s is None and not training:
                 attempt.lose(Outcome.NO_PEER)
             yield from attempt.wait(engine.air.next_step() if engine.air.has_traffic else engine.wait(1))
         attempt.cause_if_late = None
-        peer = attempt.record.peer = peers[0]
+        attempt.record.peer = peer
         if (theirs := swapping.get((peer, vehicle))) is not None:  # one swap serves both
             yield from attempt.wait(theirs.ended)
             if theirs.arrived:

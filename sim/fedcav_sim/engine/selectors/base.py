@@ -21,7 +21,7 @@ from fedcav_sim.fleet.work import Work
 class Candidates:
     """The vehicles that can be asked now. The server knows the present, the past and their planned routes.
 
-    Each array has an entry for each of `vehicles`, in that order.
+    Each array has an entry for each of `vehicles`, which are in rising order.
     """
 
     vehicles: np.ndarray
@@ -33,6 +33,9 @@ class Candidates:
     def seen_with(self, sees_future: bool, is_pooled: bool) -> Candidates:
         """The same candidates, for a chooser that is an oracle or not, in a run that pools their images or not."""
         return Candidates(self.vehicles, self._testbed, self._luck_key, sees_future, is_pooled)
+
+    def __contains__(self, vehicle: int) -> bool:
+        return vehicle <= self.vehicles.item(-1) and self.vehicles.item(self.vehicles.searchsorted(vehicle)) == vehicle
 
     @property
     def time_s(self) -> float:
@@ -53,7 +56,7 @@ class Candidates:
     def luck(self) -> np.ndarray:
         """A number from 0 to 1 for each, set by the seed, the vehicle and the number of selections so far."""
         rng = stream(self._testbed.seed, *self._luck_key)
-        return rng.random(self.vehicles.max() + 1)[self.vehicles]
+        return rng.random(self.vehicles[-1] + 1)[self.vehicles]
 
     @property
     def position_m(self) -> np.ndarray:
@@ -154,7 +157,7 @@ class Candidates:
             raise InputError(
                 f"federation.selection: best() needs {len(self.vehicles)} scores, not shape {scores.shape}"
             )
-        order = np.lexsort((self.luck, -scores))[:count]
+        order = first_in_order(count, -scores, self.luck)
         return self.vehicles[order[scores[order] != -np.inf]]
 
     def _rates_bps(self, upward: bool) -> np.ndarray:
@@ -186,13 +189,23 @@ class Selector(Component):
         """Return at most `count` of `candidates.vehicles`; or a map from each to the `Work` that it is to do."""
 
 
+def first_in_order(count: int, keys: np.ndarray, tie_breakers: np.ndarray) -> np.ndarray:
+    """The indices of the `count` lowest keys, lowest first. Only those are sorted."""
+    kept = np.arange(len(keys))
+    if 0 < count < len(keys) and not np.isnan(last := np.partition(keys, count - 1)[count - 1]):
+        before, tied = np.flatnonzero(keys < last), np.flatnonzero(keys == last)
+        places = count - len(before)
+        kept = np.concatenate([before, tied[np.argpartition(tie_breakers[tied], places - 1)[:places]]])
+    return kept[np.lexsort((tie_breakers[kept], keys[kept]))[:count]]
+
+
 def checked_choice(answer: object, candidates: Candidates, count: int, rule: str) -> dict[int, Work | None]:
     """A selector's answer as a map, in the order of the vehicles' numbers. An error's message begins with `rule`."""
     chosen = answer.tolist() if isinstance(answer, np.ndarray) else answer
     chosen = list(chosen) if isinstance(chosen, Iterable) else [None]
     works = answer if isinstance(answer, Mapping) else {}
     is_sound = len(chosen) <= count and all(map(is_count, chosen))
-    if not is_sound or len(set(chosen).intersection(candidates.vehicles.tolist())) < len(chosen):
+    if not (is_sound and len(set(chosen)) == len(chosen) and all(map(candidates.__contains__, chosen))):
         raise InputError(f"{rule} at most {count} different vehicles out of candidates.vehicles, not {answer!s:.200}")
     if odd := [work for work in works.values() if not isinstance(work, Work | None)]:
         raise InputError(f"{rule} a map from vehicles to Work or None, not {odd[0]!r}")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedcav_sim.engine.selectors.base import Candidates, Selector
+from fedcav_sim.engine.selectors.base import Candidates, Selector, first_in_order
 
 
 class Random(Selector):
@@ -11,14 +11,14 @@ class Random(Selector):
     def select(self, candidates: Candidates, count: int) -> np.ndarray:
         if count >= len(candidates.vehicles):
             return candidates.vehicles
-        return candidates.vehicles[np.argsort(candidates.luck)[:count]]
+        return candidates.vehicles[np.argpartition(candidates.luck, count)[:count]]
 
 
 class RoundRobin(Selector):
     """Those that were asked longest ago, whatever came of it."""
 
     def select(self, candidates: Candidates, count: int) -> np.ndarray:
-        return candidates.vehicles[np.argsort(candidates.last_asked_s, kind="stable")[:count]]
+        return candidates.vehicles[first_in_order(count, candidates.last_asked_s, candidates.vehicles)]
 
 
 class LeastRecent(Selector):
