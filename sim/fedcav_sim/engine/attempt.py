@@ -63,6 +63,14 @@ def log_never_begun(testbed: Testbed, vehicle: int, cause: Outcome) -> AttemptRe
     return record
 
 
+def _picked(held: np.ndarray, plan: JobPlan, seed: int) -> np.ndarray:
+    if plan.looked_at == len(held):
+        return held
+    if plan.train.pick == "newest":
+        return held[-plan.looked_at :]
+    return np.random.default_rng(seed).choice(held, plan.looked_at, replace=False)
+
+
 class Attempt:
     """One vehicle's download, training and upload, from its dispatch until its update is aggregated or lost.
 
@@ -94,7 +102,7 @@ class Attempt:
         self.vehicle = vehicle
         self.stage = Stage.RUNNING
         self.arrived = False
-        self.ended = testbed.env.event()
+        self.ended = simpy.Event(testbed.env)
         self.record = AttemptRecord(vehicle, testbed.env.time_s, base_version=testbed.server.version)
         self.down_bytes = self._payload.down_bytes
         self.up_bytes = self._payload.up_bytes
@@ -106,7 +114,7 @@ class Attempt:
         """Run the script against the deadline. `on_end` is called the moment that the attempt arrives or is lost."""
         self._on_end = on_end
         self._testbed.log.note_begun(self.record)
-        self._env.process(self._run(script))
+        simpy.Process(self._env, self._run(script))
         if (deadline_s := self._testbed.settings.deadline_s) is not None:
             self._env.after(deadline_s, Turn.CUTOFF).callbacks.append(self.time_out)
 
@@ -189,11 +197,7 @@ class Attempt:
     def images(self) -> np.ndarray:
         """The ids of the images that its job reads, out of those that the vehicle held when it began to train."""
         plan = self.make_plan()
-        if plan.looked_at == len(self._held):
-            return self._held
-        if plan.train.pick == "newest":
-            return self._held[-plan.looked_at :]
-        return np.random.default_rng(self.seed).choice(self._held, plan.looked_at, replace=False)
+        return _picked(self._held, plan, self.seed)
 
     def job(self) -> Job:
         """Its training job, to be handed to the backend."""
@@ -203,8 +207,9 @@ class Attempt:
         codec, parts, is_half, *_ = self._payload
         how = codec, parts, is_half, penalty, self._testbed.faults.get(self.vehicle), self._district
         spec = JobSpec(self.vehicle, plan.images, plan.train, self._progress, self.seed, *how)
-        examples = partial(self._testbed.data.examples, self.images, plan.train.imgsz)
-        return Job(spec, self._base, examples, on_rejected=self.reject)
+        examples_of = self._testbed.data.examples
+        pick = partial(_picked, self._held, plan, self.seed)
+        return Job(spec, self._base, lambda: examples_of(pick(), plan.train.imgsz), on_rejected=self.reject)
 
     def make_plan(self) -> JobPlan:
         """Fix the job's settings and images, if that has not been done."""
@@ -372,6 +377,8 @@ class Attempt:
 
     def _why_late(self) -> Outcome:
         """The lack of a link is to blame if the time that it cost would have been enough to finish."""
+        if not (self.record.parked_s or self.record.uncovered_s or (self._transfer and self._transfer.has_stalled)):
+            return Outcome.DEADLINE
         record = self.so_far()
         waited_s = record.parked_s + record.uncovered_s
         if waited_s and waited_s >= self._still_needs_s(record, waited_s):

@@ -65,9 +65,11 @@ class Dispatcher:
         if testbed.env.is_over or (count is not None and count <= 0):
             return {}
         able = self.is_free & self.can_be_called
-        absences = [absence for absence in testbed.settings.absences if absence.holds_in(testbed.server.version + 1)]
-        for vehicles in filter(len, [exclude, *(absence.vehicles for absence in absences)]):
-            able[list(vehicles)] = False
+        if len(exclude):
+            able[exclude if isinstance(exclude, np.ndarray) else list(exclude)] = False
+        for absence in testbed.settings.absences:
+            if absence.holds_in(testbed.server.version + 1):
+                able[absence.vehicles] = False
         if not len(vehicles := able.nonzero()[0]):
             return {}
         candidates = Candidates(vehicles, testbed, (self.selection_stream, self._selections))

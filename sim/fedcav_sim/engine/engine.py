@@ -92,7 +92,7 @@ class Engine:
         With no traffic, the run ends here when nobody is at work, excluded or to be had, since that can never change.
         """
         chosen = self.select(count, exclude)
-        if not (chosen or exclude or self._dispatcher.at_work or self.air.has_traffic):
+        if not (chosen or len(exclude) or self._dispatcher.at_work or self.air.has_traffic):
             self.env.stop()
         dispatch = self._dispatcher.dispatch
         return [dispatch(vehicle, work, base_of and base_of(vehicle), script) for vehicle, work in chosen.items()]

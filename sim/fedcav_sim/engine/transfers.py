@@ -39,7 +39,7 @@ class Transfer:
     """One payload on its way. It is stalled (no site), waiting out a start-up or handover, or flowing (in a queue)."""
 
     def __init__(self, env: simpy.Environment, source: int, target: int, size_bytes: int) -> None:
-        self.done = env.event()
+        self.done = simpy.Event(env)
         """Its value is True when the payload has arrived, and False when the sender has given up."""
         self.upward = source != SERVER
         self.vehicle = source if self.upward else target
@@ -54,6 +54,11 @@ class Transfer:
         # It had `marked_bits` left when its queue's airtime was `mark_s`, and has sent `turn_bps` since.
         self.marked_bits = self.size_bits
         self.mark_s = self.turn_bps = 0.0
+
+    @property
+    def has_stalled(self) -> bool:
+        """Whether it has been without a link, or is now."""
+        return self.site == NO_SITE or self.parked_ticks + self.uncovered_ticks > 0
 
     @property
     def rate_bps(self) -> float:

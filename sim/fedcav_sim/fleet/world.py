@@ -6,7 +6,7 @@ import numpy as np
 
 from fedcav_sim.traffic.fleet import Fleet
 from fedcav_sim.traffic.settings import Kind
-from fedcav_sim.traffic.trace import Trace, positions_m
+from fedcav_sim.traffic.trace import Trace
 
 _DISTRICT_M = 500
 
@@ -65,7 +65,7 @@ class Road(World):
             self._vehicle_of_trip = self.fleet.vehicle_of_trip(len(self.trace.trips))
             self._is_motor = self.trace.trips["kind"] <= Kind.TRUCK
         trips = rows["trip"].copy()
-        everyone_m = positions_m(rows)
+        everyone_m = rows.getfield(complex)  # a row begins with x and y, and as one number they move faster
         vehicles = self._vehicle_of_trip.take(trips)
         ours = (vehicles >= 0).nonzero()[0][::-1]  # where a live run makes two of its trips overlap, the earlier wins
         vehicles = vehicles.take(ours)
@@ -75,8 +75,8 @@ class Road(World):
         self.row[vehicles] = self.trace.offsets[step] + ours
         self.speed_mps.fill(0)
         self.speed_mps[vehicles] = rows["speed_mps"][ours]
-        self.position_m.view(complex)[vehicles, 0] = everyone_m.view(complex)[:, 0].take(ours)  # a pair moves as one
+        self.position_m.view(complex)[:, 0][vehicles] = everyone_m[ours]
         self.has_driven |= self.driving
         self.trips_begun += self.driving > was_driving
         self.steps_driven += self.driving
-        self.traffic_m = everyone_m.compress(self._is_motor.take(trips), axis=0)
+        self.traffic_m = everyone_m[self._is_motor.take(trips)].view(float).reshape(-1, 2)

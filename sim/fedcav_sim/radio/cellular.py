@@ -1,12 +1,12 @@
 """LTE and 5G NR cells: attenuated Shannon rates on resource blocks that the transfers of a cell share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import log2
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from fedcav_sim.radio.coverage import Coverage, serving_sites
+from fedcav_sim.radio.coverage import Coverage
 from fedcav_sim.radio.environment import RadioEnvironment, Scene
 from fedcav_sim.radio.link import NO_SITE, Flow, Link, fair_shares, linear, noise_mw
 from fedcav_sim.radio.pathloss import site_loss_db
@@ -46,7 +46,7 @@ def uplink_bps(settings: CellSettings, sinrs: Sequence[Sequence[float]], free_bl
     ]
 
 
-def lone_uplink_bps(settings: CellSettings, sinrs: np.ndarray, free_blocks: np.ndarray | float) -> np.ndarray:
+def lone_uplink_bps(settings: CellSettings, sinrs: Iterable[np.ndarray], free_blocks: np.ndarray) -> np.ndarray:
     """What `uplink_bps` gives each vehicle when it is alone in its cell, from the two rows of `uplink_sinr`."""
     full, allowed = sinrs
     count = np.minimum(full / _LEAST_SINR, free_blocks) * (allowed >= _LEAST_SINR)
@@ -75,35 +75,35 @@ class Cellular(Link):
     def __init__(self, settings: CellSettings, environment: RadioEnvironment) -> None:
         super().__init__("cell", settings, find_sites("cell", settings.sites, environment))
         self._settings = settings
-        self._coverage = Coverage(settings, self.sites, environment, _HEARD_SITES)
         # The downlink's noise, as the gain at which a block's signal would equal it.
         block_mw = linear(settings.site_power_dbm) / settings.blocks
         self._down_noise = noise_mw(settings.block_hz, settings.vehicle_noise_figure_db) / block_mw
         self._least_gain = _LEAST_SINR / float(uplink_sinr(settings, np.array(1.0), 0)[0])
+        self._coverage = Coverage(settings, self.sites, environment, _HEARD_SITES, self._least_gain)
         self._noise_rise_share = _noise_rise_share(settings, self.sites.positions_m)
 
     def update(self, scene: Scene, busy: np.ndarray) -> None:
         settings = self._settings
         vehicles = scene.listening
-        site, gain = self._coverage.strongest(scene.traffic_squares, scene.time_s)
-        users = np.bincount(site, gain >= self._least_gain, len(self.sites.names))
+        users = self._coverage.count_strongest(scene.traffic_squares, scene.time_s)
         most = min(settings.max_load, 1 - settings.slice_share)
         load = np.minimum(settings.base_load + settings.load_per_vehicle * users, most)
 
-        near, gains = self._coverage.at(scene.listening_squares, scene.time_s)
+        near, others, _ = heard = self._coverage.at(scene.listening_squares, scene.time_s)
         before = self.site[vehicles]
-        site, gain = serving_sites(near, gains, before, settings.hysteresis_db, self._least_gain)
-        others = gains * (near != site[:, None])
+        serving = heard.serving(before, settings.hysteresis_db, self._least_gain)
+        site, gain = near.take(serving), others.take(serving)
+        others.put(serving, 0)
         down_load, up_load = np.where(busy, 1, load).astype(np.float32).take(near, axis=1)  # a transfer fills its cell
         down = downlink_bps_per_block(settings, gain / (np.einsum("ij,ij->i", others, down_load) + self._down_noise))
         around = np.einsum("ij,ij->i", others, up_load) / np.maximum(np.einsum("ij->i", others), 1e-37)
         up = uplink_sinr(settings, gain.astype(float), around * self._noise_rise_share[site])
         works = (down > 0) & (up[1] >= _LEAST_SINR)
         self.site.fill(NO_SITE)
-        self.site[vehicles[works]] = site[works]
+        self.site[vehicles] = np.where(works, site, NO_SITE)
         self.usable_from_s[vehicles[(site != before) & (before != NO_SITE)]] = scene.time_s + settings.handover_s
         self._free_blocks = settings.blocks * (1 - load)
-        self._up_sinrs = self.by_vehicle(vehicles, up.T)
+        self._up_sinrs = [self.by_vehicle(vehicles, row) for row in up]
         self._down_bps = self.by_vehicle(vehicles, down * settings.blocks * (1 - load[site]))
         self._turn_bps = self._down_bps.tolist()
 
@@ -111,7 +111,7 @@ class Cellular(Link):
         if not upward:
             return self._down_bps[vehicles]
         free_blocks = self._free_blocks[self.site[vehicles]]
-        return lone_uplink_bps(self._settings, self._up_sinrs.take(vehicles, axis=0).T, free_blocks)
+        return lone_uplink_bps(self._settings, [row[vehicles] for row in self._up_sinrs], free_blocks)
 
     def turn_bps(self, upward: bool) -> list[float] | None:
         return None if upward else self._turn_bps
@@ -119,5 +119,6 @@ class Cellular(Link):
     def share(self, flows: Sequence[Flow]) -> list[float]:
         if not flows[0].upward:
             return super().share(flows)
-        sinrs = [self._up_sinrs[flow.vehicle].tolist() for flow in flows]
+        full, allowed = self._up_sinrs
+        sinrs = [(full.item(flow.vehicle), allowed.item(flow.vehicle)) for flow in flows]
         return uplink_bps(self._settings, sinrs, self._free_blocks.item(self.site.item(flows[0].vehicle)))

@@ -13,7 +13,8 @@ from fedcav_sim.traffic.streets import Streets
 from fedcav_sim.traffic.trace import Trace, positions_m
 
 _SQUARE_M = 2.0
-_HASH_SLOTS = 1_000_003
+_HASH_SLOTS = 1 << 20
+_HASH_STRIDE = 1621
 _HALF_RANGE = 1 << 30
 
 
@@ -30,10 +31,10 @@ class GridSquares:
         """The number of the square that holds each point."""
         squares = np.floor(points_m / _SQUARE_M).astype(np.int64) + _HALF_RANGE
         keys = squares[:, 0] << 31 | squares[:, 1]
-        numbers = self._hashed[keys % _HASH_SLOTS]
-        missed = (self._keys[numbers] != keys).nonzero()[0]
-        numbers[missed] = self._search(keys[missed])
-        return numbers.astype(np.intp)
+        numbers = self._hashed[_slots(keys)].astype(np.intp)
+        if len(missed := (self._keys[numbers] != keys).nonzero()[0]):
+            numbers[missed] = self._search(keys[missed])
+        return numbers
 
     def _search(self, keys: np.ndarray) -> np.ndarray:
         numbers = self._order[self._keys.searchsorted(keys, sorter=self._order)]
@@ -41,13 +42,18 @@ class GridSquares:
             new, position = np.unique(keys[unknown], return_inverse=True)
             fresh = len(self.centres_m) + np.arange(len(new))
             numbers[unknown] = fresh[position]
-            self._hashed[new % _HASH_SLOTS] = fresh
+            self._hashed[_slots(new)] = fresh
             where = self._keys.searchsorted(new, sorter=self._order)
             self._order = np.append(np.insert(self._order[:-1], where, fresh), fresh[-1] + 1)
             self._keys = np.concatenate([self._keys[:-1], new, self._keys[-1:]])
             centres_m = (np.column_stack(np.divmod(new, 1 << 31)) - _HALF_RANGE + 0.5) * _SQUARE_M
             self.centres_m = np.concatenate([self.centres_m, centres_m])
         return numbers
+
+
+def _slots(keys: np.ndarray) -> np.ndarray:
+    """The hash of each square's key. No two squares within a kilometre of each other have the same."""
+    return ((keys >> 31) * _HASH_STRIDE + keys) & (_HASH_SLOTS - 1)
 
 
 class RadioEnvironment:

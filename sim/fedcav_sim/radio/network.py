@@ -75,6 +75,10 @@ class Network:
     def _reset(self, vehicles: int) -> None:
         for link in self.links:
             link.reset(vehicles)
+        order = ("measured", "rsu", "cell") if self.settings.policy == "cell_first" else ("measured", "cell", "rsu")
+        spans = [(link, *span) for link, span in zip(self.links, pairwise(self._first_sites), strict=True)]
+        # Each link, least wanted first, with the number of its first site and the one after its last.
+        self._spans = sorted(spans, key=lambda span: order.index(span[0].name))
         self.site_links = [link for link in self.links for _ in link.sites.names]
         self.site_by_direction = [[NO_SITE] * vehicles] * 2
         self.site = np.full(vehicles, NO_SITE)
@@ -111,7 +115,7 @@ class Network:
             radio_on: Which of those have their radios on.
             busy: The sites that are carrying a transfer, each with whether that is an upload.
         """
-        listening = np.flatnonzero(radio_on)
+        listening = radio_on.nonzero()[0]
         for zone, region in self._dead_zones:
             if zone.holds_at(time_s):
                 traffic_m = traffic_m[~shapely.intersects_xy(region, traffic_m)]
@@ -121,10 +125,10 @@ class Network:
         carrying = np.zeros((2, self.v2v_site + 1), bool)
         for site, upward in busy:
             carrying[int(upward), site] = True
-        for link, (first, after) in zip(self.links, pairwise(self._first_sites), strict=True):
+        for link, first, after in self._spans:
             link.update(self.scene, carrying[:, first:after])
         self._choose_links(time_s + self.environment.trace.step_s)
-        self.site_by_direction = [self.site.tolist(), self.site.tolist()]
+        self.site_by_direction = [listed := self.site.tolist(), listed.copy()]
         for upward, sites in zip((False, True), self.site_by_direction, strict=True):
             for link in self.links:
                 for vehicle in link.vehicles_without_rate(upward):
@@ -159,7 +163,7 @@ class Network:
         """What each vehicle's link to the server would give it, were it the only one transferring."""
         sites = self.site[vehicles]
         rates_bps = np.zeros(len(vehicles))
-        for link, (first, after) in zip(self.links, pairwise(self._first_sites), strict=True):
+        for link, first, after in self._spans:
             if len(served := ((sites >= first) & (sites < after)).nonzero()[0]):
                 rates_bps[served] = _lone_bps(link, vehicles[served], upward)
         return np.minimum(rates_bps, (self.settings.server_mbps or np.inf) * 1e6)
@@ -169,15 +173,14 @@ class Network:
         before = self.site
         self.site = np.full(len(before), NO_SITE)
         self.usable_from_s = np.zeros(len(before))
-        order = ("measured", "rsu", "cell") if self.settings.policy == "cell_first" else ("measured", "cell", "rsu")
-        links = zip(self.links, self._first_sites, strict=False)
-        for link, first_site in sorted(links, key=lambda pair: order.index(pair[0].name)):
-            has_other = self.site != NO_SITE
-            holds = (before >= first_site) & (before < first_site + len(link.sites.names))
-            takes = (link.site != NO_SITE) & (~has_other | link.takes_over(holds, step_ends_s))
-            if self.settings.policy == "fastest" and len(both := np.flatnonzero(takes & has_other)):
-                takes[both] = _lone_bps(link, both, True) > self.lone_rates_bps(both, True)
-            np.copyto(self.site, first_site + link.site, where=takes)
+        for rank, (link, first, after) in enumerate(self._spans):
+            takes = link.site != NO_SITE
+            if rank:
+                has_other = self.site != NO_SITE
+                takes &= ~has_other | link.takes_over((before >= first) & (before < after), step_ends_s)
+                if self.settings.policy == "fastest" and len(both := (takes & has_other).nonzero()[0]):
+                    takes[both] = _lone_bps(link, both, True) > self.lone_rates_bps(both, True)
+            np.copyto(self.site, first + link.site, where=takes)
             np.copyto(self.usable_from_s, link.usable_from_s, where=takes)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedcav_sim.radio.coverage import Coverage, serving_sites
+from fedcav_sim.radio.coverage import Coverage
 from fedcav_sim.radio.dot11 import PHYS, Channel
 from fedcav_sim.radio.environment import RadioEnvironment, Scene
 from fedcav_sim.radio.link import NO_SITE, Flow, Link, linear
@@ -20,16 +20,17 @@ class Roadside(Link):
     def __init__(self, settings: RsuSettings, environment: RadioEnvironment) -> None:
         super().__init__("rsu", settings, find_sites("rsu", settings.sites, environment))
         self._settings = settings
-        self._coverage = Coverage(settings, self.sites, environment, _HEARD_SITES)
         self._channel = Channel(settings, PHYS[settings.preset])
+        self._coverage = Coverage(settings, self.sites, environment, _HEARD_SITES, self._channel.least_gains[0])
 
     def update(self, scene: Scene, busy: np.ndarray) -> None:
         vehicles = scene.listening
         least_gain = self._channel.least_gains[0]
-        beaconing = self._coverage.count_in_range(scene.traffic_squares, least_gain)
-        near, gains = self._coverage.at(scene.listening_squares, scene.time_s)
+        beaconing = self._coverage.count_in_range(scene.traffic_squares)
+        heard = self._coverage.at(scene.listening_squares, scene.time_s)
         before = self.site[vehicles]
-        site, gain = serving_sites(near, gains, before, self._settings.hysteresis_db, least_gain)
+        serving = heard.serving(before, self._settings.hysteresis_db, least_gain)
+        site, gain = heard.near.take(serving), heard.gains.take(serving)
         step = self._channel.rate_steps(gain)
         self._steps = self.by_vehicle(vehicles, step)
         self._rate_steps = self._steps.tolist()

@@ -56,7 +56,7 @@ def test_without_buildings_sight_follows_the_standards_odds_and_shadowing_its_si
             {"cell": {"sites": [[0, 0]], "antenna_gain_db": 0}, "rsu": "off", **network},
             seed=seed,
         )
-        coverage = Coverage(bench.environment.settings.cell, bench.network.links[0].sites, bench.environment, 1)
+        coverage = Coverage(bench.environment.settings.cell, bench.network.links[0].sites, bench.environment, 1, 0)
         return -10 * np.log10(coverage.compute(ring_m)[1][:, 0])
 
     clear_db = pathloss.site_loss_db("uma", np.array(100.0), True, 1.8, 25)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import simpy
 from pydantic import Field
 
@@ -50,7 +51,8 @@ class _Places:
         self._engine = engine
         self._buffer_size = buffer_size
         self._buffer: list[Attempt] = []
-        self._holders: set[int] = set()  # the vehicles that are at work, or resting out their period
+        self._holds = np.zeros(engine.backend.clients, bool)  # whether each is at work, or resting out its period
+        self._holders = 0
         self._filling: simpy.Event | None = None
 
     def fill_soon(self) -> simpy.Event:
@@ -68,9 +70,10 @@ class _Places:
     def _fill(self, _: simpy.Event) -> None:
         self._filling = None
         places = self._engine.settings.clients_per_round
-        resting = self._holders if self._engine.settings.period_s else ()
-        for attempt in self._engine.invite(places and places - len(self._holders), resting):
-            self._holders.add(attempt.vehicle)
+        resting = self._holds.nonzero()[0] if self._engine.settings.period_s else ()
+        for attempt in self._engine.invite(places and places - self._holders, resting):
+            self._holds[attempt.vehicle] = True
+            self._holders += 1
             attempt.ended.callbacks.append(partial(self._on_ended, attempt))
 
     def _on_ended(self, attempt: Attempt, event: simpy.Event) -> None:
@@ -89,5 +92,6 @@ class _Places:
             self._free(attempt.vehicle, event)
 
     def _free(self, vehicle: int, _: simpy.Event) -> None:
-        self._holders.remove(vehicle)
+        self._holds[vehicle] = False
+        self._holders -= 1
         self.fill_soon()

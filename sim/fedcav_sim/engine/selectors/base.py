@@ -34,9 +34,6 @@ class Candidates:
         """The same candidates, for a chooser that is an oracle or not, in a run that pools their images or not."""
         return Candidates(self.vehicles, self._testbed, self._luck_key, sees_future, is_pooled)
 
-    def __contains__(self, vehicle: int) -> bool:
-        return vehicle <= self.vehicles.item(-1) and self.vehicles.item(self.vehicles.searchsorted(vehicle)) == vehicle
-
     @property
     def time_s(self) -> float:
         """The simulated time now."""
@@ -205,7 +202,8 @@ def checked_choice(answer: object, candidates: Candidates, count: int, rule: str
     chosen = list(chosen) if isinstance(chosen, Iterable) else [None]
     works = answer if isinstance(answer, Mapping) else {}
     is_sound = len(chosen) <= count and all(map(is_count, chosen))
-    if not (is_sound and len(set(chosen)) == len(chosen) and all(map(candidates.__contains__, chosen))):
+    able = candidates.vehicles
+    if not is_sound or sorted(set(chosen)) != able.take(able.searchsorted(sorted(chosen)), mode="clip").tolist():
         raise InputError(f"{rule} at most {count} different vehicles out of candidates.vehicles, not {answer!s:.200}")
     if odd := [work for work in works.values() if not isinstance(work, Work | None)]:
         raise InputError(f"{rule} a map from vehicles to Work or None, not {odd[0]!r}")
