@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
+lazy from scipy.cluster.hierarchy import DisjointSet
 
 from fedcav.cache import cached, source_sha256
 from fedcav.data.dataset import LabelledImage

@@ -9,7 +9,7 @@ from itertools import batched
 from pathlib import Path
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+lazy from scipy.ndimage import gaussian_filter
 
 from fedcav.data.pictures import thumbnail
 from fedcav.errors import InputError

@@ -22,6 +22,9 @@ lazy from fedcav_sim.radio.network import Network, Shares
 
 _SLIVER_BITS = 1e-3  # less than this counts as nothing, so that float error never adds a tick to an exact time
 
+type Route = tuple[int, int, bool]
+"""A transfer's `vehicle`, `peer` and `upward`."""
+
 
 class Usage(NamedTuple):
     """What a transfer has cost. Bytes that a restart sent again count again."""
@@ -126,7 +129,7 @@ class Transfers:
         self._env = env
         self._network = network
         self._world = world
-        self.under_way: dict[Transfer, None] = {}
+        self.under_way: dict[Transfer, Route] = {}
         self._between_vehicles: dict[Transfer, tuple[int, int]] = {}
         self._queues: dict[Hashable, _Queue] = {}
         self._touched: dict[_Queue, None] = {}
@@ -135,6 +138,7 @@ class Transfers:
         self._order = count()
         self._alarm_at = NEVER
         self._next_step = 0
+        self._sites, self._driving = network.site_by_direction, world.driving.copy()  # at the step before
         self._give_up = ticks(network.settings.give_up_s)
         self._links = network.site_links  # these five are indexed by site, with one more for the air between vehicles
         self._costs = [*(link.settings for link in self._links), network.settings.v2v]
@@ -145,7 +149,7 @@ class Transfers:
         self._site_bits: dict[tuple[int, bool], float] = defaultdict(float)
 
     def start(self, transfer: Transfer) -> None:
-        self.under_way[transfer] = None
+        self.under_way[transfer] = transfer.vehicle, transfer.peer, transfer.upward
         if transfer.peer != NO_PEER:
             self._between_vehicles[transfer] = transfer.vehicle, transfer.peer
         now = int(self._env.now)
@@ -190,13 +194,9 @@ class Transfers:
     def follow_vehicles(self, next_step: int) -> None:
         """Take up the sites and rates of the step that the network has just been moved to."""
         now = int(self._env.now)
-        network = self._network
         self._next_step = next_step
-        sites = network.site_by_direction
-        if self._between_vehicles:
-            network.direct.rate_steps(list(self._between_vehicles.values()))  # all at once; it remembers them
-        for transfer in self.under_way:
-            site = sites[transfer.upward][transfer.vehicle] if transfer.peer == NO_PEER else network.site_of(transfer)
+        for transfer in self._unsettled():
+            site = self._network.site_of(transfer)
             if site != transfer.site:
                 self._leave(transfer, now)
                 self._move(transfer, site, now)
@@ -208,6 +208,17 @@ class Transfers:
             queue.changed = queue.flows
         self._share(now)
         self._set_alarm(now)
+
+    def _unsettled(self) -> list[Transfer]:
+        """The transfers that this step may have given another site, or another reason to wait."""
+        sites, driving = self._network.site_by_direction, self._world.driving.copy()
+        has_news = ((sites != self._sites).any(axis=0) | (driving != self._driving)).tolist()
+        self._sites, self._driving = sites, driving
+        if pairs := list(self._between_vehicles.values()):
+            self._network.direct.rate_steps(pairs)  # all at once; it remembers them
+            for sender, _ in pairs:
+                has_news[sender] = True
+        return [transfer for transfer in self.under_way if has_news[transfer.vehicle]]
 
     def _is_parked(self, transfer: Transfer) -> bool:
         driving = self._world.driving

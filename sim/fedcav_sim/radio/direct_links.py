@@ -1,4 +1,4 @@
-"""The links between vehicles at one step. A transfer takes turns with each that has an end in range of one of its own."""
+"""The links between vehicles at one step. A transfer takes turns with each that has an end in range of its own ends."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property

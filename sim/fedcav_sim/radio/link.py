@@ -81,9 +81,9 @@ class Link(ABC):
     def use_mean_rates(self) -> None:  # noqa: B027  (most links have nothing to do)
         """From now on, give the mean of any rate that varies with time alone. A map of rates is made this way."""
 
-    def vehicles_without_rate(self, upward: bool) -> list[int]:
-        """Vehicles that have a site, but nothing passing in this direction."""
-        return []
+    def has_no_rate(self) -> np.ndarray | None:
+        """If a vehicle can have a site but nothing passing: where that is so, in a row for each direction."""
+        return None
 
     def queue_of(self, flow: Flow) -> Hashable:
         """Transfers on one site compete when this is the same for them. By default each direction is a queue."""

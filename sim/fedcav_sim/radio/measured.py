@@ -52,8 +52,8 @@ class Measured(Link):
     def use_mean_rates(self) -> None:
         self._sources = [source.mean if isinstance(source, _Replay) else source for source in self._sources]
 
-    def vehicles_without_rate(self, upward: bool) -> list[int]:
-        return np.flatnonzero(self._rates_bps[int(upward)] == 0).tolist()
+    def has_no_rate(self) -> np.ndarray:
+        return self._rates_bps == 0
 
     def queue_of(self, flow: Flow) -> Hashable:
         return flow.upward, None if self._shared else flow.vehicle

@@ -80,7 +80,8 @@ class Network:
         # Each link, least wanted first, with the number of its first site and the one after its last.
         self._spans = sorted(spans, key=lambda span: order.index(span[0].name))
         self.site_links = [link for link in self.links for _ in link.sites.names]
-        self.site_by_direction = [[NO_SITE] * vehicles] * 2
+        self.site_by_direction = np.full((2, vehicles), NO_SITE)
+        """The site that carries each vehicle's downloads, and below that its uploads."""
         self.site = np.full(vehicles, NO_SITE)
         """The site through which each vehicle reaches the server."""
         self.usable_from_s = np.zeros(vehicles)
@@ -128,17 +129,15 @@ class Network:
         for link, first, after in self._spans:
             link.update(self.scene, carrying[:, first:after])
         self._choose_links(time_s + self.environment.trace.step_s)
-        self.site_by_direction = [listed := self.site.tolist(), listed.copy()]
-        for upward, sites in zip((False, True), self.site_by_direction, strict=True):
-            for link in self.links:
-                for vehicle in link.vehicles_without_rate(upward):
-                    if sites[vehicle] != NO_SITE and self.site_links[sites[vehicle]] is link:
-                        sites[vehicle] = NO_SITE
+        self.site_by_direction = np.array([self.site, self.site])
+        for link, first, after in self._spans:
+            if (has_no_rate := link.has_no_rate()) is not None:
+                self.site_by_direction[has_no_rate & (self.site >= first) & (self.site < after)] = NO_SITE
 
     def site_of(self, flow: Flow) -> int:
         """The site that carries this transfer now, or `NO_SITE`."""
         if flow.peer == NO_PEER:
-            return self.site_by_direction[flow.upward][flow.vehicle]
+            return self.site_by_direction.item(int(flow.upward), flow.vehicle)
         return self.v2v_site if self.direct.rate_steps([(flow.vehicle, flow.peer)])[0] >= 0 else NO_SITE
 
     def share[F: Flow](self, site: int, flows: Collection[F], changed: Collection[F]) -> Shares[F]:

@@ -1,12 +1,12 @@
 """What a report needs beyond the tables, gathered while the timeline runs and kept in the run's folder."""
 
 from itertools import chain
-from operator import attrgetter
 
 import numpy as np
 
 from fedcav_sim.engine.records import Activity
 from fedcav_sim.engine.testbed import Testbed
+from fedcav_sim.engine.transfers import Route
 from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.results.replay import Changes, Flows, Replay, Tracks
 from fedcav_sim.simulation.survey import survey
@@ -16,7 +16,6 @@ _MOST_POSITIONS = 1_500_000
 _MOST_RATES = 500_000
 _STEPS_AT_ONCE = 128
 _FINEST_M = 0.5
-_FLOW = attrgetter("vehicle", "peer", "upward", "rate_bps")
 
 
 class Recording:
@@ -27,7 +26,7 @@ class Recording:
         self._network = testbed.air.network
         self._changes = _ChangeLog(testbed.world.vehicles)
         self._frames: _Thinned[tuple[np.ndarray, np.ndarray, int]] = _Thinned(_MOST_POSITIONS)
-        self._flows: _Thinned[np.ndarray] = _Thinned(_MOST_RATES)
+        self._flows: _Thinned[tuple[list[Route], np.ndarray]] = _Thinned(_MOST_RATES)
 
     def replay(self) -> Replay | None:
         """What has been recorded. None if the run ended before the traffic's first step."""
@@ -46,7 +45,8 @@ class Recording:
             frame = world.position_m.copy(), world.driving.copy(), testbed.server.version
             self._frames.add(step, frame, world.vehicles)
         if step % self._flows.stride == 0 and testbed.air.transfers and (flows := testbed.air.transfers.under_way):
-            self._flows.add(step, np.fromiter(chain.from_iterable(map(_FLOW, flows)), np.float32), len(flows))
+            rates_bps = np.fromiter([flow.rate_bps for flow in flows], float, len(flows)).astype(np.float32)
+            self._flows.add(step, (list(flows.values()), rates_bps), len(flows))
 
     def _tracks(self, step_s: float) -> Tracks:
         places_m, driving, versions = zip(*(frame for _, frame, _ in self._frames.samples), strict=True)
@@ -64,10 +64,11 @@ class Recording:
     def _rates(self, step_s: float) -> Flows:
         samples = self._flows.samples
         times_s = np.repeat([round(step * step_s, 6) for step, _, _ in samples], [size for _, _, size in samples])
-        vehicle, peer, upward, bps = np.concatenate([[], *(flows for _, flows, _ in samples)]).reshape(-1, 4).T
+        routes = chain.from_iterable(routes for _, (routes, _), _ in samples)
+        vehicle, peer, upward = np.fromiter(chain.from_iterable(routes), np.int32).reshape(-1, 3).T
+        bps = np.concatenate([[], *(rates_bps for _, (_, rates_bps), _ in samples)])
         rate = np.rint(100 * np.log2(1 + bps)).astype(np.uint16)
-        ends = vehicle.astype(np.int32), peer.astype(np.int32)
-        return Flows(self._flows.stride * step_s, times_s.astype(float), *ends, upward.astype(np.uint8), rate)
+        return Flows(self._flows.stride * step_s, times_s.astype(float), vehicle, peer, upward.astype(np.uint8), rate)
 
 
 class _Thinned[T]:

@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pydantic import PrivateAttr
 
 from fedcav.errors import InputError
 from fedcav.runtime.backend import NoTraining
 from fedcav_sim.engine.forecast import Outlook
 from fedcav_sim.engine.selectors import SELECTORS, Selector
+from fedcav_sim.engine.selectors.base import first_in_order
 from fedcav_sim.engine.selectors.fedcs import schedule
 from support import MEGABYTE_MODEL, slow_box, standing, timeline
 
@@ -135,11 +138,12 @@ def test_the_newest_frames_are_the_last_taken():
 
     class Noting(NoTraining):
         def aggregate(self, jobs):
-            picked.extend(simulation.testbed.world.trace.step_of(job.examples.args[0]) for job in jobs)
+            picked.extend(simulation.testbed.world.trace.step_of(job.examples()) for job in jobs)
             super().aggregate(jobs)
 
     overrides = {"duration_s": 300, "train": {"pick": "newest", "max_images": 8}, "data.camera.frames_kept": 40}
     simulation = timeline("urban_rush", overrides, backend=Noting(MEGABYTE_MODEL, 40))
+    simulation.testbed.data.examples = lambda rows, imgsz: rows
     used = sorted(
         (one for one in simulation.finish().attempts if one.outcome == "aggregated"),
         key=lambda one: (one.end_s, one.vehicle),
@@ -164,3 +168,9 @@ def test_a_moment_with_no_rate_does_not_stay_on_the_map(dataset, tmp_path, selec
     tracks = [standing(100 * number, until_s=300) for number in range(12)]
     attempts = timeline(slow_box(dataset), overrides, tracks).finish().attempts
     assert {one.vehicle for one in attempts if one.outcome == "aggregated"} == set(range(12))
+
+
+@given(st.lists(st.sampled_from([-np.inf, 0.0, 1.0, 2.0, np.inf, np.nan]), min_size=1), st.integers(0, 12))
+def test_the_first_in_order_are_those_of_a_whole_sort(keys, count):
+    luck = np.random.default_rng(0).random(len(keys))
+    assert first_in_order(count, np.array(keys), luck).tolist() == np.lexsort((luck, keys))[:count].tolist()

@@ -106,6 +106,7 @@ RUSH = {
 @pytest.mark.parametrize("mode", ["sync", "async"])
 def test_only_aggregated_updates_are_trained_and_only_on_frames_that_the_vehicle_took_earlier(mode):
     simulation = timeline("urban_rush", RUSH | {"federation.mode": mode}, backend=Spy())
+    simulation.testbed.data.examples = lambda rows, imgsz: rows
     log = simulation.finish()
     kept = [attempt for attempt in log.attempts if attempt.outcome == "aggregated"]
     assert 0 < len(kept) < len(log.attempts)
@@ -119,7 +120,7 @@ def test_only_aggregated_updates_are_trained_and_only_on_frames_that_the_vehicle
             for a in kept
             if a.vehicle == contribution.spec.client and a.start_s == pytest.approx(contribution.spec.progress[0] * 400)
         )
-        rows, _ = contribution.examples.args
+        rows = contribution.examples()
         assert set(trace.rows["trip"][rows]) <= set(fleet.chains[attempt.vehicle])
         assert trace.step_of(rows).max() <= attempt.start_s + attempt.download_s
     final = log.evaluations[-1]

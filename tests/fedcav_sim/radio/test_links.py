@@ -152,6 +152,16 @@ def test_policy_chooses_the_link_and_only_cellular_bytes_are_metered(policy, lin
     ]
 
 
+@pytest.mark.parametrize("upward", [False, True])
+@pytest.mark.parametrize("network", [cells((0, 0)), cells((0, 0), preset="nr"), units((0, 0))])
+def test_a_lone_rate_is_what_a_transfer_gets_by_itself(network, upward):
+    bench = Bench([standing(x_m) for x_m in (30, 300, 700, 2000, 5000, 9000)], network | {"line_of_sight": "auto"})
+    for vehicle, mbps in enumerate(bench.lone_mbps(upward, 0.05)):
+        (bench.upload if upward else bench.download)(vehicle, 10**9).run(0.1 * (vehicle + 1))
+        assert bench.transfers[-1].rate_bps / 1e6 == pytest.approx(mbps, rel=1e-12)
+        bench.air.cancel(bench.transfers[-1])
+
+
 def test_a_vehicle_with_a_cell_joins_a_unit_only_when_it_is_strong_and_then_stays():
     bench = Bench(
         [dict(enumerate((x_m, 0) for x_m in (600, 300, 600, 900)))],
