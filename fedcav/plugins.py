@@ -14,6 +14,7 @@ from types import ModuleType
 lazy import cloudpickle
 
 from fedcav.errors import InputError
+from fedcav.installed import TRAINING_LIBRARIES, needs_training_libraries
 from fedcav.versions import imported_names
 lazy from fedcav.cache import fingerprint
 
@@ -52,6 +53,8 @@ def load_class[T](path: Path, class_name: str, base: type[T]) -> type[T]:
                     getattr(module, name)  # a lazy import could not be sent to the workers, so it is done now
         except (Exception, SystemExit) as error:
             del sys.modules[module_name]
+            if isinstance(error, ModuleNotFoundError) and error.name in TRAINING_LIBRARIES:
+                raise ValueError(needs_training_libraries(str(path))) from error
             raise ValueError(f"{path} failed to load: {type(error).__name__}: {error}") from error
         cloudpickle.register_pickle_by_value(module)  # the workers cannot import it
     kind = getattr(sys.modules[module_name], class_name, None)

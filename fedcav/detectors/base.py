@@ -11,8 +11,10 @@ from fedcav.data.settings import MAX_IMAGES, Where
 from fedcav.detectors.detector import Detector, Output
 from fedcav.detectors.sources import checkpoint_files, download
 from fedcav.errors import InputError, suggest
+from fedcav.installed import needs_training_libraries
 from fedcav.layout import Part
 from fedcav.settings import Settings, TrainSettings, locate
+from fedcav.training.network import ModelCard
 lazy from fedcav.detectors.checked import CheckedDetector
 lazy from fedcav.detectors.checkpoints import read_checkpoint
 lazy from fedcav.detectors.transfer import freeze, random_values_note, transfer
@@ -126,6 +128,10 @@ class Model(Component):
             return []
         address = self.published().get(self.weights)
         return [download(self.weights, address)] if address else checkpoint_files(Path(self.weights))
+
+    def card_without_torch(self, classes: int, height_px: int, width_px: int) -> ModelCard:
+        """Return the detector's size and cost in an install that cannot build it, or raise an `InputError`."""
+        raise InputError(needs_training_libraries(f"model.name: measuring '{self.name}'", "Name a built-in YOLO"))
 
     def assemble(self, classes: list[str]) -> Detector:
         """Return the detector for these classes as it is trained: built, given `weights`, and frozen."""

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from fedcav.detectors.base import Detector, Model
+from fedcav.installed import can_train, needs_training_libraries
 lazy from fedcav.detectors.detr_network import DetrNetwork
 
 _PUBLISHED = ("SenseTime/deformable-detr", "microsoft/resnet-50", "timm/resnet50.a1_in1k", "timm/resnet18.a1_in1k")
@@ -34,6 +35,8 @@ class DeformableDetr(Model):
     """The chance of dropout in the transformer."""
 
     def model_post_init(self, _: Any) -> None:
+        if not can_train():
+            raise ValueError(needs_training_libraries("deformable-detr"))
         if find_spec("transformers") is None:
             raise ValueError("deformable-detr needs transformers: pip install 'fedcav-sim[detr]'")
 

@@ -12,8 +12,11 @@ lazy import torch
 from fedcav.cache import cached, source_sha256
 from fedcav.detectors.architectures import architecture_file, is_architecture_file, read_architecture
 from fedcav.detectors.base import Detector, Model
+from fedcav.detectors.card_table import tabulated_card
 from fedcav.errors import InputError
+from fedcav.installed import can_train, needs_training_libraries
 from fedcav.settings import folder_of, locate
+from fedcav.training.network import ModelCard
 lazy from fedcav.detectors.offline import import_ultralytics
 lazy from fedcav.detectors.yolo_network import YoloNetwork
 
@@ -47,6 +50,8 @@ class Yolo(Model):
         """A file of the user's goes before one of Ultralytics' of the same name."""
         if not is_architecture_file(name):
             return name
+        if not can_train():
+            raise ValueError(needs_training_libraries("an architecture file", "Name a built-in YOLO"))
         typed = Path(name.strip())
         try:
             own = locate(typed, info)
@@ -90,6 +95,19 @@ class Yolo(Model):
     def _architecture(self) -> Path:
         name = "yolov8n" if self.name == PICO else self.name
         return Path(f"{YOLO_CONFIGS[name]}.yaml" if name in YOLO_CONFIGS else name)
+
+    def card_without_torch(self, classes: int, height_px: int, width_px: int) -> ModelCard:
+        if type(self) is not Yolo:
+            return super().card_without_torch(classes, height_px, width_px)
+        if self.weights:
+            raise InputError(
+                needs_training_libraries("model.weights: a checkpoint", "Set it to null, which changes no timeline")
+            )
+        if self.freeze:
+            raise InputError(needs_training_libraries("model.freeze: measuring a partly frozen model"))
+        if height_px % self.stride_px or width_px % self.stride_px:  # a stand-in's stride shapes the frames
+            raise InputError(f"{self.name} needs sides that are multiples of {self.stride_px}, not {width_px}×{height_px} px")
+        return tabulated_card(self.name, classes, height_px // self.stride_px, width_px // self.stride_px)
 
     def build(self, classes: list[str]) -> Detector:
         import_ultralytics()

@@ -11,11 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
+from fedcav.errors import InputError
+from fedcav.installed import needs_training_libraries
+
 
 def load_torch_for(files: Collection[Path]) -> None:
     """Import torch now if one of the user's files imports it anywhere, so that `seeded` covers its first draws."""
     if any(re.search(rb"\b(import|from) [\w, ]*torch", file.read_bytes()) for file in files):
-        import_module("torch")
+        try:
+            import_module("torch")
+        except ModuleNotFoundError:
+            raise InputError(needs_training_libraries("federation.mode: this app")) from None
 
 
 @contextmanager

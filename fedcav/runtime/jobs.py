@@ -17,6 +17,7 @@ from fedcav.cache import cached, source_sha256
 from fedcav.data.examples import Examples
 from fedcav.errors import InputError
 from fedcav.files import sync, sync_tree
+from fedcav.installed import can_train
 from fedcav.layout import TensorInfo
 from fedcav.runtime.gpu_process import finish_apart, thread_state
 from fedcav.runtime.journal import Scalars
@@ -139,6 +140,8 @@ def _measure(config: TrainingConfig, input_shape: tuple[int, ...]) -> ModelCard:
 
 def model_card(config: TrainingConfig, input_shape: tuple[int, ...], pool: Pool) -> ModelCard:
     """Return the model's size and cost. Once they are in the cache, no worker starts and torch is not imported."""
+    if not can_train():
+        return config.task.card_without_torch(input_shape)
 
     def build(folder: Path) -> None:
         (folder / "card.json").write_text(json.dumps(asdict(pool.submit(_measure, config, input_shape).result())))

@@ -9,7 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fedcav.data.examples import Examples
-from fedcav.training.network import Network
+from fedcav.errors import InputError
+from fedcav.installed import needs_training_libraries
+from fedcav.training.network import ModelCard, Network
 
 type WeightedScore = Callable[[np.ndarray], float]
 
@@ -61,6 +63,10 @@ class Task(ABC):
     @abstractmethod
     def build_network(self) -> Network:
         """Return a new network with its first weights. Random ones are drawn from torch's global generator."""
+
+    def card_without_torch(self, input_shape: tuple[int, ...]) -> ModelCard:
+        """Return the network's size and cost in an install that cannot build it, or raise an `InputError`."""
+        raise InputError(needs_training_libraries("task: measuring its network"))
 
     @abstractmethod
     def score_models(self, examples: Any, predictions: Sequence[Sequence[np.ndarray]]) -> Score:

@@ -19,6 +19,7 @@ from fedcav.seeds import stream
 from fedcav.tasks.base import Score, Task, WeightedScore
 from fedcav.tasks.detection.metrics import AveragePrecision, Matches, Slice, score_frames
 from fedcav.tasks.detection.pictures import DETECTIONS, frame_sheet, telling_frames
+from fedcav.training.network import ModelCard
 
 _FRAMES_SHOWN = 6
 
@@ -56,6 +57,9 @@ class Detection(Task):
 
     def build_network(self) -> Detector:
         return self.model.assemble(list(self.classes))
+
+    def card_without_torch(self, input_shape: tuple[int, ...]) -> ModelCard:
+        return self.model.card_without_torch(len(self.classes), *input_shape[1:])
 
     def score_models(self, examples: StoredFrames, predictions: Sequence[Sequence[np.ndarray]]) -> Score:
         mean = AveragePrecision.mean([score_frames(examples, found, len(self.classes)) for found in predictions])

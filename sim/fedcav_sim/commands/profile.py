@@ -18,6 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 from fedcav.data.frames import frame_shape
 from fedcav.detectors import USUAL_MODEL, AnyModel
 from fedcav.detectors.base import Model
+from fedcav.installed import require_training_libraries
 from fedcav.errors import InputError, call_collecting_errors
 from fedcav.files import write_atomically
 from fedcav.profiling.bench import Hardware
@@ -109,6 +110,7 @@ def profile(
     Raises:
         InputError: For a mistake in an argument, before anything is measured.
     """
+    require_training_libraries("profile")
     device = resolve_devices("cpu" if cpu_time and device == "auto" else device)[0]
     problems = {
         "models, imgsz and batch each need a value": not (models and imgsz and batch),

@@ -13,6 +13,7 @@ import numpy as np
 
 from fedcav.cache import cache_folder
 from fedcav.errors import InputError
+from fedcav.installed import require_training_libraries
 from fedcav.plugins import refusing_exit
 from fedcav.profiling.monitor import host_log
 from fedcav.runtime import jobs
@@ -70,6 +71,11 @@ class Options:
             raise InputError(f"workers should be 1 or more, not {self.workers}")
         trackers.require(self.track)
 
+    def refuse_if_unable(self, *scenarios: Scenario) -> None:
+        """Refuse to train in an install that cannot. A Flower app brings its own libraries."""
+        if self.train and not all(scenario.runs_app for scenario in scenarios):
+            require_training_libraries("training", "Add --no-train")
+
     def open_pool(self, threads_per_job: int) -> Pool:
         return Cluster(self.scheduler) if self.scheduler else Pool(self.workers or default_workers(threads_per_job))
 
@@ -113,6 +119,7 @@ def run(
     raw = RawScenario(scenario, overrides)
     options = Options(train, workers, device, scheduler, track, gui)
     settings = raw.validate()
+    options.refuse_if_unable(settings)
     if resume and settings.runs_app:
         raise InputError("--resume: a Flower app keeps its state in its own variables, so it cannot be taken up again")
     folder = Path(out) if out is not None else resuming.latest_unfinished(raw.name) if resume else None

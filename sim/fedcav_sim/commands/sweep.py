@@ -17,6 +17,7 @@ from markupsafe import Markup
 
 from fedcav.cache import fingerprint
 from fedcav.errors import FedcavError, InputError, call_collecting_errors
+from fedcav.installed import can_train
 from fedcav.plugins import place_in_a_plugin
 from fedcav.runtime.cluster import Cluster
 from fedcav.runtime.devices import passed_over, resolve_devices
@@ -120,6 +121,7 @@ def sweep(
     asked = asked and asked.checked(scores)
     report = on_progress or (lambda _: None)
     options = Options(train, workers, device, scheduler, track)
+    options.refuse_if_unable(*scenarios)
     index, shards = shard or (0, 1)
     if not 0 <= index < shards:
         raise InputError(f"--shard {index}/{shards}: should be I/N, with I from 0 to N - 1")
@@ -208,7 +210,7 @@ def _plan_cells(folder: Path, cells: Sequence[CellSettings], options: Options, p
 
 def _input_hashes(raw: RawScenario) -> dict[str, str]:
     inputs = inputs_of(raw.validate(), Inline())
-    inputs.load(raw, model=False)
+    inputs.load(raw, model=not can_train())  # without torch that takes no time, and may be refused
     return inputs.input_hashes
 
 

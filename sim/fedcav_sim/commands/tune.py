@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from fedcav.installed import require_training_libraries
 from fedcav.errors import FedcavError, InputError, call_collecting_errors
 from fedcav.plugins import place_in_a_plugin
 from fedcav.runtime.devices import passed_over, resolve_devices
@@ -58,6 +59,7 @@ def tune(
     Raises:
         InputError: For a mistake in a key, a value or an input, or if `out` holds another study; before any trial.
     """
+    require_training_libraries("tune")
     if trials < 1:
         raise InputError(f"trials should be 1 or more, not {trials}")
     searched = SearchSpace(scenario, space)
