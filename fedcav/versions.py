@@ -57,12 +57,21 @@ def imported_names(file: Path) -> list[str]:
 def _imported_names(source: bytes) -> list[str]:
     names: list[str] = []
     with suppress(SyntaxError, ValueError):  # importing it says where
-        for node in ast.walk(ast.parse(source)):
+        for node in _statements(ast.parse(source)):
             if isinstance(node, ast.Import):
                 names += [alias.name for alias in node.names]
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
                 names += [f"{node.module}.{alias.name}" for alias in node.names]
     return names
+
+
+def _statements(module: ast.Module) -> list[ast.AST]:
+    """The statements at any depth. Walking the expressions too would take longer than parsing."""
+    nodes: list[ast.AST] = [module]
+    for node in nodes:  # it grows as it goes
+        for block in ("body", "handlers", "cases", "orelse", "finalbody"):
+            nodes += getattr(node, block, ())
+    return nodes
 
 
 def _module_in(package: Path, parts: list[str]) -> Path:

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from fedcav.data.dataset import SPLITS, LabelledImage, attribute_columns
 from fedcav.data.frames import IGNORED, count_boxes
 from fedcav.data.readers import read_dataset
@@ -56,8 +58,9 @@ def describe_dataset(source: str | Path) -> Contents:
     dataset = read_dataset(Path(source))
 
     def counted(images: list[LabelledImage]) -> Counts:
-        counts = count_boxes((image.boxes for image in images), len(dataset.classes)).tolist()
-        ignored = sum(image.boxes[:, 0].tolist().count(IGNORED) for image in images)
+        boxes = np.concatenate([np.empty((0, 6), np.float32), *(image.boxes for image in images)])
+        counts = count_boxes([boxes], len(dataset.classes)).tolist()
+        ignored = int((boxes[:, 0] == IGNORED).sum())
         return Counts(len(images), dict(zip(dataset.classes, counts, strict=True)), ignored)
 
     splits = {name: split for name in SPLITS if (split := getattr(dataset, name))}

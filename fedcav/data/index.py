@@ -1,7 +1,8 @@
 """The cache of datasets' parsed labels."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
@@ -14,7 +15,7 @@ from fedcav.data.stamps import stamp
 from fedcav.errors import InputError
 
 
-def indexed(files: list[Path], inputs: object, read: Callable[[], Dataset]) -> Dataset:
+def indexed(files: Iterable[str | Path], inputs: object, read: Callable[[], Dataset]) -> Dataset:
     """Return the dataset that `read` gives, from the cache unless one of `files`, or `inputs`, has changed."""
     return _load(cached("labels", [stamp(files), inputs, source_sha256(__file__)], lambda into: _save(read(), into)))
 
@@ -25,14 +26,16 @@ def _save(dataset: Dataset, folder: Path) -> None:
         raise InputError(f"data.source: {len(images):,} images are more than the limit of {MAX_IMAGES:,}")
     facts = {key: getattr(dataset, key) for key in ("classes", "layout", "skipped", "notes")}
     starts = np.cumsum([0, *(len(image.boxes) for image in images)]).tolist()
-    rows = [(bytes(image.path), *starts[index : index + 2], image.attributes) for index, image in enumerate(images)]
+    paths = b"".join(bytes(image.path) + b"\0" for image in images)
+    columns = paths, starts, [image.attributes for image in images]
     ends = len(dataset.train), len(dataset.train) + len(dataset.val)
-    (folder / "index.msgpack").write_bytes(msgspec.msgpack.encode([facts, *ends, rows]))
+    (folder / "index.msgpack").write_bytes(msgspec.msgpack.encode([facts, *ends, *columns]))
     np.save(folder / "boxes.npy", np.concatenate([np.empty((0, 6), np.float32), *(image.boxes for image in images)]))
 
 
 def _load(folder: Path) -> Dataset:
-    facts, train, val, rows = msgspec.msgpack.decode((folder / "index.msgpack").read_bytes())
+    facts, train, val, paths, starts, attributes = msgspec.msgpack.decode((folder / "index.msgpack").read_bytes())
     boxes = np.load(folder / "boxes.npy")
-    images = [LabelledImage(Path(os.fsdecode(path)), boxes[start:end], given) for path, start, end, given in rows]
+    own_boxes = [boxes[start:end] for start, end in pairwise(starts)]
+    images = list(map(LabelledImage, map(Path, os.fsdecode(paths).split("\0")), own_boxes, attributes))
     return Dataset(train=images[:train], val=images[train:val], test=images[val:], **facts)

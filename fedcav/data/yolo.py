@@ -1,7 +1,10 @@
 """Labels in the YOLO form: a text file of boxes or polygons for each image."""
 
+import os
 import re
 from collections import Counter, defaultdict
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -26,49 +29,66 @@ def read_yolo(source: Path) -> Dataset:
 
 
 def read_listing(listing: Listing) -> Dataset:
-    """Read the labels of the listed images."""
-    listed = listing.images
+    """Read the labels of the listed images, or take them from the cache."""
+    with_images = {path.rpartition(os.sep)[0] + os.sep for paths in listing.images.values() for path in paths}
+    folders = sorted({place for folder in map(Path, with_images) for place in (_label_folder(folder), folder)})
+    files = list(map(_files_in, folders))
+    texts = [path for paths in files for path in paths if path[-4:].lower() == ".txt"]
+    return indexed(texts, [listing, files], partial(_read, listing))
+
+
+def _files_in(folder: Path) -> list[str]:
+    """Return the paths of a folder's files, if it exists."""
+    with reading(folder), suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        return sorted(entry.path for entry in entries if entry.is_file())
+    return []
+
+
+def _read(listing: Listing) -> Dataset:
+    listed = {key: list(map(Path, paths)) for key, paths in listing.images.items()}
     labels = {path: _label_file(path) for paths in listed.values() for path in paths}
     present = {label for label in labels.values() if label.exists()}
-    left_out = _unused_labels({image: label for image, label in labels.items() if label in present})
-
-    def read() -> Dataset:
-        skipped = left_out.copy()
-        class_ids = {typed: index for index, typed in enumerate(listing.classes)}
-        splits: dict[str, list[LabelledImage]] = {name: [] for name in SPLITS}
-        for key, paths in listed.items():
-            split = splits[key]
-            for path in dict.fromkeys(paths):
-                typed = parse_lines(labels[path], lambda line: _box(line, class_ids)) if labels[path] in present else []
-                rows = [row for row in typed if row[3] > row[1] and row[4] > row[2]]
-                skipped[NO_AREA] += len(typed) - len(rows)
-                split.append(LabelledImage(path, np.array(list(dict.fromkeys(rows)), np.float32).reshape(-1, 6)))
-                skipped[_REPEATED_LINES] += len(rows) - len(split[-1].boxes)
-            skipped[REPEATED] += len(paths) - len(split)
-            if any(len(image.boxes) for image in split):
-                continue
-            if key != "test":
-                example = labels[paths[0]]
-                raise InputError(f"{listing.file}: no image of '{key}' has a label; expected files like {example}")
-            skipped[NO_LABELS] = len(split)  # a benchmark withholds them
-            split.clear()
-        bare = len({image.path for split in splits.values() for image in split if labels[image.path] not in present})
-        notes = [f"Images with no label file, which are taken to show no object: {bare:,}."] if bare else []
-        train, val, test = splits.values()
-        classes = list(listing.classes.values())
-        return Dataset(classes, train, val, test, layout="YOLO", skipped=dict(+skipped), notes=listing.notes + notes)
-
-    return indexed(sorted(present), [listing.classes, listed, list(labels.values()), left_out, listing.notes], read)
+    skipped = _unused_labels({image: label for image, label in labels.items() if label in present})
+    class_ids = {typed: index for index, typed in enumerate(listing.classes)}
+    splits: dict[str, list[LabelledImage]] = {name: [] for name in SPLITS}
+    for key, paths in listed.items():
+        split = splits[key]
+        for path in dict.fromkeys(paths):
+            typed = parse_lines(labels[path], lambda line: _box(line, class_ids)) if labels[path] in present else []
+            rows = [row for row in typed if row[3] > row[1] and row[4] > row[2]]
+            skipped[NO_AREA] += len(typed) - len(rows)
+            split.append(LabelledImage(path, np.array(list(dict.fromkeys(rows)), np.float32).reshape(-1, 6)))
+            skipped[_REPEATED_LINES] += len(rows) - len(split[-1].boxes)
+        skipped[REPEATED] += len(paths) - len(split)
+        if any(len(image.boxes) for image in split):
+            continue
+        if key != "test":
+            example = labels[paths[0]]
+            raise InputError(f"{listing.file}: no image of '{key}' has a label; expected files like {example}")
+        skipped[NO_LABELS] = len(split)  # a benchmark withholds them
+        split.clear()
+    bare = len({image.path for split in splits.values() for image in split if labels[image.path] not in present})
+    notes = [f"Images with no label file, which are taken to show no object: {bare:,}."] if bare else []
+    train, val, test = splits.values()
+    classes = list(listing.classes.values())
+    return Dataset(classes, train, val, test, layout="YOLO", skipped=dict(+skipped), notes=listing.notes + notes)
 
 
-def _label_file(image: Path) -> Path:
-    """Return an image's label file: in `labels` in place of the last folder named `images`, or else beside it."""
-    parts = list(image.with_suffix(".txt").parts)
-    for index in reversed(range(len(parts) - 1)):
+@lru_cache
+def _label_folder(images: Path) -> Path:
+    """Return the path of a folder of images with `labels` in place of the last `images`, if it has one."""
+    parts = list(images.parts)
+    for index in reversed(range(len(parts))):
         if parts[index].lower() == "images":
             parts[index] = {"Images": "Labels", "IMAGES": "LABELS"}.get(parts[index], "labels")
             break
-    places = [path.with_suffix(suffix) for path in (Path(*parts), image) for suffix in (".txt", ".TXT")]
+    return Path(*parts)
+
+
+def _label_file(image: Path) -> Path:
+    """Return an image's label file: in its folder of labels, or else beside it."""
+    folders = _label_folder(image.parent), image.parent
+    places = [folder / (image.stem + suffix) for folder in folders for suffix in (".txt", ".TXT")]
     return next((place for place in places if place.exists()), places[0])
 
 

@@ -25,8 +25,8 @@ class Listing(NamedTuple):
     """The file that names the classes."""
     classes: dict[int, str]
     """Each class's name, by the id that the label files give it."""
-    images: dict[str, list[Path]]
-    """The image files of each split: `train`, `val` or `test`."""
+    images: dict[str, list[str]]
+    """The paths of the images of each split: `train`, `val` or `test`."""
     notes: list[str]
 
 
@@ -117,7 +117,7 @@ def _class_names(content: dict[str, Any], file: Path) -> dict[int, str]:
     return dict(enumerate(classes))
 
 
-def _split_images(content: dict[str, Any], name: str, file: Path) -> list[Path]:
+def _split_images(content: dict[str, Any], name: str, file: Path) -> list[str]:
     entries = content.get(name)
     if not entries:
         raise InputError(f"{file}: '{name}' should name a folder of images, or a text file that lists them")
@@ -134,7 +134,7 @@ def _find(entry: str, root: str, file: Path) -> Path:
     """Return the file or folder that an entry means. It allows for a stale `path`, and for Roboflow's `../`."""
     entry = entry.replace("\\", "/")
     folders = [file.parent / root.replace("\\", "/"), file.parent]
-    places = [*_places(entry, folders)]
+    places = [*map(Path, _places(entry, [*map(str, folders)]))]
     if root == "." and entry.startswith("../"):  # the folder above an export may hold another export
         places.insert(0, file.parent / entry.removeprefix("../"))
     if found := next(filter(os.path.exists, places), None):
@@ -142,36 +142,38 @@ def _find(entry: str, root: str, file: Path) -> Path:
     raise InputError(f"{file}: {os.path.normpath(folders[0] / entry)} does not exist")
 
 
-def _places(entry: str, folders: list[Path]) -> Iterator[Path]:
+def _places(entry: str, folders: list[str]) -> Iterator[str]:
     """Yield the places that a path may mean: as it is typed, and then without the exporting tool's first folders.
 
     The last folder always stays, so that no other file of that name is taken, unless it is CVAT's `data` or `..`.
     """
-    yield from (folder / entry for folder in folders)
+    yield from (os.path.join(folder, entry) for folder in folders)
     parts = PurePosixPath(entry).parts
     for start in range(1, len(parts)):
         if start < len(parts) - 1 or parts[:-1] in (("data",), ("..",)):
-            yield from (folder.joinpath(*parts[start:]) for folder in folders)
+            yield from (os.path.join(folder, *parts[start:]) for folder in folders)
 
 
-def _images_under(place: Path) -> list[Path]:
+def _images_under(place: Path) -> list[str]:
     """Return the images in a folder and its subfolders, but for hidden ones."""
     found = []
     for folder, inner, names in place.walk(follow_symlinks=True):
         above = {path.resolve() for path in (folder, *folder.parents)}  # a link may lead back up
         inner[:] = [name for name in inner if name[0] != "." and (folder / name).resolve() not in above]
-        found += [folder / name for name in names]
-    return sorted(path for path in found if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != ".")
+        start = os.path.join(folder, "")
+        found += [start + name for name in names if name.lower().endswith(IMAGE_SUFFIXES) and name[0] != "."]
+    return sorted(found, key=lambda path: os.path.normcase(path).replace(os.sep, "\0"))  # as paths sort
 
 
-def _listed_images(place: Path, root: Path) -> list[Path]:
+def _listed_images(place: Path, root: Path) -> list[str]:
     """Return the images that the text file `place` lists, relative to its own folder or to `root`."""
-    paths: list[Path] = []
+    folders = [str(place.parent), str(root)]
+    paths: list[str] = []
     for number, line in enumerate(read_text(place).split("\n"), 1):
         if (entry := line.strip().strip('"').replace("\\", "/")) and not entry.startswith("#"):
-            places = map(os.path.normpath, _places(entry, [place.parent, root]))
+            places = map(os.path.normpath, _places(entry, folders))
             if (path := next(filter(os.path.isfile, places), None)) is None:
                 hint = "" if paths else f" {EXPORT_IMAGES}"
                 raise InputError(f"{place}, line {number}: {entry} does not exist.{hint}")
-            paths.append(Path(path))
+            paths.append(path)
     return paths

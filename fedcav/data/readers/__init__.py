@@ -1,5 +1,6 @@
 """Readers of datasets as they are downloaded. They tell the layout from the files, and never write beside them."""
 
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
@@ -46,7 +47,7 @@ def read_dataset(source: Path) -> Dataset:
         refuse_foreign([source])
         raise InputError(f"{source}: expected a dataset's folder, or a .yaml or .json file. Unpack an archive first.")
     inputs = [reader.LAYOUT, tree.root, source_sha256(__file__)]
-    return indexed([*files, *tree.images], inputs, lambda: reader.read(tree, files))
+    return indexed(chain(files, *tree.images_in.values()), inputs, lambda: reader.read(tree, files))
 
 
 def _reader_of(tree: Tree, source: Path) -> tuple[ModuleType, list[Path]]:

@@ -38,6 +38,8 @@ class Tree:
         self.root = root
         self._labels_in = labels_in or root
         self._names: dict[Path, list[str]] = {}
+        self.images_in: dict[Path, list[str]] = {}
+        """The paths of each folder's images. They are text, since making a `Path` takes longer than a look at its file."""
         self._count = 0
         self._list(root, ())
 
@@ -54,8 +56,7 @@ class Tree:
     @cached_property
     def images(self) -> list[Path]:
         """All the image files."""
-        names = self._names.items()
-        return [place / name for place, some in names for name in some if name.lower().endswith(IMAGE_SUFFIXES)]
+        return [Path(path) for paths in self.images_in.values() for path in paths]
 
     def one_per_split(self, files: list[Path]) -> dict[str, Path]:
         """Return each split's file, and refuse two for one split. A file that names no split is for training."""
@@ -108,14 +109,16 @@ class Tree:
 
     @cached_property
     def _splits_with_folders(self) -> set[str]:
-        return {split for place in {path.parent for path in self.images} if (split := self._split_of[place])}
+        return {split for place, paths in self.images_in.items() if paths and (split := self._split_of[place])}
 
     def _list(self, place: Path, above: tuple[Path, ...]) -> None:
         if (real := place.resolve()) in above or len(above) > _MAX_DEPTH:  # a link may lead back up
             return
         with reading(place), os.scandir(place) as listing:
             entries = [entry for entry in listing if entry.name[0] != "." and entry.name not in _PASSED_OVER]
-        self._names[place] = sorted(entry.name for entry in entries if entry.is_file())
+        files = [entry for entry in entries if entry.is_file()]
+        self.images_in[place] = sorted(entry.path for entry in files if entry.name.lower().endswith(IMAGE_SUFFIXES))
+        self._names[place] = sorted(entry.name for entry in files if not entry.name.lower().endswith(IMAGE_SUFFIXES))
         self._count += len(entries)
         if self._count > _MAX_FILES:
             raise InputError(f"{self.root}: holds more than the limit of {_MAX_FILES:,} files")

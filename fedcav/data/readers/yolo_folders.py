@@ -34,10 +34,11 @@ def find_yolo(tree: Tree) -> Listing | None:
     classes = _classes(first)
     if other := next((file for file in others if _classes(file) != classes), None):
         raise InputError(f"{first} and {other} list different classes. Give the path of one dataset.")
-    if not tree.images:
+    images: dict[str, list[str]] = {split: [] for split in SPLITS}
+    for folder, paths in tree.images_in.items():
+        images[split_named(str(folder.relative_to(tree.root))) or "train"] += paths
+    if not any(images.values()):
         raise InputError(f"{tree.root}: holds no images. {EXPORT_IMAGES}")
-    splits = {path: split_named(str(path.relative_to(tree.root))) for path in {path.parent for path in tree.images}}
-    images = {split: [path for path in tree.images if (splits[path.parent] or "train") == split] for split in SPLITS}
     return Listing(first, classes, {split: paths for split, paths in images.items() if paths}, [])
 
 

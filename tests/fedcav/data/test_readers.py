@@ -417,7 +417,7 @@ def refusing(root, open_file):
 def test_a_file_changed_within_one_tick_of_the_clock_gets_a_new_stamp(tmp_path, monkeypatch):
     file = put(tmp_path / "label.txt", "one")
     status = file.stat()
-    monkeypatch.setattr("pathlib.Path.stat", lambda *_, **__: status)
+    monkeypatch.setattr("os.stat", lambda *_, **__: status)
     monkeypatch.setattr("time.time_ns", lambda: status.st_ctime_ns)
     first = stamps.stamp([file])
     file.write_text("two")
