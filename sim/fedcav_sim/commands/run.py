@@ -65,6 +65,8 @@ class Options:
     scheduler: str | None = None
     track: Sequence[str] = ()
     gui: bool = False
+    shares_scripts: bool = False
+    """Whether the run's page shares its scripts with those of the folders beside it."""
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
@@ -209,7 +211,7 @@ def carry_out(
         wall_time_s = round(earlier_s + time.monotonic() - started_s, 2)
         record.summary = {"name": raw.name} | origins | record.summary | {"wall_time_s": wall_time_s}
         results = run_folder.save(folder, record)
-        write_report(results)
+        write_report(results, options.shares_scripts)
     return results
 
 

@@ -120,7 +120,7 @@ def sweep(
     asked = asked_target(target, target_map50) or asked_target(plan.settings.target, plan.settings.target_map50)
     asked = asked and asked.checked(scores)
     report = on_progress or (lambda _: None)
-    options = Options(train, workers, device, scheduler, track)
+    options = Options(train, workers, device, scheduler, track, shares_scripts=True)
     options.refuse_if_unable(*scenarios)
     index, shards = shard or (0, 1)
     if not 0 <= index < shards:

@@ -1,15 +1,18 @@
-"""A template and its data as one HTML file that opens offline. Its policy lets it reach nothing else."""
+"""A template and its data as an HTML page that opens offline. Its policy lets it reach nothing but its scripts."""
 
-import hashlib
 import json
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
+from functools import cache
+from hashlib import sha256
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
+from fedcav.files import sync, write_atomically
 from fedcav_sim.reporting import vega
 from fedcav_sim.reporting.charts import Chart, theme
 from fedcav_sim.results import phrases
@@ -26,16 +29,46 @@ _TEMPLATES = jinja2.Environment(
 
 
 def write_page(
-    folder: Path, template: str, scripts: Sequence[str], charts: Iterable[Chart], data: _Values, context: _Values
+    folder: Path,
+    template: str,
+    scripts: Sequence[str],
+    charts: Iterable[Chart],
+    data: _Values,
+    context: _Values,
+    shares_scripts: bool = False,
 ) -> None:
-    """Write report.html. The template gets `context`. The `scripts` of web/ find `data` and the charts in `DATA`."""
+    """Write report.html. The template gets `context`. The `scripts` of web/ find `data` and the charts in `DATA`.
+
+    With `shares_scripts` the page reads its scripts from a file in the folder above, as all cells of a sweep do.
+    """
     library = vega.bundle() or ""
     script = "\n".join((_WEB / name).read_text("utf-8") for name in ("charts.js", *scripts))
-    hashes = [f"'sha256-{b64encode(hashlib.sha256(code.encode()).digest()).decode()}'" for code in (library, script)]
+    if shares_scripts:
+        nonce = token_hex(16)  # a browser checks no hash of a local file
+        context = context | {"shared": _write_shared(folder.parent, library, script), "nonce": nonce}
+        allowed = f"'nonce-{nonce}'"
+    else:
+        allowed = " ".join(f"'sha256-{b64encode(sha256(code.encode()).digest()).decode()}'" for code in (library, script))
     specs = {chart.name: chart.spec for chart in charts}
     text = json.dumps(data | {"charts": specs, "theme": theme(_FONT)}, separators=(",", ":"), allow_nan=False)
-    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src {' '.join(hashes)}"
+    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src {allowed}"
     style = (_WEB / "report.css").read_text("utf-8")
     code = {"style": style, "data": text.replace("<", r"\u003c"), "library": library, "script": script}
     context = context | {name: Markup(own) for name, own in code.items()}
     write_text(folder / FILE, _TEMPLATES.get_template(template).render(context, phrases=phrases, policy=policy))
+
+
+def _write_shared(folder: Path, library: str, script: str) -> str:
+    """Return the name of the folder's file that holds these scripts, writing it if need be."""
+    name, content = _joined(library, script)
+    if not ((folder / name).is_file() and (folder / name).stat().st_size == len(content)):
+        write_atomically(folder / name, content)
+        sync(folder / name)
+    return name
+
+
+@cache
+def _joined(library: str, script: str) -> tuple[str, bytes]:
+    """Return a name that follows the content, so that cells of another release keep their own; and that content."""
+    content = _TEMPLATES.get_template("shared.js.jinja").render(modules=[Markup(library), Markup(script)]).encode()
+    return f"report-{sha256(content).hexdigest()[:10]}.js", content

@@ -23,7 +23,7 @@ from fedcav_sim.results.replay import FILE, pack_parts
 _SCRIPTS = ("unpack.js", "words.js", "run.js", "canvas.js", "map.js", "timeline.js", "story.js", "player.js")
 
 
-def write_report(results: Results) -> RunView:
+def write_report(results: Results, shares_scripts: bool = False) -> RunView:
     """Write report.html and participation.csv from what the run's folder holds, and return that."""
     run = RunView(results)
     write_table(results.folder / "participation.csv", run.participation)
@@ -49,7 +49,7 @@ def write_report(results: Results) -> RunView:
         "scenario": read_text(results.folder / "scenario.yaml"),
     }
     charts = [*chain(*sections.values()), Chart("rates", "", attempt_rates(colours))]
-    write_page(results.folder, "run.html.jinja", _SCRIPTS, charts, data, context)
+    write_page(results.folder, "run.html.jinja", _SCRIPTS, charts, data, context, shares_scripts)
     return run
 
 
