@@ -385,13 +385,6 @@ def test_unchanged_files_are_not_read_again_and_changed_ones_are(tmp_path, monke
     image, label = root / "training/image_2/000001.png", root / "training/label_2/000001.txt"
     before = {path: path.read_bytes() for path in root.rglob("*.*")}
 
-    def swap(path, content):
-        """Other bytes, under the same size and date."""
-        status = path.stat()
-        while path.stat().st_ctime_ns == status.st_ctime_ns:
-            path.write_bytes(content)
-            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-
     monkeypatch.setattr(stamps, "_COARSEST_TICK_NS", 0)
     hashes = [read_dataset(root).sha256]
     with monkeypatch.context() as patch:
@@ -404,6 +397,44 @@ def test_unchanged_files_are_not_read_again_and_changed_ones_are(tmp_path, monke
     hashes.append(read_dataset(root).sha256)
     assert len(set(hashes)) == 3
     assert read_dataset(shutil.copytree(root, tmp_path / "moved")).sha256 == hashes[-1]
+
+
+def test_every_change_to_a_cached_yolo_dataset_is_noticed(dataset, tmp_path, monkeypatch):
+    root = shutil.copytree(dataset.parent, tmp_path / "copy")
+    label, beside = root / "labels/val/003.txt", root / "images/val/003.txt"
+    monkeypatch.setattr(stamps, "_COARSEST_TICK_NS", 0)
+
+    def found():
+        contents = describe_dataset(root)
+        return contents.images, contents.boxes["square"], contents.boxes["disc"], sum(contents.skipped.values())
+
+    assert found() == (64, 32, 32, 0)
+    with monkeypatch.context() as patch:
+        patch.delattr("fedcav.data.yolo.parse_lines")
+        assert found() == (64, 32, 32, 0)
+    swap(label, b"0" + label.read_bytes()[1:])
+    assert found() == (64, 33, 31, 0)
+    label.rename(beside)
+    assert found() == (64, 33, 31, 0)
+    swap(beside, b"1" + beside.read_bytes()[1:])
+    assert found() == (64, 32, 32, 0)
+    put(label, "")
+    assert found() == (64, 32, 31, 0)
+    (root / "images/val/002.png").unlink()
+    assert found() == (63, 31, 31, 1)
+    shutil.copy(root / "images/val/000.png", root / "images/val/002.jpg")
+    assert found() == (64, 32, 31, 0)
+    before = read_dataset(root).sha256
+    swap(image := root / "images/train/007.png", image.read_bytes()[:-1] + b"\0")
+    assert read_dataset(root).sha256 != before
+
+
+def swap(path, content):
+    """Other bytes, under the same size and date."""
+    status = path.stat()
+    while path.stat().st_ctime_ns == status.st_ctime_ns:
+        path.write_bytes(content)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def refusing(root, open_file):
