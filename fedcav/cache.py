@@ -9,7 +9,7 @@ import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from filelock import FileLock
@@ -24,6 +24,7 @@ from fedcav.versions import code_sha256, library_versions, modules_used_by
 _MANIFEST = "manifest.json"
 _ENTRY = "[0-9a-f]" * 32
 _LIMIT_GB = 50
+_CLEARING_PERIOD_S = 60
 _FOREIGN_LEASE_S = 7 * 86_400  # of another machine, whose processes cannot be looked up
 _HOST = platform.node()
 
@@ -58,7 +59,7 @@ def cached(kind: str, inputs: object, build: Callable[[Path], None]) -> Path:
     Processes that want the same entry take turns, and an entry appears whole or not at all.
     """
     entry = cache_folder() / kind / fingerprint([__version__, inputs])[:32]
-    _clear_leftovers()
+    _clear_leftovers(cache_folder(), time.monotonic() // _CLEARING_PERIOD_S)
     with suppress(OSError):  # a cache that is only read is never trimmed either
         entry.parent.mkdir(parents=True, exist_ok=True)
         _lease(entry)
@@ -90,12 +91,13 @@ def _build_whole(entry: Path, build: Callable[[Path], None]) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _clear_leftovers() -> None:
+@lru_cache(1)  # a sweep asks the cache thousands of times
+def _clear_leftovers(folder: Path, _period: float) -> None:
     """Remove the drafts and leases of processes that were killed. A builder that lives holds its draft's lock."""
-    for draft in cache_folder().glob(f"*/{_ENTRY}.draft"):
+    for draft in folder.glob(f"*/{_ENTRY}.draft"):
         with suppress(OSError), FileLock(draft.with_suffix(".lock"), timeout=0):
             shutil.rmtree(draft)
-    for lease in cache_folder().glob(f"*/{_ENTRY}.*.lease"):
+    for lease in folder.glob(f"*/{_ENTRY}.*.lease"):
         with suppress(OSError, ValueError):
             if not _is_held(lease):
                 lease.unlink()

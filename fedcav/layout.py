@@ -1,7 +1,7 @@
 """The layout of a model's tensors in the flat float32 vector that is sent, stored and aggregated."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -33,6 +33,14 @@ class TensorInfo(NamedTuple):
     def size(self) -> int:
         """The number of values in the tensor."""
         return math.prod(self.shape)
+
+
+def in_vector_order(parameters: Iterable[TensorInfo]) -> list[TensorInfo]:
+    """Return a module's trainable parameters in their order in the vector.
+
+    Kernels of one shape lie together, to be stepped as a stack. Odd sizes go last, so the rest stay aligned.
+    """
+    return sorted(parameters, key=lambda info: (info.kind != "kernel", info.size % 16 != 0, info.shape))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ models that are not named. There are more measurements than unknowns, and it fai
 import gzip
 import json
 import sys
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from math import prod
@@ -35,12 +36,15 @@ TERMS = [*_OF_THE_HEAD, *([*factors, "area"] for factors in _OF_THE_HEAD), _OF_P
 
 
 def measure(model: Yolo, class_counts: tuple[int, ...]) -> list[Measurement]:
+    """Return cards whose tensors are in the module's order, which does not depend on the classes."""
     found = []
     for classes in class_counts:
         trainer = Trainer(partial(model.assemble, list(map(str, range(classes)))), 0, "cpu")
         for rows, columns in FRAMES_IN_STRIDES if classes == CLASS_COUNTS[0] else FRAMES_IN_STRIDES[:2]:
             card = trainer.card((3, rows * model.stride_px, columns * model.stride_px))
-            found.append((sizes(classes, card.feature_channels, rows, columns), card))
+            by_name = {tensor.name: tensor for tensor in card.tensors}
+            in_order = tuple(by_name[name] for name in trainer.network.module.state_dict() if name in by_name)
+            found.append((sizes(classes, card.feature_channels, rows, columns), replace(card, tensors=in_order)))
     return found
 
 
@@ -79,5 +83,8 @@ if __name__ == "__main__":
     for chosen in sys.argv[1:] or [*YOLO_CONFIGS, PICO]:
         print(chosen, flush=True)
         models[chosen] = entry(chosen)
-    table = {"libraries": {name: version(name).partition("+")[0] for name in ("torch", "ultralytics")}, "models": models}
+    table = {
+        "libraries": {name: version(name).partition("+")[0] for name in ("torch", "ultralytics")},
+        "models": models,
+    }
     FILE.write_bytes(gzip.compress(json.dumps(table, separators=(",", ":"), sort_keys=True).encode(), mtime=0))

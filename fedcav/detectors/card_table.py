@@ -11,7 +11,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from fedcav.layout import TensorInfo
+from fedcav.layout import TensorInfo, in_vector_order
 from fedcav.training.network import ModelCard
 
 FILE = Path(__file__).with_name("card_table.json.gz")
@@ -32,12 +32,13 @@ def tabulated_card(model: str, classes: int, rows: int, columns: int) -> ModelCa
     def total(polynomial: list[tuple[int, list[str]]]) -> int:
         return sum(coefficient * prod(size[name] for name in factors) for coefficient, factors in polynomial)
 
-    tensors = (
+    tensors = [
         TensorInfo(name, tuple(size.get(side, side) for side in shape), kind, part)
         for name, shape, kind, part in entry["tensors"]
-    )
+    ]
+    parameters = in_vector_order(tensor for tensor in tensors if tensor.kind != "statistic")
     return ModelCard(
-        tuple(tensors),
+        (*parameters, *(tensor for tensor in tensors if tensor.kind == "statistic")),
         forward_flops=float(total(entry["forward_flops"])),
         activation_bytes=total(entry["activation_bytes"]),
         classes=classes,

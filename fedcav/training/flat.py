@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _NormBase
 
-from fedcav.layout import Kind, Layout, TensorInfo
+from fedcav.layout import Kind, Layout, TensorInfo, in_vector_order
 from fedcav.training.buffers import Buffer, SentBuffer
 from fedcav.training.network import Network
 
@@ -96,7 +96,6 @@ class FlatWeights:
         return f"{norm}.running_mean" in self._network.frozen_buffers if scale is None else not scale.requires_grad
 
     def _trained_parameters(self) -> list[TensorInfo]:
-        """Kernels of one shape lie together, to be stepped as a stack. Odd sizes go last, so the rest stay aligned."""
         found = []
         for name, tensor in self._network.module.named_parameters():
             if tensor.requires_grad:
@@ -104,7 +103,7 @@ class FlatWeights:
                     "kernel" if tensor.ndim > 1 else "norm" if name.rpartition(".")[0] in self._norms else "bias"
                 )
                 found.append(self._info(name, tensor, kind))
-        return sorted(found, key=lambda info: (info.kind != "kernel", info.size % 16 != 0, info.shape))
+        return in_vector_order(found)
 
     def _running_statistics(self) -> list[str]:
         return [

@@ -31,6 +31,7 @@ def builder(monkeypatch, tmp_path):
 
 
 def leftovers_after_a_hit():
+    cache._clear_leftovers.cache_clear()  # as in a new process
     cache.cached("traces", 1, lambda _: pytest.fail("the entry was built again"))
     return sorted(path.suffix for path in (cache.cache_folder() / "frames").iterdir() if path.suffix != ".lock")
 

@@ -18,9 +18,9 @@ from pydantic import TypeAdapter, ValidationError
 from fedcav.data.frames import frame_shape
 from fedcav.detectors import USUAL_MODEL, AnyModel
 from fedcav.detectors.base import Model
-from fedcav.installed import require_training_libraries
 from fedcav.errors import InputError, call_collecting_errors
 from fedcav.files import write_atomically
+from fedcav.installed import require_training_libraries
 from fedcav.profiling.bench import Hardware
 from fedcav.profiling.fit import fit_step_time, held_out_errors
 from fedcav.profiling.measure import Measurement, measure

@@ -9,6 +9,7 @@ from concurrent.futures import wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -132,6 +133,7 @@ def sweep(
         planned = _plan_cells(folder, plan.cells[index::shards], options, pool)
         distinct = {cell.folder: cell for cell in planned}
         missing = [cell for cell in distinct.values() if not resuming.is_finished(cell.folder)]
+        missing.sort(key=lambda cell: cell.seed)
         notes = _why_not_reused(folder, missing, set(distinct))
         notes += passed_over(device) if train and missing and not scheduler else []
         for note in notes:
@@ -162,6 +164,8 @@ class _PlannedCell:
 
     keys: dict[str, Any]
     raw: RawScenario
+    seed: int
+    """Cells of one seed are taken in a row, since a worker remembers its last fleets and fields."""
     origins: Origins
     folder: Path
     """Its name is the keys, then a hash of the settings and the origins."""
@@ -193,18 +197,21 @@ def _stored_cells(folder: Path) -> list[tuple[str, str, Path]]:
 
 def _plan_cells(folder: Path, cells: Sequence[CellSettings], options: Options, pool: Pool) -> list[_PlannedCell]:
     """Check every cell's inputs, and give it its folder. The hash alone identifies a cell, whatever its keys."""
-    inputs = call_collecting_errors([pool.submit(_input_hashes, raw).result for _, raw in cells])
+    scenarios = [raw.validate() for _, raw in cells]
+    by_seed = sorted(range(len(cells)), key=lambda number: scenarios[number].seed)
+    jobs = {number: pool.submit(_input_hashes, cells[number][1]) for number in by_seed}
+    inputs = call_collecting_errors(jobs[number].result for number in range(len(cells)))
     by_hash = {digest: path for _, digest, path in _stored_cells(folder)}
     by_precision: dict[str, Mapping[str, str | None]] = {}
     planned = []
-    for (keys, raw), hashes in zip(cells, inputs, strict=True):
-        settings = raw.validate()
+    for (keys, raw), settings, hashes in zip(cells, scenarios, inputs, strict=True):
         trains = options.train and not settings.runs_app
         if trains and settings.train.precision not in by_precision:
             by_precision[settings.train.precision] = arithmetic_of(devices_of(options.device, pool), settings, pool)
         origins = origins_of(settings, hashes, by_precision[settings.train.precision] if trains else UNTRAINED)
         digest = fingerprint([settings.model_dump(mode="json"), origins, options.train])[:10]
-        planned.append(_PlannedCell(keys, raw, origins, by_hash.setdefault(digest, folder / f"{_stem(keys)}-{digest}")))
+        place = by_hash.setdefault(digest, folder / f"{_stem(keys)}-{digest}")
+        planned.append(_PlannedCell(keys, raw, settings.seed, origins, place))
     return planned
 
 
@@ -305,9 +312,17 @@ def _in_a_worker(cell: _PlannedCell, options: Options, claims: Claims) -> _Outco
             raise FedcavError("the sweep was stopped")  # Dask cannot stop a task that has begun
         claims.write_progress(cell.folder.name, done)
 
+    _freeze_libraries()
     gc.collect()  # the last cell's timeline
     with closing(Inline()) as pool:
         return _attempt(cell, options, pool, claims, throttled(note, 2 * _POLL_S))
+
+
+@cache
+def _freeze_libraries() -> None:
+    """Spare every later collection in this worker a walk through what it has imported."""
+    gc.collect()
+    gc.freeze()
 
 
 def _attempt(

@@ -13,8 +13,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from fedcav.installed import require_training_libraries
 from fedcav.errors import FedcavError, InputError, call_collecting_errors
+from fedcav.installed import require_training_libraries
 from fedcav.plugins import place_in_a_plugin
 from fedcav.runtime.devices import passed_over, resolve_devices
 from fedcav.runtime.gpu_threads import deal_gpus

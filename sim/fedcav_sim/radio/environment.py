@@ -1,7 +1,8 @@
 """What all links share: the map, its random fields, and a grid of 2 m squares on which propagation is computed."""
 
+from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -56,6 +57,18 @@ def _slots(keys: np.ndarray) -> np.ndarray:
     return ((keys >> 31) * _HASH_STRIDE + keys) & (_HASH_SLOTS - 1)
 
 
+@lru_cache(1)  # for the next cell of a sweep
+def _visits(trace: Trace) -> tuple[GridSquares, np.ndarray]:
+    """The squares that the trace's motor vehicles visit, and the time that they spend in each."""
+    squares = GridSquares()
+    vehicle_seconds = np.zeros(0)
+    is_motor = trace.trips["kind"] <= Kind.TRUCK
+    for block in trace.blocks():
+        visits = np.bincount(squares.of(positions_m(block)[is_motor[block["trip"]]]), minlength=len(vehicle_seconds))
+        vehicle_seconds = np.pad(vehicle_seconds, (0, len(visits) - len(vehicle_seconds))) + visits * trace.step_s
+    return squares, vehicle_seconds
+
+
 class RadioEnvironment:
     """The map and traffic that a network serves, and the squares that the traffic visits."""
 
@@ -66,15 +79,10 @@ class RadioEnvironment:
         self.seed = seed
         self.projection = trace.projection or streets.projection
         self.field = RandomField(seed)
-        self.squares = GridSquares()
-        self.vehicle_seconds = np.zeros(0)
+        squares, vehicle_seconds = deepcopy(_visits(trace))
+        self.squares = squares
+        self.vehicle_seconds = vehicle_seconds
         """The time that the trace's motor vehicles spend in each square of `visited_m`."""
-        is_motor = trace.trips["kind"] <= Kind.TRUCK
-        for block in trace.blocks():
-            squares = self.squares.of(positions_m(block)[is_motor[block["trip"]]])
-            visits = np.bincount(squares, minlength=len(self.vehicle_seconds))
-            self.vehicle_seconds = np.pad(self.vehicle_seconds, (0, len(visits) - len(self.vehicle_seconds)))
-            self.vehicle_seconds += visits * trace.step_s
         self.visited_m = self.squares.centres_m
 
     @property

@@ -1,6 +1,6 @@
 """Random fields that are fixed to the map, so that a bad corner is bad for everyone who passes it."""
 
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 lazy from scipy.special import ndtr
@@ -24,10 +24,7 @@ class RandomField:
 
     @cached_property
     def _tile(self) -> np.ndarray:
-        lag = np.minimum(np.arange(_SIDE), _SIDE - np.arange(_SIDE)) / _CELLS_PER_DECORRELATION
-        power = np.fft.rfft2(np.exp(-np.hypot(lag[:, None], lag))).real.clip(0)
-        white = stream(self._seed, "channel").standard_normal((_SIDE, _SIDE))
-        return np.fft.irfft2(np.fft.rfft2(white) * np.sqrt(power)).astype(np.float32)
+        return _tile_of(self._seed)
 
     def offset(self, *identity: object) -> tuple[int, int]:
         return divmod(derive(self._seed, "channel", *identity) % _SIDE**2, _SIDE)
@@ -41,3 +38,16 @@ class RandomField:
     def uniform(self, points_m: np.ndarray, decorrelation_m: float, offsets: Offsets) -> np.ndarray:
         """As `normal`, spread evenly from 0 to 1."""
         return ndtr(self.normal(points_m, decorrelation_m, offsets))
+
+
+@lru_cache(1)  # for the next cell of a sweep
+def _tile_of(seed: int) -> np.ndarray:
+    white = stream(seed, "channel").standard_normal((_SIDE, _SIDE))
+    return np.fft.irfft2(np.fft.rfft2(white) * _amplitudes()).astype(np.float32)
+
+
+@cache
+def _amplitudes() -> np.ndarray:
+    """The filter that gives white noise the field's correlation."""
+    lag = np.minimum(np.arange(_SIDE), _SIDE - np.arange(_SIDE)) / _CELLS_PER_DECORRELATION
+    return np.sqrt(np.fft.rfft2(np.exp(-np.hypot(lag[:, None], lag))).real.clip(0))

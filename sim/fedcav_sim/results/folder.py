@@ -113,8 +113,13 @@ def read_table(path: Path) -> pd.DataFrame:
 
 
 def _map_texts(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
-    texts = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
-    return table.assign(**table[texts].map(lambda cell: change(cell) if isinstance(cell, str) else cell))
+    changed = {}
+    for name, kind in table.dtypes.items():
+        if not pd.api.types.is_numeric_dtype(kind):
+            texts = {cell for cell in table[name].tolist() if isinstance(cell, str)}
+            if any(change(text) != text for text in texts):
+                changed[name] = table[name].map(lambda cell: change(cell) if isinstance(cell, str) else cell)
+    return table.assign(**changed) if changed else table
 
 
 def save(folder: Path, record: RunRecord) -> Results:

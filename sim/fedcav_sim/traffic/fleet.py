@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -44,6 +45,7 @@ class Fleet:
         return vehicles
 
 
+@lru_cache(1)
 def ids_to_set_aside(trace: Trace, seed: int) -> list[str]:
     """A seeded tenth of the motor vehicles' ids, to evaluate on."""
     journeys = _shuffled(trace, _journeys(trace), seed, "test trips")
@@ -58,13 +60,10 @@ def build_fleet(
     All the trips of an id go to one vehicle. Unless the trace's ids are whole vehicles, they are chained into those.
     The chains do not depend on the size, so a smaller fleet is part of a larger one. None drives the ids `set_aside`.
     """
-    by_id = {trace.ids[trips[0]]: trips for trips in _journeys(trace)}
-    aside = [by_id.pop(name) for name in set_aside if name in by_id]
+    is_chained = trip_share is None and not trace.ids_are_vehicles
+    chains, aside = _possible_vehicles(trace, seed, tuple(set_aside), is_chained)
     validation = aside[_VALIDATION_EVERY - 1 :: _VALIDATION_EVERY]
     test = [trips for number, trips in enumerate(aside, 1) if number % _VALIDATION_EVERY]
-    free = sorted(by_id.values())
-    is_chained = trip_share is None and not trace.ids_are_vehicles
-    chains = _shuffled(trace, _chain(trace, free) if is_chained else free, seed, "fleet")
     if trip_share is not None:
         size = max(1, round(trip_share * len(chains)))
     elif size is None:
@@ -78,6 +77,17 @@ def build_fleet(
         )
     reserve = chains[-math.ceil(_RESERVE_SHARE * len(chains)) :]
     return Fleet(chains[:size], _all_trips(test), len(chains), _all_trips(reserve), _all_trips(validation))
+
+
+@lru_cache(2)  # a run's own traffic, and the surveyed one
+def _possible_vehicles(
+    trace: Trace, seed: int, set_aside: tuple[str, ...], is_chained: bool
+) -> tuple[list[list[int]], list[list[int]]]:
+    """The trips of each possible vehicle, shuffled; and those of each id that is set aside."""
+    by_id = {trace.ids[trips[0]]: trips for trips in _journeys(trace)}
+    aside = [by_id.pop(name) for name in set_aside if name in by_id]
+    free = sorted(by_id.values())
+    return _shuffled(trace, _chain(trace, free) if is_chained else free, seed, "fleet"), aside
 
 
 def _journeys(trace: Trace) -> list[list[int]]:

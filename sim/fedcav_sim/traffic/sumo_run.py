@@ -131,8 +131,7 @@ def simulated_trace(sumo_run: SumoRun, input_hashes: list[str], streets: Streets
 
     code = [sumo.sumo_version(), source_sha256(__file__)]
     inputs = [sumo_run.config.options, input_hashes, sumo_run.seed, sumo_run.duration_s, code]
-    trace = Trace.load(cached("traces", inputs, build))
-    return replace(trace, notes=[*sumo_run.config.notes, *trace.notes])
+    return Trace.load(cached("traces", inputs, build), sumo_run.config.notes)
 
 
 def _notes_on_early_end(sumo_run: SumoRun, outcome: DemandOutcome) -> list[str]:

@@ -1,8 +1,9 @@
 """Where every road user is at each step. A position holds until the next step."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +28,12 @@ _ROWS_AT_ONCE = 1 << 17
 _ARRAYS = ("rows", "offsets", "trips")
 
 
-@dataclass
+@dataclass(eq=False)
 class Trace:
-    """The positions of all road users, step by step, and the trips that they belong to."""
+    """The positions of all road users, step by step, and the trips that they belong to.
+
+    Loading one again gives the same object, by which the cells of a sweep share what is worked out from it.
+    """
 
     begin_s: float
     """SUMO's time at step 0. Every other time in a run counts from here."""
@@ -76,6 +80,8 @@ class Trace:
     def until(self, duration_s: float) -> Trace:
         """The steps that start before `duration_s`."""
         steps = min(self.steps, int(np.ceil(duration_s / self.step_s - 1e-9)))
+        if steps == self.steps:
+            return self
         trips = self.trips[: np.searchsorted(self.trips["first_step"], steps)].copy()
         trips["last_step"] = trips["last_step"].clip(max=steps - 1)
         offsets = self.offsets[: steps + 1]
@@ -88,11 +94,17 @@ class Trace:
         (folder / "trace.json").write_text(json.dumps(stored))
 
     @classmethod
-    def load(cls, folder: Path) -> Trace:
-        stored = json.loads((folder / "trace.json").read_text())
-        stored["projection"] = stored["projection"] and Projection(*stored["projection"])
-        arrays = {name: np.asarray(np.load(folder / f"{name}.npy", "r")) for name in _ARRAYS}
-        return cls(**stored | arrays)
+    def load(cls, folder: Path, first_notes: Sequence[str] = ()) -> Trace:
+        return _loaded(folder, tuple(first_notes), (folder / "trace.json").stat().st_ctime_ns)
+
+
+@lru_cache(2)  # a run's own traffic, and the surveyed one
+def _loaded(folder: Path, first_notes: tuple[str, ...], _written_ns: int) -> Trace:
+    stored = json.loads((folder / "trace.json").read_text())
+    stored["projection"] = stored["projection"] and Projection(*stored["projection"])
+    stored["notes"] = [*first_notes, *stored["notes"]]
+    arrays = {name: np.asarray(np.load(folder / f"{name}.npy", "r")) for name in _ARRAYS}
+    return Trace(**stored | arrays)
 
 
 def positions_m(rows: np.ndarray) -> np.ndarray:

@@ -1,11 +1,13 @@
 """The pages in a browser. Every test ends by checking that the console is silent and nothing was fetched."""
 
 import csv
+import shutil
 from pathlib import Path
 
 import pytest
 from selenium.webdriver import ActionChains
 
+import fedcav_sim
 from browser import CHROMIUM, DRIVER, Browser
 from fedcav_sim.commands.report import report
 from fedcav_sim.reporting import vega
@@ -182,6 +184,31 @@ def test_a_sweep_shows_its_statistics_and_links_to_its_cells(page):
         200
     ] * 2
     assert not overflows(page)
+
+
+def test_the_cells_of_a_sweep_share_one_script_and_work_when_it_is_moved(page):
+    done = fedcav_sim.sweep("highway", ["duration_s=200", "fleet.size=10", "federation.mode=sync,async"], train=False)
+    root = Path("moved #1")
+    shutil.unpack_archive(shutil.make_archive("zipped", "zip", done.folder), root)
+    shutil.rmtree(done.folder)
+    (script,) = root.glob("*.js")
+    first, second = (root / cell.folder.name for cell in done.cells)
+    assert 4 * (first / "report.html").stat().st_size < script.stat().st_size
+
+    def shows_its_run(folder):
+        page.open(folder / "report.html")
+        drawn = sum(bar["x"] for bar in plotted(page, "outcomes"))
+        return drawn == len(rows_of(folder / "attempts.csv")) > 0 and not page.texts("#no-scripts")
+
+    assert shows_its_run(first)
+    assert page.requests() == [page.driver.current_url, script.resolve().as_uri()]
+    assert page.complaints() == []
+
+    alone = second.move(Path("alone"))
+    page.driver.get((alone / "report.html").resolve().as_uri())
+    assert "fedcav-sim report" in page.find("#no-scripts").text
+    report(alone)
+    assert shows_its_run(alone)
 
 
 def test_a_page_without_the_chart_library_says_so_and_works_otherwise(page, dataset, monkeypatch):
