@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from fedcav.errors import InputError
 
 TRAINING_LIBRARIES = ("torch", "torchvision", "ultralytics")
+_INSTALL = "pip install 'fedcav-sim[train]'"
 
 
 def can_train() -> bool:

@@ -85,7 +85,7 @@ def test_the_light_wheel_is_the_plain_one_without_three_dependencies(tmp_path):
         with ZipFile(next(tmp_path.glob(f"{number}/*.whl"))) as wheel:
             contents.append({name: wheel.read(name) for name in wheel.namelist()})
     plain, light = (
-        {name: own[name] for name in own if not name.endswith(("/METADATA", "/RECORD"))} for own in contents
+        {name: own[name] for name in own if not name.endswith(("METADATA", "RECORD"))} for own in contents
     )
     assert light == plain
 

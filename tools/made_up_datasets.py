@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterable
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
 _WIDTH_PX, _HEIGHT_PX = 1280, 720
+_MOST_LINKS = 1000  # file systems limit the names of one file
 _BOXES_PX = [(100 * n + 20, 40 * n + 10, 100 * n + 90, 40 * n + 70) for n in range(10)]
 
 
@@ -19,9 +21,10 @@ def _write(path: Path, content: object) -> None:
 def _pictures(folder: Path, count: int) -> list[str]:
     folder.mkdir(parents=True)
     names = [f"{number:06}.jpg" for number in range(count)]
-    Image.new("RGB", (_WIDTH_PX, _HEIGHT_PX)).save(folder / names[0])
-    for name in names[1:]:
-        (folder / name).hardlink_to(folder / names[0])
+    for original, *others in batched(names, _MOST_LINKS, strict=False):
+        Image.new("RGB", (_WIDTH_PX, _HEIGHT_PX)).save(folder / original)
+        for name in others:
+            (folder / name).hardlink_to(folder / original)
     return names
 
 

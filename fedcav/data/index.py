@@ -37,5 +37,6 @@ def _load(folder: Path) -> Dataset:
     facts, train, val, paths, starts, attributes = msgspec.msgpack.decode((folder / "index.msgpack").read_bytes())
     boxes = np.load(folder / "boxes.npy")
     own_boxes = [boxes[start:end] for start, end in pairwise(starts)]
-    images = list(map(LabelledImage, map(Path, os.fsdecode(paths).split("\0")), own_boxes, attributes))
+    files = map(Path, os.fsdecode(paths).split("\0")[:-1])
+    images = list(map(LabelledImage, files, own_boxes, attributes, strict=True))
     return Dataset(train=images[:train], val=images[train:val], test=images[val:], **facts)

@@ -107,7 +107,7 @@ class Yolo(Model):
             raise InputError(needs_training_libraries("model.freeze: measuring a partly frozen model"))
         if height_px % self.stride_px or width_px % self.stride_px:  # a stand-in's stride shapes the frames
             raise InputError(
-                f"{self.name} needs sides that are multiples of {self.stride_px}, not {width_px}×{height_px} px"
+                f"{self.name} needs multiples of {self.stride_px} px, not {width_px}×{height_px}"
             )
         return tabulated_card(self.name, classes, height_px // self.stride_px, width_px // self.stride_px)
 

@@ -39,7 +39,7 @@ class Tree:
         self._labels_in = labels_in or root
         self._names: dict[Path, list[str]] = {}
         self.images_in: dict[Path, list[str]] = {}
-        """The paths of each folder's images. They are text, since making a `Path` takes longer than a look at its file."""
+        """The paths of each folder's images, as text: a `Path` takes longer to make than a look at its file."""
         self._count = 0
         self._list(root, ())
 
