@@ -16,9 +16,7 @@ def can_train() -> bool:
 def needs_training_libraries(subject: str, way_round: str = "") -> str:
     """Return the message for a `subject` that this install cannot do. `way_round` is what the user may do instead."""
     remedy = f"{way_round}, or run" if way_round else "Run"
-    return (
-        f"{subject} needs PyTorch and Ultralytics, which this install lacks. {remedy}: pip install 'fedcav-sim[train]'"
-    )
+    return f"{subject} needs PyTorch and Ultralytics, which this install lacks. {remedy}: {_INSTALL}"
 
 
 def require_training_libraries(subject: str, way_round: str = "") -> None:

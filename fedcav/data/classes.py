@@ -33,7 +33,7 @@ def with_classes(dataset: Dataset, settings: ClassSettings) -> Dataset:
         boxes = image.boxes.copy()
         boxes[:, 0] = new_ids[boxes[:, 0].astype(int)]
         boxes[:, 5] *= boxes[:, 0] >= 0
-        return LabelledImage(image.path, boxes[boxes[:, 0] != _DROPPED], image.attributes)
+        return LabelledImage(image.file, boxes[boxes[:, 0] != _DROPPED], image.attributes)
 
     train, val, test, server = (list(map(relabelled, getattr(dataset, split))) for split in (*SPLITS, "server"))
     return replace(dataset, classes=kept, train=train, val=val, test=test, server=server)

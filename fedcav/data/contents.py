@@ -64,7 +64,7 @@ def describe_dataset(source: str | Path) -> Contents:
         return Counts(len(images), dict(zip(dataset.classes, counts, strict=True)), ignored)
 
     splits = {name: split for name in SPLITS if (split := getattr(dataset, name))}
-    images = list({image.path: image for split in splits.values() for image in split}.values())
+    images = list({image.file: image for split in splits.values() for image in split}.values())
     attributes = {name: dict(Counter(values).most_common()) for name, values in attribute_columns(images).items()}
     notes = notes_on_splits(dataset) if len(images) > 1 else dataset.notes
     by_split = {name: counted(split) for name, split in splits.items()}

@@ -1,5 +1,6 @@
 """A labelled dataset, whatever format it was read from, and its decoding into frames of one shape."""
 
+import os
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -28,16 +29,29 @@ SPLITS = ("train", "val", "test")
 _DECODED_AT_ONCE = 64
 
 
-@dataclass(frozen=True, slots=True, eq=False)
 class LabelledImage:
-    """An image file with its labels. Two are equal only if they are the same object."""
+    """An image file with its labels. Two are equal only if they are the same object.
 
-    path: Path
-    """The image file."""
-    boxes: np.ndarray
-    """A row for each object, as in `Frame.boxes`, but in shares of the image's width and height."""
-    attributes: Mapping[str, str] = field(default_factory=dict)
-    """What the labels say of the whole image, such as its `weather` and `light`."""
+    Attributes:
+        file: The image's path as text, which is far quicker to make and to compare than `path`.
+        boxes: A row for each object, as in `Frame.boxes`, but in shares of the image's width and height.
+        attributes: What the labels say of the whole image, such as its `weather` and `light`.
+    """
+
+    __slots__ = ("attributes", "boxes", "file")
+
+    def __init__(self, path: str | Path, boxes: np.ndarray, attributes: Mapping[str, str] | None = None) -> None:
+        self.file = os.fspath(path)
+        self.boxes = boxes
+        self.attributes = {} if attributes is None else attributes
+
+    def __repr__(self) -> str:
+        return f"<LabelledImage {self.file}>"
+
+    @property
+    def path(self) -> Path:
+        """The image file."""
+        return Path(self.file)
 
     def value_of(self, attribute: str) -> str:
         """Return the image's value of this attribute, or `unknown` if it has none."""
@@ -147,6 +161,6 @@ class Dataset:
             images: list[LabelledImage] = getattr(self, split)
             labels = sha256(b"".join(image.boxes.tobytes() for image in images)).hexdigest()
             counts = [len(image.boxes) for image in images]
-            pixels = content_sha256([image.path for image in images])
+            pixels = content_sha256([image.file for image in images])
             self._digests[split] = fingerprint([pixels, labels, counts, attribute_columns(images)])
         return self._digests[split]

@@ -47,26 +47,27 @@ def group_images(images: list[LabelledImage]) -> Groups:
     if not unplaced:
         return Groups(members, "in whole sequences")
 
-    unplaced.sort(key=lambda image: image.path)
-    labels = _scene_labels([image.path for image in unplaced])
+    unplaced.sort(key=lambda image: image.file.replace(os.sep, "\0"))  # as paths sort
+    labels = _scene_labels([image.file for image in unplaced])
     description = "in whole groups of similar images"
     if max(Counter(labels).values()) > _ONE_SCENE_SHARE * len(images):
         labels = [_STRETCHES * index // len(unplaced) for index in range(len(unplaced))]
         description = "in stretches of consecutive files, since nearly all show one scene"
     names: dict[int, str] = {}
-    root = os.path.commonpath(image.path.parent for image in unplaced)
+    by_folder = {image.file.rpartition(os.sep)[0]: image.file for image in unplaced}
+    root = os.path.commonpath(Path(file).parent for file in by_folder.values())
     for image, label in zip(unplaced, labels, strict=True):
-        name = names.setdefault(label, str(image.path).removeprefix(root).replace(os.sep, "/"))
+        name = names.setdefault(label, image.file.removeprefix(root).replace(os.sep, "/"))
         members.setdefault(name, []).append(image)
     return Groups(members, description)
 
 
-def _scene_labels(paths: list[Path]) -> list[int]:
+def _scene_labels(paths: list[str]) -> list[int]:
     """Return, for each image, the index of the first image of its group. The answer is cached."""
 
     def build(folder: Path) -> None:
         labels = np.empty(len(paths), int)
-        for scene in _scenes(paths).subsets():
+        for scene in _scenes(list(map(Path, paths))).subsets():
             labels[list(scene)] = min(scene)
         np.save(folder / "labels.npy", labels)
 

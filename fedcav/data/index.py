@@ -15,7 +15,7 @@ from fedcav.data.stamps import stamp
 from fedcav.errors import InputError
 
 
-def indexed(files: Iterable[str | Path], inputs: object, read: Callable[[], Dataset]) -> Dataset:
+def indexed(files: Iterable[str], inputs: object, read: Callable[[], Dataset]) -> Dataset:
     """Return the dataset that `read` gives, from the cache unless one of `files`, or `inputs`, has changed."""
     return _load(cached("labels", [stamp(files), inputs, source_sha256(__file__)], lambda into: _save(read(), into)))
 
@@ -26,7 +26,7 @@ def _save(dataset: Dataset, folder: Path) -> None:
         raise InputError(f"data.source: {len(images):,} images are more than the limit of {MAX_IMAGES:,}")
     facts = {key: getattr(dataset, key) for key in ("classes", "layout", "skipped", "notes")}
     starts = np.cumsum([0, *(len(image.boxes) for image in images)]).tolist()
-    paths = b"".join(bytes(image.path) + b"\0" for image in images)
+    paths = b"".join(os.fsencode(image.file) + b"\0" for image in images)
     columns = paths, starts, [image.attributes for image in images]
     ends = len(dataset.train), len(dataset.train) + len(dataset.val)
     (folder / "index.msgpack").write_bytes(msgspec.msgpack.encode([facts, *ends, *columns]))
@@ -37,6 +37,6 @@ def _load(folder: Path) -> Dataset:
     facts, train, val, paths, starts, attributes = msgspec.msgpack.decode((folder / "index.msgpack").read_bytes())
     boxes = np.load(folder / "boxes.npy")
     own_boxes = [boxes[start:end] for start, end in pairwise(starts)]
-    files = map(Path, os.fsdecode(paths).split("\0")[:-1])
+    files = os.fsdecode(paths).split("\0")[:-1]
     images = list(map(LabelledImage, files, own_boxes, attributes, strict=True))
     return Dataset(train=images[:train], val=images[train:val], test=images[val:], **facts)

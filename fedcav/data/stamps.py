@@ -38,10 +38,10 @@ def _is_fresh(settled_ns: int, *times_ns: int) -> bool:
     return any(settled_ns < time_ns < time.time_ns() + _COARSEST_TICK_NS for time_ns in times_ns)
 
 
-def content_sha256(paths: list[Path]) -> str:
+def content_sha256(paths: list[str]) -> str:
     """Return a hash of the files' bytes. They are read again only when their stamp has changed."""
 
     def build(folder: Path) -> None:
-        (folder / "sha256").write_text(fingerprint([file_sha256(path) for path in paths]))
+        (folder / "sha256").write_text(fingerprint([file_sha256(Path(path)) for path in paths]))
 
     return (cached("hashes", stamp(paths), build) / "sha256").read_text()

@@ -3,8 +3,8 @@
 No choice here follows the run's seed: runs that differ in it are scored on the same images.
 """
 
+import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -62,9 +62,9 @@ def _without_test_images(dataset: Dataset, test: EvaluationImages) -> Dataset:
     """Return the dataset with validation images as `val`, which are neither training images nor in the test set."""
     divided = with_validation_split(dataset, test.share, test.split)
     tested = _paths(divided.val)
-    train = [image for image in divided.train if image.path not in tested]
+    train = [image for image in divided.train if image.file not in tested]
     taken = tested | _paths(train)
-    if test.split == "test" and (own := [image for image in dataset.val if image.path not in taken]):
+    if test.split == "test" and (own := [image for image in dataset.val if image.file not in taken]):
         return replace(
             dataset, train=train, val=own, test=[], notes=[*dataset.notes, "The model is scored on the val split."]
         )
@@ -91,15 +91,15 @@ def _with_own_split(dataset: Dataset, share: float | None, split: str | None) ->
     if dataset.train and dataset.test and share is None and (split == "test" or not dataset.val):
         dataset = replace(dataset, val=dataset.test)
         notes.append("The model is scored on the test split.")
-    elif unused := len(_paths(dataset.test) - _paths(dataset.train) - _paths(dataset.val)):
+    elif dataset.test and (unused := len(_paths(dataset.test) - _paths(dataset.train) - _paths(dataset.val))):
         notes.append(f"Labelled test images that are not used unless data.test.split is test: {unused:,}.")
     if share is None and (shared := _paths(dataset.train) & _paths(dataset.val)):
         notes.append(f"{len(shared):,} of the validation images are training images too, which inflates the score.")
     return replace(dataset, notes=notes)
 
 
-def _paths(images: list[LabelledImage]) -> set[Path]:
-    return {image.path for image in images}
+def _paths(images: list[LabelledImage]) -> set[str]:
+    return {image.file for image in images}
 
 
 def _with_some_held_out(dataset: Dataset, share: float | None, purpose: str = "evaluation") -> Dataset:
@@ -171,5 +171,5 @@ def _sample(images: list[LabelledImage], count: int | None, purpose: str) -> lis
     """Return at most `count` images, in their order. A smaller sample is part of a larger one."""
     if count is None or count >= len(images):
         return images
-    ranks = np.argsort([derive(0, purpose, image.path.name) for image in images], kind="stable")
+    ranks = np.argsort([derive(0, purpose, image.file.rpartition(os.sep)[2]) for image in images], kind="stable")
     return [images[index] for index in np.sort(ranks[:count])]

@@ -30,17 +30,17 @@ def read_yolo(source: Path) -> Dataset:
 
 def read_listing(listing: Listing) -> Dataset:
     """Read the labels of the listed images, or take them from the cache."""
-    with_images = {path.rpartition(os.sep)[0] + os.sep for paths in listing.images.values() for path in paths}
-    folders = sorted({place for folder in map(Path, with_images) for place in (_label_folder(folder), folder)})
-    files = list(map(_files_in, folders))
-    texts = [path for paths in files for path in paths if path[-4:].lower() == ".txt"]
-    return indexed(texts, [listing, files], partial(_read, listing))
+    with_images = {path.rpartition(os.sep)[0] for paths in listing.images.values() for path in paths}
+    images = [Path(folder + os.sep) for folder in with_images]
+    names = {f"{folder}{os.sep}": _names_in(folder) for folder in {*images, *map(_label_folder, images)}}
+    texts = [folder + name for folder in sorted(names) for name in names[folder] if name[-4:].lower() == ".txt"]
+    return indexed(texts, [listing, names], partial(_read, listing))
 
 
-def _files_in(folder: Path) -> list[str]:
-    """Return the paths of a folder's files, if it exists."""
+def _names_in(folder: Path) -> list[str]:
+    """Return the names of a folder's files, if it exists. Their order stays while the folder does not change."""
     with reading(folder), suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
-        return sorted(entry.path for entry in entries if entry.is_file())
+        return [entry.name for entry in entries if entry.is_file()]
     return []
 
 
@@ -67,7 +67,7 @@ def _read(listing: Listing) -> Dataset:
             raise InputError(f"{listing.file}: no image of '{key}' has a label; expected files like {example}")
         skipped[NO_LABELS] = len(split)  # a benchmark withholds them
         split.clear()
-    bare = len({image.path for split in splits.values() for image in split if labels[image.path] not in present})
+    bare = len({path for key, paths in listed.items() if splits[key] for path in paths if labels[path] not in present})
     notes = [f"Images with no label file, which are taken to show no object: {bare:,}."] if bare else []
     train, val, test = splits.values()
     classes = list(listing.classes.values())

@@ -155,14 +155,16 @@ def _places(entry: str, folders: list[str]) -> Iterator[str]:
 
 
 def _images_under(place: Path) -> list[str]:
-    """Return the images in a folder and its subfolders, but for hidden ones."""
+    """Return the images in a folder and its subfolders, but for hidden ones, in the order of their paths."""
+    _, inner, names = next(place.walk(follow_symlinks=True), (place, [], []))
+    above = {path.resolve() for path in (place, *place.parents)}  # a link may lead back up
+    folders = {name for name in inner if (place / name).resolve() not in above}
+    start = os.path.join(place, "")
     found = []
-    for folder, inner, names in place.walk(follow_symlinks=True):
-        above = {path.resolve() for path in (folder, *folder.parents)}  # a link may lead back up
-        inner[:] = [name for name in inner if name[0] != "." and (folder / name).resolve() not in above]
-        start = os.path.join(folder, "")
-        found += [start + name for name in names if name.lower().endswith(IMAGE_SUFFIXES) and name[0] != "."]
-    return sorted(found, key=lambda path: os.path.normcase(path).replace(os.sep, "\0"))  # as paths sort
+    for name in sorted([*folders, *(name for name in names if name.lower().endswith(IMAGE_SUFFIXES))]):
+        if name[0] != ".":
+            found += _images_under(place / name) if name in folders else [start + name]
+    return found
 
 
 def _listed_images(place: Path, root: Path) -> list[str]:

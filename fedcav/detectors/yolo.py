@@ -106,9 +106,7 @@ class Yolo(Model):
         if self.freeze:
             raise InputError(needs_training_libraries("model.freeze: measuring a partly frozen model"))
         if height_px % self.stride_px or width_px % self.stride_px:  # a stand-in's stride shapes the frames
-            raise InputError(
-                f"{self.name} needs multiples of {self.stride_px} px, not {width_px}×{height_px}"
-            )
+            raise InputError(f"{self.name} needs multiples of {self.stride_px} px, not {width_px}×{height_px}")
         return tabulated_card(self.name, classes, height_px // self.stride_px, width_px // self.stride_px)
 
     def build(self, classes: list[str]) -> Detector:

@@ -46,8 +46,9 @@ def read_dataset(source: Path) -> Dataset:
     else:
         refuse_foreign([source])
         raise InputError(f"{source}: expected a dataset's folder, or a .yaml or .json file. Unpack an archive first.")
-    inputs = [reader.LAYOUT, tree.root, source_sha256(__file__)]
-    return indexed(chain(files, *tree.images_in.values()), inputs, lambda: reader.read(tree, files))
+    inputs = [reader.LAYOUT, tree.root, source, source_sha256(__file__)]
+    labels = tree.found if source.is_dir() else [str(source)]
+    return indexed(chain(labels, *tree.images_in.values()), inputs, lambda: reader.read(tree, files))
 
 
 def _reader_of(tree: Tree, source: Path) -> tuple[ModuleType, list[Path]]:

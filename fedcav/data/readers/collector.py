@@ -85,7 +85,7 @@ class Collector:
             val, test = test, val
         elif not any(len(image.boxes) for image in test):  # a benchmark withholds these labels
             test = []
-        added = {image.path for image in (*train, *val, *test)}
-        self.skipped[NO_LABELS] = sum(path not in added for path in images) - self.skipped[UNLISTED]
+        added = {image.file for image in (*train, *val, *test)}
+        self.skipped[NO_LABELS] = sum(str(path) not in added for path in images) - self.skipped[UNLISTED]
         skipped = dict(+self.skipped)
         return Dataset(list(self._ids), train, val, test, layout=self._layout, skipped=skipped, notes=self.notes)

@@ -31,13 +31,20 @@ def _common_tail(one: tuple[str, ...], other: tuple[str, ...]) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(reversed(one), reversed(other), strict=False))))
 
 
+def _start_of_paths(folder: Path) -> str:
+    return str(folder).removesuffix(os.sep) + os.sep
+
+
 class Tree:
     """All the files under `root`, listed once. Label files are looked for only under `labels_in`, if it is given."""
 
     def __init__(self, root: Path, labels_in: Path | None = None) -> None:
         self.root = root
         self._labels_in = labels_in or root
-        self._names: dict[Path, list[str]] = {}
+        self._names: dict[Path, str] = {}
+        """The names of each folder's other files, a line for each, so that one search covers them."""
+        self.found: list[str] = []
+        """The paths that `files` has returned."""
         self.images_in: dict[Path, list[str]] = {}
         """The paths of each folder's images, as text: a `Path` takes longer to make than a look at its file."""
         self._count = 0
@@ -45,13 +52,14 @@ class Tree:
 
     def files(self, pattern: str, folder: str = ".*") -> list[Path]:
         """Return the label files whose name and whose folder's name match these regular expressions, in any case."""
-        matches = re.compile(pattern, re.IGNORECASE).fullmatch
-        return [
-            place / name
-            for place, names in self._names.items()
-            if re.fullmatch(folder, place.name, re.IGNORECASE) and place.is_relative_to(self._labels_in)
-            for name in filter(matches, names)
-        ]
+        lines = re.compile(f"^(?:{pattern})$", re.IGNORECASE | re.MULTILINE)
+        paths = []
+        for place, names in self._names.items():
+            if names and re.fullmatch(folder, place.name, re.IGNORECASE) and place.is_relative_to(self._labels_in):
+                start = _start_of_paths(place)
+                paths += [start + name[0] for name in lines.finditer(names)]
+        self.found += paths
+        return list(map(Path, paths))
 
     @cached_property
     def images(self) -> list[Path]:
@@ -114,15 +122,24 @@ class Tree:
     def _list(self, place: Path, above: tuple[Path, ...]) -> None:
         if (real := place.resolve()) in above or len(above) > _MAX_DEPTH:  # a link may lead back up
             return
+        images, others, folders = [], [], []
         with reading(place), os.scandir(place) as listing:
-            entries = [entry for entry in listing if entry.name[0] != "." and entry.name not in _PASSED_OVER]
-        files = [entry for entry in entries if entry.is_file()]
-        self.images_in[place] = sorted(entry.path for entry in files if entry.name.lower().endswith(IMAGE_SUFFIXES))
-        self._names[place] = sorted(entry.name for entry in files if not entry.name.lower().endswith(IMAGE_SUFFIXES))
-        self._count += len(entries)
+            for entry in listing:
+                if (name := entry.name)[0] == "." or name in _PASSED_OVER:
+                    continue
+                if not entry.is_file():
+                    folders += [name] if entry.is_dir() and os.access(entry, os.R_OK) else []
+                elif name.lower().endswith(IMAGE_SUFFIXES):
+                    images.append(name)
+                elif "\n" not in name:
+                    others.append(name)
+        start = _start_of_paths(place)
+        self.images_in[place] = [start + name for name in sorted(images)]
+        self._names[place] = "\n".join(sorted(others))
+        self._count += len(images) + len(others) + len(folders)
         if self._count > _MAX_FILES:
             raise InputError(f"{self.root}: holds more than the limit of {_MAX_FILES:,} files")
-        for name in sorted(entry.name for entry in entries if entry.is_dir() and os.access(entry, os.R_OK)):
+        for name in sorted(folders):
             self._list(place / name, (*above, real))
 
 

@@ -48,9 +48,8 @@ def write_page(
         context = context | {"shared": _write_shared(folder.parent, library, script), "nonce": nonce}
         allowed = f"'nonce-{nonce}'"
     else:
-        allowed = " ".join(
-            f"'sha256-{b64encode(sha256(code.encode()).digest()).decode()}'" for code in (library, script)
-        )
+        digests = [sha256(code.encode()).digest() for code in (library, script)]
+        allowed = " ".join(f"'sha256-{b64encode(digest).decode()}'" for digest in digests)
     specs = {chart.name: chart.spec for chart in charts}
     text = json.dumps(data | {"charts": specs, "theme": theme(_FONT)}, separators=(",", ":"), allow_nan=False)
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src {allowed}"
