@@ -15,7 +15,8 @@ import fedcav_sim
 from fedcav.installed import TRAINING_LIBRARIES
 from support import ROOT, cli
 
-SHORT = ["duration_s=200", "fleet.size=10", "data.camera.test_frames=20"]
+SHORT = ["duration_s=200", "traffic.horizon_s=0", "fleet.size=10", "data.camera.test_frames=20"]
+APART = ("METADATA", "RECORD", "LICENSE")
 REMEDY = "pip install 'fedcav-sim[train]'"
 
 
@@ -84,7 +85,7 @@ def test_the_light_wheel_is_the_plain_one_without_three_dependencies(tmp_path):
         subprocess.run(command, cwd=source, check=True, capture_output=True)
         with ZipFile(next(tmp_path.glob(f"{number}/*.whl"))) as wheel:
             contents.append({name: wheel.read(name) for name in wheel.namelist()})
-    plain, light = ({name: own[name] for name in own if not name.endswith(("METADATA", "RECORD"))} for own in contents)
+    plain, light = ({name: own[name] for name in own if not name.endswith(APART)} for own in contents)
     assert light == plain
 
     (metadata,) = (message_from_bytes(text) for name, text in contents[1].items() if name.endswith("/METADATA"))

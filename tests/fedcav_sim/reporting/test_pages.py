@@ -187,7 +187,8 @@ def test_a_sweep_shows_its_statistics_and_links_to_its_cells(page):
 
 
 def test_the_cells_of_a_sweep_share_one_script_and_work_when_it_is_moved(page):
-    done = fedcav_sim.sweep("highway", ["duration_s=200", "fleet.size=10", "federation.mode=sync,async"], train=False)
+    keys = ["duration_s=200", "traffic.horizon_s=0", "fleet.size=10", "federation.mode=sync,async"]
+    done = fedcav_sim.sweep("highway", keys, train=False)
     root = Path("moved #1")
     shutil.unpack_archive(shutil.make_archive("zipped", "zip", done.folder), root)
     shutil.rmtree(done.folder)
