@@ -78,7 +78,7 @@ def test_whatever_needs_torch_is_refused_by_name(monkeypatch, subject, call):
     assert not Path("runs").exists()
 
 
-def test_the_light_wheel_is_the_plain_one_without_three_dependencies(tmp_path):
+def test_the_light_wheel_is_the_plain_one_without_what_training_needs(tmp_path):
     contents = []
     for number, source in enumerate((ROOT, ROOT / "light")):
         command = [sys.executable, "-B", "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path / str(number)]
@@ -98,4 +98,4 @@ def test_the_light_wheel_is_the_plain_one_without_three_dependencies(tmp_path):
 
     declared = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
     assert installed("train") == {(one.name, one.specifier) for one in declared}
-    assert {name for name, _ in installed("train") - installed("")} == {"torch", "torchvision", "ultralytics"}
+    assert {name for name, _ in installed("train") - installed("")} == {"torch", "torchvision", "ultralytics", "optuna"}
