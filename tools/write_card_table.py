@@ -50,7 +50,9 @@ def measure(model: Yolo, class_counts: tuple[int, ...]) -> list[Measurement]:
 
 def polynomial(measured: list[Measurement], cost: str) -> list[tuple[int, list[str]]]:
     """Return the whole coefficient and the factors of each term."""
-    rows = [[*(prod(map(size.get, term)) for term in TERMS), int(getattr(card, cost))] for size, card in measured]
+    rows = [
+        [*(prod(size[name] for name in term) for term in TERMS), int(getattr(card, cost))] for size, card in measured
+    ]
     reduced, pivots = sympy.Matrix(rows).rref()
     coefficients = reduced[: len(pivots), -1]
     assert len(TERMS) not in pivots and all(one.is_integer for one in coefficients), f"{cost} is no such polynomial"

@@ -12,13 +12,13 @@ from fedcav.errors import InputError
 _COARSEST_TICK_NS = 2 * 10**9  # FAT's
 
 
-def stamp(paths: Iterable[str | Path]) -> str:
+def stamp(paths: Iterable[str]) -> str:
     """Return a hash of the files' paths, inodes, sizes and times, which changes when any of the files does.
 
     It covers the time of the last change of status, which a copy that keeps dates cannot set back. A file written
     within the last tick of the file system's clock could change again under the same times, so that one is read.
     """
-    names = list(map(os.fspath, paths))
+    names = list(paths)
     settled_ns = time.time_ns() - _COARSEST_TICK_NS
     facts = []
     try:

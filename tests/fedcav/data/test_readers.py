@@ -450,9 +450,9 @@ def test_a_file_changed_within_one_tick_of_the_clock_gets_a_new_stamp(tmp_path, 
     status = file.stat()
     monkeypatch.setattr("os.stat", lambda *_, **__: status)
     monkeypatch.setattr("time.time_ns", lambda: status.st_ctime_ns)
-    first = stamps.stamp([file])
+    first = stamps.stamp([str(file)])
     file.write_text("two")
-    assert stamps.stamp([file]) != first
+    assert stamps.stamp([str(file)]) != first
 
 
 def test_the_command_prints_a_table_or_json(dataset):
