@@ -1,6 +1,6 @@
 """What the simulated network costs: against SUMO itself, as the fleet grows, and under each link policy.
 
-    python tools/benchmark_network.py [bologna] [async] [gossip] [policy] [--sumocfg FILE] [--against CHECKOUT]
+    python tools/benchmark_network.py [bologna] [async] [measured] [gossip] [policy] [--sumocfg FILE] [--against DIR]
 
 Each figure is the CPU seconds of a whole command, report included, with the traffic cached: the least of the repeats.
 `bologna` needs --sumocfg, the run.sumocfg of `bologna/acosta` in DLR-TS/sumo-scenarios. With --against, another
@@ -23,7 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 TABLES = ("attempts.csv", "results.csv", "vehicles.csv", "sites.csv")
 CROWDED_METRO = [
     *("metro", "duration_s=300", "traffic.horizon_s=300", "traffic.demand.vehicles_per_hour=200000"),
-    *("traffic.demand.pedestrians_per_hour=0", "federation.clients_per_round=null", "federation.period_s=0"),
+    *("traffic.demand.pedestrians_per_hour=0", "federation.period_s=0"),
 ]
 
 
@@ -78,12 +78,16 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="The first may have to fill the cache.")
     given = parser.parse_args()
     bench = Bench([ROOT, *([given.against.resolve()] if given.against else [])], given.repeats)
-    parts = given.parts or [*["bologna"] * bool(given.sumocfg), "async", "gossip", "policy"]
+    parts = given.parts or [*["bologna"] * bool(given.sumocfg), "async", "measured", "gossip", "policy"]
     if "bologna" in parts:
         bologna(bench, given.sumocfg.resolve() if given.sumocfg else parser.error("bologna needs --sumocfg"))
     for mode, sizes in {"async": (625, 2500, 10_000), "gossip": (250, 1000, 4000)}.items():
         for size in sizes if mode in parts else ():
-            bench.show(f"{mode}, {size:,}", *CROWDED_METRO, f"federation.mode={mode}", f"fleet.size={size}")
+            everyone = [f"federation.mode={mode}", "federation.clients_per_round=null"]
+            bench.show(f"{mode}, {size:,}", *CROWDED_METRO, *everyone, f"fleet.size={size}")
+    for size in (2500, 10_000) if "measured" in parts else ():
+        fifth = ["federation.mode=async", "network.measured.up=50", f"federation.clients_per_round={size // 5}"]
+        bench.show(f"measured, {size:,}", *CROWDED_METRO, *fifth, f"fleet.size={size}")
     for policy in ("fastest", "rsu_first") if "policy" in parts else ():
         bench.show(f"metro, {policy}", "metro", f"network.policy={policy}")
 

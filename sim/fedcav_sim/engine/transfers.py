@@ -298,11 +298,10 @@ class Transfers:
 
     def _share(self, now: int) -> None:
         network = self._network
-        queues = list(self._touched)
+        if (server_mbps := network.settings.server_mbps) is not None:
+            self._touched |= dict.fromkeys(self._queues.values())
+        queues = [queue for queue in self._touched if queue.flows]
         self._touched.clear()
-        if (server_mbps := network.settings.server_mbps) is not None and queues:
-            queues = list(dict.fromkeys([*queues, *(queue for queue in self._queues.values() if queue.flows)]))
-        queues = [queue for queue in queues if queue.flows]
         shares = [network.share(queue.site, queue.flows, queue.changed) for queue in queues]
         if server_mbps is not None:
             _limit_at_the_server(shares, server_mbps * 1e6)
@@ -333,7 +332,8 @@ class Transfers:
             _tick, _order, action, subject, epoch = heappop(timers)
             if subject.epoch == epoch:
                 action(subject, now)
-        self._share(now)
+        if self._touched:
+            self._share(now)
         self._set_alarm(now)
 
 

@@ -53,7 +53,7 @@ class Candidates:
     def luck(self) -> np.ndarray:
         """A number from 0 to 1 for each, set by the seed, the vehicle and the number of selections so far."""
         rng = stream(self._testbed.seed, *self._luck_key)
-        return rng.random(self.vehicles[-1] + 1)[self.vehicles]
+        return rng.random(self.vehicles.item(-1) + 1).take(self.vehicles)
 
     @property
     def position_m(self) -> np.ndarray:

@@ -11,7 +11,8 @@ class Random(Selector):
     def select(self, candidates: Candidates, count: int) -> np.ndarray:
         if count >= len(candidates.vehicles):
             return candidates.vehicles
-        return candidates.vehicles[np.argpartition(candidates.luck, count)[:count]]
+        luck = candidates.luck
+        return candidates.vehicles[[luck.argmin()] if count == 1 else luck.argpartition(count)[:count]]
 
 
 class RoundRobin(Selector):
