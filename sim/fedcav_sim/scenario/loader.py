@@ -96,7 +96,8 @@ class RawScenario:
         if depth >= _MOST_BASES:
             raise self.error_for([("base", f"more than {_MOST_BASES} files build on each other; is there a loop?")])
         try:
-            path = find_scenario(self._folder / str(name) if (self._folder / str(name)).exists() else str(name))
+            beside = self._folder / str(name)
+            path = find_scenario(beside if beside.is_file() or (beside / "scenario.yaml").is_file() else str(name))
         except InputError as error:
             raise self.error_for([("base", str(error))]) from None
         base = RawScenario(path, _depth=depth + 1)

@@ -191,3 +191,9 @@ def test_reading_a_scenario_imports_no_heavy_library():
     script = "import sys, fedcav_sim; fedcav_sim.load_scenario('adapt'); print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "pydantic" in imported and not {"torch", "scipy", "pandas", "shapely", "cv2"}.intersection(imported)
+
+
+def test_a_folder_of_results_does_not_hide_the_shipped_base_of_its_name(tmp_path):
+    (tmp_path / "adapt").mkdir()
+    (tmp_path / "mine.yaml").write_text("base: adapt\n")
+    assert load_scenario("mine.yaml").model.name == "yolov8p"
