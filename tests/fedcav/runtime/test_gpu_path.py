@@ -246,7 +246,7 @@ def test_a_sweep_runs_a_cell_on_each_gpu_and_one_that_fails_there_alone(gpus, mo
         return sweeper._Outcome("too little memory" if tries[-1] == ("b", "cuda:1") else None)
 
     monkeypatch.setattr(sweeper, "_attempt", attempt)
-    cells = [sweeper._PlannedCell({}, None, {}, Path(name)) for name in "abc"]
+    cells = [sweeper._PlannedCell({}, None, 0, {}, Path(name)) for name in "abc"]
     with closing(Inline()) as pool:
         pool.workers = 8
         outcomes = dict(sweeper._run_cells(cells, Options(), pool, MagicMock(), MagicMock()))

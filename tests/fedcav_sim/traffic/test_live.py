@@ -28,7 +28,8 @@ def test_live_and_recorded_agree_at_a_tenth_of_a_second_with_teleports_and_a_lat
         "<configuration>" + "".join(f'<{k} value="{v}"/>' for k, v in options.items()) + "</configuration>"
     )
     recorded, live = (
-        timeline({"traffic": {"source": "c.sumocfg", "live": live}, "duration_s": 150}) for live in (False, True)
+        timeline({"traffic": {"source": "c.sumocfg", "live": live, "horizon_s": 0}, "duration_s": 150})
+        for live in (False, True)
     )
     assert recorded.finish().attempts == live.finish().attempts
     assert np.array_equal(
