@@ -39,6 +39,7 @@ from fedcav_sim.results.targets import asked_target
 from fedcav_sim.results.typeset import for_notebook
 from fedcav_sim.scenario.grid import CellSettings, Grid, plan_sweep
 from fedcav_sim.scenario.loader import RawScenario, ScenarioSource, scenario_yaml
+from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.simulation.provenance import UNTRAINED, Origins, origins_of
 
 _POLL_S = 0.5
@@ -130,7 +131,7 @@ def sweep(
     refuse_if_foreign(folder)
     with closing(options.open_pool(max(one.train.threads for one in scenarios))) as pool:
         report(Status("checking every cell's inputs"))
-        planned = _plan_cells(folder, plan.cells[index::shards], options, pool)
+        planned = _plan_cells(folder, plan.cells[index::shards], scenarios[index::shards], options, pool)
         distinct = {cell.folder: cell for cell in planned}
         missing = [cell for cell in distinct.values() if not resuming.is_finished(cell.folder)]
         missing.sort(key=lambda cell: cell.seed)
@@ -195,9 +196,10 @@ def _stored_cells(folder: Path) -> list[tuple[str, str, Path]]:
     return [(path.name.rpartition("-")[0], path.name.rpartition("-")[2], path) for path in paths]
 
 
-def _plan_cells(folder: Path, cells: Sequence[CellSettings], options: Options, pool: Pool) -> list[_PlannedCell]:
+def _plan_cells(
+    folder: Path, cells: Sequence[CellSettings], scenarios: Sequence[Scenario], options: Options, pool: Pool
+) -> list[_PlannedCell]:
     """Check every cell's inputs, and give it its folder. The hash alone identifies a cell, whatever its keys."""
-    scenarios = [raw.validate() for _, raw in cells]
     by_seed = sorted(range(len(cells)), key=lambda number: scenarios[number].seed)
     jobs = {number: pool.submit(_input_hashes, cells[number][1]) for number in by_seed}
     inputs = call_collecting_errors(jobs[number].result for number in range(len(cells)))

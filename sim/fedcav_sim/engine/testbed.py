@@ -20,8 +20,6 @@ from fedcav_sim.fleet.compute import ComputeModel
 from fedcav_sim.fleet.world import World
 from fedcav_sim.radio.link import NO_SITE
 
-_ACTIVITIES = [int(activity) for activity in Activity]  # NumPy is slow to take an enum
-
 
 @dataclass(frozen=True, eq=False)
 class Testbed:
@@ -59,7 +57,9 @@ class Testbed:
         """Each vehicle's `Activity`, with a missing link shown instead of whatever needs one."""
         network = self.air.network
         activity = self.log.activity
-        waiting, _, training, _, out_of_coverage, parked = _ACTIVITIES
+        waiting = Activity.WAITING.value  # NumPy is slow to take an enum
         linked = network.site != NO_SITE if network else activity != waiting
-        idle = np.where(self.world.driving, out_of_coverage if network else waiting, parked)
-        return np.where(linked | (activity == training), activity, idle)
+        idle = np.where(
+            self.world.driving, Activity.OUT_OF_COVERAGE.value if network else waiting, Activity.PARKED.value
+        )
+        return np.where(linked | (activity == Activity.TRAINING.value), activity, idle)

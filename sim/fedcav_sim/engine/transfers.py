@@ -138,7 +138,8 @@ class Transfers:
         self._order = count()
         self._alarm_at = NEVER
         self._next_step = 0
-        self._sites, self._driving = network.site_by_direction, world.driving.copy()  # at the step before
+        self._sites = network.site_by_direction  # these two as they were at the step before
+        self._driving = world.driving.copy()
         self._give_up = ticks(network.settings.give_up_s)
         self._links = network.site_links  # these five are indexed by site, with one more for the air between vehicles
         self._costs = [*(link.settings for link in self._links), network.settings.v2v]
@@ -211,9 +212,11 @@ class Transfers:
 
     def _unsettled(self) -> list[Transfer]:
         """The transfers that this step may have given another site, or another reason to wait."""
-        sites, driving = self._network.site_by_direction, self._world.driving.copy()
+        sites = self._network.site_by_direction
+        driving = self._world.driving.copy()
         has_news = ((sites != self._sites).any(axis=0) | (driving != self._driving)).tolist()
-        self._sites, self._driving = sites, driving
+        self._sites = sites
+        self._driving = driving
         if pairs := list(self._between_vehicles.values()):
             self._network.direct.rate_steps(pairs)  # all at once; it remembers them
             for sender, _ in pairs:
