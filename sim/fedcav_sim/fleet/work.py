@@ -6,6 +6,7 @@ from pydantic import Field
 
 from fedcav.codecs import AnyCodec
 from fedcav.settings import Settings
+from fedcav_sim.fleet.allocation import Allocation
 
 
 class Work(Settings):
@@ -23,7 +24,14 @@ class Work(Settings):
     """Instead of `federation.codec`."""
     download: Literal["fp32", "fp16"] | None = None
     """Instead of `federation.download`."""
+    allocation: Allocation | None = None
+    """Its share of the band, transmit power, processor frequency and time of upload."""
 
     def then(self, other: Work | None) -> Work:
         """With whatever `other` sets laid over it."""
-        return self.model_copy(update={key: value for key, value in other if value is not None}) if other else self
+        if other is None:
+            return self
+        changes = {key: value for key, value in other if value is not None}
+        if self.allocation:
+            changes["allocation"] = self.allocation.then(other.allocation)
+        return self.model_copy(update=changes)
