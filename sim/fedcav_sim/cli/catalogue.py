@@ -11,13 +11,14 @@ from fedcav_sim.engine.protocols import PROTOCOLS
 from fedcav_sim.engine.selectors import SELECTORS
 from fedcav_sim.fleet.devices import DEVICES, Device
 from fedcav_sim.scenario.shipped import shipped_maps, shipped_scenarios
+from fedcav_sim.traffic.settings import CLOSED_SOURCES
 
 
 def print_catalogue() -> None:
     """Print the shipped scenarios and maps, and every built-in choice."""
     texts = {name: path.read_text("utf-8") for name, path in shipped_scenarios().items()}
     _print("Scenarios", {name: text.splitlines()[0].lstrip("# ") for name, text in texts.items()})
-    for title, names in (("traffic.source", shipped_maps()), ("model.name", MODELS)):
+    for title, names in (("traffic.source", [*shipped_maps(), *CLOSED_SOURCES]), ("model.name", MODELS)):
         print(title, indent(fill(", ".join(names), 100, break_on_hyphens=False), "  "), "", sep="\n")
     components: dict[str, Mapping[str, type]] = {
         "federation.mode": PROTOCOLS,

@@ -40,6 +40,10 @@ def _of_the_fleet(scenario: Scenario) -> Conflicts:
         yield "duration_s", "with no traffic, give a duration or federation.rounds"
     if scenario.traffic.source is None and scenario.fleet.trip_share is not None:
         yield "fleet.trip_share", "needs traffic.source"
+    if scenario.traffic.is_closed and scenario.fleet.trip_share is not None:
+        yield "fleet.trip_share", "every vehicle of a closed fleet is connected. Give fleet.size"
+    if scenario.traffic.speed_mps is not None and not scenario.traffic.is_closed:
+        yield "traffic.speed_mps", "is for a closed fleet. Set traffic.source to ring or grid"
     if scenario.gathers_images and (scenario.train.min_images or 1) > scenario.data.camera.frames_kept:
         yield "train.min_images", "is more than data.camera.frames_kept, so no vehicle would be asked"
     if (scenario.duration_s or 0) > _MAX_EVALUATIONS * (scenario.evaluation.every_s or math.inf):

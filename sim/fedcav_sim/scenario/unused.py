@@ -28,6 +28,10 @@ def _unread(scenario: Scenario) -> Iterator[tuple[str, str]]:
     """Each reason that holds in this scenario, with the keys that it leaves unread."""
     federation = scenario.federation
     mode = federation.mode
+    if scenario.traffic.source != "ring":
+        yield "the traffic is not on the ring", "traffic.ring_length_m traffic.ring_one_way"
+    if scenario.traffic.source != "grid":
+        yield "the traffic is not on the grid", "traffic.grid_blocks traffic.grid_block_m"
     if not mode.uses_radio:
         yield f"mode {mode.name} sends nothing", "federation.codec federation.download"
     if not (mode.uses_radio or scenario.network.is_ideal):

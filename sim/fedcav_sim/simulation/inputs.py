@@ -25,9 +25,10 @@ from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.simulation.data_source import ArrayData, DataSource
 from fedcav_sim.simulation.detection_data import DetectionData, read_scenario_dataset
 from fedcav_sim.simulation.provenance import input_hashes
+from fedcav_sim.traffic.closed_fleet import closed_fleet
 from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, build_fleet, ids_to_set_aside
 from fedcav_sim.traffic.live import LiveSumo
-from fedcav_sim.traffic.source import Traffic, load_traffic
+from fedcav_sim.traffic.source import Traffic, closed_survey, load_traffic
 
 
 class ScenarioInputs:
@@ -54,11 +55,13 @@ class ScenarioInputs:
     @cached_property
     def surveyed(self) -> Traffic | None:
         """The traffic in which sites are placed and test frames are taken. It is the same for every seed."""
+        if self.scenario.traffic.is_closed:
+            return closed_survey(self.scenario.traffic, self.scenario.traffic_s, self.scenario.survey_seed)
         is_own = not (self.traffic and self.traffic.sumo_run) or self.scenario.survey_seed == self.scenario.seed
         return self.traffic if is_own else self._traffic_of(self.scenario.survey_seed)
 
     def _traffic_of(self, seed: int) -> Traffic:
-        return load_traffic(self.scenario.traffic, self.scenario.traffic_s, seed)
+        return load_traffic(self.scenario.traffic, self.scenario.traffic_s, seed, self.scenario.fleet.size)
 
     @cached_property
     def duration_s(self) -> float | None:
@@ -71,6 +74,8 @@ class ScenarioInputs:
         """The vehicles' trips."""
         if self.traffic is None:
             return None
+        if self.scenario.traffic.is_closed:
+            return closed_fleet(self.traffic.trace)
         fleet = self.scenario.fleet
         return build_fleet(self.traffic.trace, self.scenario.seed, fleet.size, fleet.trip_share, self._ids_set_aside)
 

@@ -114,7 +114,8 @@ def _of_the_end(inputs: ScenarioInputs, testbed: Testbed) -> Iterator[str]:
 def _of_the_course(inputs: ScenarioInputs, testbed: Testbed) -> Iterator[str]:
     scenario = inputs.scenario
     traffic = inputs.traffic
-    if traffic and traffic.sumo_run and (standing := traffic.trace.standing_share()) > GRIDLOCK_STANDING_SHARE:
+    can_jam = traffic and traffic.sumo_run and not scenario.traffic.is_closed
+    if traffic and can_jam and (standing := traffic.trace.standing_share()) > GRIDLOCK_STANDING_SHARE:
         yield f"The traffic is jammed: in its last quarter, vehicles stand still {standing:.0%} of the time."
     changes = scenario.zones == "evening" or any(zone.start_s or zone.end_s for zone in scenario.zones or ())
     if scenario.uses_camera and traffic and changes and testbed.env.time_s < 0.9 * traffic.trace.duration_s:

@@ -2,15 +2,20 @@
 
 from abc import abstractmethod
 from enum import IntEnum
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, field_serializer, field_validator
 
 from fedcav.components import Component, one_of
-from fedcav.settings import InputPath, Settings
+from fedcav.settings import InputPath, Settings, folder_of, locate
 
 MAX_DURATION_S = 7 * 86_400
 MAX_COORDINATE_M = 1e8
+MAX_FLEET_SPEED_MPS = 70
+CLOSED_SOURCES = ("ring", "grid")
+"""The values of `traffic.source` that make a closed fleet."""
+_USUAL_FLEET_SPEED_MPS = 15.0
 
 
 class Kind(IntEnum):
@@ -138,8 +143,19 @@ class TraceColumns(Settings):
 class TrafficSettings(Settings):
     """Where the vehicles come from."""
 
-    source: InputPath | None = None
-    """A SUMO config, a bare network, an FCD trace or a GPS log. Default: `downtown`, if the run needs traffic."""
+    source: str | Path | None = None
+    """A SUMO config, a bare network, an FCD trace or a GPS log; or `ring` or `grid` for a closed fleet, which drives
+    all the time. Default: `downtown`, if the run needs traffic."""
+    speed_mps: float | None = Field(None, ge=0, le=MAX_FLEET_SPEED_MPS)
+    """For a closed fleet: the speed of every vehicle. Default: 15."""
+    ring_length_m: float = Field(2000, ge=200, le=100_000)
+    """For `ring`: the length of a lap."""
+    ring_one_way: bool = False
+    """For `ring`: all drive anticlockwise. Otherwise the seed draws each vehicle's direction."""
+    grid_blocks: int = Field(4, ge=1, le=50)
+    """For `grid`: the blocks along each side."""
+    grid_block_m: float = Field(200, ge=50, le=10_000)
+    """For `grid`: the distance from one junction to the next."""
     network: InputPath | None = None
     """For a recorded trace: the SUMO network that it was driven on, for roads and junctions."""
     columns: TraceColumns = Field(default_factory=TraceColumns)
@@ -166,6 +182,30 @@ class TrafficSettings(Settings):
     """`my_file.py:MyHook`, which sees the learning and steers the traffic. It makes the run live."""
     live: bool = False
     """Step SUMO along with the run even with no event or hook."""
+
+    @field_validator("source", mode="plain", json_schema_input_type=str | None)
+    @classmethod
+    def _closed_or_path(cls, source: object, info: ValidationInfo) -> str | Path | None:
+        if source is None:
+            return None
+        if not isinstance(source, str | Path):
+            raise ValueError("should be a path, a shipped map's name, 'ring' or 'grid'")
+        path = Path(source)
+        word = str(source).strip().lower()
+        return word if word in CLOSED_SOURCES and not (folder_of(path, info) / path).is_file() else locate(path, info)
+
+    @field_serializer("source", when_used="json-unless-none")
+    def _as_text(self, source: str | Path) -> str:
+        return str(source)
+
+    def model_post_init(self, _: object) -> None:
+        if self.is_closed and self.speed_mps is None:
+            self.speed_mps = _USUAL_FLEET_SPEED_MPS
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether the traffic is a closed fleet."""
+        return self.source in CLOSED_SOURCES
 
     @property
     def is_live(self) -> bool:

@@ -8,7 +8,9 @@ import numpy as np
 from fedcav.cache import cached, file_sha256, source_sha256
 from fedcav.errors import InputError
 from fedcav.seeds import derive
+from fedcav_sim.traffic.closed_fleet import closed_run
 from fedcav_sim.traffic.fcd import is_table, read_samples
+from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE
 from fedcav_sim.traffic.resample import build_trace
 from fedcav_sim.traffic.settings import DemandSettings, Kind, TraceColumns, TrafficSettings
 from fedcav_sim.traffic.streets import Streets, read_streets
@@ -18,6 +20,8 @@ from fedcav_sim.traffic.trace import Trace
 from fedcav_sim.traffic.xmlstream import root_tag
 
 _KEYS_FOR_RECORDINGS = ("columns", "max_gap_s", "ids")
+_SURVEY_VEHICLES = 64
+_SURVEY_SPEED_MPS = 10.0
 
 
 @dataclass(frozen=True)
@@ -49,10 +53,14 @@ def source_kind(path: Path) -> str:
     return kinds[tag]
 
 
-def load_traffic(settings: TrafficSettings, duration_s: float | None, seed: int) -> Traffic:
-    """The traffic's first `duration_s`, or all of it."""
+def load_traffic(
+    settings: TrafficSettings, duration_s: float | None, seed: int, vehicles: int | None = None
+) -> Traffic:
+    """The traffic's first `duration_s`, or all of it. `vehicles` is the size of a closed fleet."""
+    if settings.is_closed:
+        return _closed(settings, duration_s, seed, vehicles or DEFAULT_FLEET_SIZE)
     source = settings.source
-    assert source is not None
+    assert isinstance(source, Path)
     kind = source_kind(source)
     if kind == "osm":
         raise InputError(f"{source}: import an OpenStreetMap file first: fedcav-sim new DIR --from {source}")
@@ -84,6 +92,24 @@ def load_traffic(settings: TrafficSettings, duration_s: float | None, seed: int)
     if trace.trips["kind"].min() > Kind.TRUCK:
         raise InputError(f"traffic.source: the first {trace.duration_s:g} s of {source.name} hold no car, bus or truck")
     return Traffic(trace, streets, hashes, sumo_run, list(trace.notes))
+
+
+def closed_survey(settings: TrafficSettings, duration_s: float | None, seed: int) -> Traffic:
+    """Other traffic on a closed fleet's roads, which is the same whatever the fleet's speed and size."""
+    steady = settings.model_copy(update={"speed_mps": _SURVEY_SPEED_MPS})
+    return _closed(steady, duration_s, derive(seed, "survey"), _SURVEY_VEHICLES)
+
+
+def _closed(settings: TrafficSettings, duration_s: float | None, seed: int, vehicles: int) -> Traffic:
+    usual = TrafficSettings()
+    for key in ("network", "demand", *_KEYS_FOR_RECORDINGS):
+        if getattr(settings, key) != getattr(usual, key):
+            raise InputError(f"traffic.{key}: does not apply to the closed fleet of source '{settings.source}'")
+    sumo_run = closed_run(settings, vehicles, duration_s, seed)
+    config = sumo_run.config
+    streets = read_streets(config.files("net-file")[0], config.files("additional-files") + settings.shapes)
+    trace = simulated_trace(sumo_run, list(config.input_hashes().values()), streets)
+    return Traffic(trace, streets, {file: file_sha256(file) for file in settings.shapes}, sumo_run, list(trace.notes))
 
 
 def _refuse_if_off_the_map(trace: Trace, streets: Streets) -> None:

@@ -25,7 +25,8 @@ from fedcav_sim.traffic.watchdog import scratch_folder
 lazy from fedcav_sim.traffic.demand import Demand
 
 _OPEN_ENDED_S = 86_400.0
-_GENERATED_S = 3600.0
+GENERATED_S = 3600.0
+"""How long generated traffic lasts in a run that has no duration."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class SumoRun:
 def with_demand(sumo_run: SumoRun, settings: TrafficSettings) -> SumoRun:
     """The same run, with trips generated for its network as `settings` says."""
     config = sumo_run.config
-    duration_s = sumo_run.duration_s or _GENERATED_S
+    duration_s = sumo_run.duration_s or GENERATED_S
     network = config.files("net-file")[0]
 
     def build(folder: Path) -> None:
