@@ -91,9 +91,9 @@ class TrainSettings(Settings):
     """Passes over the client's images in one attempt."""
     batch: int = Field(8, ge=1, le=4096)
     """Most images in a step. An epoch's images are split evenly over its steps, so no batch is left short."""
-    imgsz: int = Field(192, ge=64, le=4096, multiple_of=32)
-    """Long side of a frame, in pixels."""
-    charged_imgsz: int | None = Field(None, ge=64, le=8192, multiple_of=32)
+    imgsz: int = Field(192, ge=8, le=4096)
+    """Long side of a frame, in pixels; a multiple of 32 for a detector. To classify, the default is the images' own."""
+    charged_imgsz: int | None = Field(None, ge=8, le=8192)
     """Long side at which the vehicles' training time, memory and energy are charged. Default: `imgsz`."""
     charged_model: str | None = None
     """A model whose FLOPs, memory and bytes the vehicles are charged for, while a smaller one trains in its place."""

@@ -107,6 +107,8 @@ class Algorithm(Component):
     """Whether the server rule runs the model on the server's images."""
     needs_detector: ClassVar[bool] = False
     """Whether it reads a detector's feature maps, which rules out other tasks."""
+    needs_features: ClassVar[bool] = False
+    """Whether it reads the features of a detector or a classifier, which rules out a user's own task."""
     extra_passes: ClassVar[float] = 0
     """The forward passes per image that the client rule adds in each epoch. The vehicle is charged for them."""
     extra_passes_once: ClassVar[float] = 0

@@ -1,12 +1,13 @@
-"""FedPAC (Xu, Tong and Huang, 2023), adapted to detection.
+"""FedPAC (Xu, Tong and Huang, 2023), for classification and adapted to detection.
 
-An object's feature is the finest map's vector at its centre, and the personal head is the classifier. The client
-trains its classifier, then the rest with λ MSE(feature, its class's global centroid). The server averages, and gives
-each client the mix of this round's classifiers that minimises αᵀ (diag(V) + D) α. The model that is scored is the
-plain average.
+An image's feature is what the last layer reads, and an object's is the finest map's vector at its centre. The personal
+head is the classifier. The client trains that, then the rest with λ MSE(feature, its class's global centroid). The
+server averages, and gives each client the mix of this round's classifiers that minimises αᵀ (diag(V) + D) α. The model
+that is scored is the plain average.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -18,7 +19,6 @@ from fedcav.algorithms.base import Algorithm, RunningMean, Server, Update
 from fedcav.layout import Arrays, Layout, TensorInfo
 from fedcav.training.network import ModelCard
 lazy from fedcav.data.augment import Batch
-lazy from fedcav.detectors.base import Output
 lazy from fedcav.training.local import LocalJob
 
 
@@ -26,7 +26,7 @@ class FedPac(Algorithm):
     """Aligns features to global class centroids, and gives each client its own mix of the classifiers."""
 
     needs_each_update = True
-    needs_detector = True
+    needs_features = True
     needs_clients_directly = True
     needs_parts = ("classifier",)
     extra_passes_once = 3
@@ -55,7 +55,7 @@ class FedPac(Algorithm):
         job.fit(parts=("classifier",), epochs=1)
         centroids = torch.tensor(job.broadcast.get("centroids", 0 * means)).to(job.trainer.device, torch.float32)
 
-        def penalty(output: Output, batch: Batch) -> Tensor:
+        def penalty(output: Any, batch: Any) -> Tensor:
             classes, features = _object_features(output, batch)
             known = centroids[classes].any(1)
             errors = (features - centroids[classes]).square().mean(1)
@@ -100,8 +100,10 @@ def _is_classifier(tensor: TensorInfo) -> bool:
     return tensor.part == "classifier"
 
 
-def _object_features(output: Output, batch: Batch) -> tuple[Tensor, Tensor]:
-    """Return the class of each object in the batch, and the feature vector at its centre."""
+def _object_features(output: Any, batch: Any) -> tuple[Tensor, Tensor]:
+    """Return the class and the feature vector of each object in the batch. An image with a class is one object."""
+    if not isinstance(batch, Batch):
+        return batch.labels, output.features.float()
     image, box = (batch.targets[..., 0] >= 0).nonzero(as_tuple=True)
     targets = batch.targets[image, box]
     features = output.maps[0]

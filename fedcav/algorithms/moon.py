@@ -1,7 +1,10 @@
 """MOON (Li, He and Song, 2021): the client adds μ log(1 + exp((cos(z, z_previous) − cos(z, z_global)) / T)).
 
-An image's z is the mean of each feature map that the head reads, joined. There is no projection head.
+An image's z is what a classifier's last layer reads, or the mean of each feature map that a detector's head reads,
+joined. There is no projection head.
 """
+
+from typing import Any
 
 from pydantic import Field
 lazy import torch
@@ -9,8 +12,6 @@ lazy from torch import Tensor
 lazy from torch.nn.functional import cosine_similarity, softplus
 
 from fedcav.algorithms.fedavg import FedAvg
-lazy from fedcav.data.augment import Batch
-lazy from fedcav.detectors.base import Output
 lazy from fedcav.training.local import LocalJob
 
 
@@ -18,7 +19,7 @@ class Moon(FedAvg):
     """Draws a client's features towards the global model's, and away from those of its own previous one."""
 
     keeps_state = True
-    needs_detector = True
+    needs_features = True
     extra_passes = 2
 
     mu: float = Field(1, ge=0, le=1000)
@@ -32,10 +33,10 @@ class Moon(FedAvg):
         return self.mu * softplus(gap / self.temperature).mean()
 
     def train(self, job: LocalJob) -> None:
-        def embed(output: Output) -> Tensor:
+        def embed(output: Any) -> Tensor:
             return torch.cat([features.float().mean((2, 3)) for features in output.maps], dim=1)
 
-        def penalty(output: Output, batch: Batch) -> Tensor:
+        def penalty(output: Any, batch: Any) -> Tensor:
             with torch.no_grad():
                 shared, previous = (embed(twin.network.forward(batch.images)) for twin in twins)
             return self.term(embed(output), shared, previous)

@@ -56,6 +56,11 @@ class Classifier(ModelSettings):
     def stride_px(self) -> int:
         return 8
 
+    @property
+    def identity(self) -> list[object]:
+        """All its settings and code that the network depends on, as plain data."""
+        return [self.model_dump(exclude={"pretrain"}), bool(self.pretrain)]
+
     def card_without_torch(self, problem: Problem, side_px: int) -> ModelCard:
         """Return the size and cost at this resolution in an install that cannot build it, or raise an `InputError`."""
         raise InputError(needs_training_libraries(f"model.name: measuring '{self.name}'"))

@@ -28,6 +28,11 @@ class Output(NamedTuple):
     features: Tensor
     """Batch × channels: what the last layer read."""
 
+    @property
+    def maps(self) -> list[Tensor]:
+        """The features as one map of a single cell, for methods that read a detector's maps too."""
+        return [self.features[..., None, None]]
+
 
 class ClassifierNetwork(Network):
     """An image classifier. The last layer with a kernel that it runs is the `classifier`, the rest the `backbone`."""

@@ -18,16 +18,7 @@ def with_classes(dataset: Dataset, settings: ClassSettings) -> Dataset:
     """Return the dataset with its classes merged, dropped and ignored as `settings` say."""
     if settings == ClassSettings():
         return dataset
-    merged = _merged(dataset.classes, settings.merge)
-    names = list(dict.fromkeys(merged))
-    keep, drop, ignore = (_matching(getattr(settings, key) or [], names, key) for key in ("keep", "drop", "ignore"))
-    if both := [name for name in ignore if name in drop]:
-        raise InputError(f"data.classes: '{both[0]}' is both dropped and ignored")
-    kept = [name for name in keep or names if name not in drop and name not in ignore]
-    if not kept:
-        raise InputError("data.classes: no class is left")
-    ids = dict.fromkeys(ignore, IGNORED) | {name: index for index, name in enumerate(kept)}
-    new_ids = np.array([*(ids.get(name, _DROPPED) for name in merged), IGNORED])  # so that IGNORED indexes itself
+    kept, new_ids = renumbered(dataset.classes, settings)
 
     def relabelled(image: LabelledImage) -> LabelledImage:
         boxes = image.boxes.copy()
@@ -37,6 +28,20 @@ def with_classes(dataset: Dataset, settings: ClassSettings) -> Dataset:
 
     train, val, test, server = (list(map(relabelled, getattr(dataset, split))) for split in (*SPLITS, "server"))
     return replace(dataset, classes=kept, train=train, val=val, test=test, server=server)
+
+
+def renumbered(classes: list[str], settings: ClassSettings) -> tuple[list[str], np.ndarray]:
+    """Return the classes that are left, and each old class's new number. That is negative if it is left out."""
+    merged = _merged(classes, settings.merge)
+    names = list(dict.fromkeys(merged))
+    keep, drop, ignore = (_matching(getattr(settings, key) or [], names, key) for key in ("keep", "drop", "ignore"))
+    if both := [name for name in ignore if name in drop]:
+        raise InputError(f"data.classes: '{both[0]}' is both dropped and ignored")
+    kept = [name for name in keep or names if name not in drop and name not in ignore]
+    if not kept:
+        raise InputError("data.classes: no class is left")
+    ids = dict.fromkeys(ignore, IGNORED) | {name: index for index, name in enumerate(kept)}
+    return kept, np.array([*(ids.get(name, _DROPPED) for name in merged), IGNORED])  # so that IGNORED indexes itself
 
 
 def _merged(classes: list[str], merge: dict[str, list[str]]) -> list[str]:

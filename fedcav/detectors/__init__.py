@@ -16,7 +16,7 @@ MODELS: dict[str, type[Model]] = {**dict.fromkeys([*YOLO_CONFIGS, PICO], Yolo), 
 USUAL_MODEL = "yolov8n"
 
 
-def _named(value: Any, by_name: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+def detector_of(value: Any, by_name: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
     """The usual model if only options are given, and a YOLO if the name is that of an architecture file."""
     if isinstance(value, Model):
         return value if type(value) is Yolo and is_architecture_file(value.name) else by_name(value)
@@ -27,4 +27,4 @@ def _named(value: Any, by_name: ValidatorFunctionWrapHandler, info: ValidationIn
     return by_name(options if isinstance(value, Mapping) else value)
 
 
-AnyModel = Annotated[SerializeAsAny[Model], one_of(Model, MODELS), WrapValidator(_named)]
+AnyModel = Annotated[SerializeAsAny[Model], one_of(Model, MODELS), WrapValidator(detector_of)]

@@ -37,8 +37,8 @@ class Pretraining(Settings):
     """Peak learning rate. Default: the model's usual one."""
 
 
-class Model(Component):
-    """The detector that is trained. A subclass defines `build`, and its fields are its options."""
+class ModelSettings(Component):
+    """The `model` section, as far as detectors and classifiers share it."""
 
     train_defaults: ClassVar[dict[str, Any]] = {}
     """Keys of `train` whose default this model changes. They go with its optimiser, and lapse with another."""
@@ -128,6 +128,10 @@ class Model(Component):
             return []
         address = self.published().get(self.weights)
         return [download(self.weights, address)] if address else checkpoint_files(Path(self.weights))
+
+
+class Model(ModelSettings):
+    """The detector that is trained. A subclass defines `build`, and its fields are its options."""
 
     def card_without_torch(self, classes: int, height_px: int, width_px: int) -> ModelCard:
         """Return the detector's size and cost in an install that cannot build it, or raise an `InputError`."""

@@ -50,6 +50,8 @@ class Network(ABC):
     module: torch.nn.Module
     has_fixed_shapes: bool = False
     """Whether `forward` and `loss` never read a value back to the host, so that a CUDA graph can replay them."""
+    steps_on_mean: bool = False
+    """Whether the optimiser gets the gradient of a batch's mean loss, as is usual, or of its sum, as a YOLO's does."""
     frozen_buffers: Collection[str] = ()
     """The names of buffers that need not be sent, since training leaves them as they are."""
     is_partly_frozen: bool = False

@@ -138,6 +138,8 @@ class Step:
                 gradient.addcmul_(flat.parameters - self._first, pull, value=count)
             if terms.offset is not None:
                 gradient.add_(self._offset, alpha=count)
+            if self._network.steps_on_mean:
+                gradient.div_(count)
             if self._clip_norm:
                 gradient.mul_((self._clip_norm / (gradient.dot(gradient).sqrt() + 1e-6)).clamp(max=1))
             self._optimizer.step(rate)

@@ -18,7 +18,7 @@ class Work(Settings):
     """Instead of `train.epochs`."""
     batch: int | None = Field(None, ge=1, le=4096)
     """Instead of `train.batch`."""
-    imgsz: int | None = Field(None, ge=64, le=4096, multiple_of=32)
+    imgsz: int | None = Field(None, ge=8, le=4096)
     """Instead of `train.imgsz`. `train.charged_imgsz` follows in proportion."""
     codec: AnyCodec | None = None
     """Instead of `federation.codec`."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import fields
 
+from fedcav.classifiers import CLASSIFIERS
 from fedcav.codecs.secagg import SecAgg
 from fedcav.detectors import MODELS
 from fedcav.errors import suggest
@@ -27,7 +28,7 @@ _OWN_FIGURES = (
 
 def conflicts(scenario: Scenario) -> list[tuple[str, str]]:
     """Each key that does not go with the others, with the reason."""
-    of_the_task = _of_an_own_task if scenario.task else _of_frames
+    of_the_task = _of_an_own_task if scenario.task else _of_classes if scenario.classifies else _of_frames
     checks = _of_the_fleet, of_the_task, _of_the_metrics, _of_the_method, _of_codecs
     return [conflict for check in checks for conflict in check(scenario)]
 
@@ -71,8 +72,31 @@ def _of_frames(scenario: Scenario) -> Conflicts:
         yield "data.partition", "is for datasets; with the camera each vehicle has the frames that it took"
 
 
+def _of_classes(scenario: Scenario) -> Conflicts:
+    data = scenario.data
+    pretrain = scenario.model.pretrain
+    if data.source == "camera":
+        yield "data.source", f"{scenario.model.name} classifies images, so it needs the path of a dataset with classes"
+    if (charged := scenario.train.charged_model) and charged not in CLASSIFIERS:
+        yield "train.charged_model", f"'{charged}' is no built-in classifier. {suggest(charged, CLASSIFIERS)}"
+    is_for_detection = {
+        "data.classes.ignore": data.classes.ignore,
+        "data.train.where": data.train.where,
+        "data.test.where": data.test.where,
+        "data.server.where": data.server and data.server.where,
+        "data.partition": data.partition.reads_attributes,
+        "semi": scenario.semi,
+        "model.pretrain.where": pretrain and pretrain.where,
+        "federation.algorithm": scenario.federation.algorithm.needs_detector,
+        "evaluation.stop_map50": scenario.evaluation.stop_map50,
+    }
+    for key in filter(is_for_detection.get, is_for_detection):
+        yield key, "this choice is for object detection, and the scenario classifies images"
+
+
 def _of_an_own_task(scenario: Scenario) -> Conflicts:
     faults = scenario.fleet.faults
+    algorithm = scenario.federation.algorithm
     usual_data = DataSettings()
     is_for_detection = {
         **{f"data.{key}": value != getattr(usual_data, key) for key, value in scenario.data if key != "camera"},
@@ -80,7 +104,7 @@ def _of_an_own_task(scenario: Scenario) -> Conflicts:
         "semi": scenario.semi,
         "model.pretrain": scenario.model.pretrain,
         "train.charged_model": scenario.train.charged_model,
-        "federation.algorithm": scenario.federation.algorithm.needs_detector,
+        "federation.algorithm": algorithm.needs_detector or algorithm.needs_features,
         "fleet.faults.kind": faults.share and faults.kind == "labels",
         "evaluation.stop_map50": scenario.evaluation.stop_map50,
     }

@@ -10,13 +10,15 @@ from fedcav.data.settings import ClassSettings, EvaluationImages, ServerImages, 
 from fedcav.errors import suggest
 from fedcav.settings import Settings, locate, section
 from fedcav_sim.camera.settings import LIGHTS, WEATHERS, CameraSettings
+lazy from fedcav.data.classification.layouts import is_for_classification
 
 
 class DataSettings(Settings):
     """What the vehicles learn from."""
 
     source: str | Path = "camera"
-    """`camera` draws synthetic frames from the traffic. Otherwise, the path of a dataset."""
+    """`camera` draws synthetic frames from the traffic. Otherwise, the path of a dataset. Class folders, or
+    torchvision's files of CIFAR, MNIST or GTSRB, make the task classification."""
     classes: ClassSettings = section()
     """A dataset's classes to merge, keep, drop or ignore."""
     train: TrainImages = section()
@@ -34,6 +36,11 @@ class DataSettings(Settings):
     def follows_traffic(self) -> bool:
         """Whether vehicles gather their images as they drive."""
         return self.source == "camera" or isinstance(self.partition, Route)
+
+    @property
+    def has_class_labels(self) -> bool:
+        """Whether the source looks like a dataset whose images each have one class."""
+        return isinstance(self.source, Path) and is_for_classification(self.source)
 
     @field_validator("source", mode="plain", json_schema_input_type=str)
     @classmethod

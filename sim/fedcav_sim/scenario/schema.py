@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fedcav.algorithms import ALGORITHMS
+from fedcav.classifiers import CLASSIFIERS, Timm
 from fedcav.codecs import CODECS
 from fedcav.components import Component
 from fedcav.data.partition import PARTITIONS
@@ -17,7 +18,7 @@ from fedcav_sim.scenario.settings import Scenario
 
 BUILT_IN: dict[str, tuple[str, Mapping[str, type[Component]]]] = {
     "task": ("SupervisedTask", {}),
-    "model": ("Model", MODELS),
+    "model": ("ModelSettings", {**MODELS, **CLASSIFIERS, "timm/NAME": Timm}),
     "federation.mode": ("Protocol", PROTOCOLS),
     "federation.algorithm": ("Algorithm", ALGORITHMS),
     "federation.selection": ("Selector", SELECTORS),
@@ -38,6 +39,10 @@ def scenario_schema() -> dict[str, Any]:
         del sections[name]["required"]  # presets and the mode fill these in
     for base, kinds in BUILT_IN.values():
         names = {"anyOf": [{"enum": list(kinds)}, _PLUG_IN]} if kinds else _PLUG_IN
+        if base == "ModelSettings":
+            names = {"anyOf": [names, {"type": "string", "pattern": "^timm/"}]}
+        elif base == "SupervisedTask":
+            names = {"anyOf": [names, {"enum": ["detection", "classification"]}]}
         options = dict(item for kind in kinds.values() for item in kind.model_json_schema()["properties"].items())
         sections[base] = {"anyOf": [names, {"type": "object", "properties": options | {"name": names}}]}
     short_forms: dict[str, list[Any]] = {

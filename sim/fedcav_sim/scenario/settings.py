@@ -1,5 +1,7 @@
 """The whole of a scenario, and the defaults that depend on more than one section."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import (
@@ -11,11 +13,14 @@ from pydantic import (
     model_validator,
 )
 
-from fedcav.detectors import AnyModel
+from fedcav.classifiers import USUAL_CLASSIFIER, Classifier, Cnn
+from fedcav.detectors.base import Model
+from fedcav.errors import InputError
 from fedcav.seeds import derive
 from fedcav.semi.settings import SemiSettings
 from fedcav.settings import Settings, TrainSettings, section
 from fedcav.tasks import AnyTask, Metric, Task
+from fedcav.tasks.classification import Classification
 from fedcav.tasks.detection import Detection
 from fedcav_sim.camera.settings import Zone
 from fedcav_sim.engine.protocols.flower import FlowerApp
@@ -24,8 +29,10 @@ from fedcav_sim.engine.settings import FederationSettings
 from fedcav_sim.fleet.settings import FleetSettings
 from fedcav_sim.radio.settings import NetworkSettings
 from fedcav_sim.scenario.data_settings import DataSettings
+from fedcav_sim.scenario.model_choice import AnyModelSettings, with_usual_classifier
 from fedcav_sim.scenario.shipped import DOWNTOWN_DEMAND, shipped_maps
 from fedcav_sim.traffic.settings import MAX_DURATION_S, DemandSettings, TrafficSettings
+lazy from fedcav.data.classification.layouts import layout_of
 
 _CAMERA_JOB_IMAGES = {"max_images": 128, "min_images": 32}
 
@@ -49,9 +56,10 @@ class Scenario(Settings):
     """Weather and light by place and time. Default: a clear day. With `evening`, night falls as the traffic runs,
     and the seed draws each district's weather."""
     task: AnyTask = None
-    """A task of your own, as `my_file.py:MyClass`, which brings its data and its model. Default: object detection."""
-    model: AnyModel = Field("yolov8n", validate_default=True)
-    """The detector, such as `{name: yolov8n}`."""
+    """A task of your own, as `my_file.py:MyClass`, which brings its data and its model. Default: object detection,
+    or classification if `data.source` or `model` is for that."""
+    model: AnyModelSettings = Field("yolov8n", validate_default=True)
+    """The detector or the classifier, such as `{name: yolov8n}`. To classify, the default is `cnn`."""
     train: TrainSettings = section()
     """What one client does with the global model."""
     federation: FederationSettings = section()
@@ -96,7 +104,17 @@ class Scenario(Settings):
     @property
     def declared_task(self) -> Task:
         """The task, as far as it is known before the data is read: its metrics, libraries and files."""
-        return self.task or Detection(self.model)
+        if self.task:
+            return self.task
+        if isinstance(self.model, Classifier):
+            return Classification(self.model)
+        assert isinstance(self.model, Model)
+        return Detection(self.model)
+
+    @property
+    def classifies(self) -> bool:
+        """Whether the task is image classification."""
+        return isinstance(self.model, Classifier) and not (self.runs_app or self.task)
 
     @property
     def declared_metrics(self) -> dict[str, Any]:
@@ -110,7 +128,7 @@ class Scenario(Settings):
     @property
     def gathers_images(self) -> bool:
         """Whether the vehicles get their images as they drive."""
-        return self.data.follows_traffic and not (self.runs_app or self.task)
+        return self.data.follows_traffic and not (self.runs_app or self.task or self.classifies)
 
     @property
     def uses_camera(self) -> bool:
@@ -120,11 +138,28 @@ class Scenario(Settings):
     def uses_radio(self) -> bool:
         return self.federation.mode.uses_radio and not self.network.is_ideal
 
+    @model_validator(mode="before")
+    @classmethod
+    def _or_classification(cls, given: Any) -> Any:
+        return with_usual_classifier(given)
+
+    def _defaults_of_the_images(self) -> dict[str, Any]:
+        """The keys of `train` whose defaults follow a classification dataset."""
+        with suppress(InputError):  # which reading the dataset will report
+            if isinstance(self.data.source, Path):
+                layout = layout_of(self.data.source)
+                return {"fliplr": 0.5 * layout.can_be_mirrored, "imgsz": layout.side_px()}
+        return {}
+
     @model_validator(mode="after")
     def _fill_defaults(self) -> Self:
+        if not ("model" in self.model_fields_set or self.task or self.runs_app) and self.data.has_class_labels:
+            self.model = Cnn(name=USUAL_CLASSIFIER)
         usual = self.federation.algorithm.train_defaults
         if self.task:
             self.train = TrainSettings.model_validate(self.task.train_defaults | usual | self.train.typed)
+        elif self.classifies:
+            self.train = self.model.train_settings(self._defaults_of_the_images() | usual | self.train.typed)
         elif usual or self.model.train_defaults:
             self.train = self.model.train_settings(usual | self.train.typed)
         if self.federation.rounds and "duration_s" not in self.model_fields_set:

@@ -44,6 +44,10 @@ def _unread(scenario: Scenario) -> Iterator[tuple[str, str]]:
         yield "the server runs no model", "federation.server_device"
     if scenario.task:
         yield "the task brings its own model and data", " train.".join(["model zones data.camera", *_OF_FRAMES])
+    if scenario.classifies and scenario.train.border_px:
+        yield "images that are classified have no letterbox", "train.border_px"
+    if scenario.classifies:
+        yield "images that are classified are square", "train.charged_square"
     if not scenario.gathers_images:
         yield "the vehicles' images come from a dataset, wherever they drive", "zones data.camera"
     if mode.name not in PROTOCOLS:  # a user's protocol may read any of the rest

@@ -14,7 +14,7 @@ from fedcav.data.readers import read_dataset
 from fedcav.data.settings import ServerImages
 from fedcav.data.subsets import choose_images
 from fedcav.data.vocabulary import DISTRICT
-from fedcav.detectors import MODELS
+from fedcav.detectors import MODELS, Model
 from fedcav.errors import InputError, call_collecting_errors
 from fedcav.seeds import stream
 from fedcav.tasks.detection import Detection
@@ -40,7 +40,16 @@ def read_scenario_dataset(scenario: Scenario) -> Dataset | None:
     if scenario.uses_camera:
         return None
     data = scenario.data
-    whole = with_classes(read_dataset(Path(data.source)), data.classes)
+    try:
+        as_given = read_dataset(Path(data.source))
+    except InputError:
+        if not data.has_class_labels:
+            raise
+        name = scenario.model.name
+        raise InputError(
+            f"model: {name} detects objects, but data.source has no boxes. Name a classifier: cnn"
+        ) from None
+    whole = with_classes(as_given, data.classes)
     pretrain = scenario.model.pretrain
     pretraining = ServerImages.model_construct(where=pretrain.where, frames=pretrain.frames) if pretrain else None
     return choose_images(whole, data.train, data.test, data.server, pretraining, scenario.evaluation.examples)
@@ -58,6 +67,7 @@ class DetectionData(DataSource):
 
     @cached_property
     def task(self) -> Detection:
+        assert isinstance(self.scenario.model, Model)
         return Detection(self.scenario.model, tuple(self.dataset.classes if self.dataset else CLASSES))
 
     def task_of_model(self, name: str) -> Detection:

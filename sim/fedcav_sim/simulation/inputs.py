@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from fedcav.algorithms.fedavg import FedAvg
+from fedcav.data.classification.dataset import ClassifiedImages
 from fedcav.data.dataset import Dataset
 from fedcav.errors import InputError, call_collecting_errors
 from fedcav.runtime.jobs import model_card
@@ -22,6 +23,7 @@ from fedcav_sim.radio.environment import RadioEnvironment
 from fedcav_sim.radio.network import Network
 from fedcav_sim.scenario.loader import RawScenario
 from fedcav_sim.scenario.settings import Scenario
+from fedcav_sim.simulation.classification_data import ClassificationData, read_classified_images
 from fedcav_sim.simulation.data_source import ArrayData, DataSource
 from fedcav_sim.simulation.detection_data import DetectionData, read_scenario_dataset
 from fedcav_sim.simulation.provenance import input_hashes
@@ -89,14 +91,18 @@ class ScenarioInputs:
         return len(self.fleet.chains) if self.fleet else self.scenario.fleet.size or DEFAULT_FLEET_SIZE
 
     @cached_property
-    def dataset(self) -> Dataset | ArrayDataset | None:
+    def dataset(self) -> Dataset | ClassifiedImages | ArrayDataset | None:
         """None if the vehicles use their cameras."""
+        if self.scenario.classifies:
+            return read_classified_images(self.scenario)
         return self.scenario.task.checked_load() if self.scenario.task else read_scenario_dataset(self.scenario)
 
     @cached_property
     def data(self) -> DataSource:
         if isinstance(self.dataset, ArrayDataset):
             return ArrayData(self.scenario, self.vehicles, self.dataset)
+        if isinstance(self.dataset, ClassifiedImages):
+            return ClassificationData(self.scenario, self.vehicles, self.dataset)
         return DetectionData(self.scenario, self.vehicles, self.traffic, self.dataset, lambda: self.surveyed)
 
     @cached_property

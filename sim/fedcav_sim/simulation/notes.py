@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from fedcav.data.dataset import Dataset
 from fedcav_sim.engine.run_log import RunLog
 from fedcav_sim.engine.testbed import Testbed
 from fedcav_sim.scenario.settings import Scenario
@@ -53,7 +52,7 @@ def _of_the_method(inputs: ScenarioInputs) -> Iterator[str]:
         yield f"{scenario.model.name} trains in place of {charged}, whose FLOPs, memory and bytes the vehicles pay for."
     if pretrain := scenario.model.pretrain:
         conditions = "".join(f", {name} {' or '.join(values)}" for name, values in pretrain.where.items())
-        frames = len(inputs.dataset.pretraining) if isinstance(inputs.dataset, Dataset) else pretrain.frames
+        frames = len(getattr(inputs.dataset, "pretraining", ())) or pretrain.frames
         yield f"Version 0 was pretrained centrally for {pretrain.epochs} epochs on {frames:,} frames{conditions}."
     if scenario.evaluation.examples == "validation":
         yield "The scores are on the validation set, not the test set."

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 import fedcav
 from fedcav.cache import cache_folder, file_sha256
 from fedcav.components import Component
+from fedcav.data.classification.dataset import ClassifiedImages
 from fedcav.data.dataset import Dataset
 from fedcav.tasks import ArrayDataset
 from fedcav.versions import LIBRARIES, code_sha256, imported_names, library_versions
@@ -46,7 +47,9 @@ def libraries(*more: str) -> dict[str, str]:
     return {"fedcav-sim": fedcav.__version__, "python": platform.python_version()} | library_versions(*more)
 
 
-def input_hashes(scenario: Scenario, traffic: Traffic | None, dataset: Dataset | ArrayDataset | None) -> dict[str, str]:
+def input_hashes(
+    scenario: Scenario, traffic: Traffic | None, dataset: Dataset | ClassifiedImages | ArrayDataset | None
+) -> dict[str, str]:
     """The hash of each input file, under as much of the end of its path as tells it from the others."""
     hashes = {_plain(file): digest for file, digest in traffic.input_hashes.items()} if traffic else {}
     generated = cache_folder().resolve() / "demand"  # these trips follow from the settings and the seed

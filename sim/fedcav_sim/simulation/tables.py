@@ -44,7 +44,7 @@ def summarise(inputs: ScenarioInputs, testbed: Testbed, tables: dict[str, pd.Dat
     headline = next(iter(declared["metrics"]))
     final = testbed.log.evaluations[-1]
     return {
-        "task": scenario.task.name if scenario.task else "detection",
+        "task": scenario.task.name if scenario.task else "classification" if scenario.classifies else "detection",
         **declared,
         "sim_time_s": testbed.env.time_s,
         "model_versions": final.version,
