@@ -65,6 +65,15 @@ def load_class[T](path: Path, class_name: str, base: type[T]) -> type[T]:
     return kind
 
 
+@contextmanager
+def loading(path: Path) -> Iterator[None]:
+    """Let a user's script import the modules beside it, and have errors name their place in its files."""
+    files = files_of(path)
+    _loaded_files.update(map(str, files))
+    with _importing_beside(path, files[1:]):
+        yield
+
+
 def place_in_a_plugin(error: BaseException) -> str:
     """`FILE, line N: ` for the last line of a plug-in that the error passed through, here or in a worker; or ``."""
     places = re.findall(r'File "(.+)", line (\d+)', "".join(traceback.format_exception(error)))

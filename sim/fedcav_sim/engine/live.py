@@ -58,7 +58,7 @@ class LiveView:
     """What a hook is given after each step."""
 
     sumo: Any
-    """The TraCI API: `sumo.vehicle`, `sumo.edge`, `sumo.trafficlight` and the rest. Do not step or close it."""
+    """The TraCI API: `sumo.vehicle`, `sumo.edge`, `sumo.trafficlight` and the rest. `import traci` gives the same."""
     time_s: float
     """The simulated time since the run began."""
     version: int

@@ -163,7 +163,7 @@ class ScenarioInputs:
             raise InputError(
                 "traffic.source: events, hooks and --gui need a SUMO config or network, not a recorded trace"
             )
-        return LiveSumo(traffic, settings.events, self.gui)
+        return LiveSumo(traffic, settings.events, self.gui, settings.hook)
 
     def load(self, raw: RawScenario, examples: bool = False, model: bool = True) -> None:
         """Read the inputs, and refuse all their mistakes together, at their places in the scenario.

@@ -10,6 +10,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,12 @@ from fedcav_sim.traffic import sumo
 from fedcav_sim.traffic.dropped_demand import DemandOutcome
 from fedcav_sim.traffic.resample import round_as_sumo_prints
 from fedcav_sim.traffic.road_events import RoadEvents
-from fedcav_sim.traffic.settings import MAX_COORDINATE_M, Kind, RoadEvent
+from fedcav_sim.traffic.settings import MAX_COORDINATE_M, Hook, Kind, RoadEvent, Script
 from fedcav_sim.traffic.source import Traffic
 from fedcav_sim.traffic.trace import ROW, TRIP
 from fedcav_sim.traffic.vehicle_types import vehicle_type_of
+lazy from fedcav_sim.traffic.traci_bridge import traci_joined_to
+lazy from fedcav_sim.traffic.traci_script import ScriptRun
 
 _GUI_DELAY_MS = 50
 _VIEW = """<viewsettings><scheme name="fedcav">
@@ -37,7 +40,7 @@ class LiveSumo:
     api: Any = None
     """libsumo, once the first step has been asked for."""
 
-    def __init__(self, traffic: Traffic, events: list[RoadEvent], gui: bool) -> None:
+    def __init__(self, traffic: Traffic, events: list[RoadEvent], gui: bool, hook: Hook | None = None) -> None:
         """`traffic` holds the hook-free trace. Its trips keep their numbers, and so their vehicles.
 
         Once SUMO has closed, `traffic.notes` tell of this run and no longer of the hook-free one.
@@ -45,6 +48,8 @@ class LiveSumo:
         assert traffic.sumo_run is not None
         self._sumo_run = traffic.sumo_run
         self._gui = gui
+        self._hook = hook
+        self._script: ScriptRun | None = None
         if gui and sys.platform == "linux" and not os.environ.get("DISPLAY"):
             raise InputError("--gui needs a screen, and DISPLAY is not set")
         self._events = RoadEvents(events, traffic.streets.roads)
@@ -66,34 +71,34 @@ class LiveSumo:
         api = self.api
         trace = self.trace
         with self._reporting_sumo_errors():
-            self._forget_removed()
             self._events.apply(api, step * trace.step_s)
-            # What FCD output labels t, TraCI shows once the step that began at t is over.
-            api.simulationStep(trace.begin_s + step * trace.step_s + api.simulation.getDeltaT())
-            departed = api.simulation.getDepartedIDList()
-            self._events.divert(api, departed)
-        rows = self._read_rows(step, departed)
+        # What FCD output labels t, TraCI shows once the step that began at t is over.
+        until_s = trace.begin_s + step * trace.step_s + api.simulation.getDeltaT()
+        while api.simulation.getTime() < until_s - 1e-6:
+            if self._script:
+                self._script.resume()
+            with self._reporting_sumo_errors():
+                self._forget_removed()
+                self._step_sumo(0 if self._script else until_s)
+                self._events.divert(api, api.simulation.getDepartedIDList())
+        rows = self._read_rows(step)
         start = trace.offsets[step]
         end = trace.offsets[step + 1] = start + len(rows)
         if end > len(trace.rows):
             trace.rows = np.concatenate([trace.rows, np.empty(len(trace.rows) // 2 + len(rows), ROW)])
         trace.rows[start:end] = rows
 
-    def _read_rows(self, step: int, departed: list[str]) -> np.ndarray:
-        """A `ROW` for each road user that SUMO now has on the road."""
-        api = self.api
-        wanted = position, angle, speed = api.constants.VAR_POSITION, api.constants.VAR_ANGLE, api.constants.VAR_SPEED
+    def _read_rows(self, step: int) -> np.ndarray:
+        """A `ROW` for each road user that SUMO now has on the road. Subscriptions are left to the hook."""
         present = {}
         found = []
-        for domain, new in ((api.vehicle, departed), (api.person, api.simulation.getDepartedPersonIDList())):
-            for name in new if step else domain.getIDList():
-                with suppress(api.TraCIException):  # it came and went within the step
-                    domain.subscribe(name, wanted)
-            for name, values in domain.getAllSubscriptionResults().items():
-                if abs(values[position][0]) < MAX_COORDINATE_M:  # not while it is teleported
-                    key = name, domain is api.person
+        for domain, is_person in ((self.api.vehicle, False), (self.api.person, True)):
+            for name in domain.getIDList():
+                x_m, y_m = domain.getPosition(name)
+                if abs(x_m) < MAX_COORDINATE_M:  # not while it is teleported
+                    key = name, is_person
                     present[key] = self._present[key] if key in self._present else self._trip_for(key, domain, step)
-                    found.append((*values[position][:2], values[angle], values[speed], present[key]))
+                    found.append((x_m, y_m, domain.getAngle(name), domain.getSpeed(name), present[key]))
         self._present = present
         rows = np.sort(np.array(found, ROW), order="trip")
         round_as_sumo_prints(rows)
@@ -105,7 +110,9 @@ class LiveSumo:
     def _start(self) -> None:
         self._cleanup.callback(os.environ.update, dict(os.environ))
         self._cleanup.callback(os.environ.clear)
-        os.environ.update(sumo.environment(), LIBSUMO_AS_TRACI="quiet")
+        os.environ.update(sumo.environment())
+        import_module("traci.main")  # first, since the variable below would leave `traci` empty
+        os.environ["LIBSUMO_AS_TRACI"] = "quiet"
         try:
             import libsumo
         except ImportError as error:
@@ -113,6 +120,7 @@ class LiveSumo:
         if libsumo.isLoaded():
             raise InputError("this process already holds a live SUMO or its window. Start another process.")
         self.api = libsumo
+        self._step_sumo = libsumo.simulationStep  # a hook is given another in its place
         options, outputs = self._cleanup.enter_context(self._sumo_run.options())
         inputs = self._sumo_run.config.origin.parent
         if re.search("[,;]", str(inputs)):  # SUMO reads these as the start of another file
@@ -133,17 +141,24 @@ class LiveSumo:
         if not self._gui:  # closing libsumo 1.28's window never returns, so that stays until the process ends
             self._cleanup.callback(self._take_notes, outputs, options)
             self._cleanup.callback(libsumo.close)
+        if isinstance(self._hook, Script):
+            self._script = ScriptRun(self._hook, libsumo, self._sumo_run.config.origin)
+        if self._hook:
+            self._cleanup.enter_context(traci_joined_to(libsumo, self._script.controls if self._script else {}))
+        if self._script:
+            self._cleanup.callback(self._script.close)
 
     def _forget_removed(self) -> None:
         """Unsubscribe from the road users that the hook has removed, on which libsumo would fail."""
-        for domain, is_person in ((self.api.vehicle, False), (self.api.person, True)):
-            present = {name for name, kind in self._present if kind == is_person}
-            for name in present.difference(domain.getIDList()):
+        for domain, is_person in ((self.api.vehicle, False), (self.api.person, True)) if self._hook else ():
+            watched = {name for name in domain.getAllSubscriptionResults() if (name, is_person) in self._present}
+            for name in watched.difference(domain.getIDList()):
                 domain.unsubscribe(name)
 
     def _take_notes(self, outputs: Path, options: dict[str, object]) -> None:
         with suppress(InputError):  # a SUMO that failed leaves its outputs cut off, and its own error says more
             self._notes[:] = [*self._sumo_run.config.notes, *self._sumo_run.notes(DemandOutcome.read(outputs), options)]
+        self._notes += self._script.notes if self._script else []
 
     @contextmanager
     def _reporting_sumo_errors(self) -> Iterator[None]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, field_serializer, field_validator
 
 from fedcav.components import Component, one_of
+from fedcav.plugins import files_of
 from fedcav.settings import InputPath, Settings, folder_of, locate
 
 MAX_DURATION_S = 7 * 86_400
@@ -104,13 +105,38 @@ class Hook(Component):
         """Look at the fleet and change the traffic. It is called once for each step of the trace, about a second.
 
         Args:
-            live: A `LiveView`. `live.sumo` is the TraCI API, which must not be stepped or closed. `live.time_s` is the
+            live: A `LiveView`. `live.sumo` is the TraCI API, and so is `import traci`. `live.time_s` is the
                 time since the start of the run, and `live.version` the global model's version. `live.vehicles` lists
                 the fleet's vehicles on the road, each with its `vehicle` number, `sumo_id`, `activity` and `site`.
 
         Returns:
             Nothing. What it changes through `live.sumo` holds from the next step.
         """
+
+
+class Script(Hook):
+    """A whole TraCI script, with its own loop over `traci.simulationStep`. Short form: its file."""
+
+    file: InputPath
+    """The script. It is run as `__main__`."""
+    args: list[str] = []
+    """Its command line, after its own name."""
+
+    @property
+    def source_files(self) -> list[Path]:
+        return files_of(self.file)
+
+    def step(self, live: Any) -> None:
+        """Do nothing, since the script takes a turn before each of SUMO's own steps."""
+
+
+def _script_by_its_file(value: Any) -> Any:
+    if isinstance(value, str | Path) and str(value).endswith(".py"):
+        return {"name": "script", "file": value}
+    return {"name": "script"} | value if isinstance(value, dict) and "file" in value else value
+
+
+AnyHook = Annotated[SerializeAsAny[Hook], one_of(Hook, {"script": Script}), BeforeValidator(_script_by_its_file)]
 
 
 class TraceColumns(Settings):
@@ -178,8 +204,9 @@ class TrafficSettings(Settings):
     the same for every `seed`. With `own` they follow it."""
     events: list[RoadEvent] = []
     """Roads that close or change their speed limit. They make the run live."""
-    hook: Annotated[SerializeAsAny[Hook], one_of(Hook, {})] | None = None
-    """`my_file.py:MyHook`, which sees the learning and steers the traffic. It makes the run live."""
+    hook: AnyHook | None = None
+    """`my_file.py:MyHook`, which sees the learning and steers the traffic, or the file of a whole TraCI script.
+    It makes the run live."""
     live: bool = False
     """Step SUMO along with the run even with no event or hook."""
 
