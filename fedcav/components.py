@@ -55,3 +55,19 @@ def one_of[C: Component](base: type[C], built_in: Mapping[str, type[C]]) -> Befo
         return kind.model_validate(options | {"name": name}, context=info.context)
 
     return BeforeValidator(build)
+
+
+def none_or_one_of[C: Component](base: type[C], built_in: Mapping[str, type[C]]) -> BeforeValidator:
+    """As `one_of`, for a part that may be left out: `none`, `off` and `null` give None."""
+    build: Any = one_of(base, built_in).func
+
+    def build_if_named(value: Any, info: ValidationInfo) -> C | None:
+        return None if is_left_out(value) else build(value, info)
+
+    return BeforeValidator(build_if_named)
+
+
+def is_left_out(value: Any) -> bool:
+    """Whether a value, as it was typed, asks for no component."""
+    name = value.get("name", "") if isinstance(value, Mapping) else value
+    return str(name).strip().lower() in ("none", "off", "false")

@@ -104,6 +104,7 @@ class Attempt:
         self.arrived = False
         self.ended = simpy.Event(testbed.env)
         self.record = AttemptRecord(vehicle, testbed.env.time_s, base_version=testbed.server.version)
+        self.record.allocation = work.allocation if work else None
         self.down_bytes = self._payload.down_bytes
         self.up_bytes = self._payload.up_bytes
         self.plan: JobPlan | None = None
@@ -237,6 +238,10 @@ class Attempt:
     def upload(self, size_bytes: int, target: int = SERVER) -> Process:
         """Send this many bytes, to the server or to a vehicle."""
         self.enter(Activity.UPLOADING)
+        if (allocation := self.record.allocation) and allocation.upload_after_s:
+            wait_ticks = ticks(self.record.start_s) + ticks(allocation.upload_after_s) - self._env.now
+            if wait_ticks > 0:
+                yield from self.wait(self._env.timeout(wait_ticks))
         if target == SERVER and self._testbed.settings.relay and self._testbed.air.network:
             yield from self._upload_with_relay(size_bytes)
         else:
@@ -297,7 +302,8 @@ class Attempt:
     def _start_transfer(self, source: int, target: int, size_bytes: int) -> Transfer:
         if self._transfer:
             self.enter(self._phase)
-        self._transfer = self._testbed.air.send(source, target, size_bytes)
+        allocation = self.record.allocation if self._phase is Activity.UPLOADING else None
+        self._transfer = self._testbed.air.send(source, target, size_bytes, allocation)
         return self._transfer
 
     def _upload_with_relay(self, size_bytes: int) -> Process:

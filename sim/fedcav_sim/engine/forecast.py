@@ -1,7 +1,8 @@
 """The link that a vehicle can expect: its planned route, driven at its mean speed so far, over a map of rates.
 
 The map is what an operator could survey: the rate of a lone vehicle in each square of an empty network, scaled by how
-the rates of the moment compare with it. Nothing here reads when the vehicle will really be where, except `true_future`.
+the rates of the moment compare with it. Nothing here reads when the vehicle will really be where, except `true_future`,
+and nothing reads the fading.
 """
 
 from functools import cached_property, lru_cache
@@ -95,7 +96,7 @@ class Forecaster:
         both = np.zeros((2, *places.shape))
         both[:, on_air] = np.reshape([self._rates_bps[square] for square in squares.tolist()], (-1, 2))[index].T
         for upward, rates_bps in enumerate(both):
-            now_bps = network.lone_rates_bps(vehicles, bool(upward))
+            now_bps = network.lone_rates_bps(vehicles, bool(upward), faded=False)
             if (known := (now_bps > 0) & (rates_bps[:, 0] > 0)).any():
                 rates_bps *= now_bps[known].sum() / rates_bps[known, 0].sum()
             rates_bps[:, 0] = now_bps

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 
 from fedcav.tasks.base import Score
+from fedcav_sim.fleet.allocation import Allocation
 
 
 class Activity(IntEnum):
@@ -67,6 +68,8 @@ class AttemptRecord:
     waiting_s: float = 0.0
     has_arrived: bool = False
     """Whether the update reached the server, whatever became of it there. It is no column."""
+    allocation: Allocation | None = None
+    """Its fields are columns, in a run in which any attempt has one."""
 
 
 @dataclass(slots=True)

@@ -41,6 +41,9 @@ class Usage(NamedTuple):
 class Transfer:
     """One payload on its way. It is stalled (no site), waiting out a start-up or handover, or flowing (in a queue)."""
 
+    band_share: float | None = None  # these two are what an upload was allocated
+    power_dbm: float | None = None
+
     def __init__(self, env: simpy.Environment, source: int, target: int, size_bytes: int) -> None:
         self.done = simpy.Event(env)
         """Its value is True when the payload has arrived, and False when the sender has given up."""
@@ -229,7 +232,10 @@ class Transfers:
         return not (on_the_road or self._network.settings.when_parked)
 
     def _energy_j(self, transfer: Transfer, now: int) -> float:
-        return self._watts[transfer.site][transfer.upward] * (now - transfer.since) / TICKS_PER_S
+        watts = self._watts[transfer.site][transfer.upward]
+        if transfer.power_dbm is not None:
+            watts -= self._network.saved_w(transfer.site, transfer.power_dbm)
+        return watts * (now - transfer.since) / TICKS_PER_S
 
     def _leave(self, transfer: Transfer, now: int) -> None:
         """Add the costs of the transfer's present state to its totals, and take it out of any queue."""
@@ -278,7 +284,7 @@ class Transfers:
         self._between_vehicles.pop(transfer, None)
 
     def _on_ready(self, transfer: Transfer, now: int) -> None:
-        site = transfer.site
+        site = self._network.queue_sites[transfer.site]
         key = (site, self._links[site].queue_of(transfer) if transfer.peer == NO_PEER else None)
         queue = self._queues.get(key) or self._queues.setdefault(key, _Queue(site))
         queue.flows[transfer] = queue.changed[transfer] = None

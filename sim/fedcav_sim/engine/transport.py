@@ -11,6 +11,7 @@ from fedcav.runtime.specs import SERVER
 from fedcav.seeds import stream
 from fedcav_sim.engine.clock import TICKS_PER_S, At, Process, Turn, ticks
 from fedcav_sim.engine.transfers import Transfer, Transfers, Usage
+from fedcav_sim.fleet.allocation import Allocation
 from fedcav_sim.fleet.world import World
 from fedcav_sim.radio.link import NO_SITE
 lazy from fedcav_sim.radio.network import Network
@@ -74,11 +75,18 @@ class Transport:
         peer = self.nearest(vehicle, lambda other: network.site[other] != NO_SITE)
         return SERVER if peer is None else peer
 
-    def send(self, source: int, target: int, size_bytes: int) -> Transfer:
-        """Start a transfer between two nodes, each a vehicle's number or `SERVER`. Yield its `done` to wait for it."""
+    def send(self, source: int, target: int, size_bytes: int, allocation: Allocation | None = None) -> Transfer:
+        """Start a transfer between two nodes, each a vehicle's number or `SERVER`. Yield its `done` to wait for it.
+
+        What a vehicle sends has the band and the power of `allocation`.
+        """
         if not 0 <= size_bytes < inf:
             raise InputError(f"federation.mode: a transfer should have 0 bytes or more, not {size_bytes}")
         transfer = Transfer(self._env, source, target, size_bytes)
+        if allocation and transfer.upward and self.network:
+            transfer.band_share = allocation.band_share
+            transfer.power_dbm = allocation.power_dbm
+            self.network.has_allocations = True
         if self.transfers:
             self.transfers.start(transfer)
         else:

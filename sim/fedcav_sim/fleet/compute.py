@@ -26,6 +26,8 @@ class JobPlan(NamedTuple):
     looked_at: int
     """The images are the hardest of this many."""
     cost: JobCost
+    frequency_share: float = 1
+    """Of the processor's top frequency."""
 
 
 @dataclass(eq=False)
@@ -74,29 +76,33 @@ class ComputeModel:
         most = (work and work.images) or self.train.max_images or held
         if work and (changes := {key: value for key in ("epochs", "batch", "imgsz") if (value := getattr(work, key))}):
             train = train.model_copy(update=changes)
-        job = self._costed(vehicle, train, min(held, most), held, time_s)
+        frequency_share = (work and work.allocation and work.allocation.frequency_share) or 1
+        job = self._costed(vehicle, train, min(held, most), held, time_s, frequency_share)
         while self.fleet.fit and (smaller := self._smaller(job)):
-            job = self._costed(vehicle, *smaller, held, time_s)
+            job = self._costed(vehicle, *smaller, held, time_s, frequency_share)
         return job
 
     def forward_cost(self, vehicle: int, job: JobPlan, time_s: float) -> JobCost:
         """The cost of one pass over a job's images with no training."""
-        return self._cost(vehicle, job.train.model_copy(update={"epochs": 0}), job.images, job.images, time_s)
+        train = job.train.model_copy(update={"epochs": 0})
+        return self._cost(vehicle, train, job.images, job.images, time_s, job.frequency_share)
 
     def note_trained(self, vehicle: int, start_s: float, end_s: float) -> None:
         if (limit_s := self._devices[self.names[vehicle]].throttle_after_s) is not None:
             warm_s = max(0, self._cool_at_s[vehicle] - start_s) + end_s - start_s
             self._cool_at_s[vehicle] = end_s + min(limit_s, warm_s)
 
-    def _costed(self, vehicle: int, train: TrainSettings, images: int, held: int, time_s: float) -> JobPlan:
+    def _costed(self, vehicle: int, train: TrainSettings, images: int, held: int, time_s: float, frequency_share: float) -> JobPlan:
         looked_at = min(held, HARDEST_OUT_OF * images) if train.pick == "hardest" else images
         passes = images * (self.extra_passes * train.epochs + self.extra_passes_once) + looked_at * (looked_at > images)
-        return JobPlan(train, images, looked_at, self._cost(vehicle, train, images, passes, time_s))
+        cost = self._cost(vehicle, train, images, passes, time_s, frequency_share)
+        return JobPlan(train, images, looked_at, cost, frequency_share)
 
-    def _cost(self, vehicle: int, train: TrainSettings, images: int, passes: float, time_s: float) -> JobCost:
+    def _cost(self, vehicle: int, train: TrainSettings, images: int, passes: float, time_s: float, frequency_share: float) -> JobCost:
         device = self._devices[self.names[vehicle]]
         warm_s = max(0, self._cool_at_s[vehicle] - time_s)
-        return job_cost(device, self.fleet.compute_share, self._card_at(train.imgsz), train, images, passes, warm_s)
+        card = self._card_at(train.imgsz)
+        return job_cost(device, self.fleet.compute_share, card, train, images, passes, warm_s, frequency_share)
 
     def _smaller(self, job: JobPlan) -> tuple[TrainSettings, int] | None:
         """For memory, the batch halves down to 2, then the frames shrink. For time, epochs go, then images."""

@@ -105,17 +105,19 @@ def job_cost(
     images: int,
     extra_passes: float = 0,
     warm_s: float = 0,
+    frequency_share: float = 1,
 ) -> JobCost:
     """The cost of a job on a device. One that does not fit in memory fails in its first step.
 
     `extra_passes` counts forward passes over one image, beyond those of training. `warm_s` is the device's heat, as
-    seconds of training.
+    seconds of training. At `frequency_share` of its top frequency, time follows the inverse of that and power its cube.
     """
     compute_share = device.compute_share or compute_share
     fits = memory_bytes(card, min(images, train.batch), device.mixed_precision) <= device.memory_gb * 2**30
     flops = card.forward_flops * ((1 + card.backward_passes) * images * train.epochs + extra_passes)
     busy_s = train.steps(images) * device.step_overhead_s + flops / (device.tflops * 1e12)
-    duration_s = cool_s = (busy_s if fits else device.step_overhead_s) / compute_share
+    duration_s = cool_s = (busy_s if fits else device.step_overhead_s) / compute_share / frequency_share
     if device.throttle_after_s is not None:
         duration_s += max(0, cool_s - max(0, device.throttle_after_s - warm_s)) * (1 / device.throttled_speed - 1)
-    return JobCost(duration_s, device.drawn_w * compute_share * (cool_s / duration_s if duration_s else 1), fits)
+    power_w = device.drawn_w * compute_share * frequency_share**3
+    return JobCost(duration_s, power_w * (cool_s / duration_s if duration_s else 1), fits)

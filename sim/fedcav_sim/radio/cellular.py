@@ -75,6 +75,7 @@ class Cellular(Link):
     def __init__(self, settings: CellSettings, environment: RadioEnvironment) -> None:
         super().__init__("cell", settings, find_sites("cell", settings.sites, environment))
         self._settings = settings
+        self.top_power_dbm = settings.vehicle_power_dbm
         # The downlink's noise, as the gain at which a block's signal would equal it.
         block_mw = linear(settings.site_power_dbm) / settings.blocks
         self._down_noise = noise_mw(settings.block_hz, settings.vehicle_noise_figure_db) / block_mw
@@ -95,7 +96,8 @@ class Cellular(Link):
         site, gain = near.take(serving), others.take(serving)
         others.put(serving, 0)
         down_load, up_load = np.where(busy, 1, load).astype(np.float32).take(near, axis=1)  # a transfer fills its cell
-        down = downlink_bps_per_block(settings, gain / (np.einsum("ij,ij->i", others, down_load) + self._down_noise))
+        down_sinr = gain / (np.einsum("ij,ij->i", others, down_load) + self._down_noise)
+        down = downlink_bps_per_block(settings, down_sinr)
         around = np.einsum("ij,ij->i", others, up_load) / np.maximum(np.einsum("ij->i", others), 1e-37)
         up = uplink_sinr(settings, gain.astype(float), around * self._noise_rise_share[site])
         works = (down > 0) & (up[1] >= _LEAST_SINR)
@@ -103,9 +105,35 @@ class Cellular(Link):
         self.site[vehicles] = np.where(works, site, NO_SITE)
         self.usable_from_s[vehicles[(site != before) & (before != NO_SITE)]] = scene.time_s + settings.handover_s
         self._free_blocks = settings.blocks * (1 - load)
-        self._up_sinrs = [self.by_vehicle(vehicles, row) for row in up]
+        self._down_sinrs = vehicles, down_sinr
+        self._up_sinrs = self._faded_up_sinrs = [self.by_vehicle(vehicles, row) for row in up]
         self._down_bps = self.by_vehicle(vehicles, down * settings.blocks * (1 - load[site]))
         self._turn_bps = self._down_bps.tolist()
+
+    def fade(self, gains: np.ndarray) -> np.ndarray:
+        free_blocks = self._free_blocks[self.site]
+        down_bps = downlink_bps_per_block(self._settings, self.by_vehicle(*self._down_sinrs) * gains[0]) * free_blocks
+        self._turn_bps = down_bps.tolist()
+        self._faded_up_sinrs = [row * gains[1] for row in self._up_sinrs]
+        return np.array([down_bps, lone_uplink_bps(self._settings, self._faded_up_sinrs, free_blocks)])
+
+    def upload_bps(
+        self, vehicles: np.ndarray, band_share: np.ndarray, power_share: np.ndarray, fading: np.ndarray
+    ) -> np.ndarray:
+        blocks = band_share * self._free_blocks[self.site[vehicles]]
+        return lone_uplink_bps(self._settings, self._sinrs_at(vehicles, power_share) * fading, blocks)
+
+    def share_as_allocated(self, flows: Sequence[Flow]) -> list[float]:
+        if any(flow.band_share for flow in flows):
+            return super().share_as_allocated(flows)
+        vehicles = np.array([flow.vehicle for flow in flows])
+        sinrs = self._sinrs_at(vehicles, self.power_shares(flows)) * self.fading_of(vehicles, True)
+        return uplink_bps(self._settings, sinrs.T.tolist(), self._free_blocks.item(self.site.item(flows[0].vehicle)))
+
+    def _sinrs_at(self, vehicles: np.ndarray, power_share: np.ndarray) -> np.ndarray:
+        """The two rows of `uplink_sinr` for these vehicles, at these shares of their power."""
+        full, allowed = (row[vehicles] for row in self._up_sinrs)
+        return np.array([full * power_share, np.minimum(full * power_share, allowed)])
 
     def lone_bps(self, vehicles: np.ndarray, upward: bool) -> np.ndarray:
         if not upward:
@@ -119,6 +147,6 @@ class Cellular(Link):
     def share(self, flows: Sequence[Flow]) -> list[float]:
         if not flows[0].upward:
             return super().share(flows)
-        full, allowed = self._up_sinrs
+        full, allowed = self._faded_up_sinrs
         sinrs = [(full.item(flow.vehicle), allowed.item(flow.vehicle)) for flow in flows]
         return uplink_bps(self._settings, sinrs, self._free_blocks.item(self.site.item(flows[0].vehicle)))

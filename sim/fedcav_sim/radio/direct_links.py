@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from fedcav_sim.radio.environment import Scene
-from fedcav_sim.radio.link import Flow
+from fedcav_sim.radio.link import Flow, power_share
 from fedcav_sim.radio.v2v import V2v
 
 _TRIED_FIRST = 8
@@ -52,9 +52,17 @@ class DirectLinks:
             ends = np.array(new).T
             hear = self._is_listening[ends].all(axis=0)
             steps = np.full(len(new), -1)
-            steps[hear] = self._v2v.rate_steps(*self.scene.fleet_m[ends[:, hear]])
+            steps[hear] = self._steps_at(ends[:, hear])
             self._known_steps.update(zip(new, steps.tolist(), strict=True))
         return [self._known_steps[pair] for pair in pairs]
+
+    def _steps_at(self, ends: np.ndarray, power_shares: np.ndarray | None = None) -> np.ndarray:
+        """The rate steps from a row of senders to a row of receivers, as they fade now."""
+        factors = power_shares
+        if (fades := self._v2v.fades) and ends.size:
+            factors = fades.of_pairs(ends.T.tolist(), self.scene.time_s) * (1 if factors is None else factors)
+        senders_m, receivers_m = self.scene.fleet_m[ends]
+        return self._v2v.rate_steps(senders_m, receivers_m, factors)
 
     def neighbours(self, vehicle: int, is_wanted: Callable[[int], bool]) -> Iterator[int]:
         """The wanted vehicles that this one has a link with, nearest first."""
@@ -96,13 +104,20 @@ class DirectLinks:
         ends = np.array(pairs).T
         ends_m = self.scene.fleet_m[ends]
         beaconing = self._traffic.query_ball_point(ends_m[0], self._v2v.range_m, return_length=True)
+        steps = np.array(self.rate_steps(pairs))
+        bits_per_turn = self._v2v.channel.bits_per_turn(beaconing)
+        if any(flow.power_dbm is not None for flow in flows):
+            shares = [power_share(flow.power_dbm, self._v2v.top_power_dbm) for flow in flows]
+            steps = self._steps_at(ends, np.array(shares))
+            bits_per_turn *= steps >= 0  # one that is too weak still takes its turns
+            steps = steps.clip(0)
         self._numbers |= {flow: number for number, flow in enumerate(flows, len(self._flows))}
         self._flows += flows
         self._is_flowing = np.concatenate([self._is_flowing, np.ones(len(flows), bool)])
         self._senders = np.concatenate([self._senders, ends[0]])
-        self._steps = np.concatenate([self._steps, self.rate_steps(pairs)])
+        self._steps = np.concatenate([self._steps, steps])
         self._ends_m = np.concatenate([self._ends_m, ends_m], axis=1)
-        self._bits_per_turn = np.concatenate([self._bits_per_turn, self._v2v.channel.bits_per_turn(beaconing)])
+        self._bits_per_turn = np.concatenate([self._bits_per_turn, bits_per_turn])
 
     def _rivals(self, some: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """For each close group of these transfers: it, those that flow around it by sender, and which are rivals."""

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from fedcav_sim.radio.fading import Fades
 from fedcav_sim.radio.line_of_sight import LineOfSight
 from fedcav_sim.radio.random_field import RandomField
 from fedcav_sim.radio.settings import NetworkSettings
@@ -79,6 +80,7 @@ class RadioEnvironment:
         self.seed = seed
         self.projection = trace.projection or streets.projection
         self.field = RandomField(seed)
+        self.fades = Fades(settings.fading, seed, trace.step_s) if settings.fading else None
         squares, vehicle_seconds = deepcopy(_visits(trace))
         self.squares = squares
         self.vehicle_seconds = vehicle_seconds

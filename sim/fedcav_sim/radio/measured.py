@@ -40,7 +40,7 @@ class Measured(Link):
     def __init__(self, settings: MeasuredSettings, environment: RadioEnvironment) -> None:
         super().__init__("measured", settings, Sites(["measured"], np.full((1, 2), np.nan)))
         self.metered = settings.metered
-        self._shared = settings.shared
+        self.shares_band = settings.shared
         self._sources = [_source(given, settings, environment) for given in (settings.down or settings.up, settings.up)]
 
     def update(self, scene: Scene, busy: np.ndarray) -> None:
@@ -56,10 +56,15 @@ class Measured(Link):
         return self._rates_bps == 0
 
     def queue_of(self, flow: Flow) -> Hashable:
-        return flow.upward, None if self._shared else flow.vehicle
+        return flow.upward, None if self.shares_band else flow.vehicle
 
     def lone_bps(self, vehicles: np.ndarray, upward: bool) -> np.ndarray:
         return self._rates_bps[int(upward), vehicles]
+
+    def upload_bps(
+        self, vehicles: np.ndarray, band_share: np.ndarray, power_share: np.ndarray, fading: np.ndarray
+    ) -> np.ndarray:
+        return band_share * self.lone_bps(vehicles, True)
 
     def turn_bps(self, upward: bool) -> list[float]:
         return self._turn_bps[upward]

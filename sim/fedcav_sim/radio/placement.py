@@ -1,51 +1,140 @@
 """Ways to place sites by the traffic: on a grid, along the road, at busy or central junctions, or greedily."""
 
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, Any
+
 import numpy as np
-from scipy.spatial import KDTree
+from pydantic import SerializeAsAny, SerializerFunctionWrapHandler, model_serializer
 lazy import networkx
 lazy from scipy.sparse import csr_array
+lazy from scipy.spatial import KDTree
 
-from fedcav.errors import InputError
-from fedcav_sim.radio.environment import RadioEnvironment
-from fedcav_sim.radio.settings import MAX_SITES, SiteSettings
+from fedcav.components import Component, one_of
+lazy from fedcav_sim.traffic.streets import Junction, Streets
 
 _JUNCTION_RADIUS_M = 40.0
 _PATCH_M = 20.0
 _BETWEENNESS_SOURCES = 300
 
 
-def place_sites(settings: SiteSettings, environment: RadioEnvironment, key: str) -> np.ndarray:
-    """The positions that `settings.place` chooses. `key` is named in errors."""
-    patch = np.unique((environment.visited_m // _PATCH_M) @ np.array([1, 1j]), return_inverse=True)[1]
-    seconds = np.bincount(patch, environment.vehicle_seconds)
-    moments = [np.bincount(patch, axis * environment.vehicle_seconds) for axis in environment.visited_m.T]
-    patches_m = (np.column_stack(moments) / seconds[:, None]).round(1)
-    count = MAX_SITES + 1 if settings.count is None else settings.count
-    spacing_m = settings.spacing_m
-    if settings.place == "grid":
-        return _grid(patches_m, seconds, spacing_m)[:count]
-    if settings.place == "along":
+@dataclass(frozen=True)
+class TrafficSurvey:
+    """Where the traffic has been, in patches of 20 m, and the map that it drove on."""
+
+    points_m: np.ndarray
+    """A row of x and y for each patch that was visited: the mean position of the traffic in it."""
+    vehicle_seconds: np.ndarray
+    """The time that motor vehicles spent in each patch."""
+    streets: Streets
+
+    @classmethod
+    def of(cls, visited_m: np.ndarray, vehicle_seconds: np.ndarray, streets: Streets) -> TrafficSurvey:
+        """The survey of traffic that spent these times at these points."""
+        patch = np.unique((visited_m // _PATCH_M) @ np.array([1, 1j]), return_inverse=True)[1]
+        seconds = np.bincount(patch, vehicle_seconds)
+        moments = [np.bincount(patch, axis * vehicle_seconds) for axis in visited_m.T]
+        return cls((np.column_stack(moments) / seconds[:, None]).round(1), seconds, streets)
+
+    @property
+    def crossings(self) -> list[Junction]:
+        """The junctions at which three roads or more meet."""
+        return [junction for junction in self.streets.junctions if len(junction.neighbours) > 2]
+
+    @property
+    def crossings_m(self) -> np.ndarray:
+        """A row of x and y for each of `crossings`."""
+        return np.array([(junction.x_m, junction.y_m) for junction in self.crossings]).reshape(-1, 2)
+
+
+class Placement(Component):
+    """A way to place a link's sites. Define `place`."""
+
+    @abstractmethod
+    def place(self, survey: TrafficSurvey, count: int, spacing_m: float) -> np.ndarray:
+        """Return a row of x and y for each site, best first. Only the first `count` are kept."""
+
+    def objection(self, survey: TrafficSurvey) -> str | None:
+        """The reason why it cannot place sites on this map, or None if it can."""
+        return None
+
+    @model_serializer(mode="wrap")
+    def _name_if_alone(self, serialise: SerializerFunctionWrapHandler) -> Any:
+        return serialise(self) if len(type(self).model_fields) > 1 else self.name
+
+
+class Grid(Placement):
+    """A hexagonal grid."""
+
+    def place(self, survey: TrafficSurvey, count: int, spacing_m: float) -> np.ndarray:
+        return _grid(survey.points_m, survey.vehicle_seconds, spacing_m)
+
+
+class Along(Placement):
+    """A chain beside the road."""
+
+    def place(self, survey: TrafficSurvey, count: int, spacing_m: float) -> np.ndarray:
+        patches_m = survey.points_m
         direction = np.linalg.svd(patches_m - patches_m.mean(axis=0), full_matrices=False)[2][0]
         along_m = patches_m @ (direction if direction[np.abs(direction).argmax()] > 0 else -direction)
         margin_m = np.ptp(along_m) % spacing_m / 2  # the same at both ends
         order = np.argsort(along_m, kind="stable")
         return _spaced(patches_m[order][along_m[order] >= along_m.min() + margin_m], spacing_m, count)
-    crossings = [junction for junction in environment.streets.junctions if len(junction.neighbours) > 2]
-    junctions_m = np.array([(junction.x_m, junction.y_m) for junction in crossings]).reshape(-1, 2)
-    if settings.place == "central":
-        if not crossings:
-            raise InputError(f"{key}.place: 'central' needs a road network with junctions (traffic.network)")
-        centrality = _betweenness(environment)
-        order = np.argsort([-centrality[junction.id] for junction in crossings], kind="stable")
-        return _spaced(junctions_m[order], spacing_m, count)
-    traffic = KDTree(patches_m)
-    passed = traffic.query(junctions_m)[0] < _JUNCTION_RADIUS_M
-    spots_m = junctions_m[passed] if passed.any() else patches_m
-    if settings.place == "greedy":
-        candidates_m = np.concatenate([junctions_m[passed], patches_m[:: 1 + len(patches_m) // 3000]])
-        return _greedy(candidates_m, traffic, seconds, spacing_m / 2, count)
-    busy = [seconds[near].sum() for near in traffic.query_ball_point(spots_m, _JUNCTION_RADIUS_M)]
-    return _spaced(spots_m[np.argsort(np.negative(busy), kind="stable")], spacing_m, count)
+
+
+class Busiest(Placement):
+    """The busiest junctions, or on a map with none the busiest places."""
+
+    def place(self, survey: TrafficSurvey, count: int, spacing_m: float) -> np.ndarray:
+        traffic = KDTree(survey.points_m)
+        spots_m = passed_m if len(passed_m := _passed_crossings_m(survey, traffic)) else survey.points_m
+        busy = [survey.vehicle_seconds[near].sum() for near in traffic.query_ball_point(spots_m, _JUNCTION_RADIUS_M)]
+        return _spaced(spots_m[np.argsort(np.negative(busy), kind="stable")], spacing_m, count)
+
+
+class Central(Placement):
+    """The junctions that the most shortest paths cross."""
+
+    def objection(self, survey: TrafficSurvey) -> str | None:
+        return None if survey.crossings else "needs a road network with junctions (traffic.network)"
+
+    def place(self, survey: TrafficSurvey, count: int, spacing_m: float) -> np.ndarray:
+        centrality = _betweenness(survey.streets)
+        order = np.argsort([-centrality[junction.id] for junction in survey.crossings], kind="stable")
+        return _spaced(survey.crossings_m[order], spacing_m, count)
+
+
+class Greedy(Placement):
+    """Each where it covers the most vehicle-seconds that are not yet covered."""
+
+    def place(self, survey: TrafficSurvey, count: int, spacing_m: float) -> np.ndarray:
+        traffic = KDTree(survey.points_m)
+        some_m = survey.points_m[:: 1 + len(survey.points_m) // 3000]
+        candidates_m = np.concatenate([_passed_crossings_m(survey, traffic), some_m])
+        return _greedy(candidates_m, traffic, survey.vehicle_seconds, spacing_m / 2, count)
+
+
+class Middle(Placement):
+    """One site, in the middle of the rectangle that holds the traffic."""
+
+    def place(self, survey: TrafficSurvey, count: int, spacing_m: float) -> np.ndarray:
+        return np.array([survey.points_m.min(axis=0) + survey.points_m.max(axis=0)]) / 2
+
+
+PLACEMENTS: dict[str, type[Placement]] = {
+    "grid": Grid,
+    "along": Along,
+    "busiest": Busiest,
+    "central": Central,
+    "greedy": Greedy,
+    "middle": Middle,
+}
+AnyPlacement = Annotated[SerializeAsAny[Placement], one_of(Placement, PLACEMENTS)]  # type: ignore[type-abstract]
+
+
+def _passed_crossings_m(survey: TrafficSurvey, traffic: KDTree) -> np.ndarray:
+    crossings_m = survey.crossings_m
+    return crossings_m[traffic.query(crossings_m)[0] < _JUNCTION_RADIUS_M]
 
 
 def _grid(patches_m: np.ndarray, seconds: np.ndarray, spacing_m: float) -> np.ndarray:
@@ -83,9 +172,9 @@ def _greedy(candidates_m: np.ndarray, traffic: KDTree, seconds: np.ndarray, reac
     return candidates_m[taken]
 
 
-def _betweenness(environment: RadioEnvironment) -> dict[str, float]:
+def _betweenness(streets: Streets) -> dict[str, float]:
     graph = networkx.Graph()
-    by_id = {junction.id: junction for junction in environment.streets.junctions}
+    by_id = {junction.id: junction for junction in streets.junctions}
     for junction in by_id.values():
         for other in map(by_id.__getitem__, junction.neighbours):
             graph.add_edge(junction.id, other.id, length=np.hypot(junction.x_m - other.x_m, junction.y_m - other.y_m))

@@ -4,10 +4,13 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, model_validator
 
+from fedcav.components import is_left_out
 from fedcav.settings import InputPath, Settings
-from fedcav_sim.traffic.settings import Area, Coordinate, Span
+from fedcav_sim.radio.fading import AnyFading
+from fedcav_sim.radio.shannon import AnyLinkModel
+from fedcav_sim.radio.site_settings import SiteSettings
+from fedcav_sim.traffic.settings import Area, Span
 
-MAX_SITES = 10_000
 Share = Annotated[float, Field(ge=0, le=1)]
 Decibels = Annotated[float, Field(ge=-100, le=100)]
 Delay = Annotated[float, Field(ge=0, le=3600)]
@@ -26,59 +29,6 @@ def _over(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
 
 def _word(value: object) -> str:
     return str(value).strip().lower()
-
-
-class Site(Settings):
-    """One site: `[x, y]` in the map's metres, or a map of these keys."""
-
-    name: str | None = None
-    """For outages and reports. Default: the link's name and a number, such as `rsu3`."""
-    x_m: Coordinate
-    """East."""
-    y_m: Coordinate
-    """North."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_pair(cls, data: Any) -> Any:
-        if isinstance(data, list | tuple) and len(data) == 2:
-            return {"x_m": data[0], "y_m": data[1]}
-        return data
-
-
-class SiteSettings(Settings):
-    """Where the sites are. Short forms: a list of sites, the path of a table, or the name of a way to place them."""
-
-    place: Literal["grid", "along", "busiest", "central", "greedy"] | None = None
-    """`grid`: hexagonal. `along`: a chain beside the road. `busiest` or `central` (by betweenness) junctions.
-    `greedy`: each where it covers the most vehicle-seconds not yet covered."""
-    count: int | None = Field(None, ge=0, le=MAX_SITES)
-    """Most sites to place. Default: as many as `spacing_m` allows."""
-    spacing_m: float = Field(300, ge=10, le=100_000)
-    """Least distance between placed sites. For `greedy`, a site counts as covering half of this."""
-    at: list[Site] | None = Field(None, max_length=MAX_SITES)
-    """The sites, listed."""
-    file: InputPath | None = None
-    """A table with columns x and y, or lon and lat, and optionally name. The header may be left out."""
-    poi_type: str | None = None
-    """Take the map's POIs of this type."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _short_forms(cls, data: Any) -> Any:
-        return cls.spelled_out(data)
-
-    @staticmethod
-    def spelled_out(data: Any) -> Any:
-        """The map that a short form stands for."""
-        if isinstance(data, str):
-            return {"file": data} if "." in data else {"place": data}
-        return {"at": data} if isinstance(data, list) else data
-
-    def model_post_init(self, _: Any) -> None:
-        given = [key for key in ("place", "at", "file", "poi_type") if getattr(self, key) is not None]
-        if len(given) != 1:
-            raise ValueError(f"give exactly one of place, at, file and poi_type, not {' and '.join(given) or 'none'}")
 
 
 class LinkSettings(Settings):
@@ -322,6 +272,10 @@ class NetworkSettings(Settings):
     """Links between vehicles, for protocols that send from one to another."""
     measured: MeasuredSettings | None = None
     """Measured or constant rates."""
+    link: AnyLinkModel = None
+    """`shannon`, or a link of your own. This turns cells and roadside units off, unless they are given too."""
+    fading: AnyFading = None
+    """Block fading on every link: `rayleigh`, `rician` or `nakagami`. Default: `none`."""
     policy: Literal["rsu_first", "cell_first", "fastest"] = "fastest"
     """Which link a vehicle uses when it has several. `fastest` compares upload rates as if the vehicle were alone."""
     line_of_sight: Literal["auto", "probability", "always"] = "auto"
@@ -350,10 +304,14 @@ class NetworkSettings(Settings):
         merged = dict(data)
         for link, defaults in _PRESETS.get(_word(data.get("preset")), _PRESETS["urban"]).items():
             given = (data.get(link) or {}) if link == "v2v" else SitedSettings.spelled_out(data.get(link))
-            if link != "v2v" and link not in data and data.get("measured"):
+            if link != "v2v" and link not in data and (data.get("measured") or not is_left_out(data.get("link"))):
                 given = {"enabled": False}
             merged[link] = _over(defaults, given) if isinstance(given, dict) else given
         return merged
+
+    def model_post_init(self, _: Any) -> None:
+        if self.fading and self.measured:
+            raise ValueError("fading needs a signal to act on, and `measured` gives only rates. Leave one of them out")
 
     @property
     def is_ideal(self) -> bool:

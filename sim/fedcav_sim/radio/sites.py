@@ -10,8 +10,9 @@ import numpy as np
 
 from fedcav.errors import InputError, suggest
 from fedcav_sim.radio.environment import RadioEnvironment
-from fedcav_sim.radio.placement import place_sites
-from fedcav_sim.radio.settings import MAX_SITES, SiteSettings
+from fedcav_sim.radio.placement import TrafficSurvey
+from fedcav_sim.radio.returned import checked_points_m
+from fedcav_sim.radio.site_settings import MAX_SITES, SiteSettings
 from fedcav_sim.traffic.tables import POSITION_COLUMNS, Rows, TableFormat, has_position, read_whole_table
 
 _NEAR_THE_TRAFFIC_M = 10_000.0
@@ -44,7 +45,7 @@ def find_sites(link: str, settings: SiteSettings, environment: RadioEnvironment)
         names = [poi.id for poi in pois]
         positions_m = np.array([poi.points[0] for poi in pois])
     else:
-        positions_m = place_sites(settings, environment, key)
+        positions_m = _place_sites(settings, environment, key)
         names = [None] * len(positions_m)
     if len(positions_m) > MAX_SITES:
         raise InputError(f"{key}: {len(positions_m):,} sites; the limit is {MAX_SITES:,}")
@@ -58,6 +59,17 @@ def find_sites(link: str, settings: SiteSettings, environment: RadioEnvironment)
     if repeated := [name for name, count in Counter(named).items() if count > 1]:
         raise InputError(f"{settings.file or key}: two sites are named '{repeated[0]}'")
     return Sites(named, positions_m)
+
+
+def _place_sites(settings: SiteSettings, environment: RadioEnvironment, key: str) -> np.ndarray:
+    placement = settings.place
+    assert placement is not None
+    survey = TrafficSurvey.of(environment.visited_m, environment.vehicle_seconds, environment.streets)
+    if reason := placement.objection(survey):
+        raise InputError(f"{key}.place: '{placement.name}' {reason}")
+    count = MAX_SITES + 1 if settings.count is None else settings.count
+    answer = placement.place(survey, count, settings.spacing_m)
+    return checked_points_m(answer, f"{key}.place: place() of '{placement.name}'")[:count]
 
 
 def table_positions_m(rows: Rows, environment: RadioEnvironment) -> np.ndarray:

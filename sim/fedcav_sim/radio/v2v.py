@@ -19,16 +19,21 @@ class V2v:
         self._settings = settings
         self._environment = environment
         self._offset = cache(partial(environment.field.offset, "v2v"))
+        self.fades = environment.fades
+        self.top_power_dbm = settings.power_dbm
         self.range_m = settings.range_m
         self.channel = Channel(settings, PHYS["802.11p"])
 
-    def rate_steps(self, first_m: np.ndarray, second_m: np.ndarray) -> np.ndarray:
-        """The rate step between each pair of positions, the same both ways, or -1 where they have no link."""
+    def rate_steps(self, first_m: np.ndarray, second_m: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
+        """The rate step between each pair of positions, the same both ways, or -1 where they have no link.
+
+        Each signal is `factors` times as strong as its mean at full power.
+        """
         near = np.linalg.norm(first_m - second_m, axis=1) <= self.range_m
         steps = np.full(len(near), -1)
         if near.any():
             gain_db = self._settings.antenna_gain_db - self.loss_db(first_m[near], second_m[near])
-            steps[near] = self.channel.rate_steps(10 ** (gain_db / 10))
+            steps[near] = self.channel.rate_steps(10 ** (gain_db / 10) * (1 if factors is None else factors[near]))
         return steps
 
     def loss_db(self, first_m: np.ndarray, second_m: np.ndarray) -> np.ndarray:

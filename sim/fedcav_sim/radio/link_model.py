@@ -1,0 +1,83 @@
+"""The interface of a link that is a formula: from who transmits, and where, to rates."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from fedcav.components import Component
+from fedcav_sim.radio.site_settings import SiteSettings
+
+
+@dataclass(frozen=True)
+class Transmissions:
+    """Some transfers between vehicles and sites, all in one direction. Each array has an entry for each transfer."""
+
+    time_s: float
+    upward: bool
+    """Whether the vehicles are the senders."""
+    vehicle: np.ndarray
+    site: np.ndarray
+    sender_m: np.ndarray
+    """Rows of x and y."""
+    receiver_m: np.ndarray
+    band_hz: np.ndarray
+    """The part of its site's band that it has to itself."""
+    power_w: np.ndarray
+    """What its sender radiates in that part."""
+    fading: np.ndarray
+    """Its power gain from `network.fading`; 1 with none."""
+
+    def __len__(self) -> int:
+        return len(self.vehicle)
+
+    @property
+    def distance_m(self) -> np.ndarray:
+        """From its sender to its receiver, on the ground."""
+        return np.hypot(*(self.sender_m - self.receiver_m).T)
+
+    def distance_from_m(self, others: Transmissions) -> np.ndarray:
+        """A row for each of these transfers, with its receiver's distance from the sender of each of the others."""
+        return np.linalg.norm(self.receiver_m[:, None] - others.sender_m, axis=2)
+
+
+class LinkModel(Component):
+    """A link to the server whose rates follow from positions. Define `rates_bps`.
+
+    Each vehicle uses its nearest site. A site has one band for uploads and one for downloads, and splits each among
+    its transfers: equally, or as they were allocated.
+    """
+
+    sites: SiteSettings = Field("middle", validate_default=True)
+    """Where its sites are, as for cells. Default: one, in the middle of the traffic."""
+    bandwidth_hz: float = Field(10e6, ge=1, le=1e12)
+    """Of each site, each way."""
+    vehicle_power_dbm: float = Field(23, ge=-100, le=100)
+    """A vehicle's transmit power, unless it is allocated less."""
+    site_power_dbm: float = Field(43, ge=-100, le=100)
+    """A site's transmit power, spread evenly over its band."""
+    range_m: float | None = Field(None, gt=0, le=1e9)
+    """A vehicle that is further from every site has no link. Default: no limit."""
+    circuit_w: float = Field(0, ge=0, le=1000)
+    """What a vehicle's radio draws during a transfer, besides the power that it transmits."""
+    latency_s: float = Field(0, ge=0, le=3600)
+    """From a transfer's last bit to its arrival."""
+    startup_s: float = Field(0, ge=0, le=3600)
+    """Before a transfer's first bit, and again after each outage."""
+    metered: bool = True
+    """Count its bytes with the cellular ones."""
+
+    @property
+    def hears_others(self) -> bool:
+        """Whether `rates_bps` reads `others`. If not, they are left empty, which is faster."""
+        return True
+
+    @abstractmethod
+    def rates_bps(self, own: Transmissions, others: Transmissions) -> np.ndarray:
+        """Return the rate of each transfer of `own`, in bit/s; 0 for no link. It must depend on its arguments alone.
+
+        Args:
+            own: Transfers that do not disturb each other: those of one site, or vehicles that are each imagined alone.
+            others: What is on the air at the other sites, in the same direction.
+        """
