@@ -7,9 +7,12 @@ from fedcav.algorithms import ALGORITHMS
 from fedcav.codecs import CODECS
 from fedcav.data.partition import PARTITIONS
 from fedcav.detectors import MODELS
+from fedcav_sim.engine.allocators import ALLOCATORS
 from fedcav_sim.engine.protocols import PROTOCOLS
 from fedcav_sim.engine.selectors import SELECTORS
 from fedcav_sim.fleet.devices import DEVICES, Device
+from fedcav_sim.radio.fading import FADINGS
+from fedcav_sim.radio.shannon import LINK_MODELS
 from fedcav_sim.scenario.shipped import shipped_maps, shipped_scenarios
 from fedcav_sim.traffic.settings import CLOSED_SOURCES
 
@@ -24,7 +27,10 @@ def print_catalogue() -> None:
         "federation.mode": PROTOCOLS,
         "federation.algorithm": ALGORITHMS,
         "federation.selection": SELECTORS,
+        "federation.allocation": ALLOCATORS,
         "federation.codec": CODECS,
+        "network.link": LINK_MODELS,
+        "network.fading": FADINGS,
         "data.partition": PARTITIONS,
     }
     for title, kinds in components.items():

@@ -181,7 +181,7 @@ def _radio(inputs: ScenarioInputs, testbed: Testbed, contacts: _Contacts) -> dic
     for link in network.links:
         lasted_s = [seconds for site, seconds in contacts.contacts if site_links[site] is link]
         use = f"contacts, weighted by length, last {_spread(lasted_s, lasted_s)}" if lasted_s else "never used"
-        findings[{"rsu": "RSUs", "cell": "Cells"}.get(link.name, "Measured")] = (
+        findings[{"rsu": "RSUs", "cell": "Cells", "link": "Link"}.get(link.name, "Measured")] = (
             f"{counted(len(link.sites.names), 'site')}; {use}"
         )
     if rates_bps := [rate_bps for rate_bps in contacts.up_bps if rate_bps > 0]:

@@ -8,6 +8,8 @@ import numpy as np
 
 from fedcav.errors import InputError
 from fedcav.runtime.backend import ModelRef
+from fedcav_sim.engine.allocators.base import Allocator, allocated
+from fedcav_sim.engine.allocators.limits import check_allocation
 from fedcav_sim.engine.attempt import Attempt, Script
 from fedcav_sim.engine.records import Outcome
 from fedcav_sim.engine.selectors.base import Candidates
@@ -45,6 +47,8 @@ class Dispatcher:
         # to train on the same images for as long as they can, even if their rounds take different times.
         self._selections = 0
         self._dispatches_since = Counter[int]()
+        allocator = self.testbed.settings.allocation
+        self._allocator = allocator.model_copy(deep=True) if isinstance(allocator, Allocator) else None  # for its notes
         self.follow_traffic()
 
     def follow_traffic(self) -> None:
@@ -76,12 +80,16 @@ class Dispatcher:
         if chosen := self.choose(candidates, min(count or len(vehicles), len(vehicles))):
             self._selections += 1
             self._dispatches_since.clear()
+            if self._allocator:
+                return allocated(self._allocator, candidates, chosen, self.at_work)
         return chosen
 
     def dispatch(self, vehicle: int, work: Work | None, base: ModelRef | None, script: Script | None) -> Attempt:
         """See `Engine.dispatch`."""
         base = base or self.testbed.server.backend.latest
         work = self.testbed.compute.work_of(vehicle, work)
+        if work and work.allocation:
+            check_allocation(self.testbed, vehicle, work.allocation)
         key = self._selections, self._dispatches_since[vehicle]
         self._dispatches_since[vehicle] += 1
         attempt = self.at_work[vehicle] = Attempt(self.testbed, vehicle, key, base, work)

@@ -42,12 +42,12 @@ class Outlook(NamedTuple):
         breaks = self.up_bps <= 0
         return np.where(breaks.any(1), self.edges_s[breaks.argmax(1)], np.inf)
 
-    def end_s(self, upward: bool, start_s: np.ndarray | float, size_bytes: float) -> np.ndarray:
+    def end_s(self, upward: bool, start_s: np.ndarray | float, size_bytes: np.ndarray | float) -> np.ndarray:
         """Return when each one's transfer of this size from `start_s` would end; infinite beyond the horizon."""
         rates_bps = self.up_bps if upward else self.down_bps
         start_s = np.broadcast_to(start_s, len(rates_bps))[:, None]
         usable_s = (self.edges_s[1:] - start_s).clip(0, np.diff(self.edges_s))
-        spare_bits = (rates_bps * usable_s).cumsum(1) - 8 * size_bytes
+        spare_bits = (rates_bps * usable_s).cumsum(1) - 8 * np.reshape(size_bytes, (-1, 1))
         last = (spare_bits >= 0).argmax(1)
         rows = np.arange(len(last))
         spare_s = spare_bits[rows, last] / rates_bps[rows, last].clip(1e-9)

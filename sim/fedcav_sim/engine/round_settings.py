@@ -34,6 +34,7 @@ class RoundSettings(Settings):
     algorithm: AnyAlgorithm
     """How to aggregate. Default: `fedavg`, or `fedasync` in async mode and `fedbuff` in buffered mode."""
     selection: Component
+    allocation: Component | None = None
     codec: AnyCodec = Field("fp32", validate_default=True)
     """How updates are encoded for upload."""
     download: Literal["fp32", "fp16"] = "fp32"

@@ -8,6 +8,7 @@ from fedcav.algorithms import ALGORITHMS, Algorithm
 from fedcav.codecs import Fp32
 from fedcav.codecs.secagg import SecAgg
 from fedcav.components import one_of
+from fedcav_sim.engine.allocators import AnyAllocator
 from fedcav_sim.engine.protocols import PROTOCOLS, AnyProtocol
 from fedcav_sim.engine.protocols.base import Protocol
 from fedcav_sim.engine.round_settings import RoundSettings
@@ -21,6 +22,9 @@ class FederationSettings(RoundSettings):
     """When to dispatch and aggregate."""
     selection: AnySelector = Field("random", validate_default=True)
     """Which of the candidates to ask. With the algorithm `contact`, the default is `contact`."""
+    allocation: AnyAllocator = None
+    """Who gets how much band, power and processor: `equal` or `equal_finish`. Default: `none`, so that the transfers
+    of the moment share the air."""
 
     @model_validator(mode="before")
     @classmethod

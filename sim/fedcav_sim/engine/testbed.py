@@ -36,6 +36,8 @@ class Testbed:
     data: ClientData
     server: Server
     log: RunLog
+    has_ideal_network: bool = False
+    """Whether the scenario itself has no radio, as against a control that takes it away."""
 
     def misuse(self, rule: str) -> InputError:
         """The error for a protocol that has broken this rule."""

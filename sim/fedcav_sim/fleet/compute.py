@@ -92,13 +92,17 @@ class ComputeModel:
             warm_s = max(0, self._cool_at_s[vehicle] - start_s) + end_s - start_s
             self._cool_at_s[vehicle] = end_s + min(limit_s, warm_s)
 
-    def _costed(self, vehicle: int, train: TrainSettings, images: int, held: int, time_s: float, frequency_share: float) -> JobPlan:
+    def _costed(
+        self, vehicle: int, train: TrainSettings, images: int, held: int, time_s: float, frequency_share: float
+    ) -> JobPlan:
         looked_at = min(held, HARDEST_OUT_OF * images) if train.pick == "hardest" else images
         passes = images * (self.extra_passes * train.epochs + self.extra_passes_once) + looked_at * (looked_at > images)
         cost = self._cost(vehicle, train, images, passes, time_s, frequency_share)
         return JobPlan(train, images, looked_at, cost, frequency_share)
 
-    def _cost(self, vehicle: int, train: TrainSettings, images: int, passes: float, time_s: float, frequency_share: float) -> JobCost:
+    def _cost(
+        self, vehicle: int, train: TrainSettings, images: int, passes: float, time_s: float, frequency_share: float
+    ) -> JobCost:
         device = self._devices[self.names[vehicle]]
         warm_s = max(0, self._cool_at_s[vehicle] - time_s)
         card = self._card_at(train.imgsz)

@@ -39,7 +39,7 @@ _KEYS_THAT_SET_DEFAULTS = {
         "federation.rounds",
         "data.source",
     ),
-    *("model", "model.name"),
+    *("model", "model.name", "network.link"),
 }
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from fedcav.errors import InputError
 from fedcav.yamlfile import parse_yaml
-from fedcav_sim.radio.settings import SitedSettings, SiteSettings
+from fedcav_sim.radio.settings import SitedSettings
+from fedcav_sim.radio.site_settings import SiteSettings
 from fedcav_sim.scenario.keys import all_keys, names_a_component
 
 type Overrides = Mapping[str, Any] | Iterable[str]

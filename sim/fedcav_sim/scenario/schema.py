@@ -9,9 +9,13 @@ from fedcav.codecs import CODECS
 from fedcav.components import Component
 from fedcav.data.partition import PARTITIONS
 from fedcav.detectors import MODELS
+from fedcav_sim.engine.allocators import ALLOCATORS
 from fedcav_sim.engine.protocols import PROTOCOLS
 from fedcav_sim.engine.selectors import SELECTORS
+from fedcav_sim.radio.fading import FADINGS
+from fedcav_sim.radio.placement import PLACEMENTS
 from fedcav_sim.radio.settings import CellSettings, RsuSettings
+from fedcav_sim.radio.shannon import LINK_MODELS
 from fedcav_sim.scenario.grid import SweepSettings
 from fedcav_sim.scenario.migration import FORMAT_VERSION
 from fedcav_sim.scenario.settings import Scenario
@@ -22,6 +26,10 @@ BUILT_IN: dict[str, tuple[str, Mapping[str, type[Component]]]] = {
     "federation.mode": ("Protocol", PROTOCOLS),
     "federation.algorithm": ("Algorithm", ALGORITHMS),
     "federation.selection": ("Selector", SELECTORS),
+    "federation.allocation": ("Allocator", ALLOCATORS),
+    "network.link": ("LinkModel", LINK_MODELS),
+    "network.fading": ("Fading", FADINGS),
+    "network.cell.sites.place": ("Placement", PLACEMENTS),
     "federation.codec": ("Codec", CODECS),
     "data.partition": ("Partition", PARTITIONS),
     "traffic.hook": ("Hook", {}),
@@ -52,6 +60,7 @@ def scenario_schema() -> dict[str, Any]:
         "SiteSettings": [_TEXT, {"type": "array", "items": {"$ref": "#/$defs/Site"}}],
         "Site": [{"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}],
     }
+    short_forms |= {name: [{"enum": ["none", "off", False]}] for name in ("Allocator", "LinkModel", "Fading")}
     for name, forms in short_forms.items():
         sections[name] = {"anyOf": [sections[name], *forms]}
     for name, key in (("TrafficSettings", "shapes"), ("FleetSettings", "devices")):

@@ -58,7 +58,7 @@ def _unread(scenario: Scenario) -> Iterator[tuple[str, str]]:
         yield (
             "vehicles that gossip reach no server",
             "federation.relay federation.candidates federation.mode.makers federation.mode.backhaul_mbps "
-            "network.cell network.rsu network.measured network.policy network.server_mbps",
+            "network.cell network.rsu network.measured network.link network.policy network.server_mbps",
         )
     elif not federation.relay:
         yield f"in mode {mode.name} no vehicle sends to another, without federation.relay", "network.v2v"

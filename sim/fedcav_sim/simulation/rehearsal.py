@@ -31,7 +31,9 @@ def planned_images(inputs: ScenarioInputs) -> tuple[int, bool]:
     traffic = inputs.scenario.traffic.model_copy(update={"live": False, "hook": None, "events": []})
     inputs = inputs.variant(traffic=traffic)
     federation = inputs.scenario.federation
-    has_plug_in = federation.mode.source_files or federation.selection.source_files
+    has_plug_in = any(
+        one and one.source_files for one in (federation.mode, federation.selection, federation.allocation)
+    )
     try:
         simulation = rehearse(_stand_in(inputs) if has_plug_in else inputs, lambda one: Simulation(one, replay=False))
     except InputError:
@@ -46,7 +48,10 @@ def _stand_in(inputs: ScenarioInputs) -> ScenarioInputs:
     mode = inputs.scenario.federation.mode
     if isinstance(mode, Fda) or mode.source_files:
         mode = Sync(name="sync")
+    changes: dict[str, object] = {"selection": Random(name="random"), "mode": mode}
+    if (allocation := inputs.scenario.federation.allocation) and allocation.source_files:
+        changes["allocation"] = None
     return inputs.variant(
-        federation=inputs.scenario.federation.model_copy(update={"selection": Random(name="random"), "mode": mode}),
+        federation=inputs.scenario.federation.model_copy(update=changes),
         evaluation=inputs.scenario.evaluation.model_copy(update={"stop_map50": None}),
     )

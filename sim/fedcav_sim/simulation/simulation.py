@@ -81,6 +81,7 @@ class Simulation:
                 control.most_updates,
             ),
             log=log,
+            has_ideal_network=scenario.network.is_ideal,
         )
         testbed.server.payload(progress=1)  # so that a codec's mistake is found before the run
         self._selector = settings.selection.model_copy(deep=True)  # it may keep notes

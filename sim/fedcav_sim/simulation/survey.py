@@ -9,6 +9,7 @@ from fedcav_sim.results.static_map import StaticMap
 from fedcav_sim.traffic.streets import Streets
 from fedcav_sim.traffic.trace import Trace, positions_m
 
+_DRAWN_AS = {"link": "cell"}
 _MOST_PROBES = 5000
 _MOST_CANDIDATES = 50_000
 
@@ -33,7 +34,7 @@ def survey(trace: Trace, streets: Streets, network: Network | None) -> StaticMap
 
 def _add_radio(static_map: StaticMap, network: Network) -> None:
     static_map.sites = [
-        {"name": name, "link": link.name, "at_m": at_m if link.name in ("cell", "rsu") else None}
+        {"name": name, "link": _DRAWN_AS.get(link.name, link.name), "at_m": None if link.name == "measured" else at_m}
         for name, link, at_m in zip(
             network.site_names, network.site_links, network.site_positions_m.tolist(), strict=True
         )

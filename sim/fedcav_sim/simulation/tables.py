@@ -12,6 +12,7 @@ import pandas as pd
 from fedcav.runtime.real_training import LOSS_UNITS, RealTraining
 from fedcav_sim.engine.records import AttemptRecord, EvaluationRecord, Outcome
 from fedcav_sim.engine.testbed import Testbed
+from fedcav_sim.fleet.allocation import Allocation
 from fedcav_sim.results.metrics import LOCAL
 from fedcav_sim.results.scores import further_scores
 from fedcav_sim.simulation.inputs import ScenarioInputs
@@ -27,6 +28,9 @@ def tabulate(inputs: ScenarioInputs, testbed: Testbed) -> dict[str, pd.DataFrame
         {"staleness": "Int64", "peer": "Int64", "aggregated_s": float, "outcome": str}
     )
     del attempts["has_arrived"]
+    if any(allocations := attempts.pop("allocation").tolist()):
+        for name in Allocation.model_fields:
+            attempts[name] = np.array([getattr(one, name, None) for one in allocations], float)
     tables = {
         "results": _results(testbed, list(inputs.scenario.declared_metrics["metrics"])),
         "attempts": attempts,
