@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
@@ -48,7 +49,7 @@ class Optimizer:
         }
         self._stacks: dict[int, list[tuple[Tensor, Tensor]]] = defaultdict(list)
         for pair in zip(_as_stacks(parameters, kernels), _as_stacks(gradient, kernels), strict=True):
-            self._stacks[pair[0].shape[2]].append(pair)
+            self._stacks[pair[0].shape[1]].append(pair)
 
     def step(self, rate: Tensor) -> None:
         """Move the parameters by one step at this learning rate. It may overwrite the gradient."""
@@ -78,16 +79,16 @@ class Optimizer:
         gradient.add_(velocity, alpha=self._momentum)
         kernels.mul_(1 - rate * self._decay)
         for pairs in self._stacks.values():
-            steps = orthogonalise([direction.flatten(0, 1) for _, direction in pairs])
-            for (stack, _), step in zip(pairs, steps, strict=True):
-                stack.addcmul_(step.view(stack.shape), rate, value=-0.2 * math.sqrt(stack.shape[3]))
+            factors = orthogonalising_factors([direction for _, direction in pairs], rate)
+            for (stack, direction), factor in zip(pairs, factors, strict=True):
+                stack.baddbmm_(factor, direction, alpha=-0.2 * math.sqrt(stack.shape[2]))
 
 
-def orthogonalise(blocks: list[torch.Tensor]) -> list[torch.Tensor]:
-    """Newton–Schulz on stacks of wide matrices that all have the same number of rows.
+def orthogonalising_factors(blocks: list[Tensor], scale: Tensor | float = 1.0) -> Sequence[Tensor]:
+    """For stacks of wide matrices X with the same number of rows, the square F that make FX / `scale` orthogonal.
 
-    Each step multiplies X by a polynomial in XXᵀ, so every step can run on that small square matrix, for all the
-    stacks at once, and touch the wide one only at the start and the end.
+    Each Newton–Schulz step multiplies X by a polynomial in XXᵀ, so every step can run on that small square matrix, for
+    all the stacks at once.
     """
     a, b, c = _NEWTON_SCHULZ
     gram = torch.cat([stack @ stack.mT for stack in blocks])
@@ -97,22 +98,24 @@ def orthogonalise(blocks: list[torch.Tensor]) -> list[torch.Tensor]:
     for step in range(_NEWTON_SCHULZ_STEPS):
         factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
         factor.diagonal(dim1=1, dim2=2).add_(a)
-        product = factor * squared_norm.rsqrt() if product is None else factor @ product
+        product = factor * (scale * squared_norm.rsqrt()) if product is None else factor @ product
         if step < _NEWTON_SCHULZ_STEPS - 1:
             gram = factor @ gram @ factor
     assert product is not None
-    return [left @ stack for left, stack in zip(product.split([len(stack) for stack in blocks]), blocks, strict=True)]
+    return product.split([len(stack) for stack in blocks])
 
 
 def _as_stacks(vector: Tensor, kernels: Layout) -> list[Tensor]:
-    """For each run of kernels of one shape, a view of them as kernels × blocks × rows × columns, with wide blocks."""
-    stacks = []
+    """Views of all the kernels as wide blocks. Each is blocks × rows × columns, and holds kernels of one shape."""
+    stacks: list[Tensor] = []
     start = 0
     for shape, alike in groupby(tensor.shape for tensor in kernels.tensors):
         size = (count := len(list(alike))) * math.prod(shape)
         matrices = vector[start : start + size].view(count, shape[0], -1)
         start += size
-        matrices = matrices if matrices.shape[1] <= matrices.shape[2] else matrices.mT
+        is_wide = matrices.shape[1] <= matrices.shape[2]
+        matrices = matrices if is_wide else matrices.mT
         rows = max(rows for rows in range(1, _MOST_ROWS + 1) if matrices.shape[1] % rows == 0)
-        stacks.append(matrices.unflatten(1, (-1, rows)))
+        blocks = matrices.unflatten(1, (-1, rows))
+        stacks += [blocks.flatten(0, 1)] if is_wide else blocks.unbind()  # transposed kernels make no single view
     return stacks

@@ -14,9 +14,13 @@ from fedcav.runtime.pool import Pool
 from fedcav.settings import TrainSettings
 from fedcav.tasks.detection import Detection
 from fedcav.training import trainer as trainer_module
-from fedcav.training.optimizers import Optimizer, orthogonalise
+from fedcav.training.optimizers import Optimizer, orthogonalising_factors
 from fedcav.training.step import Terms
 from fedcav.training.trainer import Trainer
+
+
+def orthogonalise(stacks):
+    return [factor @ stack for factor, stack in zip(orthogonalising_factors(stacks), stacks, strict=True)]
 
 
 @pytest.fixture(scope="module")
