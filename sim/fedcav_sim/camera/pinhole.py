@@ -1,6 +1,7 @@
 """A level pinhole camera. Its space is metres to the right, ahead, and up from the ground."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,26 +21,26 @@ class Pinhole:
     position_m: np.ndarray
     heading_rad: float
 
-    @property
+    @cached_property
     def spread(self) -> float:
         """Half the width in view, per metre ahead."""
         return float(np.tan(np.radians(self.fov_deg) / 2))
 
-    @property
+    @cached_property
     def focal_px(self) -> float:
         return self.width_px / 2 / self.spread
 
-    @property
+    @cached_property
     def horizon_px(self) -> int:
         """The first row below the horizon."""
         return round(_HORIZON_SHARE * self.height_px)
 
-    @property
+    @cached_property
     def rays(self) -> np.ndarray:
         """For each column, metres to the right per metre ahead."""
         return ((np.arange(self.width_px) + 0.5 - self.width_px / 2) / self.focal_px).astype(np.float32)
 
-    @property
+    @cached_property
     def rises(self) -> np.ndarray:
         """For each row, metres up per metre ahead."""
         return ((self.horizon_px - 0.5 - np.arange(self.height_px)) / self.focal_px).astype(np.float32)

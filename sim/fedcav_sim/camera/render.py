@@ -90,22 +90,26 @@ def _draw_objects(
     packed = canvas.view(np.uint32)[..., 0]
     drawn = []
     for number, (first, last) in enumerate(zip([0, *ends], ends, strict=False), 1):
-        hidden = behind_wall[number - 1]
-        before = packed.copy() if hidden.any() else None
+        if last == first:
+            continue
+        columns_px = np.concatenate(outlines[first:last])[:, 0] >> SUBPIXEL_BITS
+        span = slice(max(0, columns_px.min() - 1), max(0, columns_px.max() + 3))
+        hidden = behind_wall[number - 1, span]
+        before = packed[:, span].copy() if hidden.any() else None
         for face in range(first, last):
             cv2.fillConvexPoly(canvas, outlines[face], colours[face], cv2.LINE_8, SUBPIXEL_BITS)
-        if last > first and (kind := objects["kind"][number - 1]) < Kind.OTHER:
-            points = np.concatenate(outlines[first:last])[:, 0]
-            start, stop = max(0, (points.min() >> SUBPIXEL_BITS) - 1), max(0, (points.max() >> SUBPIXEL_BITS) + 3)
-            whole = (numbers[:, start:stop] == number).view(np.uint8)
+        if (kind := objects["kind"][number - 1]) < Kind.OTHER:
+            whole = (numbers[:, span] == number).view(np.uint8)
             if area := np.count_nonzero(whole):
                 left, top, width, height = cv2.boundingRect(whole)
-                drawn.append((number, area, kind, start + left, top, start + left + width, top + height))
+                left += span.start
+                drawn.append((number, area, kind, left, top, left + width, top + height))
         if before is not None:
-            np.copyto(packed, before, where=hidden)
+            np.copyto(packed[:, span], before, where=hidden)
 
     table = np.array(drawn, np.float32).reshape(-1, 7)
-    visible = np.bincount(numbers.ravel(), minlength=len(objects) + 1)[table[:, 0].astype(int)] / table[:, 1]
+    shown_px = cv2.calcHist([canvas], [3], None, [256], [0, 256]).ravel().astype(float)
+    visible = shown_px[table[:, 0].astype(int)] / table[:, 1]
     corners = table[:, 3:] / _OVERSAMPLING
     height_px = corners[:, 3] - corners[:, 1]
     counts = (height_px >= COUNTS_FROM_HEIGHT_PX) & (visible >= COUNTS_FROM_VISIBLE_SHARE)
