@@ -16,6 +16,7 @@ from fedcav_sim.results.metrics import LOCAL, scale_of, titled
 from fedcav_sim.results.phrases import example_noun, quantity
 
 _MOST_STRETCHES = 2000
+_MOST_COLUMNS = 200
 _USES = {"aggregated": OUTCOMES["aggregated"], "not aggregated": OUTCOMES["lost"]}
 
 
@@ -124,16 +125,21 @@ def _costs(run: RunView) -> Iterator[Chart]:
         ("bytes", "Bytes, useful and wasted", "Moved", "B", {"down_bytes": "download", "up_bytes": "upload"}),
         ("energy", "Energy, useful and wasted", "Energy", "J", {"compute_j": "training", "radio_j": "radio"}),
     ):
-        table = run.attempts.groupby("status")[list(parts)].sum().reindex(list(_statuses(run)), fill_value=0)
-        if table.any(axis=None):
+        by_part = [_by_status(run, run.attempts[column]) for column in parts]
+        sums = {status: np.array([own[status].sum() for own in by_part]) for status in _statuses(run)}
+        if np.any(list(sums.values())):
             note = f"{quantity(run.summary['metered_bytes'], 'B')} of it was metered." if unit == "B" else ""
-            yield Chart(name, title, _amounts(table.rename(columns=parts).T, axis, unit, _statuses(run)), note)
+            yield Chart(name, title, _amounts(list(parts.values()), sums, axis, unit, _statuses(run)), note)
     colours = {"download": STATES["downloading"], "upload": STATES["uploading"]}
-    sites = run.results.sites.set_index("site")[["down_bytes", "up_bytes"]].set_axis(list(colours), axis=1)
-    if sites.any(axis=None):
-        busiest = sites.iloc[np.argsort(-sites.sum(axis=1).to_numpy(), kind="stable")[:MOST_BARS]]
+    sites = run.results.sites
+    down_bytes = sites["down_bytes"].to_numpy()
+    up_bytes = sites["up_bytes"].to_numpy()
+    if down_bytes.any() or up_bytes.any():
+        busiest = _highest(down_bytes + up_bytes)
+        carried = {"download": down_bytes[busiest], "upload": up_bytes[busiest]}
         note = f"The busiest {MOST_BARS} of {len(sites):,}; sites.csv has all." if len(sites) > MOST_BARS else ""
-        yield Chart("sites", "Load per site", _amounts(busiest, "Carried", "B", colours), note)
+        spec = _amounts(sites["site"].take(busiest).tolist(), carried, "Carried", "B", colours)
+        yield Chart("sites", "Load per site", spec, note)
 
 
 def _fleet(run: RunView) -> Iterator[Chart]:
@@ -146,35 +152,50 @@ def _fleet(run: RunView) -> Iterator[Chart]:
         colours = dict(zip(heights, map(state_colour, order), strict=True))
         yield Chart("activity", "What the fleet was doing", columns(edges_s, heights, (TIME, "Vehicles"), colours))
     vehicles = run.results.vehicles.sort_values(["aggregated", "attempts"], ascending=False)
-    ranks = np.arange(len(vehicles) + 1)
     if len(run.attempts):
-        heights = {name: _by_use(vehicles)[name].to_numpy() for name in _USES}
-        spec = columns(ranks, heights, ("Vehicles, most updates first", "Attempts"), _USES, "xy")
+        spec = columns(*_by_rank(_by_use(vehicles)), ("Vehicles, most updates first", "Attempts"), _USES, "xy")
         yield Chart("by-vehicle", "Participation by vehicle", spec, _jain(run, "vehicle", "aggregated updates"))
     if (held := np.sort(vehicles["images_held"].to_numpy())[::-1]).any():
         examples = f"{example_noun(run.summary)}s"
         titles = f"Vehicles, most {examples} first", examples.capitalize()
         note = f"Held at the end: median {np.median(held):,g}, from {held.min():,} to {held.max():,}."
-        yield Chart("data", "Data per client", columns(ranks, {"held": held}, titles, {"held": GREY}, "xy"), note)
+        spec = columns(*_by_rank({"held": held}), titles, {"held": GREY}, "xy")
+        yield Chart("data", "Data per client", spec, note)
     for attribute, own in run.participation.groupby("attribute") if len(run.attempts) else ():
-        table = _by_use(own.nlargest(MOST_BARS, "attempts").set_index("value"))
+        busiest = own.take(_highest(own["attempts"].to_numpy()))
+        spec = _amounts(busiest["value"].tolist(), _by_use(busiest), "Attempts", "", _USES)
         note = "Where the attempt was dispatched. " if attribute == "district" else ""
         note += f"The busiest {MOST_BARS} of {len(own):,}. " if len(own) > MOST_BARS else ""
         note += _jain(run, attribute, "updates per vehicle-hour")
-        yield Chart(f"by-{attribute}", f"Participation by {attribute}", _amounts(table, "Attempts", "", _USES), note)
+        yield Chart(f"by-{attribute}", f"Participation by {attribute}", spec, note)
 
 
 def _statuses(run: RunView) -> dict[str, str]:
     """Return the colour of each status, but that of `unfinished` only if an attempt has it."""
-    return {name: hue for name, hue in OUTCOMES.items() if name != "unfinished" or name in set(run.outcomes["status"])}
+    return {name: hue for name, hue in OUTCOMES.items() if name != "unfinished" or run.is_unfinished.any()}
 
 
 def _by_status(run: RunView, values: pd.Series | np.ndarray) -> dict[str, np.ndarray]:
-    return {name: np.asarray(values, float)[(run.attempts["status"] == name).to_numpy(bool)] for name in _statuses(run)}
+    masks = {"aggregated": run.is_aggregated, "lost": run.is_lost, "unfinished": run.is_unfinished}
+    return {name: np.asarray(values, float)[masks[name]] for name in _statuses(run)}
 
 
-def _by_use(counts: pd.DataFrame) -> pd.DataFrame:
-    return counts[["aggregated"]].assign(**{"not aggregated": counts["attempts"] - counts["aggregated"]})
+def _by_use(counts: pd.DataFrame) -> dict[str, np.ndarray]:
+    aggregated = counts["aggregated"].to_numpy()
+    return {"aggregated": aggregated, "not aggregated": counts["attempts"].to_numpy() - aggregated}
+
+
+def _by_rank(heights: dict[str, np.ndarray]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Return the edges and heights of a column for each vehicle. In a large fleet, equal neighbours share one."""
+    table = np.array(list(heights.values()))
+    vehicles = table.shape[1]
+    starts = np.flatnonzero(np.diff(table, prepend=-1).any(axis=0) | (vehicles <= _MOST_COLUMNS))
+    return np.append(starts, vehicles), {name: own[starts] for name, own in heights.items()}
+
+
+def _highest(amounts: np.ndarray) -> np.ndarray:
+    """Return the positions of as many as a chart has bars, the highest first."""
+    return np.argsort(-amounts, kind="stable")[:MOST_BARS]
 
 
 def _jain(run: RunView, among: str, what: str) -> str:
@@ -190,9 +211,12 @@ def _round_edges(largest: float) -> np.ndarray:
     return (np.arange(np.ceil(largest / step) + 1) * step).round(9)
 
 
-def _amounts(table: pd.DataFrame, title: str, unit: str, colours: dict[str, str]) -> Spec:
-    """Return a bar for each row, stacked from its columns."""
-    divisor, shown_unit = scale_of(unit, table.sum(axis=1).max())
-    scaled = table / divisor
-    rows = [{"series": name, "label": label, "x": row[name]} for label, row in scaled.iterrows() for name in colours]
+def _amounts(labels: list[str], amounts: dict[str, np.ndarray], title: str, unit: str, colours: dict[str, str]) -> Spec:
+    """Return a bar for each label, stacked from each series' amount."""
+    divisor, shown_unit = scale_of(unit, np.sum(list(amounts.values()), axis=0).max())
+    rows = [
+        {"series": series, "label": label, "x": amounts[series][index] / divisor}
+        for index, label in enumerate(labels)
+        for series in colours
+    ]
     return bars(rows, titled(title, shown_unit), colours, whole=not unit)

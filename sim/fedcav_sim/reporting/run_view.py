@@ -23,6 +23,7 @@ class RunView:
         self.fairness = fairness(results, self.participation)
         self.is_aggregated = (self.attempts["status"] == "aggregated").to_numpy(bool)
         self.is_lost = (self.attempts["status"] == "lost").to_numpy(bool)
+        self.is_unfinished = ~(self.is_aggregated | self.is_lost)
         ended_s = self.attempts["end_s"].astype(float)
         aggregated_s = self.attempts.get("aggregated_s", ended_s).astype(float)
         self.settled_s = aggregated_s.where(self.is_aggregated).fillna(ended_s).to_numpy()

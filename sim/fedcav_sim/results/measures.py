@@ -20,17 +20,21 @@ def with_costs(attempts: pd.DataFrame) -> pd.DataFrame:
 
 def measure(results: Results) -> dict[str, float]:
     """Return those of `RUN_METRICS` that the summary lacks and that need no target."""
-    attempts = with_costs(results.attempts)
-    unused = attempts[attempts["status"] != AGGREGATED]
+    attempts = results.attempts
+    is_used = (attempts["outcome"] == AGGREGATED).to_numpy(bool)
     lost, ended = losses(results.summary["outcomes"])
-    staleness = attempts["staleness"][attempts["status"] == AGGREGATED].dropna()
+    staleness = attempts["staleness"][is_used].dropna()
+
+    def wasted(*columns: str) -> float:
+        return sum(attempts[column].to_numpy(float)[~is_used].sum() for column in columns)
+
     return {
         "attempts": len(attempts),
-        "updates": len(attempts) - len(unused),
+        "updates": int(is_used.sum()),
         "lost_share": lost / ended if ended else nan,
         "staleness": float(staleness.mean()) if len(staleness) else nan,
         "moved_bytes": results.summary["down_bytes"] + results.summary["up_bytes"],
-        "wasted_bytes": int(unused["moved_bytes"].sum()),
-        "wasted_j": round(float(unused["energy_j"].sum()), 6),
+        "wasted_bytes": int(wasted("down_bytes", "up_bytes")),
+        "wasted_j": round(float(wasted("radio_j", "compute_j")), 6),
         "fairness": jain(results.vehicles["aggregated"]),
     }
