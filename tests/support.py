@@ -159,4 +159,4 @@ def slow_box(dataset):
 
 def with_a_dataset(scenario, dataset):
     """The override that a shipped scenario needs, if it names no dataset of its own."""
-    return {"data.source": dataset} if "studies/" in str(scenario) or "kitti" in str(scenario) else {}
+    return {"data.source": dataset} if any(word in str(scenario) for word in ("studies/", "kitti", "cifar")) else {}

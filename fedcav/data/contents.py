@@ -1,15 +1,19 @@
 """A summary of a dataset: its images, boxes and attributes, and what was skipped and why."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from fedcav.data.classification.contents import ClassContents, describe_classes
+from fedcav.data.classification.layouts import is_for_classification
 from fedcav.data.dataset import SPLITS, LabelledImage, attribute_columns
 from fedcav.data.frames import IGNORED, count_boxes
 from fedcav.data.readers import read_dataset
 from fedcav.data.subsets import notes_on_splits
+from fedcav.data.text_table import count_lines, skipped_lines
 
 _MOST_VALUES_SHOWN = 12
 
@@ -41,20 +45,20 @@ class Contents(Counts):
         rows = [("images", [part.images for part in columns.values()])]
         rows += [(f"  {name}", [part.boxes[name] for part in columns.values()]) for name in self.boxes]
         rows += [("ignored regions", [part.ignored_regions for part in columns.values()])]
-        width = max(len(label) for label, _ in rows)
-        lines = [self.layout.ljust(width) + "".join(f"{name:>12}" for name in columns)]
-        lines += [label.ljust(width) + "".join(f"{count:>12,}" for count in counts) for label, counts in rows]
+        lines = count_lines(self.layout, list(columns), rows)
         attributes = [f"{name}: {_listed(counts)}" for name, counts in self.attributes.items()]
-        skipped = [f"Skipped {cause}: {count:,}" for cause, count in self.skipped.items()] or ["Nothing was skipped."]
+        skipped = skipped_lines(self.skipped)
         return "\n\n".join("\n".join(part) for part in (lines, attributes, skipped, self.notes) if part)
 
 
-def describe_dataset(source: str | Path) -> Contents:
-    """Count a dataset's images, boxes and attributes. No image is decoded.
+def describe_dataset(source: str | Path) -> Contents | ClassContents:
+    """Count a dataset's images, and their boxes and attributes or their classes. No image is decoded.
 
     Raises:
         InputError: Naming the file, the place and the cause.
     """
+    if is_for_classification(path := Path(os.path.expanduser(source))):  # noqa: PTH111  (it never raises)
+        return describe_classes(path)
     dataset = read_dataset(Path(source))
 
     def counted(images: list[LabelledImage]) -> Counts:

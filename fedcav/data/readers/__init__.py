@@ -65,5 +65,5 @@ def _refuse(tree: Tree) -> NoReturn:
     raise InputError(
         f"{tree.root}: found no labels. Expected YOLO's text files with a data.yaml, obj.data or classes.txt that "
         "names the classes, a COCO JSON file, KITTI's label_2, BDD100K's labels, or the v1.0-* tables of nuScenes or "
-        "nuImages."
+        "nuImages. If these are class folders, set task: classification."
     )

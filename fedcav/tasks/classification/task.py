@@ -41,18 +41,19 @@ class Classification(Task):
         return self.model.input_files
 
     @property
-    def _problem(self) -> Problem:
+    def problem(self) -> Problem:
+        """What the model is built for."""
         return Problem(len(self.classes), self.channels, self.side_px)
 
     def network_key(self) -> object:
         code = [source_sha256(base.__file__), *map(metadata.version, self.libraries)]
-        return [self.model.identity, list(map(file_sha256, self.input_files)), self._problem, code]
+        return [self.model.identity, list(map(file_sha256, self.input_files)), self.problem, code]
 
     def build_network(self) -> Network:
-        return self.model.assemble(self._problem)
+        return self.model.assemble(self.problem)
 
     def card_without_torch(self, input_shape: tuple[int, ...]) -> ModelCard:
-        return self.model.card_without_torch(self._problem, input_shape[-1])
+        return self.model.card_without_torch(self.problem, input_shape[-1])
 
     def score_models(self, examples: StoredImages, predictions: Sequence[Sequence[np.ndarray]]) -> Score:
         right = np.mean([_is_right(examples, scores) for scores in predictions], axis=0)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from textwrap import fill, indent
 
 from fedcav.algorithms import ALGORITHMS
+from fedcav.classifiers import CLASSIFIERS
 from fedcav.codecs import CODECS
 from fedcav.data.partition import PARTITIONS
 from fedcav.detectors import MODELS
@@ -21,7 +22,12 @@ def print_catalogue() -> None:
     """Print the shipped scenarios and maps, and every built-in choice."""
     texts = {name: path.read_text("utf-8") for name, path in shipped_scenarios().items()}
     _print("Scenarios", {name: text.splitlines()[0].lstrip("# ") for name, text in texts.items()})
-    for title, names in (("traffic.source", [*shipped_maps(), *CLOSED_SOURCES]), ("model.name", MODELS)):
+    choices = {
+        "traffic.source": [*shipped_maps(), *CLOSED_SOURCES],
+        "model.name": [*MODELS],
+        "model.name, to classify": [*CLASSIFIERS, "timm/NAME"],
+    }
+    for title, names in choices.items():
         print(title, indent(fill(", ".join(names), 100, break_on_hyphens=False), "  "), "", sep="\n")
     components: dict[str, Mapping[str, type]] = {
         "federation.mode": PROTOCOLS,

@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from fedcav_sim.commands.progress import OnProgress, ProgressLog, Status, StatusText
-from fedcav_sim.results import detection
+from fedcav_sim.results import classification, detection
 from fedcav_sim.results.folder import Results
 from fedcav_sim.results.phrases import RUN_ENDED, beside_the_headline, clock, example_noun, headline, losses, quantity
 
@@ -42,8 +42,9 @@ def print_summary(results: Results) -> None:
     print(headline(summary), *filter(None, [beside_the_headline(summary)]), *summary["notes"], "", sep="\n")
     for outcome, count in summary["outcomes"].items():
         print(f"  {outcome:<16}{count:>8,}" + ("" if outcome == RUN_ENDED else f"{count / ended:>8.1%}"))
-    for line in detection.class_lines(results.final_classes) if summary["task"] == detection.TASK else ():
-        print(line)
+    for task in (detection, classification):
+        for line in task.class_lines(results.final_classes) if summary["task"] == task.TASK else ():
+            print(line)
     down, up, metered = (quantity(summary[f"{way}_bytes"], "B") for way in ("down", "up", "metered"))
     energy = quantity(summary["energy_j"], "J")
     print(f"\n{down} down and {up} up, of which {metered} metered; {energy} on the vehicles.")

@@ -6,10 +6,11 @@ from math import floor, isnan, log10
 import numpy as np
 import pandas as pd
 
-from fedcav_sim.reporting import detection
+from fedcav_sim.reporting import classification, detection
 from fedcav_sim.reporting.charts import MOST_BARS, TIME, Chart, Spec, bars, columns, lanes, lines, over_time
 from fedcav_sim.reporting.palette import BLUE, GREY, INK, OUTCOMES, STATES, state_colour
 from fedcav_sim.reporting.run_view import RunView
+from fedcav_sim.results.classification import TASK as CLASSIFICATION
 from fedcav_sim.results.detection import METRICS as DETECTION_METRICS
 from fedcav_sim.results.detection import TASK as DETECTION
 from fedcav_sim.results.metrics import LOCAL, scale_of, titled
@@ -57,6 +58,8 @@ def _scores(run: RunView) -> Iterator[Chart]:
         note = "Lower is better." if name in run.summary["lower_is_better"] else ""
         spec = over_time(run.results.results, {name: title}, _axis(run, title))
         yield Chart(f"{name}-over-time", f"{title} over time", spec, note)
+    if scored and run.summary["task"] == CLASSIFICATION:
+        yield from classification.class_charts(run.results)
 
 
 def _axis(run: RunView, title: str) -> str:

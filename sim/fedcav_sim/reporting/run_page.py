@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fedcav.errors import read_text, reading
-from fedcav_sim.reporting import detection, palette
+from fedcav_sim.reporting import classification, detection, palette
 from fedcav_sim.reporting.charts import Chart, attempt_rates
 from fedcav_sim.reporting.page import write_page
 from fedcav_sim.reporting.run_charts import run_charts
@@ -46,6 +46,7 @@ def write_report(results: Results, shares_scripts: bool = False) -> RunView:
         "states": [run.changes.states[code] for code in np.unique(run.changes.state)],
         "detection": detection,
         "picture": _stored(results, detection.DETECTIONS),
+        "predictions": _stored(results, classification.PREDICTIONS),
         "scenario": read_text(results.folder / "scenario.yaml"),
     }
     charts = [*chain(*sections.values()), Chart("rates", "", attempt_rates(colours))]

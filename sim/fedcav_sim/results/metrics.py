@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedcav.errors import InputError, suggest
-from fedcav_sim.results import detection
+from fedcav_sim.results import classification, detection
 
 
 class Metric(NamedTuple):
@@ -53,7 +53,8 @@ _OTHER_COLUMNS = ("seed", "variant", "folder", "status", "error", "attempts", "r
 
 def named_metric(name: str) -> Metric:
     """Return how to show a task's metric of which only the column is known."""
-    return Metric(detection.METRICS[name], decimals=3) if name in detection.METRICS else Metric(name)
+    built_in = detection.METRICS | classification.METRICS
+    return Metric(built_in[name], decimals=3) if name in built_in else Metric(name)
 
 
 def task_metrics(*summaries: Mapping[str, Any]) -> Metrics:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fedcav_sim.results import detection
+from fedcav_sim.results import classification, detection
 from fedcav_sim.results.metrics import RUN_MEAN, START, WORST_GROUP, final_scores, task_metrics
 
 AGGREGATED = "aggregated"
@@ -57,7 +57,7 @@ def counted(count: int, noun: str) -> str:
 
 def example_noun(summary: dict[str, Any]) -> str:
     """Return the word for one example of a run's data."""
-    return "image" if summary["task"] == detection.TASK else "example"
+    return "image" if summary["task"] in (detection.TASK, classification.TASK) else "example"
 
 
 def caveats(summary: dict[str, Any]) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from fedcav.errors import InputError
-from fedcav_sim.results import detection
+from fedcav_sim.results import classification, detection
 from fedcav_sim.results.folder import TEXT_COLUMNS, Results, load_results
 
 _COLUMNS = {
@@ -28,7 +28,7 @@ def load_run(folder: Path) -> Results:
     summary = results.summary
     if absent := [name for name in (*_SUMMARY_KEYS.split(), *summary["metrics"]) if name not in summary]:
         raise InputError(f"{folder / 'summary.json'}: lacks {', '.join(absent)}")
-    listed = _COLUMNS | (detection.COLUMNS if summary["task"] == detection.TASK else {})
+    listed = _COLUMNS | {task.TASK: task.COLUMNS for task in (detection, classification)}.get(summary["task"], {})
     needed = {name: columns.split() for name, columns in listed.items()}
     needed["results"] += summary["metrics"]
     for name, columns in needed.items():
