@@ -65,7 +65,7 @@ class ArrayDataset:
         )
 
     def main_classes(self) -> np.ndarray:
-        """Return each training example's class, by which the `dirichlet` partition deals it."""
+        """Return each training example's class, by which some partitions deal it."""
         if self.train_targets.ndim > 1 or self.train_targets.dtype.kind == "f":
-            raise InputError("data.partition: `dirichlet` deals by class, and this task's targets are no class numbers")
+            raise InputError("data.partition: this one deals by class, and this task's targets are no class numbers")
         return self.train_targets

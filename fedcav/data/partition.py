@@ -2,7 +2,7 @@
 
 import reprlib
 from abc import abstractmethod
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 from fedcav.components import Component, one_of
 from fedcav.data.settings import Words
 from fedcav.data.vocabulary import UNKNOWN, attribute_name, attribute_value
-from fedcav.errors import InputError
+from fedcav.errors import InputError, suggest
 lazy from fedcav.data.dataset import Dataset, refuse_unknown
 
 
@@ -105,6 +105,94 @@ class Dirichlet(Partition):
             for client, part in zip(rng.permutation(clients), parts, strict=True):  # so that rounding favours nobody
                 owner[part] = client
         return [np.flatnonzero(owner == client) for client in range(clients)]
+
+
+class LabelShards(Partition):
+    """The images are sorted by class and cut into equal shards, a few for each client (McMahan et al., 2017).
+
+    An image that shows several classes goes with the rarest of them.
+    """
+
+    shards_per_client: int = Field(2, ge=1, le=10_000)
+    """With classes of one size that each fill whole shards, this is the most classes that a client has."""
+
+    def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
+        classes = dataset.main_classes()
+        if (count := clients * self.shards_per_client) > len(classes):
+            raise InputError(f"data.partition: {count:,} shards are more than the {len(classes):,} training images")
+        shuffled = rng.permutation(len(classes))
+        shards = np.array_split(shuffled[np.argsort(classes[shuffled], kind="stable")], count)
+        hands = rng.permutation(count).reshape(clients, -1)
+        return [np.concatenate([shards[number] for number in hand]) for hand in hands]
+
+
+class ByPlace(Partition):
+    """Each area of the map has classes of its own, and a vehicle has those of where it starts, or where it drives.
+
+    An image that shows several classes goes with the rarest of them. Images that show none are found everywhere.
+    """
+
+    follows: Literal["start", "route"] = "start"
+    """`start`: the vehicles that start in an area divide its images. `route`: a vehicle starts with none, and gathers
+    those of the area that it is in."""
+    areas: Literal["districts", "sites"] = "districts"
+    """The map's districts, or its quadrants if it has none; or the places that are nearest to each site."""
+    classes_per_area: int | None = Field(None, ge=1, le=1_000_000)
+    """Dealt in turn from a seeded shuffle. Default: all the classes are dealt, and each area gets at least one."""
+    classes: dict[str, Words] | None = None
+    """Instead: each area's classes, by its name and theirs. Areas that have the same class divide its images."""
+    images_per_s: float = Field(1, gt=0, le=100)
+    """For `route`: what a vehicle gathers while it is on the road, at any speed."""
+    images_kept: int | None = Field(None, ge=1, le=100_000)
+    """For `route`: a vehicle keeps this many of its latest images. Default: an equal share of the dataset."""
+
+    def model_post_init(self, _: Any) -> None:
+        if self.classes is not None and self.classes_per_area is not None:
+            raise ValueError("give classes or classes_per_area, not both")
+
+    def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """Return the shards of clients that are each alone in an area, which is named by their number."""
+        return self.images_by_area(dataset, [str(client) for client in range(clients)], rng)
+
+    def images_by_area(self, dataset: Any, areas: list[str], rng: np.random.Generator) -> list[np.ndarray]:
+        """Return the indices of the training images that are found in each of these areas, shuffled."""
+        classes = dataset.main_classes()
+        present = np.unique(classes[classes >= 0])
+        if not len(present):
+            raise InputError("data.partition: `place` deals by class, and no training image shows one")
+        if self.classes is None:
+            homes = self._dealt_homes(rng.permutation(present).tolist(), len(areas))
+        else:
+            names = getattr(dataset, "classes", None) or [str(kind) for kind in range(present.max() + 1)]
+            homes = _listed_homes(self.classes, list(names), areas)
+        area_of = np.full(len(classes), -1)
+        for kind, own in ({-1: list(range(len(areas)))} | homes).items():
+            images = rng.permutation(np.flatnonzero(classes == kind))
+            area_of[images] = np.resize(own, len(images))
+        return [rng.permutation(np.flatnonzero(area_of == area)) for area in range(len(areas))]
+
+    def _dealt_homes(self, classes: list[int], areas: int) -> dict[int, list[int]]:
+        """The areas of each class, when these are dealt in turn."""
+        if (each := self.classes_per_area) and each > len(classes):
+            raise InputError(f"data.partition.classes_per_area: the training images have only {len(classes)} classes")
+        turns = each * areas if each else max(len(classes), areas)
+        homes: dict[int, list[int]] = {}
+        for turn in range(turns):
+            homes.setdefault(classes[turn % len(classes)], []).append(turn * areas // turns)
+        return homes
+
+
+def _listed_homes(listed: dict[str, list[str]], classes: list[str], areas: list[str]) -> dict[int, list[int]]:
+    """The areas of each class, as numbers, from the names of each area's classes."""
+    homes: dict[int, list[int]] = {}
+    for area, names in listed.items():
+        if area not in areas:
+            raise InputError(f"data.partition.classes: there is no area '{area}'. {suggest(area, areas)}")
+        for name in dict.fromkeys(names):
+            if name not in classes:
+                raise InputError(f"data.partition.classes.{area}: there is no class '{name}'. {suggest(name, classes)}")
+            homes.setdefault(classes.index(name), []).append(areas.index(area))
+    return homes
 
 
 class ByAttribute(Partition):
@@ -233,10 +321,13 @@ def _named_by_its_option(value: Any) -> Any:
 
 
 _IMPLIED = {"by": "attribute", "shares": "shares", "alpha": "dirichlet", "window": "windows"}
+_IMPLIED |= {"shards_per_client": "shards"} | dict.fromkeys(ByPlace.model_fields.keys() - {"name"}, "place")
 PARTITIONS: dict[str, type[Partition]] = {
     "iid": Iid,
     "shares": Shares,
     "dirichlet": Dirichlet,
+    "shards": LabelShards,
+    "place": ByPlace,
     "attribute": ByAttribute,
     "windows": Windows,
     "route": Route,

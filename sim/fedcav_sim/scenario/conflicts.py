@@ -6,6 +6,7 @@ from dataclasses import fields
 
 from fedcav.classifiers import CLASSIFIERS
 from fedcav.codecs.secagg import SecAgg
+from fedcav.data.partition import ByPlace
 from fedcav.detectors import MODELS
 from fedcav.errors import suggest
 from fedcav_sim.engine.records import EvaluationRecord
@@ -47,6 +48,11 @@ def _of_the_fleet(scenario: Scenario) -> Conflicts:
         yield "traffic.speed_mps", "is for a closed fleet. Set traffic.source to ring or grid"
     if scenario.gathers_images and (scenario.train.min_images or 1) > scenario.data.camera.frames_kept:
         yield "train.min_images", "is more than data.camera.frames_kept, so no vehicle would be asked"
+    if isinstance(partition := scenario.data.partition, ByPlace):
+        if partition.areas == "sites" and scenario.network.is_ideal:
+            yield "data.partition.areas", "an ideal network has no sites. Use districts, or control: ideal"
+        if scenario.gathers_by_place and (scenario.train.min_images or 1) > (partition.images_kept or math.inf):
+            yield "train.min_images", "is more than data.partition.images_kept, so no vehicle would be asked"
     if (scenario.duration_s or 0) > _MAX_EVALUATIONS * (scenario.evaluation.every_s or math.inf):
         yield "evaluation.every_s", f"makes more than the limit of {_MAX_EVALUATIONS:,} evaluations"
     if (scenario.duration_s or 0) > _MAX_WEIGHTS_KEPT * (scenario.evaluation.keep_weights_every_s or math.inf):

@@ -28,7 +28,8 @@ class DataSettings(Settings):
     server: ServerImages | None = None
     """Labelled images that the server holds, and no client does. Default: none."""
     partition: AnyPartition = Field("iid", validate_default=True)
-    """How a dataset is split among the vehicles: `iid`, `route`, or such as `{shares: [2, 1]}` or `{by: light}`."""
+    """How a dataset is split among the vehicles: `iid`, `shards`, `place`, `route`, or such as `{shares: [2, 1]}`
+    or `{by: light}`."""
     camera: CameraSettings = section()
     """The camera."""
 

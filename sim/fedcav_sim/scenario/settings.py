@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from fedcav.classifiers import USUAL_CLASSIFIER, Classifier, Cnn
+from fedcav.data.partition import ByPlace
 from fedcav.detectors.base import Model
 from fedcav.errors import InputError
 from fedcav.seeds import derive
@@ -131,6 +132,11 @@ class Scenario(Settings):
         return self.data.follows_traffic and not (self.runs_app or self.task or self.classifies)
 
     @property
+    def gathers_by_place(self) -> bool:
+        """Whether the vehicles get the examples of each area as they drive through it."""
+        return isinstance(self.data.partition, ByPlace) and self.data.partition.follows == "route"
+
+    @property
     def uses_camera(self) -> bool:
         return self.gathers_images and self.data.source == "camera"
 
@@ -166,7 +172,8 @@ class Scenario(Settings):
             self.duration_s = None
         if (self.runs_app or not self.uses_radio) and "deadline_s" not in self.federation.model_fields_set:
             self.federation.deadline_s = None
-        if self.traffic.source is None and (self.gathers_images or self.uses_radio):
+        deals_by_place = isinstance(self.data.partition, ByPlace)
+        if self.traffic.source is None and (self.gathers_images or self.uses_radio or deals_by_place):
             self.traffic.source = shipped_maps()["downtown"]
         if self.traffic.source == shipped_maps().get("downtown", ""):
             typed = self.traffic.demand.model_dump(exclude_unset=True)

@@ -5,6 +5,7 @@ from functools import reduce
 
 from pydantic import BaseModel
 
+from fedcav.data.partition import ByPlace
 from fedcav_sim.engine.protocols import PROTOCOLS
 from fedcav_sim.radio.settings import NetworkSettings
 from fedcav_sim.scenario.settings import Scenario
@@ -32,6 +33,8 @@ def _unread(scenario: Scenario) -> Iterator[tuple[str, str]]:
         yield "the traffic is not on the ring", "traffic.ring_length_m traffic.ring_one_way"
     if scenario.traffic.source != "grid":
         yield "the traffic is not on the grid", "traffic.grid_blocks traffic.grid_block_m"
+    if isinstance(scenario.data.partition, ByPlace) and not scenario.gathers_by_place:
+        yield "vehicles have their images from the start", "data.partition.images_per_s data.partition.images_kept"
     if not mode.uses_radio:
         yield f"mode {mode.name} sends nothing", "federation.codec federation.download"
     if not (mode.uses_radio or scenario.network.is_ideal):

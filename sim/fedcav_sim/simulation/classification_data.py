@@ -12,11 +12,10 @@ from fedcav.data.classification.layouts import layout_of
 from fedcav.data.classification.stored import StoredImages
 from fedcav.data.classification.subsets import choose_images, with_classes
 from fedcav.errors import call_collecting_errors
-from fedcav.seeds import stream
 from fedcav.tasks.classification import Classification
 from fedcav.tasks.classification.pictures import image_sheet, spaced_images
 from fedcav.tasks.mixes import ClientMixes
-from fedcav_sim.fleet.client_data import ClientData, Shards
+from fedcav_sim.fleet.client_data import ClientData
 from fedcav_sim.results.phrases import counted
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.simulation.data_source import DataSource
@@ -54,8 +53,7 @@ class ClassificationData(DataSource):
         return self.dataset.pixels.channels, long_side_px, long_side_px
 
     def client_data(self, live_trace: Trace | None) -> ClientData:
-        shards = self.scenario.data.partition.shards(self.dataset, self.vehicles, stream(self.scenario.seed, "data"))
-        return Shards(shards, lambda ids, imgsz: self._decoded("train", imgsz).take(ids), len(self.dataset.train))
+        return self.dealt(self.dataset, lambda ids, imgsz: self._decoded("train", imgsz).take(ids))
 
     def client_mixes(self, held: list[np.ndarray], live_trace: Trace | None) -> ClientMixes:
         classes = self.dataset.main_classes()

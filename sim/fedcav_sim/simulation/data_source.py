@@ -1,17 +1,21 @@
 """What a scenario's vehicles learn from, and what its model is scored on."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fedcav.data.examples import Examples
+from fedcav.data.partition import ByPlace
 from fedcav.seeds import stream
 from fedcav.tasks import ArrayDataset, Task
 from fedcav.tasks.mixes import ClientMixes
-from fedcav_sim.fleet.client_data import ClientData, Shards
+from fedcav_sim.fleet.client_data import ClientData, ExamplesOf, Shards, by_place
+from fedcav_sim.fleet.places import Places
 from fedcav_sim.results.phrases import counted
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.traffic.trace import Trace
@@ -23,6 +27,8 @@ class DataSource(ABC):
 
     scenario: Scenario
     vehicles: int
+    places: Callable[[], Places] | None = field(default=None, kw_only=True)
+    """Gives the map's areas and the vehicles' starts, for a partition by place."""
 
     @property
     def task(self) -> Task:
@@ -40,6 +46,15 @@ class DataSource(ABC):
     @abstractmethod
     def client_data(self, live_trace: Trace | None) -> ClientData:
         """Each vehicle's examples at the start of a run."""
+
+    def dealt(self, dataset: Any, examples: ExamplesOf) -> ClientData:
+        """A dataset's training examples, as `data.partition` deals them to the vehicles."""
+        partition = self.scenario.data.partition
+        rng = stream(self.scenario.seed, "data")
+        if isinstance(partition, ByPlace):
+            assert self.places is not None
+            return by_place(partition, dataset, self.places(), examples, rng)
+        return Shards(partition.shards(dataset, self.vehicles, rng), examples, len(dataset.train))
 
     @property
     @abstractmethod
@@ -87,8 +102,7 @@ class ArrayData(DataSource):
 
     def client_data(self, live_trace: Trace | None) -> ClientData:
         train = self.dataset.train
-        shards = self.scenario.data.partition.shards(self.dataset, self.vehicles, stream(self.scenario.seed, "data"))
-        return Shards(shards, lambda chosen, _: [train[index] for index in chosen.tolist()], len(train))
+        return self.dealt(self.dataset, lambda chosen, _: [train[index] for index in chosen.tolist()])
 
     def client_mixes(self, held: list[np.ndarray], live_trace: Trace | None) -> ClientMixes | None:
         classes = self.dataset.train_targets

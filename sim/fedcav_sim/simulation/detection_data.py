@@ -16,7 +16,6 @@ from fedcav.data.subsets import choose_images
 from fedcav.data.vocabulary import DISTRICT
 from fedcav.detectors import MODELS, Model
 from fedcav.errors import InputError, call_collecting_errors
-from fedcav.seeds import stream
 from fedcav.tasks.detection import Detection
 from fedcav.tasks.detection.metrics import sliced_attributes
 from fedcav.tasks.detection.pictures import frame_sheet, telling_frames
@@ -24,7 +23,7 @@ from fedcav.tasks.mixes import ClientMixes
 from fedcav_sim.camera.capture import Camera
 from fedcav_sim.camera.conditions import CONDITIONS, Conditions, WeatherZones
 from fedcav_sim.camera.settings import CLASSES
-from fedcav_sim.fleet.client_data import AlongRoute, ClientData, Recordings, Shards
+from fedcav_sim.fleet.client_data import AlongRoute, ClientData, Recordings
 from fedcav_sim.results.phrases import counted
 from fedcav_sim.scenario.settings import Scenario
 from fedcav_sim.simulation.data_source import DataSource
@@ -162,8 +161,7 @@ class DetectionData(DataSource):
         data = self.scenario.data
         seed = self.scenario.seed
         if self.dataset and not data.follows_traffic:
-            shards = data.partition.shards(self.dataset, self.vehicles, stream(seed, "data"))
-            return Shards(shards, self._chosen, len(self.dataset.train))
+            return self.dealt(self.dataset, self._chosen)
         if self.traffic is None:
             raise InputError("data.partition: `route` needs traffic.source")
         camera = self.camera.on(live_trace) if live_trace else self.camera

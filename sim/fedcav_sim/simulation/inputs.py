@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from fedcav.algorithms.fedavg import FedAvg
 from fedcav.data.classification.dataset import ClassifiedImages
 from fedcav.data.dataset import Dataset
+from fedcav.data.partition import ByPlace
 from fedcav.errors import InputError, call_collecting_errors
 from fedcav.runtime.jobs import model_card
 from fedcav.runtime.pool import Inline, Pool
@@ -18,6 +19,7 @@ from fedcav.training.network import ModelCard
 from fedcav_sim.camera.conditions import WeatherZones
 from fedcav_sim.engine.live import LiveRoad
 from fedcav_sim.fleet.compute import ComputeModel
+from fedcav_sim.fleet.places import Places, district_areas, site_areas, starts_m
 from fedcav_sim.fleet.world import Road, World
 from fedcav_sim.radio.environment import RadioEnvironment
 from fedcav_sim.radio.network import Network
@@ -99,11 +101,22 @@ class ScenarioInputs:
 
     @cached_property
     def data(self) -> DataSource:
-        if isinstance(self.dataset, ArrayDataset):
-            return ArrayData(self.scenario, self.vehicles, self.dataset)
-        if isinstance(self.dataset, ClassifiedImages):
-            return ClassificationData(self.scenario, self.vehicles, self.dataset)
-        return DetectionData(self.scenario, self.vehicles, self.traffic, self.dataset, lambda: self.surveyed)
+        scenario = self.scenario
+        dataset = self.dataset
+        if isinstance(dataset, ArrayDataset):
+            return ArrayData(scenario, self.vehicles, dataset, places=self._places)
+        if isinstance(dataset, ClassifiedImages):
+            return ClassificationData(scenario, self.vehicles, dataset, places=self._places)
+        return DetectionData(scenario, self.vehicles, self.traffic, dataset, lambda: self.surveyed, places=self._places)
+
+    def _places(self) -> Places:
+        partition = self.scenario.data.partition
+        assert isinstance(partition, ByPlace) and self.traffic and self.surveyed and self.fleet
+        if partition.areas == "sites":  # a mode that sends nothing has no network, but must have the same shards
+            areas = site_areas(self.network or Network(self.environment))
+        else:
+            areas = district_areas(self.surveyed)
+        return Places(areas, starts_m(self.traffic.trace, self.fleet))
 
     @cached_property
     def config(self) -> TrainingConfig:

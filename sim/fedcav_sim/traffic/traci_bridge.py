@@ -92,7 +92,7 @@ def _methods(kind: type, domain: Any, caught: type[Exception], raised: type[Exce
 
 
 def _strictly_typed(original: Callable[..., Any], arguments: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
-    """The arguments of a call to traci's method as libsumo needs them: in order, plain, and text where it takes text."""
+    """A call's arguments as libsumo needs them: in order, of Python's own types, and text where it takes text."""
     signature = inspect.signature(original)
     bound = signature.bind(None, *arguments, **named)
     names = list(signature.parameters)

@@ -115,5 +115,5 @@ finally:
     assert Path("ended").read_text() == "20.0"
     assert any("ended before runner.py" in note for note in notes)
     hook_that_does("pass")
-    with pytest.raises(InputError, match="mine.py:MyHook"):
+    with pytest.raises(InputError, match=r"mine\.py:MyHook"):
         speeds_mps("mine.py")
