@@ -124,7 +124,7 @@ def timelines() -> None:
     """Seconds for ten minutes of `metro` with 40 and 400 vehicles, a fifth of them at work, and no training."""
     cases: dict[str, dict[str, Any]] = {mode: {"mode": mode} for mode in ("buffered", "hierarchical", "gossip")}
     cases |= {"gossip of makers": {"mode": {"name": "gossip", "peers": "makers"}}, "relay": {"relay": True}}
-    for name in sorted(SELECTORS.keys() - {"oort", "power_of_choice"}):  # those need training
+    for name in sorted(SELECTORS.keys() - {"oort", "power_of_choice", "recorded", "sb3"}):  # need training, or a file
         cases |= {f"{name}, {mode}": {"selection": name, "mode": mode} for mode in ("sync", "async")}
     for name, federation in cases.items():
         times_s = []

@@ -5,6 +5,7 @@ The names below are imported on first use, so that the command line starts at on
 
 from fedcav import __version__
 from fedcav.errors import FedcavError, InputError
+from fedcav_sim.registration import register_environment
 lazy from fedcav.data.contents import describe_dataset
 lazy from fedcav_sim.commands.check import Preview, check
 lazy from fedcav_sim.commands.new import new
@@ -43,3 +44,5 @@ __all__ = [
     "sweep",
     "tune",
 ]
+
+register_environment()

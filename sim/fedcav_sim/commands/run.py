@@ -190,10 +190,9 @@ def carry_out(
                 inputs.config = pretrained_config(inputs, pool, arithmetic)
             stack.enter_context(host_log(folder, on_own_gpus, started_s - earlier_s))
             if on_own_gpus:
-                card = jobs.model_card(inputs.config, inputs.data.input_shape(settings.train.imgsz), pool)
-                pool = GpuThreadPool.fitting(devices, card, settings.train.batch, options.workers)
+                pool = gpu_threads(inputs, pool, devices, options.workers)
                 stack.callback(pool.close)
-            backend = _real_training(inputs, pool, folder.absolute() / resuming.WORKING)
+            backend = real_training(inputs, pool, folder.absolute() / resuming.WORKING)
             simulation = Simulation(inputs, backend)
             simulation.watchers += [show, after_each_score(judge)] if judge else [show]
 
@@ -260,7 +259,15 @@ def _workload(inputs: ScenarioInputs, devices: list[str], pool: Pool, report: On
     return workload
 
 
-def _real_training(inputs: ScenarioInputs, pool: Pool, working: Path) -> RealTraining:
+def gpu_threads(inputs: ScenarioInputs, pool: Pool, gpus: list[str], workers: int | None) -> GpuThreadPool:
+    """A pool that runs as many of these inputs' jobs at once as fit on the GPUs. `pool` measures the model."""
+    train = inputs.scenario.train
+    card = jobs.model_card(inputs.config, inputs.data.input_shape(train.imgsz), pool)
+    return GpuThreadPool.fitting(gpus, card, train.batch, workers)
+
+
+def real_training(inputs: ScenarioInputs, pool: Pool, working: Path) -> RealTraining:
+    """The backend that trains on these inputs, with its files in the folder `working`."""
     data = inputs.data
     if isinstance(pool, Cluster):
         pool.require_shared(working)

@@ -93,9 +93,14 @@ class Scenario(Settings):
         return derive(self.seed, "training", self.train.seed) if self.train.seed else self.seed
 
     @property
+    def traffic_seed(self) -> int:
+        """The seed of the run's own traffic."""
+        return self.seed if self.traffic.seed is None else self.traffic.seed
+
+    @property
     def survey_seed(self) -> int:
         """The seed of the traffic in which sites are placed and test frames are taken."""
-        return self.seed if self.traffic.survey_seed == "own" else self.traffic.survey_seed
+        return self.traffic_seed if self.traffic.survey_seed == "own" else self.traffic.survey_seed
 
     @property
     def runs_app(self) -> bool:

@@ -26,6 +26,7 @@ _NOT_SEARCHED = {
         "data.test",
         "data.classes",
         "data.camera.test_frames",
+        "traffic.seed",
         "traffic.survey_seed",
     ),
     "the best seed is only luck. With a list, such as seed=0,1, each trial is the mean": ("seed", "train.seed"),

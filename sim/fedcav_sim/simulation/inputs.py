@@ -54,14 +54,14 @@ class ScenarioInputs:
     @cached_property
     def traffic(self) -> Traffic | None:
         """The run's traffic, up to the scenario's horizon."""
-        return self._traffic_of(self.scenario.seed) if self.scenario.traffic.source else None
+        return self._traffic_of(self.scenario.traffic_seed) if self.scenario.traffic.source else None
 
     @cached_property
     def surveyed(self) -> Traffic | None:
         """The traffic in which sites are placed and test frames are taken. It is the same for every seed."""
         if self.scenario.traffic.is_closed:
             return closed_survey(self.scenario.traffic, self.scenario.traffic_s, self.scenario.survey_seed)
-        is_own = not (self.traffic and self.traffic.sumo_run) or self.scenario.survey_seed == self.scenario.seed
+        is_own = not (self.traffic and self.traffic.sumo_run) or self.scenario.survey_seed == self.scenario.traffic_seed
         return self.traffic if is_own else self._traffic_of(self.scenario.survey_seed)
 
     def _traffic_of(self, seed: int) -> Traffic:
@@ -231,6 +231,24 @@ class ScenarioInputs:
                 for part in ("traffic", "surveyed", "fleet", "dataset", "data", "network", "trained_card", "card")
             }
         )
+        return other
+
+    def reseeded(self, seed: int, traffic_seed: int) -> ScenarioInputs:
+        """The inputs of this scenario under other seeds. They share whatever has been loaded and does not change."""
+        old = self.scenario
+        traffic = old.traffic.model_copy(update={"seed": None if traffic_seed == seed else traffic_seed})
+        new = old.model_copy(update={"seed": seed, "traffic": traffic})
+        is_recorded = not (self.traffic and self.traffic.sumo_run)
+        has_same_traffic = is_recorded or traffic_seed == old.traffic_seed
+        is_kept = {
+            "traffic": has_same_traffic,
+            "surveyed": is_recorded or new.survey_seed == old.survey_seed,
+            "dataset": True,
+            "trained_card": True,
+            "card": True,
+        }
+        other = ScenarioInputs(new, self._pool, self._device)
+        vars(other).update({part: loaded for part, loaded in vars(self).items() if is_kept.get(part)})
         return other
 
     def new_world(self) -> World:

@@ -27,6 +27,7 @@ type Origins = dict[str, Any]
 
 ORIGINS = ("source_sha256", "libraries", "input_sha256", "device", "precision")
 UNTRAINED = {"device": None, "precision": None}
+_LIBRARY_OF = {"flower": "flwr", "sb3": "stable_baselines3"}
 _PACKAGES = (Path(fedcav.__file__).parent, Path(__file__).parents[1])
 
 
@@ -88,13 +89,13 @@ def _within[T](settings: object, kind: type[T]) -> Iterator[T]:
 
 
 def _libraries_of_components(scenario: Scenario) -> list[str]:
-    """The further libraries that plug-ins import, and Flower if it takes part."""
+    """The further libraries that plug-ins import, and those of the built-in components that have one."""
     components = list(_within(scenario, Component))
     code = [file for component in components for file in component.source_files if file.suffix == ".py"]
     modules = {name.partition(".")[0] for file in code for name in imported_names(file)}
     modules -= {*sys.stdlib_module_names, *LIBRARIES, *(package.name for package in _PACKAGES)}
     found = {library for module in modules for library in _libraries_by_module().get(module, ())}
-    return sorted(found | {"flwr" for component in components if component.name == "flower"})
+    return sorted(found | {_LIBRARY_OF[component.name] for component in components if component.name in _LIBRARY_OF})
 
 
 _libraries_by_module = cache(packages_distributions)

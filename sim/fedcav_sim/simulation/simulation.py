@@ -99,6 +99,7 @@ class Simulation:
         self._has_finished = False
         self._paused: greenlet | None = None  # a step of the clock, held at a decision
         self._choice: dict[int, Work | None] | None = None
+        self._selector_choice: dict[int, Work | None] | None = None
         self._decision: Decision | None = None
         self._is_asking = False
         self.watchers: list[Callable[[Testbed], None]] = []
@@ -127,20 +128,32 @@ class Simulation:
         self._begin()
         self._is_asking = True
         self._paused = self._paused or greenlet(lambda: self._step_while(lambda: self._is_asking))
-        self._paused.switch()
+        self._resume()
         return self._decision
 
-    def decide(self, choice: Iterable[int]) -> None:
+    def decide(self, choice: Iterable[int]) -> dict[int, Work | None]:
         """Answer the decision that `next_decision` returned, as a selector would. Unanswered, it falls to the selector.
 
         Args:
             choice: Vehicles, or a map from each to its `Work`. They are dispatched when the simulation goes on.
+
+        Returns:
+            The choice as a map, in the order of the vehicles' numbers.
         """
         if self._decision is None:
             raise FedcavError("decide() answers the decision that next_decision() has returned, and there is none")
         self._choice = checked_choice(
             choice, self._decision.candidates, self._decision.count, "decide() should be given"
         )
+        return self._choice
+
+    def selector_choice(self) -> dict[int, Work | None]:
+        """What the scenario's selector chooses in the open decision. It is asked only once, since it may keep notes."""
+        if self._decision is None:
+            raise FedcavError("selector_choice() is for the decision of next_decision(), and there is none")
+        if self._selector_choice is None:
+            self._selector_choice = self._ask_selector(self._decision.candidates, self._decision.count)
+        return dict(self._selector_choice)
 
     def finish(self) -> RunLog:
         """Run to the end, wait for all training, and return the raw records. `run` also makes tables of them."""
@@ -205,7 +218,12 @@ class Simulation:
     def _stop_asking(self) -> None:
         self._is_asking = False
         if self._paused:
-            self._paused.switch()
+            self._resume()
+
+    def _resume(self) -> None:
+        assert self._paused is not None
+        self._paused.parent = getcurrent()  # the caller may be inside another simulation, as a finalizer can be
+        self._paused.switch()
 
     def _run_until(self, event: simpy.Event) -> None:
         self._begin()
@@ -222,13 +240,16 @@ class Simulation:
 
     def _choose(self, candidates: Candidates, count: int) -> dict[int, Work | None]:
         """A protocol selects in a plain call, so it is a greenlet that lets the caller answer in the middle of one."""
-        self._choice = None
+        self._choice = self._selector_choice = None
         if self._is_asking and (paused := getcurrent()).parent:
             self._decision = Decision(candidates.seen_with(False, self._aggregator.is_pooled), count)
             paused.parent.switch()
             self._decision = None
         if self._choice is not None:
             return self._choice
+        return self._ask_selector(candidates, count) if self._selector_choice is None else self._selector_choice
+
+    def _ask_selector(self, candidates: Candidates, count: int) -> dict[int, Work | None]:
         candidates = candidates.seen_with(self._selector.is_oracle, self._aggregator.is_pooled)
         rule = f"federation.selection: '{self._selector.name}' should return"
         return checked_choice(self._selector.select(candidates, count), candidates, count, rule)

@@ -199,6 +199,8 @@ class TrafficSettings(Settings):
     horizon_s: float = Field(1800, ge=0, le=MAX_DURATION_S)
     """A shorter run takes its demand, fleet, sites and test frames from this much traffic, so it is the start of a run
     of this length. A longer one takes them from its own duration."""
+    seed: int | None = Field(None, ge=0, lt=2**63)
+    """The seed of SUMO's traffic alone, so that it stays as it is while `seed` varies the rest. Default: `seed`."""
     survey_seed: Annotated[int, Field(ge=0, lt=2**63)] | Literal["own"] = 0
     """The seed of the traffic in which sites are placed and the test and server frames are taken, so that those are
     the same for every `seed`. With `own` they follow it."""

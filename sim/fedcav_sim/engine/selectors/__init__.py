@@ -9,8 +9,10 @@ from fedcav_sim.engine.selectors.base import Candidates, Selector
 from fedcav_sim.engine.selectors.contact import Contact
 from fedcav_sim.engine.selectors.contact_time import ContactTime, Oracle
 from fedcav_sim.engine.selectors.fedcs import FedCs
+from fedcav_sim.engine.selectors.learned.sb3 import Sb3
 from fedcav_sim.engine.selectors.oort import Oort
 from fedcav_sim.engine.selectors.power_of_choice import PowerOfChoice
+from fedcav_sim.engine.selectors.recorded import Recorded
 from fedcav_sim.engine.selectors.simple import BestChannel, LeastRecent, Random, RoundRobin
 from fedcav_sim.fleet.work import Work
 
@@ -27,5 +29,7 @@ SELECTORS: dict[str, type[Selector]] = {
     "power_of_choice": PowerOfChoice,
     "contact": Contact,
     "oracle": Oracle,
+    "sb3": Sb3,
+    "recorded": Recorded,
 }
 AnySelector = Annotated[SerializeAsAny[Selector], one_of(Selector, SELECTORS)]

@@ -45,6 +45,16 @@ class Candidates:
         return self._testbed.server.version
 
     @property
+    def progress(self) -> float:
+        """The share of the run that has passed: of its rounds if it has a number of those, or else of its time."""
+        return self._testbed.server.progress[0]
+
+    @property
+    def fleet_size(self) -> int:
+        """How many vehicles there are, candidates or not."""
+        return self._testbed.world.vehicles
+
+    @property
     def deadline_s(self) -> float:
         """How long an attempt may take; infinite if there is no deadline."""
         return self._testbed.settings.deadline_s or np.inf
