@@ -25,6 +25,7 @@ class RunLog:
         self.last_asked_s = np.full(vehicles, -np.inf)
         self.last_heard_s = np.full(vehicles, -np.inf)
         self.last_heard_version = np.zeros(vehicles, int)
+        self.times_heard = np.zeros(vehicles, int)
         self.last_duration_s = np.full(vehicles, np.nan)
         self._rejected = 0
         self._ended = EvaluationRecord()  # the totals of the attempts that have ended
@@ -56,6 +57,7 @@ class RunLog:
         """Count an update as part of this version. Returns how many came before it."""
         self.last_heard_s[record.vehicle] = record.aggregated_s
         self.last_heard_version[record.vehicle] = version
+        self.times_heard[record.vehicle] += 1
         self.ended_since_update = 0
         self.updates += 1
         return self.updates - 1

@@ -1,6 +1,7 @@
 """The Gymnasium environment."""
 
 import math
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -126,6 +127,7 @@ class FedCavEnv(gymnasium.Env[np.ndarray, Action]):
         self._close_episode()
         seed, self._traffic_seed = self._seeds(seed)
         self._episode = self._episodes.start(seed, self._traffic_seed)
+        self._abandon = weakref.finalize(self, self._episode.abandon)
         self._reward = self._reward_function or self.encoding.reward.model_copy(deep=True).value
         observation, info = self._observed()
         return observation, info | {"seed": seed, "traffic_seed": self._traffic_seed}
@@ -174,6 +176,7 @@ class FedCavEnv(gymnasium.Env[np.ndarray, Action]):
     def _close_episode(self) -> None:
         episode, self._episode = self._episode, None
         if episode:
+            self._abandon.detach()
             episode.close()
 
     def _seeds(self, seed: int | None) -> tuple[int, int]:

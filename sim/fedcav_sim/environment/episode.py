@@ -1,5 +1,6 @@
 """One run of a scenario, taken from decision to decision."""
 
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,6 +27,7 @@ class Episode:
 
     def __init__(self, inputs: ScenarioInputs, pool: Pool | None) -> None:
         self.choices: list[Choice] = []
+        self._thread = threading.get_ident()
         self._trains = pool is not None
         self._unsettled: list[AttemptRecord] = []
         self._attempts_seen = 0
@@ -60,6 +62,11 @@ class Episode:
         """Give the run up: stop any live SUMO, and delete the models' files."""
         self.decision = None
         self._cleanup.close()
+
+    def abandon(self) -> None:
+        """`close`, for an environment that is collected as garbage, which may happen in any thread."""
+        if threading.get_ident() == self._thread:
+            self.close()
 
     def _next_decision(self) -> Decision | None:
         if (decision := self.simulation.next_decision()) is None:

@@ -249,6 +249,8 @@ class ScenarioInputs:
         }
         other = ScenarioInputs(new, self._pool, self._device)
         vars(other).update({part: loaded for part, loaded in vars(self).items() if is_kept.get(part)})
+        if is_kept["surveyed"] and "environment" in vars(self):
+            other.environment.line_of_sight = self.environment.line_of_sight
         return other
 
     def new_world(self) -> World:

@@ -84,10 +84,18 @@ def _possible_vehicles(
     trace: Trace, seed: int, set_aside: tuple[str, ...], is_chained: bool
 ) -> tuple[list[list[int]], list[list[int]]]:
     """The trips of each possible vehicle, shuffled; and those of each id that is set aside."""
+    chains, aside = _vehicles_in_order(trace, set_aside, is_chained)
+    return _shuffled(trace, chains, seed, "fleet"), aside
+
+
+@lru_cache(2)  # for other seeds in the same traffic
+def _vehicles_in_order(
+    trace: Trace, set_aside: tuple[str, ...], is_chained: bool
+) -> tuple[list[list[int]], list[list[int]]]:
     by_id = {trace.ids[trips[0]]: trips for trips in _journeys(trace)}
     aside = [by_id.pop(name) for name in set_aside if name in by_id]
     free = sorted(by_id.values())
-    return _shuffled(trace, _chain(trace, free) if is_chained else free, seed, "fleet"), aside
+    return _chain(trace, free) if is_chained else free, aside
 
 
 def _journeys(trace: Trace) -> list[list[int]]:

@@ -56,19 +56,21 @@ def by_age(observation):
 @pytest.fixture
 def boxes(dataset):
     """Three standing vehicles whose attempts can be worked out by hand."""
-    return slow_box(dataset) | {
+    scenario = slow_box(dataset) | {
         "duration_s": 90,
         "traffic": {"source": str(write_tracks([standing(0), standing(10), standing(20)])), "ids": "vehicles"},
         "federation": {"period_s": 30, "deadline_s": 25, "clients_per_round": 2, "codec": "int8", "download": "fp16"},
         "network": {"measured": {"up": 80}},
     }
+    assert ScenarioInputs(load_scenario(scenario)).card  # measured here, it needs no worker
+    return scenario
 
 
 @pytest.mark.parametrize("controls", [(), ("band_share", "power_dbm", "frequency_share", "upload_after_s")])
 def test_it_passes_gymnasiums_checker_with_no_warning(controls):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        check_env(make(controls=controls, features=sorted(FEATURES.keys() - {"loss"})))
+        check_env(make(TOWN, {"traffic.seed": 0}, controls=controls, features=sorted(FEATURES.keys() - {"loss"})))
 
 
 def test_a_seed_repeats_its_episodes_and_those_that_follow():

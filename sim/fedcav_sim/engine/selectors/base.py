@@ -133,6 +133,11 @@ class Candidates:
         return self._testbed.log.last_heard_version[self.vehicles]
 
     @property
+    def times_heard(self) -> np.ndarray:
+        """How many of each one's updates the server has accepted."""
+        return self._testbed.log.times_heard[self.vehicles]
+
+    @property
     def last_asked_s(self) -> np.ndarray:
         """When each was last dispatched; minus infinity if never."""
         return self._testbed.log.last_asked_s[self.vehicles]

@@ -107,6 +107,16 @@ class Images(Feature):
         return squashed(candidates.images, self.scale)
 
 
+class TimesHeard(Feature):
+    """How many of its updates the server has accepted."""
+
+    scale: float = Field(4, gt=0, le=1e9)
+    """The number that is observed as a half."""
+
+    def values(self, candidates: Candidates, count: int) -> np.ndarray:
+        return squashed(candidates.times_heard, self.scale)
+
+
 class Loss(Feature):
     """The mean loss of its latest aggregated job; 0 if it has had none. It needs training."""
 
@@ -147,6 +157,7 @@ FEATURES: dict[str, type[Feature]] = {
     "age": Age,
     "speed": Speed,
     "images": Images,
+    "times_heard": TimesHeard,
     "loss": Loss,
     "luck": Luck,
     "places": Places,
