@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -56,13 +57,22 @@ def imported_names(file: Path) -> list[str]:
 @cache
 def _imported_names(source: bytes) -> list[str]:
     names: list[str] = []
-    with suppress(SyntaxError, ValueError):  # importing it says where
-        for node in _statements(ast.parse(source)):
-            if isinstance(node, ast.Import):
-                names += [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names += [f"{node.module}.{alias.name}" for alias in node.names]
+    for node in _statements(_parse_past_the_imports(source)):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names += [f"{node.module}.{alias.name}" for alias in node.names]
     return names
+
+
+def _parse_past_the_imports(source: bytes) -> ast.Module:
+    """The module up to the first definition after its last import. Every command does this for a hundred modules."""
+    last_import = max((found.end() for found in re.finditer(rb"import\b", source)), default=0)
+    definition = re.compile(rb"\n(def |class |@)").search(source, last_import)
+    for end in (definition and definition.start(), None):  # the cut may have fallen in a string
+        with suppress(SyntaxError, ValueError):  # importing it says where
+            return ast.parse(source[:end])
+    return ast.Module([], [])
 
 
 def _statements(module: ast.Module) -> list[ast.AST]:

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib import import_module, metadata
+from importlib import import_module
 from io import BytesIO
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from fedcav.tasks.base import Score, Task, WeightedScore
 from fedcav.tasks.detection.metrics import AveragePrecision, Matches, Slice, score_frames
 from fedcav.tasks.detection.pictures import DETECTIONS, frame_sheet, telling_frames
 from fedcav.training.network import ModelCard
+from fedcav.versions import library_versions
 
 _FRAMES_SHOWN = 6
 
@@ -44,8 +45,7 @@ class Detection(Task):
 
     def network_key(self) -> object:
         model = self.model
-        versions = map(metadata.version, ("ultralytics", *model.libraries))
-        code = [source_sha256(base.__file__), type(model).__module__, *versions]
+        code = [source_sha256(base.__file__), type(model).__module__, library_versions(*model.libraries)]
         classes = self.classes if model.weights else len(self.classes)  # a checkpoint's are matched by name
         return [
             model.model_dump(exclude={"pretrain"}),

@@ -66,7 +66,7 @@ def compare(
             results = load_run(cell.folder)
             run |= {name: value for name, value in _figures(results).items() if name not in run}
             summaries[place] = results.summary
-            evaluations[place] = results.results.eval("moved_bytes = down_bytes + up_bytes")
+            evaluations[place] = results.results.assign(moved_bytes=pd.col("down_bytes") + pd.col("up_bytes"))
     scores = task_metrics(*summaries.values())
     of_apps = {name: metric for name, metric in app_metrics(*summaries.values()).items() if name not in keys}
     check_metrics(metrics or (), scores, of_apps)

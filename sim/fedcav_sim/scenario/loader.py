@@ -248,7 +248,7 @@ def scenario_yaml(scenario: Scenario) -> str:
         for key in keys:
             if len(component := content[section][key]) == 1:
                 content[section][key] = component["name"]
-    return f"{_RESOLVED}\n{yaml.safe_dump(content, sort_keys=False, allow_unicode=True)}"
+    return f"{_RESOLVED}\n{yaml.dump(content, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True)}"
 
 
 def _merged(under: Any, over: Any) -> Any:

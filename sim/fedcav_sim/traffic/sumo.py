@@ -3,7 +3,7 @@
 import os
 import subprocess
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +20,7 @@ INSTALL_LIBRARIES = (
 )
 
 
+@cache
 def sumo_version() -> str:
     return version("eclipse-sumo")
 
