@@ -54,7 +54,7 @@ class Nakagami(Fading):
 
 
 FADINGS: dict[str, type[Fading]] = {"rayleigh": Rayleigh, "rician": Rician, "nakagami": Nakagami}
-AnyFading = Annotated[SerializeAsAny[Fading] | None, none_or_one_of(Fading, FADINGS)]  # type: ignore[type-abstract]
+AnyFading = Annotated[SerializeAsAny[Fading] | None, none_or_one_of(Fading, FADINGS)]
 
 
 class Fades:
@@ -67,7 +67,7 @@ class Fades:
         if self._block_s < step_s - 1e-9:
             raise InputError(
                 f"network.fading.coherence_s: links change once a step, so it cannot be below the traffic's step of "
-                f"{step_s:g} s. Shorten traffic.step_s too."
+                f"{step_s:g} s"
             )
 
     def of_fleet(self, link: str, vehicles: int, time_s: float) -> np.ndarray:

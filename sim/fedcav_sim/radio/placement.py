@@ -129,7 +129,7 @@ PLACEMENTS: dict[str, type[Placement]] = {
     "greedy": Greedy,
     "middle": Middle,
 }
-AnyPlacement = Annotated[SerializeAsAny[Placement], one_of(Placement, PLACEMENTS)]  # type: ignore[type-abstract]
+AnyPlacement = Annotated[SerializeAsAny[Placement], one_of(Placement, PLACEMENTS)]
 
 
 def _passed_crossings_m(survey: TrafficSurvey, traffic: KDTree) -> np.ndarray:

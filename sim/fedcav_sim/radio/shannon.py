@@ -42,4 +42,4 @@ class Shannon(LinkModel):
 
 
 LINK_MODELS: dict[str, type[LinkModel]] = {"shannon": Shannon}
-AnyLinkModel = Annotated[SerializeAsAny[LinkModel] | None, none_or_one_of(LinkModel, LINK_MODELS)]  # type: ignore[type-abstract]
+AnyLinkModel = Annotated[SerializeAsAny[LinkModel] | None, none_or_one_of(LinkModel, LINK_MODELS)]

@@ -65,6 +65,9 @@ def _unread(scenario: Scenario) -> Iterator[tuple[str, str]]:
         )
     elif not federation.relay:
         yield f"in mode {mode.name} no vehicle sends to another, without federation.relay", "network.v2v"
+    network = scenario.network
+    if network.link and mode.has_server and not (network.cell.enabled or network.rsu.enabled or federation.relay):
+        yield "network.link has its own propagation", "network.shadowing network.line_of_sight"
     if getattr(mode, "tier", None) == "sites":
         yield "the middle tier is the sites", "federation.mode.makers"
 

@@ -137,6 +137,14 @@ def test_standing_vehicles_finish_together_and_sooner_than_with_equal_shares(att
     assert together["end_s"].max() < equal["end_s"].max()
 
 
+def test_equal_finish_lets_no_straggler_make_the_others_late(attempts_of):
+    keys = {"federation.allocation": "equal_finish", "federation.deadline_s": 20}
+    attempts = attempts_of(NETWORKS["shannon"], [60, 80, 290], keys)
+    assert attempts["outcome"].tolist() == ["aggregated", "aggregated", "deadline"]
+    assert attempts["band_share"].isna().tolist() == [False, False, True]
+    assert np.ptp(attempts["end_s"][:2]) < 0.01
+
+
 def test_equal_finish_can_plan_with_fading_that_lasts(attempts_of):
     network = NETWORKS["shannon"] | {"fading": {"name": "nakagami", "coherence_s": 100}}
     keys = {"federation.allocation": {"name": "equal_finish", "knows_fading": True}}

@@ -14,4 +14,4 @@ from fedcav_sim.fleet.work import Work
 __all__ = ["ALLOCATORS", "Allocation", "Allocator", "AnyAllocator", "Chosen", "Work"]
 
 ALLOCATORS: dict[str, type[Allocator]] = {"equal": Equal, "equal_finish": EqualFinish}
-AnyAllocator = Annotated[SerializeAsAny[Allocator] | None, none_or_one_of(Allocator, ALLOCATORS)]  # type: ignore[type-abstract]
+AnyAllocator = Annotated[SerializeAsAny[Allocator] | None, none_or_one_of(Allocator, ALLOCATORS)]

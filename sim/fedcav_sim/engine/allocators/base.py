@@ -12,7 +12,7 @@ from fedcav.components import Component
 from fedcav.errors import InputError
 from fedcav_sim.engine.selectors.base import Candidates
 from fedcav_sim.engine.server import Payload
-from fedcav_sim.fleet.allocation import Allocation
+from fedcav_sim.fleet.allocation import LEAST_BAND_SHARE, Allocation
 from fedcav_sim.fleet.compute import JobPlan
 from fedcav_sim.fleet.work import Work
 from fedcav_sim.radio.link import NO_SITE
@@ -89,6 +89,7 @@ class Chosen(Candidates):
         if power_dbm is None:
             given_dbm = [work.allocation.power_dbm if work.allocation else None for work in self.works]
             power_dbm = [np.inf if one is None else one for one in given_dbm]
+        band_share = np.clip(band_share, LEAST_BAND_SHARE, 1)
         vehicles, shares, powers_dbm = np.broadcast_arrays(self.vehicles, band_share, power_dbm)
         if (network := self._testbed.air.network) is None:
             return np.full(vehicles.shape, np.inf)

@@ -7,7 +7,7 @@ from fedcav_sim.fleet.allocation import LEAST_BAND_SHARE, Allocation
 
 _SHARES = np.geomspace(LEAST_BAND_SHARE, 1, 400)
 """The shares at which each vehicle's rate is worked out. Between them it is interpolated."""
-_HALVINGS = 40
+_STEPS = 30
 
 
 class EqualFinish(Allocator):
@@ -17,45 +17,48 @@ class EqualFinish(Allocator):
     """Plan with the fading of the moment. That helps only if it holds until the uploads have ended."""
 
     def allocate(self, chosen: Chosen) -> list[Allocation]:
-        shares = chosen.equal_share
         ready_s = chosen.download_s(self.knows_fading) + chosen.train_s
         after_s = [(work.allocation and work.allocation.upload_after_s) or 0 for work in chosen.works]
         ready_s = np.maximum(ready_s, after_s) + chosen.overhead_s
-        rates_bps = chosen.upload_bps(_SHARES[:, None], faded=self.knows_fading).T
-        best_bps = rates_bps.max(axis=1)
-        planned = np.isfinite(ready_s) & (best_bps > 0) & (best_bps < np.inf)  # any other keeps its equal share
-        if planned.any():
-            given = ready_s, 8 * chosen.up_bytes, rates_bps, chosen.site, shares
-            shares[planned] = _soonest_shares(*(values[planned] for values in given))
-        return [Allocation(band_share=share) for share in shares.clip(LEAST_BAND_SHARE, 1).tolist()]
+        rates_bps = np.maximum.accumulate(chosen.upload_bps(_SHARES[:, None], faded=self.knows_fading)).T
+        can_be_planned = np.isfinite(ready_s) & (rates_bps[:, -1] > 0) & (rates_bps[:, -1] < np.inf)
+        bits = 8 * chosen.up_bytes
+        sites = chosen.site
+        shares = chosen.equal_share  # which any that cannot be planned keeps
+        for site in set(sites[can_be_planned].tolist()):
+            here = can_be_planned & (sites == site)
+            if here.sum() > 1:
+                band = shares[here].sum()
+                shares[here] = _divide(band, ready_s[here], bits[here], rates_bps[here], chosen.deadline_s)
+        return [Allocation(band_share=min(max(one, LEAST_BAND_SHARE), 1) if one else None) for one in shares.tolist()]
 
 
-def _soonest_shares(
-    ready_s: np.ndarray, bits: np.ndarray, rates_bps: np.ndarray, sites: np.ndarray, equal_shares: np.ndarray
-) -> np.ndarray:
-    """Divide anew what each site's vehicles have between them, by bisecting for the time at which they can all end.
+def _divide(band: float, ready_s: np.ndarray, bits: np.ndarray, rates_bps: np.ndarray, deadline_s: float) -> np.ndarray:
+    """The shares of one site's vehicles. If they would all end too late, those that need the most get none.
 
-    `rates_bps` has a row for each vehicle and a column for each of `_SHARES`.
+    `rates_bps` has a row for each vehicle, which never falls, and a column for each of `_SHARES`.
     """
-    rates_bps = np.maximum.accumulate(rates_bps, axis=1)
-    sites = np.unique(sites, return_inverse=True)[1]
-    band = np.bincount(sites, equal_shares)
-    # The end is no sooner than the last of them would make it alone, and no later than equal shares would.
-    early_s, late_s = np.zeros((2, len(band)))
-    np.maximum.at(early_s, sites, ready_s + bits / rates_bps[:, -1])
-    equal_bps = rates_bps[np.arange(len(sites)), (_SHARES.searchsorted(equal_shares) - 1).clip(0)]
-    np.maximum.at(late_s, sites, ready_s + bits / np.where(equal_bps > 0, equal_bps, 1e-6 * rates_bps[:, -1]))
 
-    def needed(ends_s: np.ndarray) -> np.ndarray:
-        return _shares_for(bits / (ends_s[sites] - ready_s).clip(1e-12), rates_bps)
+    def needed(end_s: float) -> np.ndarray:
+        return _shares_for(bits / (end_s - ready_s).clip(1e-12), rates_bps)
 
-    for _ in range(_HALVINGS):
-        ends_s = (early_s + late_s) / 2
-        fits = np.bincount(sites, needed(ends_s)) <= band
-        early_s = np.where(fits, early_s, ends_s)
-        late_s = np.where(fits, ends_s, late_s)
-    shares = needed(late_s)
-    return shares * (band / np.bincount(sites, shares))[sites]  # where more band is no help, some is left to hand out
+    alone_s = ready_s + bits / rates_bps[:, -1]
+    kept = np.ones(len(bits), bool)
+    if deadline_s < np.inf:
+        at_the_deadline = np.where(alone_s <= deadline_s, needed(deadline_s), np.inf)
+        order = np.argsort(at_the_deadline, kind="stable")
+        kept[order] = at_the_deadline[order].cumsum() <= band
+        kept |= not kept.any()
+    early_s = late_s = alone_s[kept].max()
+    for _ in range(_STEPS):  # first double the time until it is enough, then bisect
+        if needed(late_s)[kept].sum() <= band:
+            break
+        early_s, late_s = late_s, 2 * late_s
+    for _ in range(_STEPS):
+        end_s = (early_s + late_s) / 2
+        early_s, late_s = (early_s, end_s) if needed(end_s)[kept].sum() <= band else (end_s, late_s)
+    shares = needed(late_s) * kept
+    return shares * band / shares.sum()  # where more band is no help, some is left to hand out
 
 
 def _shares_for(wanted_bps: np.ndarray, rates_bps: np.ndarray) -> np.ndarray:
