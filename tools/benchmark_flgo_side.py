@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.utils.data import TensorDataset
 
-__all__ = ["DataLoader", "compute_loss", "data_to_device", "eval", "test_data", "train_data"]
+__all__ = ["DataLoader", "compute_loss", "data_to_device", "eval", "get_model", "test_data", "train_data"]
 
 
 def _refuse_the_network(event: str, arguments: tuple[Any, ...]) -> None:
@@ -58,29 +58,17 @@ def eval(model: nn.Module, batches: Iterable[list[Tensor]], device: torch.device
     return {"accuracy": torch.cat([model(x).argmax(1) == labels for x, labels in on_device]).float().mean().item()}
 
 
-class Model(flgo.utils.fmodule.FModule):  # type: ignore[name-defined]
-    """The shared module, in the form that FLGo adds and scales."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.module = deepcopy(MODULE).to(memory_format=LAYOUT)
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.module(images)
+def get_model() -> nn.Module:
+    return deepcopy(MODULE).to(memory_format=LAYOUT)
 
 
 class Server(fedavg.Server):  # type: ignore[name-defined]
     """FLGo's own, which notes when each aggregation ends."""
 
-    def aggregate(self, models: list[Model]) -> Model:
+    def aggregate(self, models: list[nn.Module]) -> nn.Module:
         average = super().aggregate(models)
         stamps_s.append(time.time())
         return average
-
-
-def init_global_module(party: Any) -> None:
-    if isinstance(party, Server):
-        party.model = Model()
 
 
 def main() -> None:
@@ -89,6 +77,6 @@ def main() -> None:
     task = flgo.gen_direct_task_from_file("task", "config.py", overwrite=True)
     option = {"sample": "full", "num_epochs": 1, "train_holdout": 0.0, "no_tqdm": True, "no_log_console": True}
     algorithm = type("fedavg", (), {"Server": Server, "Client": fedavg.Client})
-    server = flgo.init(task, algorithm, option | GIVEN["option"], model=sys.modules[__name__])
+    server = flgo.init(task, algorithm, option | GIVEN["option"])
     server.run()
     Path("flgo_result.json").write_text(json.dumps({"stamps_s": stamps_s, "accuracy": server.test()["accuracy"]}))

@@ -71,6 +71,11 @@ class SupervisedTask(Component, Task):
         """Return what `load` does, with an error that names the task if that is no `ArrayDataset`."""
         if not isinstance(dataset := self.load(), ArrayDataset):
             raise InputError(f"task: load() of '{self.name}' should return an ArrayDataset, not {dataset!r:.80}")
+        return self.learning_from(dataset)
+
+    @final
+    def learning_from(self, dataset: ArrayDataset) -> ArrayDataset:
+        """Note that these are the task's examples, on which its network may depend, and return them."""
         self._data_sha256 = dataset.sha256
         return dataset
 

@@ -116,6 +116,10 @@ def _of_an_own_task(scenario: Scenario) -> Conflicts:
     }
     for key in filter(is_for_detection.get, is_for_detection):
         yield key, "this choice is for object detection, and the scenario has a task of its own"
+    if scenario.learns_from_tracks and scenario.data.partition.name != "iid":
+        yield "data.partition", "is for datasets; in this task each vehicle has the positions that it drove through"
+    if scenario.learns_from_tracks and scenario.traffic.is_live:
+        yield "task", "its windows are cut from the traffic before the run, which rules out hooks and events"
 
 
 def _of_the_metrics(scenario: Scenario) -> Conflicts:

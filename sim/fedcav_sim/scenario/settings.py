@@ -28,6 +28,7 @@ from fedcav_sim.engine.protocols.flower import FlowerApp
 from fedcav_sim.engine.round_settings import EvaluationSettings
 from fedcav_sim.engine.settings import FederationSettings
 from fedcav_sim.fleet.settings import FleetSettings
+from fedcav_sim.fleet.tracks import TrackTask
 from fedcav_sim.radio.settings import NetworkSettings
 from fedcav_sim.scenario.data_settings import DataSettings
 from fedcav_sim.scenario.model_choice import AnyModelSettings, with_usual_classifier
@@ -142,6 +143,11 @@ class Scenario(Settings):
         return isinstance(self.data.partition, ByPlace) and self.data.partition.follows == "route"
 
     @property
+    def learns_from_tracks(self) -> bool:
+        """Whether the task's examples are the vehicles' own positions."""
+        return isinstance(self.task, TrackTask)
+
+    @property
     def uses_camera(self) -> bool:
         return self.gathers_images and self.data.source == "camera"
 
@@ -177,8 +183,8 @@ class Scenario(Settings):
             self.duration_s = None
         if (self.runs_app or not self.uses_radio) and "deadline_s" not in self.federation.model_fields_set:
             self.federation.deadline_s = None
-        deals_by_place = isinstance(self.data.partition, ByPlace)
-        if self.traffic.source is None and (self.gathers_images or self.uses_radio or deals_by_place):
+        data_needs_traffic = self.gathers_images or self.learns_from_tracks or isinstance(self.data.partition, ByPlace)
+        if self.traffic.source is None and (data_needs_traffic or self.uses_radio):
             self.traffic.source = shipped_maps()["downtown"]
         if self.traffic.source == shipped_maps().get("downtown", ""):
             typed = self.traffic.demand.model_dump(exclude_unset=True)

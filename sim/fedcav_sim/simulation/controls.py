@@ -50,7 +50,8 @@ def control_of(inputs: ScenarioInputs, simulate: Callable[[ScenarioInputs], RunL
     settings = scenario.federation.model_copy(update={"deadline_s": None})
     if scenario.control == "ideal":
         starts_s = [record.start_s for record in mobile.attempts if record.outcome == Outcome.AGGREGATED]
-        limit = partial(_no_more_updates, starts_s) if scenario.gathers_images or scenario.gathers_by_place else None
+        gathers = scenario.gathers_images or scenario.gathers_by_place or scenario.learns_from_tracks
+        limit = partial(_no_more_updates, starts_s) if gathers else None
         return Control(settings, compute, mobile, limit=limit, most_updates=mobile.updates)
     # The attempts that it repeats have lost to over-selection, dropout and energy budgets already.
     settings.dropout = 0

@@ -29,6 +29,7 @@ from fedcav_sim.simulation.classification_data import ClassificationData, read_c
 from fedcav_sim.simulation.data_source import ArrayData, DataSource
 from fedcav_sim.simulation.detection_data import DetectionData, read_scenario_dataset
 from fedcav_sim.simulation.provenance import input_hashes
+from fedcav_sim.simulation.track_data import TrackData, Tracks, cut_tracks
 from fedcav_sim.traffic.closed_fleet import closed_fleet
 from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, build_fleet, ids_to_set_aside
 from fedcav_sim.traffic.live import LiveSumo
@@ -85,7 +86,7 @@ class ScenarioInputs:
 
     @cached_property
     def _ids_set_aside(self) -> list[str]:
-        surveyed = self.surveyed if self.scenario.uses_camera else None
+        surveyed = self.surveyed if self.scenario.uses_camera or self.scenario.learns_from_tracks else None
         return ids_to_set_aside(surveyed.trace, self.scenario.survey_seed) if surveyed else []
 
     @property
@@ -95,14 +96,27 @@ class ScenarioInputs:
     @cached_property
     def dataset(self) -> Dataset | ClassifiedImages | ArrayDataset | None:
         """None if the vehicles use their cameras."""
+        if self.scenario.learns_from_tracks:
+            return self._tracks.dataset
         if self.scenario.classifies:
             return read_classified_images(self.scenario)
         return self.scenario.task.checked_load() if self.scenario.task else read_scenario_dataset(self.scenario)
 
     @cached_property
+    def _tracks(self) -> Tracks:
+        scenario = self.scenario
+        # A closed fleet's survey has a speed of its own, which would not suit a model of this fleet's motion.
+        is_closed = scenario.traffic.is_closed
+        other = self._traffic_of(derive(scenario.survey_seed, "tracks")) if is_closed else self.surveyed
+        assert self.traffic and self.fleet and other
+        return cut_tracks(scenario, self.traffic.trace, self.fleet, other.trace)
+
+    @cached_property
     def data(self) -> DataSource:
         scenario = self.scenario
         dataset = self.dataset
+        if scenario.learns_from_tracks:
+            return TrackData(scenario, self.vehicles, self._tracks.dataset, tracks=self._tracks)
         if isinstance(dataset, ArrayDataset):
             return ArrayData(scenario, self.vehicles, dataset, places=self._places)
         if isinstance(dataset, ClassifiedImages):
