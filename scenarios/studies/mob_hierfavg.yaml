@@ -19,13 +19,12 @@ data:
     keep: [airplane, automobile, bird, cat, deer, dog, frog, horse]
   partition: {name: place, follows: start, areas: sites, classes_per_area: 2}
 model: {name: cnn, norm: group}
-train: {batch: 10, max_images: 60, optimizer: sgd, lr0: 0.03, momentum: 0, translate: 0, fliplr: 0}
+train: {batch: 8, max_images: 24, optimizer: sgd, lr0: 0.05, momentum: 0, translate: 0, fliplr: 0}    # three steps a job
 federation:
   mode: {name: hierarchical, edge_rounds: 10, upload_to: current}
   period_s: 5                 # of an edge round
   deadline_s: null
   rounds: 10
-duration_s: 1000
 sweep:
   grid:
     traffic.speed_mps: [0, 1, 30]
