@@ -29,3 +29,5 @@ sweep:
   grid:
     traffic.speed_mps: [0, 1, 30]
     seed: [0, 1, 2]
+  source: Chen et al. (arXiv 2401.09656)
+  published_effect: {key: traffic.speed_mps, finding: mobility adds up to 15.1 %}

@@ -8,11 +8,13 @@ import pandas as pd
 from fedcav_sim.results.comparison import Cell
 from fedcav_sim.results.folder import load_results, write_table
 from fedcav_sim.results.labels import setting_label
-from fedcav_sim.scenario.grid import SweepSettings
+from fedcav_sim.scenario.grid import PublishedEffect, SweepSettings
 
 
 def write_published(folder: Path, cells: list[Cell], settings: SweepSettings) -> str:
     """Write published.csv, and return it as text. It is empty if no figure belongs to any of these cells."""
+    if settings.published_effect:
+        return _write_effect(folder, cells, settings.published_effect, settings.source or "the paper")
     rows = []
     for figure in settings.published:
         scores: dict[str, list[float]] = {}
@@ -28,6 +30,24 @@ def write_published(folder: Path, cells: list[Cell], settings: SweepSettings) ->
     write_table(folder / "published.csv", table)
     caveat = "They are comparable only if the dataset is the whole one, and the first weights are the paper's."
     return f"Beside the figures of {settings.source or 'the paper'}. {caveat}\n{table.to_string(index=False)}"
+
+
+def _write_effect(folder: Path, cells: list[Cell], effect: PublishedEffect, source: str) -> str:
+    """Write and return the rows of paired.csv for the effect's key and the headline metric, beside the finding."""
+    finished = [cell for cell in cells if cell.error is None and effect.key in cell.keys]
+    if len({str(cell.keys[effect.key]) for cell in finished}) < 2:
+        return ""
+    metric = next(iter(load_results(finished[0].folder).summary["metrics"]))
+    paired = pd.read_csv(folder / "paired.csv", dtype={"baseline": str, "value": str})
+    paired = paired[(paired["key"] == effect.key) & (paired["metric"] == metric)]
+    if paired.empty:
+        return ""
+    others = [key for key in finished[0].keys if key not in (effect.key, "seed")]
+    table = paired[[*others, "baseline", "value", "n", "mean", "low", "high"]].round(3).assign(published=effect.finding)
+    table = table.rename(columns={"baseline": "from", "value": "to", "n": "seeds", "mean": "difference"})
+    write_table(folder / "published.csv", table)
+    title = f"The effect of {effect.key} on {metric}, with its paired 95 % interval, beside the finding of {source}."
+    return f"{title} Their sizes are comparable only at the paper's scale.\n{table.to_string(index=False, na_rep='')}"
 
 
 def _final_score(folder: Path, metric: str, part: str | None) -> float:

@@ -48,6 +48,15 @@ class Published(Settings):
     """The part of the test set that it is for, such as `light=night`."""
 
 
+class PublishedEffect(Settings):
+    """What a paper finds that one swept key does to the task's headline metric."""
+
+    key: str
+    """The swept key."""
+    finding: str
+    """In the paper's own terms, such as `up to +15.1 %`."""
+
+
 class SweepSettings(Form):
     """What `fedcav-sim sweep` runs from this file. `fedcav-sim run` leaves it aside."""
 
@@ -61,6 +70,12 @@ class SweepSettings(Form):
     """Where `published` comes from."""
     published: list[Published] = []
     """Printed beside the results, unless a form was chosen."""
+    published_effect: PublishedEffect | None = None
+    """Instead of `published`: printed beside the paired differences that its key makes."""
+
+    def model_post_init(self, _: Any) -> None:
+        if self.published and self.published_effect:
+            raise ValueError("give published or published_effect, not both")
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from fedcav_sim.radio.shannon import LINK_MODELS
 from fedcav_sim.scenario.grid import SweepSettings
 from fedcav_sim.scenario.migration import FORMAT_VERSION
 from fedcav_sim.scenario.settings import Scenario
+from fedcav_sim.traffic.settings import Script
 
 BUILT_IN: dict[str, tuple[str, Mapping[str, type[Component]]]] = {
     "task": ("SupervisedTask", {}),
@@ -32,7 +33,7 @@ BUILT_IN: dict[str, tuple[str, Mapping[str, type[Component]]]] = {
     "network.cell.sites.place": ("Placement", PLACEMENTS),
     "federation.codec": ("Codec", CODECS),
     "data.partition": ("Partition", PARTITIONS),
-    "traffic.hook": ("Hook", {}),
+    "traffic.hook": ("Hook", {"script": Script}),
 }
 """For each key that names a component: the class that it must derive from, and the built-in choices."""
 
@@ -57,6 +58,7 @@ def scenario_schema() -> dict[str, Any]:
         "NetworkSettings": [{"enum": sections["NetworkSettings"]["properties"]["preset"]["enum"]}],
         "CellSettings": [{"enum": ["off", False, *CellSettings.PRESETS]}],
         "RsuSettings": [{"enum": ["off", False, *RsuSettings.PRESETS]}],
+        "Hook": [{"type": "string", "pattern": r"\.py$"}],
         "SiteSettings": [_TEXT, {"type": "array", "items": {"$ref": "#/$defs/Site"}}],
         "Site": [{"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}],
     }
