@@ -21,7 +21,6 @@ from fedcav_sim.engine.live import LiveRoad
 from fedcav_sim.fleet.compute import ComputeModel
 from fedcav_sim.fleet.places import Places, district_areas, site_areas, starts_m
 from fedcav_sim.fleet.world import Road, World
-from fedcav_sim.radio.environment import RadioEnvironment
 from fedcav_sim.radio.network import Network
 from fedcav_sim.scenario.loader import RawScenario
 from fedcav_sim.scenario.settings import Scenario
@@ -29,6 +28,7 @@ from fedcav_sim.simulation.classification_data import ClassificationData, read_c
 from fedcav_sim.simulation.data_source import ArrayData, DataSource
 from fedcav_sim.simulation.detection_data import DetectionData, read_scenario_dataset
 from fedcav_sim.simulation.provenance import input_hashes
+from fedcav_sim.simulation.shared_network import network_for
 from fedcav_sim.simulation.track_data import TrackData, Tracks, cut_tracks
 from fedcav_sim.traffic.closed_fleet import closed_fleet
 from fedcav_sim.traffic.fleet import DEFAULT_FLEET_SIZE, Fleet, build_fleet, ids_to_set_aside
@@ -126,10 +126,7 @@ class ScenarioInputs:
     def _places(self) -> Places:
         partition = self.scenario.data.partition
         assert isinstance(partition, ByPlace) and self.traffic and self.surveyed and self.fleet
-        if partition.areas == "sites":  # a mode that sends nothing has no network, but must have the same shards
-            areas = site_areas(self.network or Network(self.environment))
-        else:
-            areas = district_areas(self.surveyed)
+        areas = site_areas(self._radio) if partition.areas == "sites" else district_areas(self.surveyed)
         return Places(areas, starts_m(self.traffic.trace, self.fleet))
 
     @cached_property
@@ -167,9 +164,10 @@ class ScenarioInputs:
         return card
 
     @cached_property
-    def environment(self) -> RadioEnvironment:
+    def _radio(self) -> Network:
+        """The network, even in a mode that sends nothing: that must have the same shards by site."""
         assert self.surveyed is not None
-        return RadioEnvironment(self.scenario.network, self.surveyed.trace, self.surveyed.streets, self.scenario.seed)
+        return network_for(self.scenario.network, self.surveyed, self.scenario.seed)
 
     @cached_property
     def input_hashes(self) -> dict[str, str]:
@@ -177,7 +175,7 @@ class ScenarioInputs:
 
     @cached_property
     def network(self) -> Network | None:
-        return Network(self.environment) if self.scenario.uses_radio else None
+        return self._radio if self.scenario.uses_radio else None
 
     @property
     def live(self) -> LiveSumo | None:
@@ -263,8 +261,8 @@ class ScenarioInputs:
         }
         other = ScenarioInputs(new, self._pool, self._device)
         vars(other).update({part: loaded for part, loaded in vars(self).items() if is_kept.get(part)})
-        if is_kept["surveyed"] and "environment" in vars(self):
-            other.environment.line_of_sight = self.environment.line_of_sight
+        if is_kept["surveyed"] and "_radio" in vars(self):
+            other._radio.environment.line_of_sight = self._radio.environment.line_of_sight
         return other
 
     def new_world(self) -> World:

@@ -55,8 +55,8 @@ def input_hashes(
     hashes = {_plain(file): digest for file, digest in traffic.input_hashes.items()} if traffic else {}
     generated = cache_folder().resolve() / "demand"  # these trips follow from the settings and the seed
     hashes = {file: digest for file, digest in hashes.items() if not file.resolve().is_relative_to(generated)}
-    components = list(_within(scenario, Component))
-    named = [file for file in _within([scenario.network, components], Path) if file.is_file()]
+    components = list(values_within(scenario, Component))
+    named = [file for file in values_within([scenario.network, components], Path) if file.is_file()]
     code = [file for component in components for file in component.source_files]
     hashes |= {
         file: file_sha256(file)
@@ -77,7 +77,7 @@ def _endings(file: Path) -> list[str]:
     return [Path(*file.parts[start:]).as_posix() for start in reversed(range(len(file.parts)))]
 
 
-def _within[T](settings: object, kind: type[T]) -> Iterator[T]:
+def values_within[T](settings: object, kind: type[T]) -> Iterator[T]:
     """Every value of this kind in the settings, at any depth."""
     if isinstance(settings, kind):
         yield settings
@@ -85,12 +85,12 @@ def _within[T](settings: object, kind: type[T]) -> Iterator[T]:
         settings = list(dict(settings).values())
     if isinstance(settings, list | tuple):
         for value in settings:
-            yield from _within(value, kind)
+            yield from values_within(value, kind)
 
 
 def _libraries_of_components(scenario: Scenario) -> list[str]:
     """The further libraries that plug-ins import, and those of the built-in components that have one."""
-    components = list(_within(scenario, Component))
+    components = list(values_within(scenario, Component))
     code = [file for component in components for file in component.source_files if file.suffix == ".py"]
     modules = {name.partition(".")[0] for file in code for name in imported_names(file)}
     modules -= {*sys.stdlib_module_names, *LIBRARIES, *(package.name for package in _PACKAGES)}

@@ -228,12 +228,12 @@ class Simulation:
     def _run_until(self, event: simpy.Event) -> None:
         self._begin()
         self._stop_asking()
-        self._step_while(lambda: not event.processed)
+        self._step_while(lambda: event.callbacks is not None)
 
     def _step_while(self, goes_on: Callable[[], bool]) -> None:
         env = self.testbed.env
         try:
-            while goes_on() and not env.stopped.processed:
+            while goes_on() and env.stopped.callbacks is not None:  # SimPy's `processed`, with no call for each event
                 env.step()
         except simpy.core.EmptySchedule:
             raise self.testbed.misuse("it waits for an event that will never happen") from None

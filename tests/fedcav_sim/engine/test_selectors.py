@@ -1,14 +1,17 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import PrivateAttr
+from scipy.stats import chisquare
 
 from fedcav.errors import InputError
 from fedcav.runtime.backend import NoTraining
 from fedcav_sim.engine.forecast import Outlook
 from fedcav_sim.engine.selectors import SELECTORS, Selector
-from fedcav_sim.engine.selectors.base import first_in_order
+from fedcav_sim.engine.selectors.base import Candidates, first_in_order
 from fedcav_sim.engine.selectors.fedcs import schedule
 from support import MEGABYTE_MODEL, slow_box, standing, timeline
 
@@ -174,3 +177,17 @@ def test_a_moment_with_no_rate_does_not_stay_on_the_map(dataset, tmp_path, selec
 def test_the_first_in_order_are_those_of_a_whole_sort(keys, count):
     luck = np.random.default_rng(0).random(len(keys))
     assert first_in_order(count, np.array(keys), luck).tolist() == np.lexsort((luck, keys))[:count].tolist()
+
+
+@pytest.mark.parametrize(("fleet_size", "every"), [(40, 3), (1000, 3), (1000, 50)])
+def test_one_drawn_vehicle_is_as_likely_as_another_and_mostly_stays_when_others_leave(fleet_size, every):
+    testbed = SimpleNamespace(seed=0, world=SimpleNamespace(vehicles=fleet_size))
+    able = np.arange(1, fleet_size, every)
+    drawn, without_first = (
+        np.array([Candidates(vehicles, testbed, ("selection", turn)).draw_one() for turn in range(3000)])
+        for vehicles in (able, able[1:])
+    )
+    counts = np.bincount(drawn, minlength=fleet_size)[able]
+    assert counts.sum() == 3000
+    assert chisquare(counts).pvalue > 0.01
+    assert (drawn == without_first)[drawn != able[0]].all()

@@ -15,7 +15,7 @@ def sites_of(tracks, sites, shapes=()):
 
 def downtown(**sites):
     inputs = ScenarioInputs(load_scenario("urban_rush", {"duration_s": 400, "network.rsu.sites": sites}), Pool(1))
-    return inputs.network.links[0].sites.positions_m, inputs.environment
+    return inputs.network.links[0].sites.positions_m, inputs.network.environment
 
 
 @pytest.mark.parametrize(

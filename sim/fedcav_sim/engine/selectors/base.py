@@ -10,11 +10,14 @@ import numpy as np
 
 from fedcav.components import Component
 from fedcav.errors import InputError, is_count
-from fedcav.seeds import stream
+from fedcav.seeds import derive, stream
 from fedcav_sim.engine.forecast import Outlook
 from fedcav_sim.engine.testbed import Testbed
 from fedcav_sim.fleet.compute import JobPlan
 from fedcav_sim.fleet.work import Work
+
+_LARGE_FLEET = 1000
+_MOST_DRAWS = 12
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,14 @@ class Candidates:
         """A number from 0 to 1 for each, set by the seed, the vehicle and the number of selections so far."""
         rng = stream(self._testbed.seed, *self._luck_key)
         return rng.random(self.vehicles.item(-1) + 1).take(self.vehicles)
+
+    def draw_one(self) -> int:
+        """One of them at random, set by what sets `luck`. In a large fleet it takes no number for each vehicle."""
+        for turn in range(_MOST_DRAWS if self.fleet_size >= _LARGE_FLEET else 0):
+            vehicle = derive(self._testbed.seed, *self._luck_key, turn) % self.fleet_size
+            if self.vehicles.take(self.vehicles.searchsorted(vehicle), mode="clip") == vehicle:
+                return vehicle
+        return self.vehicles.item(self.luck.argmin())
 
     @property
     def position_m(self) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Selectors that rank by one thing."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from fedcav_sim.engine.selectors.base import Candidates, Selector, first_in_order
@@ -8,11 +10,12 @@ from fedcav_sim.engine.selectors.base import Candidates, Selector, first_in_orde
 class Random(Selector):
     """Every candidate is as likely as another."""
 
-    def select(self, candidates: Candidates, count: int) -> np.ndarray:
+    def select(self, candidates: Candidates, count: int) -> Iterable[int]:
         if count >= len(candidates.vehicles):
             return candidates.vehicles
-        luck = candidates.luck
-        return candidates.vehicles[[luck.argmin()] if count == 1 else luck.argpartition(count)[:count]]
+        if count == 1:
+            return [candidates.draw_one()]
+        return candidates.vehicles[candidates.luck.argpartition(count)[:count]]
 
 
 class RoundRobin(Selector):
