@@ -104,7 +104,15 @@ def _strictly_typed(original: Callable[..., Any], arguments: tuple[Any, ...], na
         default = signature.parameters[name].default
         if isinstance(value, np.generic | np.ndarray):
             value = value.tolist()
+        elif type(value).__module__.startswith("traci."):
+            value = _as_record_of_libsumo(value)
         if isinstance(default, str) or name.endswith("ID") or original.__name__ == "setParameter":
             value = str(default if value is None else value)
         values.append(value)
     return values
+
+
+def _as_record_of_libsumo(record: Any) -> Any:
+    """libsumo's form of one of traci's records: a signal's `Logic`, or a person's `Stage`."""
+    kind = getattr(import_module("libsumo"), f"TraCI{type(record).__name__}")
+    return kind(*(getattr(record, name) for name in inspect.signature(type(record)).parameters))

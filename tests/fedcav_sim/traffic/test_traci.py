@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fedcav_sim import InputError
+from fedcav_sim.traffic import sumo
 from support import timeline
 
 RING = {"duration_s": 20, "traffic": {"source": "ring", "horizon_s": 0}, "fleet": {"size": 4}}
@@ -117,3 +118,42 @@ finally:
     hook_that_does("pass")
     with pytest.raises(InputError, match=r"mine\.py:MyHook"):
         speeds_mps("mine.py")
+
+
+def test_a_script_sets_signals_and_listens_at_a_tenth_of_a_second():
+    options = {"grid": "true", "grid.number": 3, "tls.set": "B1", "output-file": "n.net.xml"}
+    sumo.run("netgenerate", options, Path(), "grid")
+    Path("r.xml").write_text('<routes><flow id="f" begin="0" end="20" period="5" from="A1B1" to="B1C1"/></routes>')
+    Path("c.sumocfg").write_text(
+        '<configuration><n v="n.net.xml"/><r v="r.xml"/><step-length v="0.1"/></configuration>'
+    )
+    Path("runner.py").write_text("""
+import traci
+
+class Counter(traci.StepListener):
+    steps = 0
+
+    def step(self, t):
+        self.steps += 1
+        return True
+
+traci.start(["sumo"], label="mine")
+connection = traci.getConnection("mine")
+counter = Counter()
+traci.addStepListener(counter)
+links = len(connection.trafficlight.getRedYellowGreenState("B1"))
+phases = [traci.trafficlight.Phase(100, "r" * links), traci.trafficlight.Phase(duration=5, state="G" * links)]
+traci.trafficlight.setProgramLogic("B1", traci.trafficlight.Logic("red", 0, 0, phases=phases))
+traci.junction.subscribeContext("B1", traci.constants.CMD_GET_VEHICLE_VARIABLE, 30, [traci.constants.VAR_SPEED])
+traci.person.add("walker", "A0A1", 0)
+traci.person.appendStage("walker", traci.simulation.Stage(type=2, edges=["A0A1"], arrivalPos=80))
+for _ in range(185):
+    connection.simulationStep()
+assert (counter.steps, traci.simulation.getTime()) == (185, 18.5)
+assert "f.0" in traci.junction.getContextSubscriptionResults("B1")
+""")
+    found, notes = speeds_mps("runner.py", **{"traffic.source": "c.sumocfg", "fleet.size": 1})
+    assert found["f.0"].max() > 5
+    assert found["f.0"][-1] == 0
+    assert found["walker"][-1] > 0
+    assert not any("ended before" in note for note in notes)
