@@ -1,6 +1,6 @@
 """What each command, mode, selector, algorithm, codec and reader takes, on a small input and on ten times as much.
 
-    python tools/benchmark_everything.py [start] [commands] [timelines] [rules] [codecs] [readers]
+    python tools/benchmark_everything.py [start] [commands] [timelines] [rules] [codecs] [readers] [reopening]
 
 It makes its own inputs, and a cache of its own unless FEDCAV_CACHE is set. Run it on an idle machine.
 """
@@ -112,6 +112,12 @@ def commands() -> None:
         lambda scale: ["sweep", "highway", *keys(scale), *grid, "--no-train", "--out", fresh()],
         lambda scale: fedcav_sim.sweep("highway", keys(scale) + grid, out=fresh(), train=False),
     )
+    search = ["train.lr0=0.001..0.01", *light, "federation.rounds=2"]
+    both(
+        "tune, 2 trials",
+        lambda scale: ["tune", "highway", *keys(scale), *search, "--trials", 2, "--out", fresh()],
+        lambda scale: fedcav_sim.tune("highway", keys(scale) + search, trials=2, out=fresh()),
+    )
     both("report", lambda scale: ["report", runs[scale]], lambda scale: fedcav_sim.report(runs[scale]))
     both(
         "report --figures",
@@ -183,8 +189,18 @@ def readers() -> None:
         show(name, *cold_s, *(seconds(partial(fedcav_sim.describe_dataset, folder)) for folder in folders))
 
 
+def reopening() -> None:
+    """Seconds to open 10,000 and 100,000 images in YOLO's layout from the cache: from the command line, then Python."""
+    folders = [WRITERS["yolo"](fresh(), 10_000 * scale) for scale in SCALES]
+    time.sleep(2)  # a file younger than that is not trusted to the cache
+    for folder in folders:
+        command("data", folder)
+    commands_s = [seconds(partial(command, "data", folder), 2) for folder in folders]
+    show("yolo", *commands_s, *(seconds(partial(fedcav_sim.describe_dataset, folder), 2) for folder in folders))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, commands, timelines, rules, codecs, readers)}
+    parts = {part.__name__: part for part in (start, commands, timelines, rules, codecs, readers, reopening)}
     with TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.environ.setdefault("FEDCAV_CACHE", str(Path(scratch, "cache")))

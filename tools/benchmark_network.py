@@ -1,6 +1,7 @@
-"""What the simulated network costs: against SUMO itself, as the fleet grows, and under each link policy.
+"""What the simulated network costs: against SUMO, as the fleet grows, under each link policy, and in a sweep.
 
-    python tools/benchmark_network.py [bologna] [async] [measured] [gossip] [policy] [--sumocfg FILE] [--against DIR]
+    python tools/benchmark_network.py [bologna] [async] [measured] [gossip] [policy] [sweep]
+                                      [--sumocfg FILE] [--against DIR]
 
 Each figure is the CPU seconds of a whole command, report included, with the traffic cached: the least of the repeats.
 `bologna` needs --sumocfg, the run.sumocfg of `bologna/acosta` in DLR-TS/sumo-scenarios. With --against, another
@@ -13,6 +14,7 @@ import resource
 import shutil
 import subprocess
 import sys
+import time
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,6 +38,15 @@ def cpu_s(command: Sequence[object], **options: object) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def untrained_cpu_s(checkout: Path, out: Path, *arguments: str) -> float:
+    """The CPU time of one of this checkout's commands, with no training."""
+    paths = [checkout, checkout / "sim", *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled once
+    command = [sys.executable, "-m", "fedcav_sim", *arguments, "--no-train", "--out", out]
+    return cpu_s(command, cwd=out.parent, env=environment)
+
+
 @dataclass
 class Bench:
     """Times runs with no training, by the code of each checkout in turn."""
@@ -51,9 +62,7 @@ class Bench:
             for _ in range(self.repeats):
                 for checkout in self.checkouts:
                     folders.append(Path(scratch, str(len(folders))))
-                    command = [sys.executable, "-m", "fedcav_sim", "run", *arguments, "--no-train", "--out"]
-                    paths = {"PYTHONPATH": f"{checkout}{os.pathsep}{checkout / 'sim'}"}
-                    times_s[checkout].append(cpu_s([*command, folders[-1]], cwd=scratch, env=os.environ | paths))
+                    times_s[checkout].append(untrained_cpu_s(checkout, folders[-1], "run", *arguments))
             unlike = {file for other in folders for file in filecmp.cmpfiles(folders[0], other, TABLES, False)[1]}
             attempts = (folders[0] / "attempts.csv").read_text().count("\n") - 1
         figures = "".join(f"{min(own_s):8.1f}" for own_s in times_s.values())
@@ -70,6 +79,20 @@ def bologna(bench: Bench, sumocfg: Path) -> None:
         bench.show(f"Bologna, {size}", str(sumocfg), "duration_s=3600", f"fleet.size={size}", "federation.mode=async")
 
 
+def sweep(bench: Bench) -> None:
+    """200 small cells, once for each checkout, after a sweep that puts their seeds' traffic in the cache."""
+    seeds = ["sweep", "highway", "duration_s=120", "seed=0,1,2,3"]
+    grid = ["fleet.size=4,6,8,10,12", "federation.mode=sync,async", "federation.clients_per_round=2,3,4,5,6"]
+    for checkout in bench.checkouts:
+        with TemporaryDirectory() as scratch:
+            untrained_cpu_s(checkout, Path(scratch, "first"), *seeds, "fleet.size=4")
+            started_s = time.perf_counter()
+            used_s = untrained_cpu_s(checkout, out := Path(scratch, "sweep"), *seeds, *grid)
+            wall_s = time.perf_counter() - started_s
+            size_mb = sum(file.stat().st_size for file in out.rglob("*")) / 1e6
+        print(f"{'sweep, 200 cells':<24}{used_s:8.1f}, {wall_s:.0f} s on the clock, {size_mb:.0f} MB: {checkout.name}")
+
+
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="Default: all.")
@@ -78,7 +101,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="The first may have to fill the cache.")
     given = parser.parse_args()
     bench = Bench([ROOT, *([given.against.resolve()] if given.against else [])], given.repeats)
-    parts = given.parts or [*["bologna"] * bool(given.sumocfg), "async", "measured", "gossip", "policy"]
+    parts = given.parts or [*["bologna"] * bool(given.sumocfg), "async", "measured", "gossip", "policy", "sweep"]
     if "bologna" in parts:
         bologna(bench, given.sumocfg.resolve() if given.sumocfg else parser.error("bologna needs --sumocfg"))
     for mode, sizes in {"async": (625, 2500, 10_000), "gossip": (250, 1000, 4000)}.items():
@@ -90,6 +113,8 @@ def main() -> None:
         bench.show(f"measured, {size:,}", *CROWDED_METRO, *fifth, f"fleet.size={size}")
     for policy in ("fastest", "rsu_first") if "policy" in parts else ():
         bench.show(f"metro, {policy}", "metro", f"network.policy={policy}")
+    if "sweep" in parts:
+        sweep(bench)
 
 
 if __name__ == "__main__":
