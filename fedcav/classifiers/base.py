@@ -63,7 +63,7 @@ class Classifier(ModelSettings):
 
     def card_without_torch(self, problem: Problem, side_px: int) -> ModelCard:
         """Return the size and cost at this resolution in an install that cannot build it, or raise an `InputError`."""
-        raise InputError(needs_training_libraries(f"model.name: measuring '{self.name}'"))
+        raise InputError(needs_training_libraries(f"model.name: measuring '{self.name}'", "Name cnn or a ResNet"))
 
     def assemble(self, problem: Problem) -> ClassifierNetwork:
         """Return the network as it is trained: built, given `weights`, and frozen."""

@@ -6,18 +6,16 @@ from functools import partial
 
 from torch import Tensor, nn
 from torch.nn import functional
+
+from fedcav.classifiers.cards import BLOCKS_OF_DEPTH, HIDDEN_UNITS, LARGEST_SMALL_PX, NORM_GROUPS, POOLED_SIDE
 lazy from torchvision.models import get_model
 lazy from torchvision.models.resnet import BasicBlock
 
 _NORMS: dict[str, Callable[[int], nn.Module]] = {
     "batch": nn.BatchNorm2d,
-    "group": partial(nn.GroupNorm, 2),  # as Hsieh et al. (2020) have it
+    "group": partial(nn.GroupNorm, NORM_GROUPS),
     "none": nn.Identity,
 }
-_POOLED_SIDE = 4
-_HIDDEN_UNITS = 128
-_TORCHVISION_DEPTHS = (18, 34, 50, 101, 152)
-_LARGEST_SMALL_PX = 64
 
 
 def cnn(channels: int, classes: int, width: int, norm: str) -> nn.Module:
@@ -29,19 +27,19 @@ def cnn(channels: int, classes: int, width: int, norm: str) -> nn.Module:
         layers[f"pool{stage}"] = nn.MaxPool2d(2, ceil_mode=True)
         layers[f"relu{stage}"] = nn.ReLU()  # after the pooling it has the same effect, for a quarter of the work
         channels = outputs
-    layers["flatten"] = _Pooled(_POOLED_SIDE)
-    layers["hidden"] = nn.Linear(channels * _POOLED_SIDE**2, _HIDDEN_UNITS)
+    layers["flatten"] = _Pooled(POOLED_SIDE)
+    layers["hidden"] = nn.Linear(channels * POOLED_SIDE**2, HIDDEN_UNITS)
     layers["relu"] = nn.ReLU()
-    layers["fc"] = nn.Linear(_HIDDEN_UNITS, classes)
+    layers["fc"] = nn.Linear(HIDDEN_UNITS, classes)
     return nn.Sequential(layers)
 
 
 def resnet(depth: int, classes: int, channels: int, side_px: int, norm: str) -> nn.Module:
     """Return a ResNet. For small images torchvision's stem, which would quarter their side, is one 3×3 convolution."""
-    if depth not in _TORCHVISION_DEPTHS:
+    if depth not in BLOCKS_OF_DEPTH:
         return _narrow_resnet((depth - 2) // 6, classes, channels, _NORMS[norm])
     module = get_model(f"resnet{depth}", weights=None, num_classes=classes, norm_layer=_NORMS[norm])
-    if side_px <= _LARGEST_SMALL_PX:
+    if side_px <= LARGEST_SMALL_PX:
         module.conv1 = nn.Conv2d(channels, 64, 3, padding=1, bias=False)
         module.maxpool = nn.Identity()
     else:

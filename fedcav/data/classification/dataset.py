@@ -66,7 +66,8 @@ class PackedImages(Pixels):
         self.channels = self.images.shape[3]
 
     def sha256(self, numbers: np.ndarray) -> str:
-        return fingerprint([content_sha256(list(map(str, self.files))), sha256(numbers.tobytes()).hexdigest()])
+        names = [file.name for file in self.files]  # they tell how the bytes are read
+        return fingerprint([names, content_sha256(list(map(str, self.files))), sha256(numbers.tobytes()).hexdigest()])
 
     def squares(self, numbers: np.ndarray, side_px: int) -> Iterator[np.ndarray]:
         for number in numbers.tolist():

@@ -14,6 +14,8 @@ from fedcav.classifiers import base
 from fedcav.classifiers.base import Classifier, Problem
 from fedcav.data.classification.stored import Labelled, StoredImages
 from fedcav.data.examples import Examples
+from fedcav.errors import InputError
+from fedcav.installed import needs_training_libraries
 from fedcav.seeds import stream
 from fedcav.tasks.base import Score, Task, WeightedScore
 from fedcav.tasks.classification.pictures import PREDICTIONS, image_sheet, spaced_images
@@ -53,6 +55,8 @@ class Classification(Task):
         return self.model.assemble(self.problem)
 
     def card_without_torch(self, input_shape: tuple[int, ...]) -> ModelCard:
+        if self.model.weights or self.model.freeze:
+            raise InputError(needs_training_libraries("model: measuring one with `weights` or `freeze`"))
         return self.model.card_without_torch(self.problem, input_shape[-1])
 
     def score_models(self, examples: StoredImages, predictions: Sequence[Sequence[np.ndarray]]) -> Score:
