@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from pydantic import SerializeAsAny, SerializerFunctionWrapHandler, model_serializer
@@ -11,7 +11,9 @@ lazy from scipy.sparse import csr_array
 lazy from scipy.spatial import KDTree
 
 from fedcav.components import Component, one_of
-lazy from fedcav_sim.traffic.streets import Junction, Streets
+
+if TYPE_CHECKING:  # a dataclass would resolve a lazy import, and reading a scenario must not load Shapely
+    from fedcav_sim.traffic.streets import Junction, Streets
 
 _JUNCTION_RADIUS_M = 40.0
 _PATCH_M = 20.0

@@ -100,7 +100,11 @@ def test_paths_are_relative_to_the_file_and_in_overrides_to_the_working_folder(t
 def test_overrides_reach_into_short_forms_and_presets(tmp_path):
     text = "network: {cell: nr}\nfederation: {mode: sync, algorithm: fedavg}\nmodel: yolov8n"
     scenario = load(tmp_path, text, ["network.cell.sites.count=2", "federation.mode=async", "model.name=yolo11n"])
-    assert (scenario.network.cell.blocks, scenario.network.cell.sites.place, scenario.network.cell.sites.count) == (
+    assert (
+        scenario.network.cell.blocks,
+        scenario.network.cell.sites.place.name,
+        scenario.network.cell.sites.count,
+    ) == (
         273,
         "grid",
         2,
