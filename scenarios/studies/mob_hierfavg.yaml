@@ -4,7 +4,6 @@ traffic:
   source: ring
   ring_length_m: 4000         # 1 km for each edge server
   speed_mps: 30
-  horizon_s: 0
 fleet:
   size: 32
   devices: agx_orin
@@ -19,12 +18,19 @@ data:
     keep: [airplane, automobile, bird, cat, deer, dog, frog, horse]
   partition: {name: place, follows: start, areas: sites, classes_per_area: 2}
 model: {name: cnn, norm: group}
-train: {batch: 8, max_images: 24, optimizer: sgd, lr0: 0.05, momentum: 0, translate: 0, fliplr: 0}    # three steps a job
+train:
+  batch: 8
+  max_images: 24              # three steps in each edge round
+  optimizer: sgd
+  lr0: 0.05
+  momentum: 0
+  translate: 0
+  fliplr: 0
 federation:
   mode: {name: hierarchical, edge_rounds: 10, upload_to: current}
   period_s: 5                 # of an edge round
   deadline_s: null
-  rounds: 10
+  rounds: 8
 sweep:
   grid:
     traffic.speed_mps: [0, 1, 30]
