@@ -4,8 +4,8 @@
     python tools/benchmark_flgo.py CIFAR_FOLDER --flgo flgo_site
 
 Both start from the same weights of the same module, on the same shards and cores. Each round, every client takes the
-same number of plain SGD steps in float32, the server averages, and the model is scored. There is no augmentation,
-which FLGo's own CIFAR benchmark has none of and its in-memory data cannot have.
+same number of plain SGD steps in float32, the server averages, and the model is scored. As in FLGo's own CIFAR
+benchmark there is no augmentation, unless `--augment` asks for the usual crop and flip.
 
 FLGo gets normalised tensors in memory, and the fastest of its ways to use the cores in a short trial. Ray is left out,
 since it cannot be kept off the network. A last row adds by hand two things that fedcav-sim does itself: channels-last
@@ -68,7 +68,8 @@ class Benchmark:
             "data": {"source": str(given.source.absolute()), "train": {"max_images": given.clients * given.images}},
             "model": {"name": given.model},
             "train": {"epochs": 1, "batch": given.batch, "lr0": given.lr, "precision": "fp32"}
-            | {"momentum": 0, "weight_decay": 0, "clip_norm": None, "translate": 0, "fliplr": 0},
+            | {"momentum": 0, "weight_decay": 0, "clip_norm": None}
+            | ({} if given.augment else {"translate": 0, "fliplr": 0}),
             "federation": {"clients_per_round": given.clients, "rounds": given.rounds},
             "evaluation": {"smoothing": 0},
         }
@@ -112,7 +113,8 @@ class Benchmark:
         """Run FLGo's FedAvg with these options for its use of the cores."""
         option = {"num_rounds": rounds, "batch_size": self.given.batch, "learning_rate": self.given.lr}
         option |= {"seed": self.given.seed, "eval_interval": -(-self.given.rounds // 10), **parallelism}
-        (self.scratch / "flgo.json").write_text(json.dumps({"option": option, "channels_last": is_hand_tuned}))
+        told = {"option": option, "channels_last": is_hand_tuned, "augment": self.given.augment}
+        (self.scratch / "flgo.json").write_text(json.dumps(told))
         paths = [self.given.flgo.absolute(), FLGO_SIDE.parent, *sys.path]
         environment = {"PYTHONPATH": os.pathsep.join(map(str, paths))}
         environment |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(parallelism["torch_num_threads"]))
@@ -154,9 +156,10 @@ def main() -> None:
     parser.add_argument("--model", default="cnn")
     parser.add_argument("--clients", type=int, default=10)
     parser.add_argument("--images", type=int, default=640, help="of each client")
-    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=8)
     parser.add_argument("--batch", type=int, default=32)
     parser.add_argument("--lr", type=float, default=0.05)
+    parser.add_argument("--augment", action="store_true", help="crop and flip at random; FLGo does so with torchvision")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cores", type=int, default=default_workers(1))
     given = parser.parse_args()

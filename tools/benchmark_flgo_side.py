@@ -19,6 +19,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.utils.data import TensorDataset
+from torchvision import transforms
 
 __all__ = ["DataLoader", "compute_loss", "data_to_device", "eval", "get_model", "test_data", "train_data"]
 
@@ -29,6 +30,16 @@ def _refuse_the_network(event: str, arguments: tuple[Any, ...]) -> None:
         raise PermissionError("the benchmark allows no network")
 
 
+class Augmented(TensorDataset):
+    """Normalised images with torchvision's random crop and flip."""
+
+    transform = transforms.Compose([transforms.RandomCrop(32, 4, fill=-2), transforms.RandomHorizontalFlip()])
+
+    def __getitem__(self, index: int) -> tuple[Tensor, ...]:
+        image, label = super().__getitem__(index)
+        return self.transform(image), label
+
+
 sys.addaudithook(_refuse_the_network)
 sys.modules["ray"] = None  # type: ignore[assignment]  # FLGo would start it if it could import it
 flgo = import_module("flgo")
@@ -37,7 +48,7 @@ fedavg = import_module("flgo.algorithm.fedavg")
 GIVEN = json.loads(Path("flgo.json").read_text())
 LAYOUT = torch.channels_last if GIVEN["channels_last"] else torch.contiguous_format
 MODULE, _shards, _tests = torch.load("shared.pt", weights_only=False)  # which the benchmark has just written
-train_data = [TensorDataset(*shard) for shard in _shards]
+train_data = [(Augmented if GIVEN["augment"] else TensorDataset)(*shard) for shard in _shards]
 test_data = TensorDataset(*_tests)
 DataLoader = partial(torch.utils.data.DataLoader, shuffle=True)
 stamps_s: list[float] = []

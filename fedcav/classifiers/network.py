@@ -46,7 +46,7 @@ class ClassifierNetwork(Network):
         self.notes: list[str] = []
         self._name = name
         self._moments = (mean, std)
-        self._scales: dict[tuple[torch.device, int], Tensor] = {}
+        self._scales: dict[object, list[Tensor]] = {}
         self._last_layer = ""
         self._features: list[Tensor] = []
 
@@ -107,7 +107,7 @@ class ClassifierNetwork(Network):
         return self.training_batch(*(torch.from_numpy(np.array(one)).to(device) for one in zip(*examples, strict=True)))
 
     def forward(self, images: Tensor) -> Output:
-        gain, offset = self._scale(images.device, images.shape[1])
+        gain, offset = self._scale(images)
         self._features.clear()
         scores = self._scores(self.module, torch.addcmul(offset, images, gain))
         if not isinstance(scores, Tensor):
@@ -140,13 +140,18 @@ class ClassifierNetwork(Network):
                 f"{error} The shape follows train.batch and train.imgsz."
             ) from None
 
-    def _scale(self, device: torch.device, channels: int) -> Tensor:
-        """The gain and the offset of each channel. They are kept, since a CUDA graph cannot copy from the host."""
-        if (device, channels) not in self._scales:
+    def _scale(self, images: Tensor) -> list[Tensor]:
+        """The gain and the offset that normalise these images.
+
+        They are kept, since a CUDA graph cannot copy from the host. Each is a whole image, which a CPU applies
+        several times faster than three numbers.
+        """
+        if (key := (images.device, images.shape[1:])) not in self._scales:
+            channels = images.shape[1]
             mean, std = (np.array(one if len(one) == channels else [fmean(one)] * channels) for one in self._moments)
-            scale = torch.tensor(np.array([1 / std, -mean / std]), dtype=torch.float32, device=device)
-            self._scales[device, channels] = scale[..., None, None]
-        return self._scales[device, channels]
+            per_channel = (torch.tensor(values)[:, None, None] for values in (1 / std, -mean / std))
+            self._scales[key] = [torch.empty_like(images[:1]).copy_(values) for values in per_channel]
+        return self._scales[key]
 
 
 def _has_kernel(layer: nn.Module) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,11 +43,16 @@ class StoredImages:
     @cached_property
     def labels(self) -> np.ndarray:
         """The class of each image, without reading its pixels."""
-        return np.asarray(np.memmap(self.folder / "labels.bin", np.int64, "r"))[self.indices]
+        return _mapped(self.folder / "labels.bin").view(np.int64)[self.indices]
 
     @cached_property
     def _images(self) -> np.ndarray:
-        return np.asarray(np.memmap(self.folder / "images.bin", np.uint8, "r")).reshape(-1, *self.shape)
+        return _mapped(self.folder / "images.bin").reshape(-1, *self.shape)
+
+
+@lru_cache(8)  # a short job would spend a tenth of its time on mapping the pages again
+def _mapped(path: Path) -> np.ndarray:
+    return np.asarray(np.memmap(path, np.uint8, "r"))
 
 
 def store_images(folder: Path, images: Iterable[np.ndarray], labels: np.ndarray) -> None:

@@ -71,7 +71,8 @@ def final_weights(scenario, overrides, folder):
         return read_weights(backend.final())
 
 
-def test_every_method_trains_and_changes_what_fedavg_would_give(tiny):
+def test_every_method_trains_and_changes_what_fedavg_would_give(tiny, monkeypatch):
+    monkeypatch.setattr("gc.collect", lambda: 0)  # each new run would spend most of its time on it
     fedavg = final_weights(tiny, {}, "fedavg")
     weights = {name: final_weights(tiny, keys, name) for name, keys in METHODS.items()}
     assert all(np.isfinite(own).all() for own in weights.values())
