@@ -28,9 +28,9 @@ class Metric(Component):
         """Return the value of each of `metrics`. It is called in a worker, at each evaluation.
 
         Args:
-            examples: The test examples. For detection, a `StoredFrames`; for a user's task, pairs of input and target.
+            examples: The test examples. For detection, a `StoredFrames`; otherwise, pairs of input and target.
             predictions: An array for each example. For detection it has a row per detection: left, top, right, bottom
-                (pixels), score, class. For a user's task it is the module's output.
+                (pixels), score, class. Otherwise it is the module's output.
         """
 
     def model_post_init(self, _: Any) -> None:

@@ -61,4 +61,6 @@ def _test_classes(table: Path, classes: list[str]) -> dict[str, int]:
         if not name or Path(name).name != name or name in found:
             raise InputError(f"{table}, line {line}: Filename '{name}' should name a test image, and only once")
         found[name] = classes.index(kind.lstrip("0") or "0")
+    if not found:
+        raise InputError(f"{table}: lists no test image")
     return found
