@@ -235,13 +235,18 @@ class Attempt:
             yield from self.wait(self._env.timeout(wait_ticks))
         yield from self._send(source, self.vehicle, size_bytes)
 
-    def upload(self, size_bytes: int, target: int = SERVER) -> Process:
-        """Send this many bytes, to the server or to a vehicle."""
-        self.enter(Activity.UPLOADING)
+    def wait_for_slot(self) -> Process:
+        """Stand idle until the time that was allocated for its upload, if there is one."""
         if (allocation := self.record.allocation) and allocation.upload_after_s:
             wait_ticks = ticks(self.record.start_s) + ticks(allocation.upload_after_s) - self._env.now
             if wait_ticks > 0:
                 yield from self.wait(self._env.timeout(wait_ticks))
+
+    def upload(self, size_bytes: int, target: int = SERVER, *, is_update: bool = True) -> Process:
+        """Send this many bytes, to the server or to a vehicle. An update first waits for its slot."""
+        self.enter(Activity.UPLOADING)
+        if is_update:
+            yield from self.wait_for_slot()
         if target == SERVER and self._testbed.settings.relay and self._testbed.air.network:
             yield from self._upload_with_relay(size_bytes)
         else:

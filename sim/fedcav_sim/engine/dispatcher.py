@@ -5,8 +5,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import ValidationError
 
 from fedcav.errors import InputError
+from fedcav.plugins import place_in_a_plugin
 from fedcav.runtime.backend import ModelRef
 from fedcav_sim.engine.allocators.base import Allocator, allocated
 from fedcav_sim.engine.allocators.limits import check_allocation
@@ -77,11 +79,14 @@ class Dispatcher:
         if not len(vehicles := able.nonzero()[0]):
             return {}
         candidates = Candidates(vehicles, testbed, (self.selection_stream, self._selections))
-        if chosen := self.choose(candidates, min(count or len(vehicles), len(vehicles))):
-            self._selections += 1
-            self._dispatches_since.clear()
-            if self._allocator:
-                return allocated(self._allocator, candidates, chosen, self.at_work)
+        try:
+            if chosen := self.choose(candidates, min(count or len(vehicles), len(vehicles))):
+                self._selections += 1
+                self._dispatches_since.clear()
+                if self._allocator:
+                    return allocated(self._allocator, candidates, chosen, self.at_work)
+        except ValidationError as error:  # SimPy cannot pass this kind on
+            raise _as_mistakes(error) from None
         return chosen
 
     def dispatch(self, vehicle: int, work: Work | None, base: ModelRef | None, script: Script | None) -> Attempt:
@@ -116,3 +121,11 @@ class Dispatcher:
                 f"{verdict}: {log.ended_since_update:,} attempts in a row made no "
                 f"version, the last ending in '{Outcome.NO_QUORUM if attempt.arrived else record.outcome}'"
             )
+
+
+def _as_mistakes(error: ValidationError) -> InputError:
+    """The error for a plug-in that has made a `Work` or an `Allocation` with a wrong value."""
+    place = place_in_a_plugin(error)
+    keys = [".".join(map(str, (error.title, *one["loc"]))) for one in error.errors()]
+    each = zip(keys, error.errors(), strict=True)
+    return InputError(*(f"{place}{key} = {one['input']!s:.200}: {one['msg']}" for key, one in each))

@@ -20,7 +20,7 @@ _SQUARE_M = 10.0
 _ROUTE_SPACING_M = 10.0
 _PRIOR_SPEED_MPS = 8.0
 _PRIOR_S = 3.0
-_IDEAL_BPS = 1e18
+IDEAL_BPS = 1e18
 
 
 class Outlook(NamedTuple):
@@ -83,7 +83,7 @@ class Forecaster:
     def outlook(self, vehicles: np.ndarray, true_future: bool = False) -> Outlook:
         """The forecast for these vehicles, from their planned routes or from where they will truly be."""
         if (network := self._network) is None:
-            rates_bps = np.full((len(vehicles), len(self._times_s)), _IDEAL_BPS)
+            rates_bps = np.full((len(vehicles), len(self._times_s)), IDEAL_BPS)
             return Outlook(rates_bps, rates_bps, self._edges_s)
         spans = (*network.settings.outages, *network.settings.dead_zones)
         if (down := [span.holds_at(network.scene.time_s) for span in spans]) != self._down:

@@ -217,7 +217,10 @@ class Transfers:
         """The transfers that this step may have given another site, or another reason to wait."""
         sites = self._network.site_by_direction
         driving = self._world.driving.copy()
-        has_news = ((sites != self._sites).any(axis=0) | (driving != self._driving)).tolist()
+        changed = (sites != self._sites).any(axis=0) | (driving != self._driving)
+        if self._network.has_allocations:  # in a fade, an upload's site depends on its share of the band
+            changed |= sites[1] == NO_SITE
+        has_news = changed.tolist()
         self._sites = sites
         self._driving = driving
         if pairs := list(self._between_vehicles.values()):

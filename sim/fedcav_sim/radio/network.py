@@ -150,8 +150,17 @@ class Network:
     def site_of(self, flow: Flow) -> int:
         """The site that carries this transfer now, or `NO_SITE`."""
         if flow.peer == NO_PEER:
-            return self.site_by_direction.item(int(flow.upward), flow.vehicle)
+            site = self.site_by_direction.item(int(flow.upward), flow.vehicle)
+            return self.site.item(flow.vehicle) if site == NO_SITE and self._outlasts_fade(flow) else site
         return self.v2v_site if self.direct.rate_steps([(flow.vehicle, flow.peer)])[0] >= 0 else NO_SITE
+
+    def _outlasts_fade(self, flow: Flow) -> bool:
+        """Whether an upload has a rate in its allocated share of the band, which holds less noise than the whole."""
+        if not (flow.band_share and self._fades):
+            return False
+        power_dbm = np.inf if flow.power_dbm is None else flow.power_dbm
+        vehicles, shares, powers_dbm = (np.array([one]) for one in (flow.vehicle, flow.band_share, power_dbm))
+        return self.upload_rates_bps(vehicles, shares, powers_dbm, faded=True).item() > 0
 
     def share[F: Flow](self, site: int, flows: Collection[F], changed: Collection[F]) -> Shares[F]:
         """Share one queue's air anew, before any limit at the server.

@@ -35,6 +35,7 @@ class MatchedAttempts:
         """Repeat the next attempt. Images that this vehicle lacks are made up by the next one that can."""
         record = self._records[self._handed_out]
         self._handed_out += 1
+        attempt.record.allocation = record.allocation
         for phase, lasted_s, costs in (
             (Activity.DOWNLOADING, record.download_s, ["down_bytes"]),
             (Activity.TRAINING, record.train_s, ["compute_j"]),

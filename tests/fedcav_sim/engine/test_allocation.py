@@ -4,6 +4,7 @@ from scipy.optimize import minimize
 
 from fedcav.errors import InputError
 from fedcav_sim.engine.allocators import Allocation, Work
+from fedcav_sim.engine.protocols.barrier import Barrier
 from support import CLEAR, INSTANT, ROOT, Bench, slow_box, standing, timeline
 
 MB = 10**6
@@ -199,6 +200,64 @@ def test_what_an_allocator_returns_is_checked(attempts_of, tmp_path, answer):
     (tmp_path / "odd.py").write_text(f"{head} def allocate(self, chosen): return {answer}")
     with pytest.raises(InputError, match=r"federation.allocation: .*Odd' should return an Allocation"):
         attempts_of(NETWORKS["shannon"], [50], {"federation.allocation": f"{tmp_path}/odd.py:Odd"})
+
+
+@pytest.fixture
+def policy_of(tmp_path):
+    def policy_of(answer):
+        head = "from fedcav_sim.engine.allocators import Allocation, Allocator\nclass Mine(Allocator):\n"
+        (tmp_path / "mine.py").write_text(f"{head} def allocate(self, chosen): return {answer}")
+        return {"federation.allocation": f"{tmp_path}/mine.py:Mine"}
+
+    return policy_of
+
+
+def test_a_wrong_value_is_refused_with_its_place(attempts_of, policy_of):
+    with pytest.raises(InputError, match=r"mine.py, line 3: Allocation.band_share = 2: .*less than or equal to 1"):
+        attempts_of(NETWORKS["shannon"], [50], policy_of("[Allocation(band_share=2)]"))
+
+
+@pytest.mark.parametrize("rates", ["chosen.up_bps", "chosen.upload_bps()"])
+def test_a_policy_that_reads_rates_runs_under_the_controls(attempts_of, policy_of, rates):
+    keys = policy_of(f"[Allocation(band_share=one) for one in {rates} / {rates}.sum()]")
+    mobile, matched, ideal = (
+        attempts_of(NETWORKS["shannon"], [100, 60], keys | {"control": name}) for name in ("none", "matched", "ideal")
+    )
+    assert sorted(matched["band_share"]) == sorted(mobile["band_share"]) != [0.5, 0.5]
+    assert ideal["outcome"].tolist() == ["aggregated"] * 2
+
+
+def test_an_upload_has_the_outage_of_its_own_share_of_the_band():
+    network = {"link": SHANNON | {"least_sinr_db": 9}, "fading": "rayleigh"}
+    bench = Bench([standing(100, until_s=301)] * 4, network)
+    flows = [bench.air.send(vehicle, -1, 10**10, Allocation(band_share=0.25)) for vehicle in range(4)]
+    bench.run(300)
+    outage = np.mean([bench.air.usage(flow).uncovered_s for flow in flows]) / 300
+    assert outage == pytest.approx(1 - np.exp(-(10**0.9) / 40), abs=0.04)
+
+
+def test_a_report_does_not_wait_for_the_slot_of_the_update(simulation_of):
+    work = {"0": {"allocation": {"upload_after_s": 20}}}
+    simulation = simulation_of({"measured": {"up": 8}}, [0], {"fleet.work": work})
+    reported_s = []
+
+    def script(attempt):
+        barrier = Barrier(simulation.testbed, 1)
+        barrier._lifted.succeed()
+        yield from barrier.report(attempt, 4)
+        reported_s.append(simulation.testbed.env.time_s)
+        yield from attempt.upload(MB)
+
+    simulation._dispatcher.script = script
+    assert simulation.run().tables["attempts"]["end_s"].tolist() == [21]
+    assert reported_s[0] < 1
+
+
+def test_a_gossiping_vehicle_looks_for_its_peer_when_its_slot_has_come(attempts_of):
+    leaving = {t: (20 + 100 * max(0, t - 8), 0) for t in range(100)}
+    keys = {"federation.mode": "gossip", "fleet.work": {"0": {"allocation": {"upload_after_s": 20}}}}
+    first = attempts_of(CLEAR, [0, leaving, -60], keys | {"federation.deadline_s": 60}).iloc[0]
+    assert (first.outcome, first.peer) == ("aggregated", 2)
 
 
 def test_the_example_waits_for_the_site_and_cuts_the_work_of_one_that_leaves(attempts_of):

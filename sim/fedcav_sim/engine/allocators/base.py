@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fedcav.components import Component
 from fedcav.errors import InputError
+from fedcav_sim.engine.forecast import IDEAL_BPS
 from fedcav_sim.engine.selectors.base import Candidates
 from fedcav_sim.engine.server import Payload
 from fedcav_sim.fleet.allocation import LEAST_BAND_SHARE, Allocation
@@ -92,13 +93,17 @@ class Chosen(Candidates):
         band_share = np.clip(band_share, LEAST_BAND_SHARE, 1)
         vehicles, shares, powers_dbm = np.broadcast_arrays(self.vehicles, band_share, power_dbm)
         if (network := self._testbed.air.network) is None:
-            return np.full(vehicles.shape, np.inf)
+            return IDEAL_BPS * shares
         rates_bps = network.upload_rates_bps(vehicles.ravel(), shares.ravel(), powers_dbm.ravel(), faded)
         return rates_bps.reshape(vehicles.shape)
 
     @cached_property
     def _payloads(self) -> list[Payload]:
         return [self._testbed.server.payload(work) for work in self.works]
+
+    def _rates_bps(self, upward: bool) -> np.ndarray:
+        """Finite even with no radio, so that a policy that divides rates also runs under a control."""
+        return np.minimum(super()._rates_bps(upward), IDEAL_BPS)
 
     def _sites_of(self, vehicles: np.ndarray) -> np.ndarray:
         network = self._testbed.air.network

@@ -4,6 +4,7 @@ import numpy as np
 
 from fedcav_sim.engine.allocators.base import Allocator, Chosen
 from fedcav_sim.fleet.allocation import LEAST_BAND_SHARE, Allocation
+from fedcav_sim.radio.link import NO_SITE
 
 _SHARES = np.geomspace(LEAST_BAND_SHARE, 1, 400)
 """The shares at which each vehicle's rate is worked out. Between them it is interpolated."""
@@ -21,9 +22,9 @@ class EqualFinish(Allocator):
         after_s = [(work.allocation and work.allocation.upload_after_s) or 0 for work in chosen.works]
         ready_s = np.maximum(ready_s, after_s) + chosen.overhead_s
         rates_bps = np.maximum.accumulate(chosen.upload_bps(_SHARES[:, None], faded=self.knows_fading)).T
-        can_be_planned = np.isfinite(ready_s) & (rates_bps[:, -1] > 0) & (rates_bps[:, -1] < np.inf)
-        bits = 8 * chosen.up_bytes
         sites = chosen.site
+        can_be_planned = np.isfinite(ready_s) & (rates_bps[:, -1] > 0) & (sites != NO_SITE)
+        bits = 8 * chosen.up_bytes
         shares = chosen.equal_share  # which any that cannot be planned keeps
         for site in set(sites[can_be_planned].tolist()):
             here = can_be_planned & (sites == site)

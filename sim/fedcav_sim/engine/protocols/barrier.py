@@ -23,7 +23,7 @@ class Barrier:
 
     def report(self, attempt: Attempt, size_bytes: int) -> Process:
         """A script's step: send a report, wait for the barrier to lift, and receive the server's word."""
-        yield from attempt.upload(size_bytes)
+        yield from attempt.upload(size_bytes, is_update=False)
         self._reported.append(attempt)
         self._note(attempt)
         yield from attempt.wait(self._lifted)

@@ -89,6 +89,7 @@ def _swap(engine: Engine, rounds: Rounds, models: dict[int, ModelRef]) -> Genera
         yield from attempt.train()
         models[vehicle] = engine.backend.train(attempt.job())
         training.discard(vehicle)
+        yield from attempt.wait_for_slot()
         attempt.cause_if_late = Outcome.NO_PEER
         while (peer := engine.air.nearest(vehicle, lambda other: other not in training)) is None:
             if engine.settings.deadline_s is None and not training:
