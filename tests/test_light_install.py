@@ -12,8 +12,9 @@ import pytest
 from packaging.requirements import Requirement
 
 import fedcav_sim
+from classification_support import write_class_folders
 from fedcav.installed import TRAINING_LIBRARIES
-from support import ROOT, cli
+from support import ROOT, cli, run_here
 
 SHORT = ["duration_s=200", "traffic.horizon_s=0", "fleet.size=10", "data.camera.test_frames=20"]
 APART = ("METADATA", "RECORD", "LICENSE")
@@ -27,6 +28,13 @@ def without_torch(tmp_path):
     (site / "sitecustomize.py").write_text(f"import sys\nsys.modules.update(dict.fromkeys({TRAINING_LIBRARIES}))\n")
     path = os.pathsep.join([str(site), *filter(None, [os.environ.get("PYTHONPATH")])])
     return lambda *words, **options: cli(*words, env=os.environ | {"PYTHONPATH": path}, **options)
+
+
+def test_a_classifier_has_the_same_timeline(without_torch, tmp_path):
+    keys = [f"data.source={write_class_folders(tmp_path / 'colours')}", "federation.rounds=2"]
+    expected = run_here("cifar_fedavg", keys, train=False).folder / "attempts.csv"
+    without_torch("run", "cifar_fedavg", *keys, "--no-train", "--out", "run")
+    assert Path("run/attempts.csv").read_bytes() == expected.read_bytes()
 
 
 def test_every_command_of_the_timeline_works_and_the_attempts_are_the_same(without_torch):

@@ -45,4 +45,9 @@ def classifier_of(options: Mapping[str, Any], info: ValidationInfo) -> Classifie
     else:
         hint = "" if name.startswith(TIMM) else f" {suggest(name, CLASSIFIERS)}"
         raise ValueError(f"'{name}' is no built-in classifier.{hint} For timm's, run: pip install 'fedcav-sim[timm]'")
-    return kind.model_validate({**options, "name": name}, context=info.context)
+    # A run's stored scenario spells out its model's defaults, which must not stop it from being run with another.
+    usual = {key: field.default for other in (Cnn, Timm) for key, field in other.model_fields.items()}
+    own = {
+        key: value for key, value in options.items() if key in kind.model_fields or (key, value) not in usual.items()
+    }
+    return kind.model_validate(own | {"name": name}, context=info.context)

@@ -55,8 +55,9 @@ class ClassifierNetwork(Network):
         names = {layer: name for name, layer in self.module.named_modules() if _has_kernel(layer)}
         run: list[nn.Module] = []
         hooks = [layer.register_forward_pre_hook(lambda layer, _: run.append(layer)) for layer in names]
+        self.module.eval()
         with torch.no_grad():
-            scores = self._scores(self.module.eval(), blank_images)
+            scores = self._scores(blank_images)
         for hook in hooks:
             hook.remove()
         if not (isinstance(scores, Tensor) and scores.shape == (len(blank_images), self.class_count) and run):
@@ -65,8 +66,21 @@ class ClassifierNetwork(Network):
                 f"model.name: '{self._name}' should have weights, and return a score for each of {self.class_count} "
                 f"classes. For {len(blank_images)} images it returned {found}."
             )
+        self._allow_views(blank_images)
         self._last_layer = names[run[-1]]
         run[-1].register_forward_pre_hook(lambda _, inputs: self._features.append(inputs[0]))
+
+    @torch.no_grad()
+    def _allow_views(self, blank_images: Tensor) -> None:
+        """Training keeps feature maps channels last, on which `view` fails. A module that calls it gets plain ones."""
+        module = self.module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        try:
+            module(blank_images.contiguous(memory_format=torch.channels_last))
+        except RuntimeError:
+            module.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+            for layer in module.modules():
+                if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
+                    layer.register_forward_hook(lambda _, __, maps: maps.contiguous())
 
     def load(self, tensors: dict[str, Tensor], label: str) -> None:
         """Take a checkpoint's tensors. The last layer is left as it is if the checkpoint's is for other classes."""
@@ -109,7 +123,7 @@ class ClassifierNetwork(Network):
     def forward(self, images: Tensor) -> Output:
         gain, offset = self._scale(images)
         self._features.clear()
-        scores = self._scores(self.module, torch.addcmul(offset, images, gain))
+        scores = self._scores(torch.addcmul(offset, images, gain))
         if not isinstance(scores, Tensor):
             raise InputError(f"model.name: '{self._name}' should return one tensor in training, not {scores!r:.80}")
         features = self._features.pop() if self._features else scores
@@ -127,9 +141,9 @@ class ClassifierNetwork(Network):
     def feature_channels(self, output: Output) -> int:
         return output.features.shape[1]
 
-    def _scores(self, module: nn.Module, images: Tensor) -> Any:
+    def _scores(self, images: Tensor) -> Any:
         try:
-            return module(images)
+            return self.module(images)
         except torch.OutOfMemoryError:
             raise
         except (AssertionError, RuntimeError, ValueError) as error:

@@ -28,6 +28,16 @@ class Net(nn.Sequential):
     def __init__(self, num_classes, hidden=4):
         super().__init__(nn.Flatten(), nn.Linear(768, hidden), nn.Linear(hidden, num_classes))
 """
+VIEWING = """
+from torch import nn
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(4 * 14 * 14, 3)
+        self.conv = nn.Conv2d(3, 4, 3)
+    def forward(self, x):
+        return self.fc(self.conv(x.view(-1, 768).view(-1, 3, 16, 16)).view(len(x), -1))
+"""
 
 
 def task_of(model, channels=3, side_px=16):
@@ -103,6 +113,14 @@ def test_exported_weights_give_the_same_scores_in_a_new_module(model):
     module.load_state_dict(torch.load("last.pt"))
     assert np.stack(trainer.predict(EXAMPLES)) == pytest.approx(module(INPUTS).detach().numpy(), abs=1e-4)
     assert trainer_of({"name": model, "weights": "last.pt"}).weights().tolist() == trainer.weights().tolist()
+
+
+def test_a_module_may_flatten_with_view():
+    Path("own.py").write_text(VIEWING)
+    trainer = trainer_of("own.py:Net")
+    before = trainer.weights()
+    trainer.train(EXAMPLES, task_of("own.py:Net").model.train_settings({}), (0, 1), 0)
+    assert (trainer.weights() != before).mean() > 0.9
 
 
 def test_weights_for_other_classes_leave_the_last_layer_which_alone_is_then_trained():

@@ -113,6 +113,7 @@ def test_the_data_sets_the_task_and_the_defaults(colours, tmp_path, dataset):
         return scenario.model.name, scenario.train.imgsz, scenario.train.fliplr
 
     assert chosen(colours) == ("cnn", 16, 0.5)
+    assert fedcav_sim.load_scenario("stored.yaml", {"model.name": "resnet8"}).model.name == "resnet8"
     assert chosen(write_idx(tmp_path / "digits"), model="ResNet18") == ("resnet18", 28, 0)
     assert chosen(dataset) == ("yolov8n", 192, 0.5)
     (write_class_folders(tmp_path / "named") / "names.json").write_text("{}")
