@@ -6,10 +6,10 @@ from functools import partial
 
 from torch import Tensor, nn
 from torch.nn import functional
-
-from fedcav.classifiers.cards import BLOCKS_OF_DEPTH, HIDDEN_UNITS, LARGEST_SMALL_PX, NORM_GROUPS, POOLED_SIDE
 lazy from torchvision.models import get_model
 lazy from torchvision.models.resnet import BasicBlock
+
+from fedcav.classifiers.cards import BLOCKS_OF_DEPTH, HIDDEN_UNITS, LARGEST_SMALL_PX, NORM_GROUPS, POOLED_SIDE
 
 _NORMS: dict[str, Callable[[int], nn.Module]] = {
     "batch": nn.BatchNorm2d,

@@ -73,7 +73,7 @@ class ClassifierNetwork(Network):
     @torch.no_grad()
     def _allow_views(self, blank_images: Tensor) -> None:
         """Training keeps feature maps channels last, on which `view` fails. A module that calls it gets plain ones."""
-        module = self.module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        module = self.module.to(memory_format=torch.channels_last)
         try:
             module(blank_images.contiguous(memory_format=torch.channels_last))
         except RuntimeError:

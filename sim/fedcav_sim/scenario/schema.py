@@ -47,7 +47,7 @@ def scenario_schema() -> dict[str, Any]:
     for name in ("NetworkSettings", "CellSettings", "RsuSettings", "FederationSettings"):
         del sections[name]["required"]  # presets and the mode fill these in
     for base, kinds in BUILT_IN.values():
-        names = {"anyOf": [{"enum": list(kinds)}, _PLUG_IN]} if kinds else _PLUG_IN
+        names: dict[str, Any] = {"anyOf": [{"enum": list(kinds)}, _PLUG_IN]} if kinds else _PLUG_IN
         if base == "ModelSettings":
             names = {"anyOf": [names, {"type": "string", "pattern": "^timm/"}]}
         elif base == "SupervisedTask":

@@ -1,6 +1,7 @@
 """Image classification, with every method and through every command."""
 
 import re
+import tarfile
 from contextlib import closing
 from pathlib import Path
 
@@ -146,3 +147,10 @@ def test_what_is_for_detection_is_refused(tiny, keys, message):
 def test_a_detector_still_needs_its_sizes(imgsz):
     with pytest.raises(InputError, match="needs a multiple of 32, 64 or more"):
         fedcav_sim.load_scenario("urban_rush", {"train.imgsz": imgsz})
+
+
+def test_the_defaults_learn_real_cifar(real_data, tmp_path):
+    with tarfile.open(real_data / "images/cifar10_sample.tar.xz") as archive:
+        archive.extractall(tmp_path / "cifar", (one for one in archive if one.name[-8:] < "0080.jpg"), filter="data")
+    keys = {"data.source": tmp_path / "cifar", "fleet.size": 2, "data.partition": "iid", "federation.rounds": 3}
+    assert run_here("cifar_fedavg", keys | {"evaluation.every_s": 1e5}).summary["accuracy"] > 0.25
