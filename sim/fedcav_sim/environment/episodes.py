@@ -1,6 +1,8 @@
 """The maker of a scenario's episodes. It keeps what they share, so that a reset is cheap."""
 
+import gc
 import multiprocessing
+from itertools import count
 from pathlib import Path
 
 from fedcav.runtime.pool import Inline, Pool
@@ -18,6 +20,8 @@ from fedcav_sim.simulation.pretraining import pretrained_config
 
 CHOICES = "choices.jsonl"
 _SELECTION = "federation.selection"
+_EPISODES_PER_COLLECTION = 32
+_started = count(1)
 
 
 class Episodes:
@@ -51,6 +55,8 @@ class Episodes:
 
     def start(self, seed: int, traffic_seed: int) -> Episode:
         """A new episode with these seeds."""
+        if next(_started) % _EPISODES_PER_COLLECTION == 0:
+            gc.collect()  # an old episode is a cycle of few objects but large arrays, which Python would long overlook
         inputs = self._inputs = self._inputs.reseeded(seed, traffic_seed)
         if not self._options.train:
             return Episode(inputs, None)

@@ -252,17 +252,21 @@ class ScenarioInputs:
         new = old.model_copy(update={"seed": seed, "traffic": traffic})
         is_recorded = not (self.traffic and self.traffic.sumo_run)
         has_same_traffic = is_recorded or traffic_seed == old.traffic_seed
+        has_same_survey = new.survey_seed == old.survey_seed
         is_kept = {
             "traffic": has_same_traffic,
-            "surveyed": is_recorded or new.survey_seed == old.survey_seed,
-            "dataset": True,
+            "surveyed": has_same_survey,
+            "_ids_set_aside": has_same_survey,
+            "dataset": not old.learns_from_tracks,
             "trained_card": True,
             "card": True,
         }
         other = ScenarioInputs(new, self._pool, self._device)
         vars(other).update({part: loaded for part, loaded in vars(self).items() if is_kept.get(part)})
-        if is_kept["surveyed"] and "_radio" in vars(self):
-            other._radio.environment.line_of_sight = self._radio.environment.line_of_sight
+        if has_same_survey and "_radio" in vars(self):
+            known, fresh = self._radio.environment, other._radio.environment
+            fresh.line_of_sight = known.line_of_sight
+            fresh.squares.of(known.squares.centres_m)  # so they are worked out at once, and not a few at each step
         return other
 
     def new_world(self) -> World:

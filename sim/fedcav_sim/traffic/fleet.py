@@ -88,7 +88,7 @@ def _possible_vehicles(
     return _shuffled(trace, chains, seed, "fleet"), aside
 
 
-@lru_cache(2)  # for other seeds in the same traffic
+@lru_cache(8)  # for other seeds in the same traffic, in each of a vector of environments
 def _vehicles_in_order(
     trace: Trace, set_aside: tuple[str, ...], is_chained: bool
 ) -> tuple[list[list[int]], list[list[int]]]:

@@ -85,12 +85,13 @@ def test_a_seed_repeats_its_episodes_and_those_that_follow():
 
 
 def test_a_reset_with_no_seed_gives_the_run_of_the_seeds_that_it_names():
-    env = make()
-    assert env.reset()[1]["seed"] == 0
+    town = TOWN | {"seed": 1, "traffic": {"source": "downtown", "horizon_s": 0}, "network": {}}
+    env = make(town)
+    assert play(env, by_age)[0][2]["seed"] == 1
     traffic = env.simulation.inputs.traffic
     info = play(env, lambda _: env.selector_choice())[0][2]
     assert env.simulation.inputs.traffic is traffic
-    plain = Simulation(ScenarioInputs(load_scenario(TOWN, {"seed": info["seed"], "traffic.seed": 0})))
+    plain = Simulation(ScenarioInputs(load_scenario(town, {"seed": info["seed"], "traffic.seed": 1})))
     assert env.simulation.run().tables["attempts"].equals(plain.run().tables["attempts"])
 
 
