@@ -59,6 +59,7 @@ class ComputeModel:
         self.has_budgets = bool(np.isfinite(self.energy_left_j).any())
         self._cool_at_s = [0.0] * self.vehicles
         self._card_at = cache(self._scaled_card)
+        self._usual_plans: dict[tuple[str, int], JobPlan] = {}  # of a cool device with no work set, by images held
 
     def lift_budgets(self) -> None:
         self.energy_left_j.fill(np.inf)
@@ -72,6 +73,13 @@ class ComputeModel:
 
     def plan(self, vehicle: int, held: int, work: Work | None, time_s: float) -> JobPlan:
         """The job of a vehicle that holds this many images, were it to begin now."""
+        if work is not None or self._cool_at_s[vehicle] > time_s:
+            return self._planned(vehicle, held, work, time_s)
+        if (key := (self.names[vehicle], held)) not in self._usual_plans:
+            self._usual_plans[key] = self._planned(vehicle, held, None, time_s)
+        return self._usual_plans[key]
+
+    def _planned(self, vehicle: int, held: int, work: Work | None, time_s: float) -> JobPlan:
         train = self.train
         most = (work and work.images) or self.train.max_images or held
         if work and (changes := {key: value for key in ("epochs", "batch", "imgsz") if (value := getattr(work, key))}):
