@@ -20,6 +20,7 @@ lazy import fedcav_sim
 lazy from fedcav.plugins import place_in_a_plugin
 lazy from fedcav_sim.cli.catalogue import print_catalogue
 lazy from fedcav_sim.cli.display import print_summary, progress_display
+lazy from fedcav_sim.commands.new import GRID_NOTE
 lazy from fedcav_sim.scenario.grid import plan_sweep
 lazy from fedcav_sim.scenario.overrides import as_mapping
 
@@ -32,7 +33,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_MAPS = "A SUMO config or network, an OpenStreetMap file, an FCD trace, or grid, highway or rural."
+_MAPS = "A SUMO config or network, an OpenStreetMap file, an FCD trace, or downtown, highway or rural."
 
 ScenarioArgument = Annotated[
     str, typer.Argument(help="A scenario file, a shipped scenario's name, or a SUMO config, network or trace.")
@@ -157,7 +158,7 @@ def check(scenario: ScenarioArgument, overrides: OverridesArgument = None, out: 
 @app.command(cls=Command)
 def new(
     folder: Annotated[Path, argument("DIR", "A new or empty folder.")],
-    source: Annotated[str, option("MAP", _MAPS, "--from")] = "grid",
+    source: Annotated[str, option("MAP", _MAPS, "--from")] = "downtown",
     fleet: Annotated[int | None, option("N", "Connected vehicles. Default: 40, or what fixed traffic gives.")] = None,
     duration_s: Annotated[float, option("S", "Simulated seconds.")] = 1800,
     profile: Annotated[str | None, option("steady|rush", "How generated demand varies.")] = None,
@@ -169,6 +170,8 @@ def new(
         path = fedcav_sim.new(
             folder, source, fleet=fleet, duration_s=duration_s, profile=profile, mix=shares, on_progress=show
         )
+    if source == "grid" and not Path(source).is_file():
+        print(GRID_NOTE)
     quoted = shlex.quote(str(path))
     print(f"Wrote {path}. Next:\n  fedcav-sim check {quoted}\n  fedcav-sim run {quoted}")
 

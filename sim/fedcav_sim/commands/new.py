@@ -27,7 +27,11 @@ from fedcav_sim.traffic.sumo_config import SumoConfig
 from fedcav_sim.traffic.trace import GRIDLOCK_STANDING_SHARE
 from fedcav_sim.traffic.watchdog import scratch_folder
 
-_BUILT_IN = {"grid": "downtown", "highway": "highway", "rural": "rural"}
+GRID_NOTE = (
+    "'grid' here means the streets of downtown, with vehicles that come and go. "
+    "For a closed fleet at one speed, write traffic: {source: grid, speed_mps: 15}."
+)
+_BUILT_IN = {"downtown": "downtown", "grid": "downtown", "highway": "highway", "rural": "rural"}
 _NO_CYCLISTS = {"car": 0.75, "bus": 0.05, "truck": 0.2}
 _DEMAND_TRIES = 5
 _TEMPLATE = """\
@@ -59,7 +63,7 @@ federation:
 
 def new(
     folder: str | Path,
-    source: str | Path = "grid",
+    source: str | Path = "downtown",
     *,
     fleet: int | None = None,
     duration_s: float = 1800,
@@ -70,7 +74,8 @@ def new(
     """Write `scenario.yaml` into a new or empty folder, and return its path.
 
     Args:
-        source: A SUMO config or network, an OpenStreetMap extract, an FCD trace, or `grid`, `highway` or `rural`.
+        source: A SUMO config or network, an OpenStreetMap extract, an FCD trace, or `downtown`, `highway` or
+            `rural`. `grid` is another name for `downtown`, and not the closed fleet of `traffic.source: grid`.
         fleet: Connected vehicles. Generated demand is made dense enough for them.
         profile: `steady` or `rush`, for generated demand.
         mix: The shares of `car`, `bus`, `truck` and `cyclist` in generated demand.
@@ -131,6 +136,11 @@ def _bring_map(source: str, folder: Path) -> dict[str, Any]:
         config = SumoConfig.read(shipped_maps()[_BUILT_IN[source]])
         shutil.copyfile(config.files("net-file")[0], folder / NETWORK_FILE)
         shutil.copyfile(config.files("additional-files")[0], folder / BUILDINGS_FILE)
+    elif source == "ring" and not path.is_file():
+        raise InputError(
+            "ring: a closed fleet needs no map. In any scenario write traffic: {source: ring, speed_mps: 15}, "
+            "or try: fedcav-sim run urban_rush traffic.source=ring"
+        )
     elif not path.exists():
         raise InputError(f"{source}: no such file. {suggest(source, [*_BUILT_IN, *map(str, path.parent.glob('*.*'))])}")
     elif source_kind(path) == "osm":

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import fedcav_sim
 from fedcav_sim import InputError
 from fedcav_sim.cli.main import app
+from fedcav_sim.commands.new import _bring_map
 from fedcav_sim.scenario.loader import scenario_yaml
 from fedcav_sim.scenario.schema import scenario_schema
 from fedcav_sim.scenario.shipped import shipped_scenarios
@@ -98,6 +99,16 @@ def test_generated_demand_is_enough_for_the_fleet(source, preset):
     jsonschema.validate(yaml.safe_load(path.read_text()), json.loads(path.with_suffix(".schema.json").read_text()))
 
 
+def test_new_says_that_its_grid_is_downtown_and_no_closed_fleet(tmp_path, monkeypatch):
+    monkeypatch.setattr(fedcav_sim, "new", lambda folder, source, **_: _bring_map(source, folder)["source"])
+    networks = set()
+    for source in ("grid", "downtown"):
+        said = CliRunner().invoke(app, ["new", str(tmp_path), "--from", source], catch_exceptions=False).output
+        assert ("closed fleet" in said) == (source == "grid")
+        networks.add(next(tmp_path.glob("*.net.xml*")).read_bytes())
+    assert len(networks) == 1
+
+
 def test_new_from_a_trace_and_its_refusals_leave_nothing_behind(tmp_path):
     trace = write_tracks([standing(9 * n) for n in range(10)])
     scenario = fedcav_sim.load_scenario(fedcav_sim.new("study", trace))
@@ -106,6 +117,7 @@ def test_new_from_a_trace_and_its_refusals_leave_nothing_behind(tmp_path):
         ((trace, 10), "more than the 9"),
         (("gird", None), "Did you mean 'grid'"),
         (("grid", -1), "fleet.size"),
+        (("ring", None), "a closed fleet needs no map"),
     ]:
         with pytest.raises(InputError, match=cause):
             fedcav_sim.new("other", arguments[0], fleet=arguments[1])
