@@ -93,7 +93,7 @@ class FedCavEnv(gymnasium.Env[np.ndarray, Action]):
         self._episode: Episode | None = None
         self._finished: tuple[Scenario, list[Choice]] | None = None
         self.observation_space = Box(-1, 1, self.encoding.observation_shape(self._rows), np.float32)
-        self.action_space = Box(-1, 1, self.encoding.action_shape(self._rows), np.float32)  # type: ignore[assignment]
+        self.action_space = Box(-1, 1, self.encoding.action_shape(self._rows), np.float32)
 
     @property
     def simulation(self) -> Simulation:
