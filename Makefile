@@ -8,6 +8,7 @@ run: .venv/.installed
 	$(BIN)/fedcav-sim run $(SCENARIO) $(ARGS)
 
 test: lint
+	$(BIN)/python -m compileall -q fedcav sim  # once, even if PYTHONDONTWRITEBYTECODE would have each worker do it
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/.installed-dev

@@ -25,6 +25,8 @@ import torch
 from PIL import Image
 
 import fedcav_sim
+from fedcav.classifiers.built_in import ResNet
+from fedcav.data.classification.stored import Labelled
 from fedcav.data.frames import Frame
 from fedcav.detectors.yolo import Yolo
 from fedcav.errors import InputError
@@ -33,6 +35,7 @@ from fedcav.runtime.devices import passed_over, resolve_devices
 from fedcav.runtime.gpu_threads import GpuThreadPool
 from fedcav.runtime.pool import Pool
 from fedcav.settings import TrainSettings
+from fedcav.tasks.classification import Classification
 from fedcav.tasks.detection import Detection
 from fedcav.training.trainer import Trainer
 
@@ -78,6 +81,14 @@ def replayed_jobs_match_eager_ones(gpu: str) -> str:
         assert not replayed.graphs.note, [replayed.graphs.note, *found]
         assert abs(loss / wanted - 1) < 0.1, found
     return "; ".join(found)
+
+
+def a_classifier_is_replayed(gpu: str) -> str:
+    images = [Labelled(image[:32, :32], number % 2) for number, (image, _) in enumerate(frames(64))]
+    trainer = Trainer(Classification(ResNet(name="resnet20"), tuple(CLASSES)).build_network, 0, gpu)
+    trainer.train(images, TrainSettings(optimizer="sgd", batch=32), (0, 1), 0)
+    assert trainer.graphs and not trainer.graphs.note, trainer.graphs and trainer.graphs.note
+    return f"its first replay is off by {max(trainer.graphs.mismatches):.1e}"
 
 
 def fp32_matches_the_cpu(gpu: str) -> str:
@@ -208,6 +219,7 @@ def a_run_learns_what_the_cpu_does(gpu: str) -> str:
 
 CHECKS = (
     replayed_jobs_match_eager_ones,
+    a_classifier_is_replayed,
     fp32_matches_the_cpu,
     a_failed_capture_falls_back,
     a_wrong_replay_falls_back,

@@ -17,6 +17,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from fedcav.classifiers.built_in import Cnn, ResNet
+from fedcav.data.classification.stored import Labelled
 from fedcav.data.frames import Frame, StoredFrames
 from fedcav.data.yolo import read_yolo
 from fedcav.detectors.yolo import Yolo
@@ -28,6 +30,7 @@ from fedcav.runtime.gpu_threads import GpuThreadPool, deal_gpus, plan_threads
 from fedcav.runtime.pool import Inline
 from fedcav.runtime.probe import try_gpu
 from fedcav.settings import TrainSettings
+from fedcav.tasks.classification import Classification
 from fedcav.tasks.detection import Detection
 from fedcav.training.graphs import Graphs
 from fedcav.training.step import Terms
@@ -93,6 +96,18 @@ def test_replayed_steps_give_the_eager_weights_and_read_nothing_back(dataset, mo
     replayed = two_jobs()
     assert (trainer.graphs.recorded, replayed[0]) == (2, eager[0])  # batches of 4 and of 3
     assert np.array_equal(replayed[1], eager[1])
+
+
+@pytest.mark.parametrize("model", [Cnn(name="cnn"), ResNet(name="resnet8", norm="group")])
+def test_a_classifiers_replayed_steps_give_the_eager_weights(model):
+    rng = np.random.default_rng(0)
+    images = [Labelled(rng.integers(0, 256, (16, 16, 3), np.uint8), number % 2) for number in range(12)]
+    eager, replayed = (Trainer(Classification(model, ("a", "b"), 3, 16).build_network, 0, "cpu") for _ in range(2))
+    replayed.graphs = TapedGraphs(replayed.device)
+    for trainer in (eager, replayed):
+        trainer.train(images, TrainSettings(optimizer="sgd", batch=4, precision="fp32"), (0, 1), 0)
+    assert (replayed.graphs.recorded, replayed.graphs.note) == (1, "")
+    assert np.array_equal(replayed.weights(), eager.weights())
 
 
 def small_job(trainer, seed=0):
