@@ -1,12 +1,14 @@
 """A user's torch module and loss function, as a network that the trainer can train."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from fedcav.errors import InputError
 from fedcav.layout import Part
@@ -25,6 +27,8 @@ class ModuleNetwork(Network):
             raise self._refusal("build() should return a torch module that has parameters", module)
         self.module = module
         self._last_layer = names[-1].rpartition(".")[0]
+        has_kernels = any(nn.parameter.is_lazy(tensor) or tensor.ndim == 4 for tensor in module.parameters())
+        self._views = _ViewsOfAnyLayout if has_kernels else nullcontext
 
     def part_of(self, name: str) -> Part:
         return "classifier" if name.rpartition(".")[0] == self._last_layer else "backbone"
@@ -42,13 +46,15 @@ class ModuleNetwork(Network):
         return self.training_batch(*(torch.from_numpy(array).to(device) for array in _stacked(examples)))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs = self.module(inputs)
+        with self._views():
+            outputs = self.module(inputs)
         if not (isinstance(outputs, Tensor) and outputs.shape[:1] == inputs.shape[:1]):
             raise self._refusal("its module should return one tensor, with a row for each input", outputs)
         return outputs.float()
 
     def loss(self, output: Tensor, batch: AnyBatch, progress: Tensor) -> Tensor:
-        loss = self._mean_loss(output, batch[1])
+        with self._views():
+            loss = self._mean_loss(output, batch[1])
         if not (isinstance(loss, Tensor) and loss.ndim == 0 and loss.requires_grad == output.requires_grad):
             raise self._refusal("loss() should return a scalar tensor that depends on the outputs", loss)
         return loss * len(output)
@@ -63,6 +69,18 @@ class ModuleNetwork(Network):
     def _refusal(self, rule: str, found: object) -> InputError:
         described = f"a tensor of shape {tuple(found.shape)}" if isinstance(found, Tensor) else f"{found!r:.80}"
         return InputError(f"task: '{self._task_name}': {rule}, not {described}")
+
+
+class _ViewsOfAnyLayout(TorchFunctionMode):
+    """Training keeps kernels channels last, and so their feature maps. Where `view` fails on one, it gets a copy."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        try:
+            return func(*args, **kwargs or {})
+        except RuntimeError:
+            if func not in (Tensor.view, Tensor.view_as):
+                raise
+        return func(args[0].contiguous(), *args[1:], **kwargs or {})
 
 
 def _stacked(examples: Sequence[Any]) -> tuple[np.ndarray, ...]:

@@ -28,16 +28,18 @@ def class_roots(source: Path, most: int | None = None) -> dict[str, Path]:
 
     `most` limits how many entries of a folder are looked at.
     """
-    root = _unwrapped(source, most)
+    root = unwrapped(source, most)
+    splits = {name: named[1].lower() for name in listing_of(root, most).folders if (named := _SPLIT.fullmatch(name))}
+    if all(split == "train" and not listing_of(root / name, most).folders for name, split in splits.items()):
+        return {"train": root}  # a train may be a class, like a bus
     roots: dict[str, Path] = {}
-    for name in listing_of(root, most).folders:
-        if named := _SPLIT.fullmatch(name):
-            if (earlier := roots.get(split := named[1].lower())) is not None:
-                raise InputError(f"{root}: {earlier.name} and {name} are both for '{split}'. Keep only one there.")
-            roots[split] = root / name
+    for name, split in splits.items():
+        if (earlier := roots.get(split)) is not None:
+            raise InputError(f"{root}: {earlier.name} and {name} are both for '{split}'. Keep only one there.")
+        roots[split] = root / name
     if "train" not in roots:
         return {"train": root}
-    return {split: _unwrapped(folder, most, folder.name) for split, folder in roots.items()}
+    return {split: unwrapped(folder, most, folder.name) for split, folder in roots.items()}
 
 
 def usual_side_px(source: Path) -> int:
@@ -84,7 +86,8 @@ def read(source: Path) -> ClassifiedImages:
     )
 
 
-def _unwrapped(folder: Path, most: int | None, only_name: str | None = None) -> Path:
+def unwrapped(folder: Path, most: int | None, only_name: str | None = None) -> Path:
+    """Return the folder, or if it holds only another folder of folders, that one."""
     for _ in range(_MOST_DEPTH):
         inside = listing_of(folder, most)
         if len(inside.folders) != 1 or only_name not in (None, inside.folders[0]):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,9 +52,13 @@ def is_for_classification(source: Path) -> bool:
     except InputError:  # which reading it will report
         return True
     classes = listing_of(root, _ENTRIES_SEEN).folders
-    if any(map(_DETECTION_FOLDERS.fullmatch, classes)):
+    if any(_DETECTION_FOLDERS.fullmatch(name) for name in classes if name.lower() != "train"):  # that may be a class
         return False
-    return sum(any(inside.images for _, inside in _walk(root / name, 1)) for name in classes[:_FOLDERS_FOLLOWED]) >= 2
+    by_class = [[inside for _, inside in _walk(root / name, 1)] for name in classes]
+    top = folders.unwrapped(source, _ENTRIES_SEEN)
+    if any(map(_has_labels_of_detection, chain(*by_class, () if top == source else _glance(top).values()))):
+        return False
+    return sum(any(inside.images for inside in own) for own in by_class) >= 2
 
 
 def _has_labels_of_detection(inside: Listing) -> bool:

@@ -135,6 +135,26 @@ def test_datasets_of_boxes_are_not_taken_for_class_folders(tmp_path, dataset):
     assert not any(map(is_for_classification, [dataset, dataset.parent, tmp_path / "bare", tmp_path / "beside"]))
 
 
+@pytest.mark.parametrize(("depth", "labels"), [("a/b/c", "a_tables"), ("", "z_tables")])
+def test_labels_of_boxes_are_seen_far_down_and_after_many_folders(tmp_path, depth, labels):
+    root = tmp_path / depth
+    for name in (*(f"drive{number}/1.jpg" for number in range(14)), f"{labels}/instances_train.json"):
+        (root / name).parent.mkdir(parents=True)
+        (root / name).touch()
+    assert not is_for_classification(tmp_path)
+
+
+def test_a_train_may_be_a_class(tmp_path):
+    write_class_folders(tmp_path)
+    for split in ("train", "test"):
+        (tmp_path / split / "red").rename(tmp_path / split / "train")
+        (tmp_path / split / "green").rename(tmp_path / split / "freight train")
+    for source, images in ((tmp_path, 48), (tmp_path / "test", 24)):
+        assert is_for_classification(source)
+        dataset = layout_of(source).read()
+        assert (dataset.classes, len(dataset.train)) == (["blue", "freight train", "train"], images)
+
+
 def test_the_parts_of_an_unsplit_dataset_are_apart_and_keep_the_classes_in_proportion(tmp_path):
     write_class_folders(tmp_path, [("all", 20)])
     dataset = chosen(tmp_path, {"max_images": 30}, server=ServerImages(share=0.2), pretraining_images=9)

@@ -53,6 +53,27 @@ def test_fedavg_finds_the_line_that_made_the_data():
     assert len(written) > 3 and not [path.name for path in written if "map50" in path.read_text()]
 
 
+def test_a_module_may_call_view_after_a_convolution():
+    module = """
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convolution = torch.nn.Conv2d(2, 4, 2)
+        self.last = torch.nn.Linear(16, 1)
+
+    def forward(self, inputs):
+        maps = self.convolution(inputs.repeat(1, 6).reshape(-1, 2, 3, 3))
+        return self.last(maps.FLATTEN(len(maps), -1))
+"""
+    scenario = line(("torch.nn.Linear(3, 1)", "Net()"))
+    task = Path("line.py").read_text()
+    errors = []
+    for call in ("view", "reshape"):
+        Path(f"{call}.py").write_text(task + module.replace("FLATTEN", call))
+        errors.append(run_here(scenario | {"task": f"{call}.py:Line"}).summary["squared_error"])
+    assert errors[0] == pytest.approx(errors[1])
+
+
 def test_the_example_learns_on_a_city_and_its_timeline_needs_no_training():
     keys = {"task": {"name": EXAMPLE, "tracks": 4000}, "duration_s": 300, "train.epochs": 2}
     trained = fedcav_sim.run("urban_rush", keys, workers=1)
