@@ -14,7 +14,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.spaces import Box
 from pydantic import ValidationError
 
-from fedcav.errors import FedcavError, InputError
+from fedcav.errors import FedcavError, InputError, is_count
 from fedcav_sim.commands.run import Options
 from fedcav_sim.engine.selectors import Work
 from fedcav_sim.engine.selectors.learned import Encoding
@@ -53,6 +53,7 @@ class FedCavEnv(gymnasium.Env[np.ndarray, Action]):
         reward: A built-in name, `my_file.py:MyReward`, or a function of a `Step`. Default: `updates`, or with
             training `score_gain`.
         fresh_traffic: Whether a reset with no seed has SUMO make new traffic too.
+        rows: How many vehicles there is room for, if the fleet's size varies with the seed. Default: the scenario's.
 
     Attributes:
         encoding: The features, controls and threshold, as validated.
@@ -71,6 +72,7 @@ class FedCavEnv(gymnasium.Env[np.ndarray, Action]):
         threshold: float | None = 0,
         reward: Named | Callable[[Step], float] | None = None,
         fresh_traffic: bool = False,
+        rows: int | None = None,
         workers: int | None = None,
         device: str = "auto",
         render_mode: None = None,
@@ -87,7 +89,9 @@ class FedCavEnv(gymnasium.Env[np.ndarray, Action]):
             raise InputError("\n".join(f"{key}: {text}" for key, text in mistakes_in(failure.errors()))) from None
         self._options = Options(train, workers, device)
         self._episodes = Episodes(scenario, overrides, self._options)
-        self._rows = self._episodes.vehicles
+        self._rows = self._episodes.vehicles if rows is None else rows
+        if not (is_count(self._rows) and self._rows >= self._episodes.vehicles):
+            raise InputError(f"rows: should be a whole number, at least the fleet's {self._episodes.vehicles}")
         self._fresh_traffic = fresh_traffic
         self._traffic_seed: int | None = None
         self._episode: Episode | None = None
@@ -128,6 +132,12 @@ class FedCavEnv(gymnasium.Env[np.ndarray, Action]):
         seed, self._traffic_seed = self._seeds(seed)
         self._episode = self._episodes.start(seed, self._traffic_seed)
         self._abandon = weakref.finalize(self, self._episode.abandon)
+        if (vehicles := self.simulation.inputs.vehicles) > self._rows:
+            self._close_episode()
+            raise InputError(
+                f"rows: with seed {seed} the fleet has {vehicles} vehicles, but there is room for {self._rows}. "
+                "Give the environment more rows, or set fleet.size"
+            )
         self._reward = self._reward_function or self.encoding.reward.model_copy(deep=True).value
         observation, info = self._observed()
         return observation, info | {"seed": seed, "traffic_seed": self._traffic_seed}

@@ -240,6 +240,19 @@ def test_mistakes_in_the_arguments_are_named(boxes, tmp_path, arguments, message
         play(make(boxes, **arguments), lambda _: np.ones(3))
 
 
+def test_a_fleet_whose_size_varies_with_the_seed_needs_rows_for_the_largest():
+    scenario = TOWN | {"fleet": {"trip_share": 0.5}}
+    env = make(scenario, rows=99)
+    sizes = {}
+    for seed in (0, 1, 2):
+        observation, _ = env.reset(seed=seed)
+        assert observation in env.observation_space
+        env.step(np.ones(99))
+        sizes[seed] = env.simulation.inputs.vehicles
+    with pytest.raises(InputError, match=f"rows: .* {max(sizes.values())} vehicles"):
+        make(scenario, {"seed": min(sizes, key=sizes.get)}).reset(seed=max(sizes, key=sizes.get))
+
+
 def test_misuse_is_refused(boxes, tmp_path):
     env = make(boxes)
     with pytest.raises(ResetNeeded):
