@@ -99,6 +99,7 @@ def earnings(selection: Any, seeds: range, overrides: dict[str, Any]) -> np.ndar
 
 def compare(selections: dict[str, Any], seeds: range, overrides: dict[str, Any]) -> None:
     """Print each selector's means, and how much more the learned one earns on the same seeds."""
+    print(f"Running {len(selections)} selectors on {len(seeds)} seeds ...", flush=True)
     earned = {name: earnings(selection, seeds, overrides) for name, selection in selections.items()}
     print(f"{'selector':<14}{'reward':>8}{'updates':>9}   learned less this one, with its 95 % interval")
     for name, totals in earned.items():
@@ -117,6 +118,7 @@ def main() -> None:
         parser.error(f"{arguments.out} already exists")
     arguments.out.mkdir(parents=True)
     torch.set_num_threads(1)
+    print(f"Training on {arguments.steps:,} decisions ...", flush=True)
     learned = train(arguments.out / "policy.zip", arguments.steps, OVERRIDES)
     scenario = {"base": SCENARIO, **OVERRIDES, "federation.selection": learned | {"file": "policy.zip"}}
     (arguments.out / "scenario.yaml").write_text(yaml.safe_dump(scenario, sort_keys=False))

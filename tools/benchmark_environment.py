@@ -21,15 +21,15 @@ AT_ONCE = {"federation.period_s": 0}
 def cases(images: Path) -> dict[str, tuple[Any, dict[str, Any]]]:
     """Each case's scenario and overrides. `images` holds class folders."""
     ring = {
-        "duration_s": 600,
-        "traffic": {"source": "ring", "speed_mps": 15},
+        "duration_s": 300,
+        "traffic": {"source": "ring", "speed_mps": 15, "horizon_s": 0},
         "network": {"link": "shannon", "fading": "rayleigh"},
         "data": {"source": str(images)},
         "federation": {"clients_per_round": 5},
     }
     return {
         "sync, a small CNN on a ring": (ring, {}),
-        "async, a small CNN on a ring": (ring, {"federation.mode": "async", "duration_s": 120}),
+        "async, a small CNN on a ring": (ring, {"federation.mode": "async", "duration_s": 60}),
         "sync, urban_rush": ("urban_rush", {}),
         "async, urban_rush_async": ("urban_rush_async", {}),
         "async, the same with 20 at work and no rest": (
