@@ -58,7 +58,7 @@ def _slots(keys: np.ndarray) -> np.ndarray:
     return ((keys >> 31) * _HASH_STRIDE + keys) & (_HASH_SLOTS - 1)
 
 
-@lru_cache(1)  # for the next cell of a sweep
+@lru_cache(2)  # the surveyed traffic and a run's own, for the next cell of a sweep
 def _visits(trace: Trace) -> tuple[GridSquares, np.ndarray]:
     """The squares that the trace's motor vehicles visit, and the time that they spend in each."""
     squares = GridSquares()
@@ -86,6 +86,10 @@ class RadioEnvironment:
         self.vehicle_seconds = vehicle_seconds
         """The time that the trace's motor vehicles spend in each square of `visited_m`."""
         self.visited_m = self.squares.centres_m
+
+    def expect(self, trace: Trace) -> None:
+        """Number the squares of other traffic now, so that their coverage is computed at once, not some at each step."""
+        self.squares.of(_visits(trace)[0].centres_m)
 
     @property
     def bounds_m(self) -> tuple[np.ndarray, np.ndarray]:

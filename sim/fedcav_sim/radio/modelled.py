@@ -1,5 +1,6 @@
 """The link of `network.link`: it gives each vehicle its nearest site, and asks a `LinkModel` for the rates."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,8 @@ from fedcav_sim.radio.returned import checked_numbers
 from fedcav_sim.radio.settings import LinkSettings
 from fedcav_sim.radio.sites import find_sites
 
-_NOBODY = np.empty(0, int)
+_NOBODY = (*[np.empty(0, int)] * 2, *[np.empty((0, 2))] * 2, *[np.empty(0)] * 3)
+"""The arrays of `Transmissions` when there are none."""
 
 
 class Modelled(Link):
@@ -37,7 +39,7 @@ class Modelled(Link):
 
     def update(self, scene: Scene, busy: np.ndarray) -> None:
         self._scene = scene
-        self._silence = [self._on_air(_NOBODY, upward, 1.0, 1.0, 1.0) for upward in (False, True)]
+        self._silence = [Transmissions(scene.time_s, upward, *_NOBODY) for upward in (False, True)]
         self.site.fill(NO_SITE)
         self.site[scene.listening] = self._nearest_sites(scene.fleet_m[scene.listening], scene.time_s)
         self._mean_bps = self._lone_rates_bps(np.ones((2, len(self.site))))
@@ -59,21 +61,25 @@ class Modelled(Link):
         upward = flows[0].upward
         vehicles = np.array([flow.vehicle for flow in flows])
         sites = self.site[vehicles]
-        groups = [np.flatnonzero(sites == site) for site in set(sites.tolist())]
+        groups: dict[int, list[int]] = defaultdict(list)
+        for index, site in enumerate(sites.tolist()):
+            groups[site].append(index)
         band = np.empty(len(flows))
-        for group in groups:
-            band[group] = band_shares([flows[index] for index in group.tolist()])
+        for group in groups.values():
+            band[group] = band_shares([flows[index] for index in group])
         power = self.power_shares(flows) if upward else band
         fading = self.fading_of(vehicles, upward)
 
-        def on_air(some: np.ndarray) -> Transmissions:
+        def on_air(some: np.ndarray | slice) -> Transmissions:
             return self._on_air(vehicles[some], upward, band[some], power[some], fading[some])
 
-        rates_bps = np.zeros(len(flows))
         sends = band > 0
-        for group in groups:
-            own = group[sends[group]]
-            others = on_air(sends & (sites != sites[group[0]])) if len(groups) > 1 else self._silence[upward]
+        if len(groups) == 1 and sends.all():  # the usual case, which needs no copies
+            return self._rates_bps(on_air(slice(None)), self._silence[upward]).tolist()
+        rates_bps = np.zeros(len(flows))
+        for site in groups:
+            own = np.flatnonzero(sends & (sites == site))
+            others = on_air(sends & (sites != site))
             rates_bps[own] = self._rates_bps(on_air(own), others)
         return rates_bps.tolist()
 
@@ -106,7 +112,7 @@ class Modelled(Link):
         fading: np.ndarray | float,
     ) -> Transmissions:
         sites = self.site[vehicles]
-        ends_m = self.sites.positions_m[sites], self._scene.fleet_m[vehicles]
+        ends_m = self.sites.positions_m.take(sites, axis=0), self._scene.fleet_m.take(vehicles, axis=0)
         each = np.ones(len(vehicles))
         return Transmissions(
             time_s=self._scene.time_s,
@@ -115,8 +121,8 @@ class Modelled(Link):
             site=sites,
             sender_m=ends_m[upward],
             receiver_m=ends_m[not upward],
-            band_hz=each * band_share * self._model.bandwidth_hz,
-            power_w=each * power_share * self._powers_w[upward],
+            band_hz=each * (band_share * self._model.bandwidth_hz),
+            power_w=each * (power_share * self._powers_w[upward]),
             fading=each * fading,
         )
 

@@ -166,8 +166,10 @@ class ScenarioInputs:
     @cached_property
     def _radio(self) -> Network:
         """The network, even in a mode that sends nothing: that must have the same shards by site."""
-        assert self.surveyed is not None
-        return network_for(self.scenario.network, self.surveyed, self.scenario.seed)
+        assert self.traffic and self.surveyed
+        network = network_for(self.scenario.network, self.surveyed, self.scenario.seed)
+        network.environment.expect(self.traffic.trace)
+        return network
 
     @cached_property
     def input_hashes(self) -> dict[str, str]:
@@ -264,9 +266,7 @@ class ScenarioInputs:
         other = ScenarioInputs(new, self._pool, self._device)
         vars(other).update({part: loaded for part, loaded in vars(self).items() if is_kept.get(part)})
         if has_same_survey and "_radio" in vars(self):
-            known, fresh = self._radio.environment, other._radio.environment
-            fresh.line_of_sight = known.line_of_sight
-            fresh.squares.of(known.squares.centres_m)  # so they are worked out at once, and not a few at each step
+            other._radio.environment.line_of_sight = self._radio.environment.line_of_sight
         return other
 
     def new_world(self) -> World:
