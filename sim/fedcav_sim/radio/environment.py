@@ -88,7 +88,7 @@ class RadioEnvironment:
         self.visited_m = self.squares.centres_m
 
     def expect(self, trace: Trace) -> None:
-        """Number the squares of other traffic now, so that their coverage is computed at once, not some at each step."""
+        """Number the squares of other traffic now, so that their coverage is computed at once and not step by step."""
         self.squares.of(_visits(trace)[0].centres_m)
 
     @property
