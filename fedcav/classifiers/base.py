@@ -54,7 +54,8 @@ class Classifier(ModelSettings):
 
     @property
     def stride_px(self) -> int:
-        return 8
+        """A classifier takes images of any side."""
+        return 1
 
     @property
     def identity(self) -> list[object]:

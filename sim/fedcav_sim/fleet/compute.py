@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fedcav.errors import InputError
 from fedcav.seeds import uniform
 from fedcav.settings import TrainSettings
 from fedcav.training.network import ModelCard
@@ -15,6 +16,7 @@ from fedcav_sim.fleet.settings import FleetSettings
 from fedcav_sim.fleet.work import Work
 
 HARDEST_OUT_OF = 4
+_LEAST_SHRINKING_PX = 8
 _TRAINING_SHARE_OF_DEADLINE = 0.5
 
 
@@ -84,6 +86,11 @@ class ComputeModel:
         most = (work and work.images) or self.train.max_images or held
         if work and (changes := {key: value for key in ("epochs", "batch", "imgsz") if (value := getattr(work, key))}):
             train = train.model_copy(update=changes)
+            if work.imgsz and (work.imgsz % self.stride_px or work.imgsz < 2 * self.stride_px):
+                raise InputError(
+                    f"federation.selection: Work(imgsz={work.imgsz}) does not suit the model, which needs a multiple "
+                    f"of {self.stride_px}, {2 * self.stride_px} or more"
+                )
         frequency_share = (work and work.allocation and work.allocation.frequency_share) or 1
         job = self._costed(vehicle, train, min(held, most), held, time_s, frequency_share)
         while self.fleet.fit and (smaller := self._smaller(job)):
@@ -123,8 +130,8 @@ class ComputeModel:
         if not job.cost.fits:
             if train.batch > 2:
                 return train.model_copy(update={"batch": max(2, train.batch // 2)}), images
-            if train.imgsz > 2 * self.stride_px:
-                return train.model_copy(update={"imgsz": train.imgsz - self.stride_px}), images
+            if train.imgsz > 2 * (step_px := max(self.stride_px, _LEAST_SHRINKING_PX)):
+                return train.model_copy(update={"imgsz": train.imgsz - step_px}), images
         elif job.cost.duration_s > allowed_s:
             share = allowed_s / job.cost.duration_s
             if train.epochs > 1:

@@ -178,6 +178,7 @@ def _in_the_type_of(key: str, axis: Range, settings: Scenario) -> Range:
         return axis
     fields = [field for name, field in all_keys() if re.fullmatch(re.escape(name).replace(r"\*", "[^.]+"), key)]
     steps = [rule.multiple_of for field in fields for rule in field.metadata if hasattr(rule, "multiple_of")]
+    steps += [settings.model.stride_px] * key.endswith("imgsz")
     return Range(int(axis.low), int(axis.high), max(steps, default=1))
 
 

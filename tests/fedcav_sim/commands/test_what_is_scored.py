@@ -97,7 +97,7 @@ def test_the_kept_weights_give_the_scores_of_their_times_and_of_each_vehicle(blo
     assert run.results["accuracy"].tolist() == pytest.approx([own.mean() for own in right], abs=1e-6)
     assert run.results["missed"].tolist() == [(~own[classes == 2]).sum() for own in right]
     assert run.summary["accuracy_start"] == pytest.approx(right[0].mean(), abs=1e-6)
-    assert f"Accuracy began at {right[0].mean():.4g} and" in Path("run/report.html").read_text()
+    assert f"Accuracy began at {right[0].mean():.3f} and" in Path("run/report.html").read_text()
     assert run.summary["missed"] == run.results["missed"].iloc[-1]
     assert run.summary["accuracy_run_mean"] == pytest.approx(run.results["accuracy"] @ [5, 10, 10, 7.5, 2.5] / 35, 1e-5)
 

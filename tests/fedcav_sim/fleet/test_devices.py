@@ -98,6 +98,11 @@ def test_fitting_drops_epochs_then_images_to_train_in_half_the_deadline(deadline
     assert (job.train.epochs, job.images) == (epochs, images) and job.cost.duration_s <= deadline_s / 2
 
 
+def test_a_selectors_frames_must_suit_the_model():
+    with pytest.raises(InputError, match="needs a multiple of 32"):
+        computers().plan(0, 10, Work(imgsz=100), 0)
+
+
 def test_devices_are_dealt_by_their_chances():
     names = computers(vehicles=2000, devices={"pi5": 3, "h100": 1, "pi4": 0}).names
     assert set(names) == {"pi5", "h100"} and names.count("pi5") == pytest.approx(1500, abs=60)

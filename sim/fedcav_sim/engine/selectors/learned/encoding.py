@@ -33,7 +33,7 @@ class Encoding(Settings):
     each vehicle for each control, from -1 for the low end of its range to 1 for the high end.
     """
 
-    features: list[AnyFeature] = Field(list(USUAL_FEATURES), min_length=1, validate_default=True)  # type: ignore[arg-type]
+    features: list[AnyFeature] = Field(list(USUAL_FEATURES), min_length=1, validate_default=True)
     """The observation's columns after the first: built-in names, or `my_file.py:MyFeature`."""
     controls: dict[str, tuple[float, float]] = {}
     """What the policy sets besides the choice: a list of names, or a map from each to its lowest and highest value."""
