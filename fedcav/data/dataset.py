@@ -1,7 +1,6 @@
 """A labelled dataset, whatever format it was read from, and its decoding into frames of one shape."""
 
 import os
-import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from fedcav.cache import cached, fingerprint, source_sha256
+from fedcav.data.disk_space import refuse_if_no_room
 from fedcav.data.frames import Frame, StoredFrames, frame_shape, store_frames
 from fedcav.data.pictures import letterbox, size_px
 from fedcav.data.stamps import content_sha256
@@ -137,14 +137,7 @@ class Dataset:
             return letterbox(image.path, image.boxes, shape, PAD_GREY)
 
         def build(folder: Path) -> None:
-            needed_gb = 3 * len(images) * shape[0] * shape[1] / 1e9
-            free_gb = shutil.disk_usage(folder).free / 1e9
-            if needed_gb > free_gb:
-                raise InputError(
-                    f"data.source: {len(images):,} images of {shape[1]}×{shape[0]} px need {needed_gb:,.1f} GB in "
-                    f"{folder.parent}, which has {free_gb:,.1f} GB free. Set FEDCAV_CACHE to a larger disk, or lower "
-                    "data.train.max_images or train.imgsz."
-                )
+            refuse_if_no_room(folder, len(images), (*shape, 3))
             with ThreadPoolExecutor() as threads:
                 frames = threads.map(frame_of, images, buffersize=_DECODED_AT_ONCE)
                 store_frames(folder, frames, attribute_columns(images))

@@ -1,5 +1,7 @@
 """What every source of data hands to a job, whatever the task."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 
@@ -13,3 +15,17 @@ class Examples(Protocol):
     def __len__(self) -> int: ...
 
     def __getitem__(self, index: int, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class AlteredExamples:
+    """Other examples, each passed through `alter` when it is read."""
+
+    examples: Examples
+    alter: Callable[[Any], Any]
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.alter(self.examples[index])

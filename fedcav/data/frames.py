@@ -108,3 +108,10 @@ def frame_shape(long_side_px: int, width_over_height: float, stride_px: int) -> 
     """
     short_px = math.ceil(0.98 * long_side_px / max(width_over_height, 1 / width_over_height) / stride_px) * stride_px
     return (short_px, long_side_px) if width_over_height >= 1 else (long_side_px, short_px)
+
+
+def unmet_stride(side_px: int, stride_px: int) -> str:
+    """What a model of this stride needs of a frame's side, in words, if this side will not do. Otherwise empty."""
+    if side_px % stride_px or side_px < 2 * stride_px:
+        return f"needs a multiple of {stride_px}, {2 * stride_px} or more"
+    return ""

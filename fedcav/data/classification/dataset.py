@@ -1,6 +1,5 @@
 """A classification dataset, whatever format it was read from, and its decoding into squares of one size."""
 
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ from PIL import Image, ImageOps
 
 from fedcav.cache import cached, fingerprint, source_sha256
 from fedcav.data.classification.stored import StoredImages, store_images
+from fedcav.data.disk_space import refuse_if_no_room
 from fedcav.data.stamps import content_sha256
 from fedcav.errors import InputError, reading
 
@@ -124,14 +124,7 @@ class ClassifiedImages:
         shape = (side_px, side_px, self.pixels.channels)
 
         def build(folder: Path) -> None:
-            needed_gb = len(numbers) * np.prod(shape) / 1e9
-            free_gb = shutil.disk_usage(folder).free / 1e9
-            if needed_gb > free_gb:
-                raise InputError(
-                    f"data.source: {len(numbers):,} images of {side_px}×{side_px} px need {needed_gb:,.1f} GB in "
-                    f"{folder.parent}, which has {free_gb:,.1f} GB free. Set FEDCAV_CACHE to a larger disk, or lower "
-                    "data.train.max_images or train.imgsz."
-                )
+            refuse_if_no_room(folder, len(numbers), shape)
             store_images(folder, self.pixels.squares(numbers, side_px), self.labels[numbers])
 
         folder = cached("images", [self._digests[use], shape, source_sha256(__file__)], build)

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module, metadata
 from io import BytesIO
 from pathlib import Path
@@ -13,7 +14,7 @@ from fedcav.cache import file_sha256, source_sha256
 from fedcav.classifiers import base
 from fedcav.classifiers.base import Classifier, Problem
 from fedcav.data.classification.stored import Labelled, StoredImages
-from fedcav.data.examples import Examples
+from fedcav.data.examples import AlteredExamples, Examples
 from fedcav.errors import InputError
 from fedcav.installed import needs_training_libraries
 from fedcav.seeds import stream
@@ -74,7 +75,7 @@ class Classification(Task):
         return lambda weights: float(np.average(right, weights=weights))
 
     def mislabelled(self, examples: Examples, chance: float, seed: int) -> Examples:
-        return _Mislabelled(examples, chance, len(self.classes), seed)
+        return AlteredExamples(examples, partial(_mislabel, chance, len(self.classes), seed))
 
     def illustrate(self, examples: Examples, predict: Callable[[Examples], list[np.ndarray]]) -> dict[str, bytes]:
         shown = spaced_images(examples)
@@ -90,19 +91,9 @@ def _is_right(examples: StoredImages, scores: Sequence[np.ndarray]) -> np.ndarra
     return np.argmax(scores, axis=1) == examples.labels
 
 
-@dataclass(frozen=True)
-class _Mislabelled:
-    images: Examples
-    chance: float
-    class_count: int
-    seed: int
-
-    def __len__(self) -> int:
-        return len(self.images)
-
-    def __getitem__(self, index: int) -> Labelled:
-        image, label = self.images[index]
-        rng = stream(self.seed, "labels", zlib.crc32(image.tobytes()))  # so an image is wrong the same way in each job
-        if rng.random() < self.chance:
-            label = (label + int(rng.integers(1, self.class_count))) % self.class_count
-        return Labelled(image, label)
+def _mislabel(chance: float, class_count: int, seed: int, example: Labelled) -> Labelled:
+    image, label = example
+    rng = stream(seed, "labels", zlib.crc32(image.tobytes()))  # so an image is wrong the same way in each job
+    if rng.random() < chance:
+        label = (label + int(rng.integers(1, class_count))) % class_count
+    return Labelled(image, label)

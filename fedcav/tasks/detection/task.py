@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from io import BytesIO
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from fedcav.cache import file_sha256, source_sha256
-from fedcav.data.examples import Examples
+from fedcav.data.examples import AlteredExamples, Examples
 from fedcav.data.frames import IGNORED, Frame, StoredFrames
 from fedcav.detectors import base
 from fedcav.detectors.base import Detector, Model
@@ -72,7 +73,7 @@ class Detection(Task):
         return Matches(list(map(examples.boxes, range(len(examples)))), predictions, len(self.classes)).map50
 
     def mislabelled(self, examples: Examples, chance: float, seed: int) -> Examples:
-        return _Mislabelled(examples, chance, len(self.classes), seed)
+        return AlteredExamples(examples, partial(_mislabel, chance, len(self.classes), seed))
 
     def illustrate(self, examples: Examples, predict: Callable[[Examples], list[np.ndarray]]) -> dict[str, bytes]:
         shown = telling_frames(examples, _FRAMES_SHOWN)
@@ -85,20 +86,10 @@ class Detection(Task):
             import_module("fedcav.detectors.yolo_network")
 
 
-@dataclass(frozen=True)
-class _Mislabelled:
-    frames: Examples
-    chance: float
-    class_count: int
-    seed: int
-
-    def __len__(self) -> int:
-        return len(self.frames)
-
-    def __getitem__(self, index: int) -> Frame:
-        image, boxes = self.frames[index]
-        rng = stream(self.seed, "labels", zlib.crc32(boxes.tobytes()))  # so an image is wrong the same way in each job
-        wrong = (rng.random(len(boxes)) < self.chance) & (boxes[:, 0] != IGNORED)
-        boxes = boxes.copy()
-        boxes[wrong, 0] = (boxes[wrong, 0] + rng.integers(1, max(2, self.class_count), wrong.sum())) % self.class_count
-        return Frame(image, boxes)
+def _mislabel(chance: float, class_count: int, seed: int, frame: Frame) -> Frame:
+    image, boxes = frame
+    rng = stream(seed, "labels", zlib.crc32(boxes.tobytes()))  # so an image is wrong the same way in each job
+    wrong = (rng.random(len(boxes)) < chance) & (boxes[:, 0] != IGNORED)
+    boxes = boxes.copy()
+    boxes[wrong, 0] = (boxes[wrong, 0] + rng.integers(1, max(2, class_count), wrong.sum())) % class_count
+    return Frame(image, boxes)

@@ -15,7 +15,7 @@ import pandas as pd
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
-from fedcav.data.frames import frame_shape
+from fedcav.data.frames import frame_shape, unmet_stride
 from fedcav.detectors import USUAL_MODEL, AnyModel
 from fedcav.detectors.base import Model
 from fedcav.errors import InputError, call_collecting_errors
@@ -159,8 +159,8 @@ def _plan(given: str | Mapping[str, Any], train: dict[str, Any], aspect: float, 
         settings = model.train_settings(train)
     except ValidationError as failure:
         raise InputError(*(f"{key or 'model'}: {cause}" for key, cause in mistakes_in(failure.errors()))) from None
-    if settings.imgsz % model.stride_px or settings.imgsz < 2 * model.stride_px:
-        raise InputError(f"imgsz: {model.name} needs a multiple of {model.stride_px}, {2 * model.stride_px} or more")
+    if need := unmet_stride(settings.imgsz, model.stride_px):
+        raise InputError(f"imgsz: {model.name} {need}")
     options = model.model_dump(exclude={"name"}, exclude_defaults=True)
     label = " ".join([model.name, *(f"{key}={value}" for key, value in options.items())])
     shape = frame_shape(settings.imgsz, aspect, model.stride_px)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fedcav.data.frames import unmet_stride
 from fedcav.errors import InputError
 from fedcav.seeds import uniform
 from fedcav.settings import TrainSettings
@@ -86,11 +87,9 @@ class ComputeModel:
         most = (work and work.images) or self.train.max_images or held
         if work and (changes := {key: value for key in ("epochs", "batch", "imgsz") if (value := getattr(work, key))}):
             train = train.model_copy(update=changes)
-            if work.imgsz and (work.imgsz % self.stride_px or work.imgsz < 2 * self.stride_px):
-                raise InputError(
-                    f"federation.selection: Work(imgsz={work.imgsz}) does not suit the model, which needs a multiple "
-                    f"of {self.stride_px}, {2 * self.stride_px} or more"
-                )
+            if work.imgsz and (need := unmet_stride(work.imgsz, self.stride_px)):
+                given = f"Work(imgsz={work.imgsz})"
+                raise InputError(f"federation.selection: {given} does not suit the model, which {need}")
         frequency_share = (work and work.allocation and work.allocation.frequency_share) or 1
         job = self._costed(vehicle, train, min(held, most), held, time_s, frequency_share)
         while self.fleet.fit and (smaller := self._smaller(job)):

@@ -6,6 +6,7 @@ from dataclasses import fields
 
 from fedcav.classifiers import CLASSIFIERS
 from fedcav.codecs.secagg import SecAgg
+from fedcav.data.frames import unmet_stride
 from fedcav.data.partition import ByPlace
 from fedcav.detectors import MODELS
 from fedcav.errors import suggest
@@ -64,8 +65,8 @@ def _of_frames(scenario: Scenario) -> Conflicts:
     sides_px = {f"train.{key}": getattr(scenario.train, key) for key in ("imgsz", "charged_imgsz")}
     sides_px |= {f"fleet.work.{name}.imgsz": work.imgsz for name, work in scenario.fleet.work.items()}
     for key, side_px in sides_px.items():
-        if side_px and (side_px % stride_px or side_px < 2 * stride_px):
-            yield key, f"{scenario.model.name} needs a multiple of {stride_px}, {2 * stride_px} or more"
+        if side_px and (need := unmet_stride(side_px, stride_px)):
+            yield key, f"{scenario.model.name} {need}"
     if (charged := scenario.train.charged_model) and charged not in MODELS:
         yield "train.charged_model", f"'{charged}' is no built-in model. {suggest(charged, MODELS)}"
     if (
