@@ -2,7 +2,7 @@ PYTHON ?= python3
 SCENARIO ?= scenarios/urban_rush.yaml
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test lint docs
 
 run: .venv/.installed
 	$(BIN)/fedcav-sim run $(SCENARIO) $(ARGS)
@@ -10,6 +10,10 @@ run: .venv/.installed
 test: lint
 	$(BIN)/python -m compileall -q fedcav sim  # once, even if PYTHONDONTWRITEBYTECODE would have each worker do it
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+docs: .venv/.installed-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
+	@echo "Open site/index.html"
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -25,6 +29,10 @@ $(BIN)/pip:
 	$(BIN)/pip install -e .
 	touch $@
 
+.venv/.installed-docs: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -e '.[docs]'
+	touch $@ .venv/.installed
+
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -e '.[dev]'
-	touch $@ .venv/.installed
+	touch $@ .venv/.installed .venv/.installed-docs

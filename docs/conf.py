@@ -1,0 +1,24 @@
+"""Sphinx's settings for the manual. `make docs` builds it."""
+
+import sys
+from pathlib import Path
+
+from fedcav import __version__
+
+sys.path.insert(0, str(Path(__file__).parent / "_site"))
+
+project = "fedcav-sim"
+release = __version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx_copybutton", "navigation", "repository_files"]
+exclude_patterns = ["_site"]
+myst_heading_anchors = 4
+smartquotes = False  # it would turn the two hyphens of an option into a dash
+highlight_language = "text"
+
+html_theme = "furo"
+html_title = f"fedcav-sim {release}"
+html_static_path = ["_site/static"]
+html_css_files = ["manual.css"]
+html_copy_source = False
+html_show_copyright = False
+html_use_index = False
