@@ -88,53 +88,66 @@ class TrainSettings(Settings):
     """What one client does with the global model."""
 
     epochs: int = Field(1, ge=1, le=10_000)
-    """Passes over the client's images in one attempt."""
+    """A client makes this many passes over its images in one attempt."""
     batch: int = Field(8, ge=1, le=4096)
-    """Most images in a step. An epoch's images are split evenly over its steps, so no batch is left short."""
+    """A step takes at most this many images. An epoch's images are split evenly over its steps, so no batch is left
+    short."""
     imgsz: int = Field(192, ge=8, le=4096)
-    """Long side of a frame, in pixels; a multiple of 32 for a detector. To classify, the default is the images' own."""
+    """The long side of a frame has this many pixels. A detector needs a multiple of 32. In classification, the default
+    is the images' own size."""
     charged_imgsz: int | None = Field(None, ge=8, le=8192)
-    """Long side at which the vehicles' training time, memory and energy are charged. Default: `imgsz`."""
+    """The vehicles' training time, memory and energy are charged as if a frame's long side had this many pixels. The
+    default is `imgsz`."""
     charged_model: str | None = None
-    """A model whose FLOPs, memory and bytes the vehicles are charged for, while a smaller one trains in its place."""
+    """The vehicles are charged for the FLOPs, memory and bytes of this model, while a smaller one trains in its
+    place."""
     charged_square: bool = False
-    """Charge for frames padded to a square, as Ultralytics' own trainer pads them."""
+    """If true, the vehicles are charged for frames padded to a square, as Ultralytics' own trainer pads them."""
     max_images: int | None = Field(None, ge=1, le=10_000_000)
-    """A client that has more images trains on this many. Default: 128 with the camera, else all."""
+    """A client trains on at most this many images in one attempt. The default is 128 with the camera, and all of them
+    with a dataset."""
     min_images: int | None = Field(None, ge=1, le=10_000_000)
-    """A client with fewer is not asked. Default: 32 with the camera, else 1."""
+    """A client is asked only once it holds this many images. The default is 32 with the camera, and 1 with a
+    dataset."""
     pick: Literal["random", "newest", "hardest"] = "random"
-    """Which, if it has more than `max_images`. `hardest` first pays for a pass over up to four times as many."""
+    """This chooses which images a client trains on if it has more than `max_images`. `hardest` first pays for a pass
+    over up to four times as many."""
     optimizer: Literal["muon", "adamw", "sgd"] = "muon"
-    """`muon` orthogonalises the steps of kernels and uses AdamW for the rest. Some methods default to `sgd`."""
+    """This chooses the clients' optimiser. `muon` orthogonalises the steps of kernels and uses AdamW for the rest. Some
+    methods default to `sgd`."""
     lr0: float | None = Field(None, ge=0, le=10)
-    """Learning rate. Default: 0.012 for `muon`, or 0.008 if it is annealed; 0.002 for `adamw`, 0.01 for `sgd`."""
+    """The clients train at this learning rate. The default is 0.012 for `muon` (0.008 if it is annealed), 0.002 for
+    `adamw` and 0.01 for `sgd`."""
     lrf: float | None = Field(None, ge=0, le=1)
-    """Anneal the rate over the last 60 % of the run, to this share of `lr0`. A score then depends on the run's length.
-    Default: the rate stays at `lr0`."""
+    """Over the last 60 % of the run, the learning rate is annealed to this share of `lr0`. A score then depends on the
+    run's length. By default the rate stays at `lr0`."""
     momentum: float | None = Field(None, ge=0, lt=1)
-    """Nesterov's, or AdamW's β₁. Default: 0.937 for `sgd`, else 0.9."""
+    """The optimiser has this momentum factor, which is Nesterov's, or β₁ for AdamW. The default is 0.937 for `sgd`, and
+    otherwise 0.9."""
     clip_norm: float | None = Field(10, gt=0, le=1e9)
-    """A longer gradient is scaled down to this; `null` for no limit."""
+    """A gradient whose norm is greater than this number is scaled down to it. With `null` there is no limit."""
     weight_decay: float = Field(0.0005, ge=0, le=1)
-    """Decay of convolution kernels."""
+    """The convolution kernels decay with this factor."""
     scale: float = Field(0.2, ge=0, le=0.9)
-    """Augmentation: random zoom by up to this share."""
+    """Augmentation zooms an image in or out at random by up to this share."""
     translate: float = Field(0.04, ge=0, le=0.5)
-    """Augmentation: random shift by up to this share of the frame."""
+    """Augmentation shifts an image at random by up to this share of the frame."""
     border_px: int = Field(20, ge=0, le=1024)
-    """Augmentation: the widest letterbox border that half of the images are shifted by; none with `translate: 0`.
-    With the camera the default is 0."""
+    """Augmentation shifts half of the images by a letterbox border of up to this many pixels. There is none with
+    `translate: 0`. With the camera the default is 0."""
     fliplr: float = Field(0.5, ge=0, le=1)
-    """Augmentation: chance of a left-right flip."""
+    """Augmentation flips an image from left to right with this chance."""
     colour: float = Field(0.3, ge=0, le=0.9)
-    """Augmentation: random change of brightness, contrast and saturation by up to this share."""
+    """Augmentation changes brightness, contrast and saturation at random by up to this share."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """The precision of training's arithmetic; weights stay in fp32. `auto` is `bf16` where the hardware has it."""
+    """This sets the precision of training's arithmetic, while the weights stay in fp32. `auto` means `bf16` where the
+    hardware has it."""
     threads: int = Field(1, ge=1, le=256)
-    """CPU threads per job. It changes rounding, so it is a setting and does not follow the number of workers."""
+    """Each job uses this many CPU threads. The number changes the rounding, so it is a setting and does not follow the
+    number of workers."""
     seed: int = Field(0, ge=0, lt=2**63)
-    """Varies only the training: first weights, each job's images, their order and augmentation. The timeline stays."""
+    """This seed varies only the training: the first weights, each job's images, their order and augmentation. The
+    timeline stays as it is."""
     _typed: dict[str, Any] = {}
 
     @model_validator(mode="after")

@@ -33,9 +33,9 @@ class Aha(Algorithm):
     needs_server_model = True
 
     images: int = Field(32, ge=1, le=1024)
-    """The number of the server's images that are used, drawn anew each round."""
+    """The server compares and distils the models on this many of its images, drawn anew each round."""
     lr: float = Field(0.0001, ge=0, le=10)
-    """The learning rate of the distillation."""
+    """The server distils the clients' models at this learning rate."""
 
     def server_work(self, updates: int, images: int) -> tuple[int, int]:
         used = min(self.images, images)

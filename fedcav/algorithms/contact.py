@@ -25,11 +25,11 @@ class Contact(Algorithm):
     needs_clients_directly = True
 
     staleness_exponent: float = Field(0.5, ge=0, le=10)
-    """a: how much less a stale update counts."""
+    """This exponent, a, sets how much less a stale update counts: its weight is (staleness + 1)^−a."""
     rarity_exponent: float = Field(0.5, ge=0, le=10)
-    """b: how much more an update counts if its district is seldom heard."""
+    """This exponent, b, sets how much more an update counts if the server seldom hears from its district."""
     momentum: float = Field(0.5, ge=0, lt=1)
-    """The server's momentum."""
+    """The server's step keeps this share of the previous step, as momentum."""
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
         state = server.state

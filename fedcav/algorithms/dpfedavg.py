@@ -27,19 +27,21 @@ class DpFedAvg(FedBn):
     counts_rejected = True
 
     clip: float = Field(20, gt=0, le=1e9)
-    """C: the greatest norm of a change."""
+    """A change whose norm is greater than this number, C, is scaled down to it."""
     noise: float = Field(0.0005, ge=0, le=1000)
-    """z: the noise multiplier. The noise has norm z C √d / m for d weights and m updates, so for YOLOv8n z = 1
-    drowns a small round. The default is too low to give any privacy."""
+    """The noise on the sum has a standard deviation of this factor, z, times `clip`. Its norm in the mean is z C √d / m
+    for d weights and m updates, so for YOLOv8n z = 1 drowns a small round. The default is too low to give any
+    privacy."""
     delta: float = Field(1e-5, ge=1e-15, lt=1)
-    """δ, at which each vehicle's ε is given."""
+    """Each vehicle's ε is given at this probability of failure, δ."""
     budget: float | None = Field(None, gt=0, le=privacy.MOST_EPSILON)
-    """The ε that a vehicle may spend. It is not asked once another round would exceed that. Default: no limit."""
+    """A vehicle may spend this much ε, and is not asked once another round would exceed it. By default there is no
+    limit."""
     budgets: dict[Annotated[int, Field(ge=0)], _Budget] = {}
-    """Other budgets for some vehicles, by their numbers from 0."""
+    """This map gives some vehicles a budget of ε of their own, by their numbers from 0."""
     statistics: Literal["own", "initial"] = "own"
-    """The BatchNorm statistics of the model that is scored and exported: a vehicle's own, which ε does not cover, or
-    those of version 0. Training is the same with both."""
+    """This chooses the BatchNorm statistics of the model that is scored and exported. They are a vehicle's own, which ε
+    does not cover, or those of version 0. Training is the same with both."""
 
     @property
     def keeps_state(self) -> bool:  # type: ignore[override]

@@ -16,17 +16,18 @@ class FedAsync(Algorithm):
     timings = ("async",)
 
     mixing: float = Field(0.9, gt=0, le=1)
-    """α: the weight of an update that is not stale."""
+    """An update that is not stale is mixed into the global model with this weight, α."""
     discount: Literal["constant", "polynomial", "hinge"] = "polynomial"
-    """s at staleness k: 1; or (k + 1)^−exponent; or 1 / (slope · max(0, k − grace) + 1)."""
+    """This chooses the factor on the weight of an update that is k versions stale. The constant discount is 1, the
+    polynomial one is (k + 1)^−exponent, and the hinge is 1 / (slope · max(0, k − grace) + 1)."""
     exponent: float = Field(0.5, ge=0, le=10)
-    """The exponent of the polynomial discount."""
+    """With the polynomial discount, a stale update's weight falls with this exponent."""
     slope: float = Field(10, ge=0, le=1000)
-    """The slope of the hinge discount."""
+    """With the hinge discount, a stale update's weight falls with this slope."""
     grace: int = Field(4, ge=0, le=1_000_000)
-    """The staleness up to which the hinge discount is 1."""
+    """With the hinge discount, an update may be this many versions stale and keep its whole weight."""
     mu: float = Field(0, ge=0, le=1000)
-    """The weight of the client's proximal term, as in FedProx."""
+    """The client's loss has a proximal term of this weight, as in FedProx."""
 
     def train(self, job: LocalJob) -> None:
         job.fit(pull=self.mu)

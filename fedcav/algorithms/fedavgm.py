@@ -12,9 +12,10 @@ class FedAvgM(Algorithm):
     """FedAvg with heavy-ball momentum on the server."""
 
     momentum: float = Field(0.5, ge=0, lt=1)
-    """β: the server's momentum. It compounds the clients' own, so it is lower than the paper's 0.9."""
+    """The server's step keeps this share, β, of the previous step. It compounds the clients' own momentum, so the
+    default is lower than the paper's 0.9."""
     lr: float = Field(1, gt=0, le=100)
-    """η: the server's learning rate."""
+    """The server multiplies its step by this learning rate, η."""
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
         average = mean(updates)

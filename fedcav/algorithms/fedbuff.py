@@ -14,9 +14,9 @@ class FedBuff(Algorithm):
     timings = ("buffered", "async", "sync")
 
     lr: float = Field(1, gt=0, le=100)
-    """η: the server's learning rate."""
+    """The server multiplies the buffer's mean change by this learning rate, η."""
     exponent: float = Field(0.5, ge=0, le=10)
-    """The discount s at staleness k is (k + 1)^−exponent."""
+    """This exponent discounts an update that is k versions stale by (k + 1)^−exponent."""
 
     def aggregate(self, current: np.ndarray, updates: Iterator[Update], server: Server) -> np.ndarray:
         average = RunningMean()

@@ -21,7 +21,7 @@ class FedDyn(Algorithm):
     needs_clients_directly = True
 
     alpha: float = Field(0.01, gt=0, le=1000)
-    """α: the weight of the regulariser."""
+    """The dynamic regulariser has this weight, α, in each client's loss."""
 
     def train(self, job: LocalJob) -> None:
         gradient = job.state.get("gradient", np.zeros(job.layout.parameters, np.float32))

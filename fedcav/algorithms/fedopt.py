@@ -16,11 +16,11 @@ class FedAdagrad(Algorithm):
     """Adagrad on the server."""
 
     lr: float = Field(0.02, gt=0, le=100)
-    """η: about how far a weight can move in a round."""
+    """The server steps at this learning rate, η, which is about how far a weight can move in a round."""
     beta1: float = Field(0, ge=0, lt=1)
-    """β₁: the server's momentum."""
+    """The server's momentum keeps this share, β₁, of its value from one round to the next."""
     epsilon: float = Field(0.001, gt=0, le=1000)
-    """ε: the smaller it is, the more adaptive the step."""
+    """This number, ε, is added to the step's denominator. A smaller one makes the step more adaptive."""
 
     def second_moment(self, squares: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Return the next v from the present one, `squares`, and the `new` squared change."""
@@ -44,11 +44,11 @@ class FedYogi(FedAdagrad):
     """Yogi on the server."""
 
     lr: float = Field(0.01, gt=0, le=100)
-    """η: about how far a weight can move in a round."""
+    """The server steps at this learning rate, η, which is about how far a weight can move in a round."""
     beta1: float = Field(0.9, ge=0, lt=1)
-    """β₁: the server's momentum."""
+    """The server's momentum keeps this share, β₁, of its value from one round to the next."""
     beta2: float = Field(0.99, ge=0, lt=1)
-    """β₂: the decay of the squared changes."""
+    """The running mean of the squared changes decays with this factor, β₂."""
 
     def second_moment(self, squares: np.ndarray, new: np.ndarray) -> np.ndarray:
         return squares - (1 - self.beta2) * new * np.sign(squares - new)
@@ -58,7 +58,7 @@ class FedAdam(FedYogi):
     """Adam on the server."""
 
     bias_correction: bool = False
-    """Whether to correct the rate's bias, as Flower does. The paper does not."""
+    """If true, the server corrects the bias of its learning rate, as Flower does. The paper does not."""
 
     def second_moment(self, squares: np.ndarray, new: np.ndarray) -> np.ndarray:
         return self.beta2 * squares + (1 - self.beta2) * new

@@ -34,7 +34,7 @@ class FedPac(Algorithm):
     extra_passes_once = 3
 
     alignment: float = Field(1, ge=0, le=1000)
-    """λ: the weight of the feature alignment term."""
+    """The term that draws features towards their class's centroid has this weight, λ, in a client's loss."""
 
     def extra_bytes(self, card: ModelCard) -> tuple[int, int]:
         table = 4 * card.classes * card.feature_channels

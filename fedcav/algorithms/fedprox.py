@@ -10,7 +10,7 @@ class FedProx(FedAvg):
     """FedAvg with a proximal term, which keeps clients near the global model."""
 
     mu: float = Field(0.01, ge=0, le=1000)
-    """μ: the weight of the proximal term."""
+    """The proximal term, which keeps a client near the global model, has this weight, μ, in its loss."""
 
     def train(self, job: LocalJob) -> None:
         job.fit(pull=self.mu)

@@ -35,16 +35,18 @@ class FedWeather(Algorithm):
     learns_without_labels = True
 
     statistics: Literal["trained", "measured"] = "trained"
-    """`trained` takes them from the training batches, at no cost. `measured` pays for a pass over the plain frames with
-    the downloaded model, as a vehicle that has no labels and no teacher always does."""
+    """This chooses where a vehicle gets its BatchNorm statistics. `trained` takes them from the training batches, at no
+    cost. `measured` pays for a pass over the plain frames with the downloaded model, as a vehicle that has no labels
+    and no teacher always does."""
     memory: float = Field(0.25, ge=0, le=1)
-    """The weight that a condition's earlier measurements keep with each new version."""
+    """A condition's earlier statistics keep this weight with each new version."""
     most_conditions: int = Field(16, ge=1, le=1000)
-    """The number of sets of statistics that the server has room for. Every transfer is charged for all of them."""
+    """The server has room for this many sets of statistics. Every transfer is charged for all of them."""
     clusters: int | None = Field(None, ge=1, le=1000)
-    """Cluster the images into this many conditions. Default: 4 if the data give no weather or light, else none."""
+    """The images are clustered into this many conditions. The default is 4 if the data give no weather or light, and
+    otherwise there is no clustering."""
     exponent: float = Field(0.5, ge=0, le=10)
-    """An update that is k versions stale is discounted by (k + 1)^−exponent."""
+    """This exponent discounts an update that is k versions stale by (k + 1)^−exponent."""
 
     def model_post_init(self, _: object) -> None:
         if (self.clusters or 0) > self.most_conditions:

@@ -21,7 +21,8 @@ class Flower(OuterStrategySettings, Algorithm):
     needs_clients_directly = True
 
     statistics: Literal["auto", "mean", "median"] = "auto"
-    """How to average BatchNorm statistics, which the strategy never sees. `auto` is `median` for a robust strategy."""
+    """This chooses how to average the BatchNorm statistics, which the strategy never sees. `auto` means `median` for a
+    robust strategy."""
     _least_updates: int = 1
     _is_robust: bool = False
 

@@ -23,9 +23,9 @@ class Moon(FedAvg):
     extra_passes = 2
 
     mu: float = Field(1, ge=0, le=1000)
-    """μ: the weight of the contrastive term."""
+    """The contrastive term has this weight, μ, in a client's loss."""
     temperature: float = Field(0.5, gt=0, le=1000)
-    """T: the temperature of the contrastive term."""
+    """The contrastive term divides its similarities by this number, the temperature T."""
 
     def term(self, own: Tensor, shared: Tensor, previous: Tensor) -> Tensor:
         """Return the contrastive term for a batch's features under the local, the global and the previous model."""

@@ -34,7 +34,8 @@ class RobustRule(Algorithm):
     needs_full_buffer = True
 
     exponent: float = Field(0.5, ge=0, le=10)
-    """In buffered mode the step is discounted by the mean of (k + 1)^−exponent over the updates' staleness k."""
+    """In buffered mode this exponent discounts the step, by the mean of (k + 1)^−exponent over the updates' staleness
+    k."""
 
     @abstractmethod
     def combine(self, rows: np.ndarray, images: list[int], current: np.ndarray, layout: Layout) -> np.ndarray:
@@ -78,7 +79,7 @@ class TrimmedMean(Median):
     """Takes each value's mean, without the highest and the lowest."""
 
     trim: float = Field(0.2, ge=0, lt=0.5)
-    """The share dropped from each end, rounded down."""
+    """This share of the updates, rounded down, is dropped from each end before a value's mean is taken."""
 
     def dropped(self, updates: int) -> int:
         return int(self.trim * updates)
@@ -88,9 +89,9 @@ class Krum(RobustRule):
     """Takes the update that lies closest to its neighbours, or the mean of the best few."""
 
     faulty: int = Field(1, ge=0, le=100_000)
-    """f: the number of faulty updates that it withstands. A round or a buffer needs 2 f + 3 updates."""
+    """The rule withstands this many faulty updates, f. A round or a buffer then needs 2 f + 3 updates."""
     keep: int = Field(1, ge=1, le=100_000)
-    """The number of updates that are averaged. More than one is Multi-Krum, weighted by images."""
+    """The rule averages this many of the best updates. More than one makes it Multi-Krum, weighted by images."""
 
     @property
     def least_updates(self) -> int:
@@ -107,7 +108,8 @@ class NormClip(RobustRule):
     """Shortens each change that is too long, then averages as FedAvg does."""
 
     clip: float | None = Field(None, gt=0, le=1e9)
-    """The greatest norm of a change. Default: the median of the norms in the round or the buffer."""
+    """A change whose norm is greater than this number is scaled down to it. The default is the median of the norms in
+    the round or the buffer."""
 
     def combine(self, rows: np.ndarray, images: list[int], current: np.ndarray, layout: Layout) -> np.ndarray:
         start = current.astype(float)

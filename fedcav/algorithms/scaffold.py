@@ -22,7 +22,7 @@ class Scaffold(Algorithm):
     needs_clients_directly = True
 
     lr: float = Field(1, gt=0, le=100)
-    """The server's learning rate."""
+    """The server multiplies the mean change by this learning rate."""
 
     def extra_bytes(self, card: ModelCard) -> tuple[int, int]:
         return 4 * card.parameters, 4 * card.parameters

@@ -32,20 +32,20 @@ class Backdoor(Scaling):
     metrics = {"backdoor_success": "Backdoor success"}
 
     chance: float = Field(0.5, gt=0, le=1)
-    """The chance that an attacker patches an object or an image that it trains on."""
+    """An attacker puts the patch on an object or an image that it trains on with this chance."""
     size: float = Field(0.3, gt=0, le=1)
-    """The patch's side, as a share of the shorter side of the object or image. One whose patch would be under
-    2 pixels wide gets none."""
+    """The patch's side is this share of the shorter side of the object or image. One whose patch would be under 2
+    pixels wide gets none."""
     colour: tuple[_Level, _Level, _Level] = (0, 255, 0)
-    """The patch's red, green and blue, from 0 to 255. In a grey image it has the highest of them."""
+    """The patch has these values of red, green and blue, from 0 to 255. In a grey image it has the highest of them."""
     target: int = Field(0, ge=0)
-    """To classify: the number of the class that a patched image is given."""
+    """In classification, a patched image is labelled as the class with this number."""
     factor: float = Field(1, ge=-MOST_FACTOR, le=MOST_FACTOR)
-    """The factor on the change that an attacker sends."""
+    """An attacker multiplies the change that it sends by this factor."""
     least_score: float = Field(0.25, gt=0, lt=1)
-    """To detect: the confidence from which a detection counts, when success is scored."""
+    """In detection, the attack's success is scored on the detections that have at least this confidence."""
     test_examples: int = Field(300, ge=1, le=1_000_000)
-    """The most test examples that are patched at each evaluation."""
+    """At most this many test examples are patched at each evaluation, to score the attack's success."""
 
     def objection(self, task: Task) -> str | None:
         if isinstance(task, Classification) and self.target >= len(task.classes):

@@ -30,9 +30,9 @@ class Attack(Component):
     """
 
     share: float = Field(0.1, ge=0, le=1)
-    """The attackers' share of the fleet, rounded to whole vehicles. The seed chooses them."""
+    """This share of the fleet attacks, rounded to whole vehicles. The seed chooses them."""
     vehicles: list[Annotated[int, Field(ge=0)]] | None = None
-    """The attackers' numbers, from 0. They take the place of `share`."""
+    """The vehicles with these numbers, counted from 0, attack. The list takes the place of `share`."""
 
     metrics: ClassVar[Mapping[str, str]] = {}
     """Each of its columns in results.csv, with its label in charts. They measure its success, so lower is better."""

@@ -16,11 +16,13 @@ class Faults(Settings):
     """Some vehicles are faulty for the whole run."""
 
     share: float = Field(0, ge=0, le=1)
-    """Their share of the fleet, rounded to whole vehicles."""
+    """This share of the fleet is faulty, rounded to whole vehicles."""
     kind: Literal["labels", "reversed", "noise", "nan"] = "labels"
-    """Wrong class labels; or an update that is reversed, or replaced by noise of its size, or not finite."""
+    """This chooses the fault. `labels` gives wrong class labels. The others make the update reversed, noise of the same
+    size, or not finite."""
     strength: float = Field(1, gt=0, le=MOST_FACTOR)
-    """For `labels`, the chance that a label is wrong. For `reversed` and `noise`, the factor on the update's size."""
+    """For `labels`, a label is wrong with this chance. For `reversed` and `noise`, it is the factor on the update's
+    size."""
 
     def as_attack(self) -> Attack:
         """Return the attack that these vehicles make."""

@@ -13,9 +13,9 @@ class LabelFlip(Scaling):
     needs_images = True
 
     chance: float = Field(1, gt=0, le=1)
-    """The chance that a label is wrong."""
+    """Each of an attacker's labels is wrong with this chance."""
     factor: float = Field(1, ge=-MOST_FACTOR, le=MOST_FACTOR)
-    """The factor on the change that an attacker sends."""
+    """An attacker multiplies the change that it sends by this factor."""
 
     def poisoned(self, examples: Examples, task: Task, seed: int) -> Examples:
         return task.mislabelled(examples, self.chance, seed)

@@ -11,7 +11,7 @@ class Noise(Attack):
     """Replaces the update by Gaussian noise."""
 
     factor: float = Field(1, gt=0, le=MOST_FACTOR)
-    """The size of the noise, as a multiple of the true change's."""
+    """The noise has the size of the true change, multiplied by this factor."""
 
     def corrupt(self, change: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.factor * np.sqrt(np.square(change).mean()) * rng.standard_normal(len(change), np.float32)

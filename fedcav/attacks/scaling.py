@@ -15,7 +15,7 @@ class Scaling(Attack):
     """Multiplies the update. A negative factor reverses it."""
 
     factor: float = Field(10, ge=-MOST_FACTOR, le=MOST_FACTOR)
-    """γ: the factor on the change that an attacker sends."""
+    """An attacker multiplies the change that it sends by this factor, γ."""
 
     def corrupt(self, change: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return change if self.factor == 1 else change * self.factor

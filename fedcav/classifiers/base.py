@@ -32,9 +32,11 @@ class Classifier(ModelSettings):
     train_defaults = {"optimizer": "sgd", "momentum": 0.9, "batch": 32, "translate": 0.125, "scale": 0, "colour": 0}
 
     mean: PerChannel = [0.485, 0.456, 0.406]
-    """A classifier's input is (pixel − mean) ÷ std, for pixels from 0 to 1. Grey images take the average of three."""
+    """This number is subtracted from each pixel, on a scale from 0 to 1, before it is divided by `std`. Grey images
+    take the average of the three channels' numbers."""
     std: PerChannel = [0.229, 0.224, 0.225]
-    """One number for all channels, or one each for red, green and blue. The defaults are ImageNet's."""
+    """Each pixel is divided by this number. Like `mean`, it is one for all channels, or one each for red, green and
+    blue. The defaults are ImageNet's."""
 
     @field_validator("mean", "std", mode="before")
     @classmethod

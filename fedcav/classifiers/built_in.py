@@ -18,9 +18,9 @@ class Cnn(Classifier):
     """Three 3×3 convolutions, each followed by pooling, and then two linear layers."""
 
     norm: Norm = "batch"
-    """The normalisation layers of `cnn` and the ResNets. `group` suits clients with few classes, or small batches."""
+    """This chooses the normalisation layers. `group` suits clients with few classes, or small batches."""
     width: int = Field(16, ge=2, le=1024, multiple_of=2)
-    """The channels of the first convolution of `cnn`. The next two have twice and four times as many."""
+    """The first convolution has this many channels. The next two have twice and four times as many."""
 
     def build(self, problem: Problem) -> torch.nn.Module:
         return modules.cnn(problem.channels, problem.classes, self.width, self.norm)
@@ -33,7 +33,7 @@ class ResNet(Classifier):
     """A residual network (He et al., 2016): one of torchvision's, or one of the paper's narrow ones for CIFAR."""
 
     norm: Norm = "batch"
-    """The normalisation layers of `cnn` and the ResNets. `group` suits clients with few classes, or small batches."""
+    """This chooses the normalisation layers. `group` suits clients with few classes, or small batches."""
 
     def build(self, problem: Problem) -> torch.nn.Module:
         return modules.resnet(int(self.name.removeprefix("resnet")), *problem, self.norm)

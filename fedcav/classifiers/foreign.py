@@ -28,7 +28,7 @@ class Timm(Classifier):
     libraries = ("timm",)
 
     arguments: dict[str, JsonValue] = {}
-    """Further keyword arguments of a timm model, or of the constructor of your own torch module."""
+    """These keyword arguments are passed to timm when it creates the model."""
 
     def model_post_init(self, context: Any) -> None:
         super().model_post_init(context)
@@ -57,7 +57,7 @@ class OwnModule(Classifier):
     """A user's `torch.nn.Module`. Its constructor is given the classes, channels and size that it has names for."""
 
     arguments: dict[str, JsonValue] = {}
-    """Further keyword arguments of a timm model, or of the constructor of your own torch module."""
+    """These keyword arguments are passed to the constructor of your own torch module."""
     _kind: type
 
     def __eq__(self, other: object) -> bool:

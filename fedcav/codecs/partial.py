@@ -10,7 +10,7 @@ class Partial(Fp32):
     """Trains and uploads only some parts, in four bytes a value. The whole model is still downloaded."""
 
     parts: list[Part] = Field(["neck", "head", "classifier"], min_length=1)
-    """The parts that are sent, out of `backbone`, `neck`, `head` and `classifier`."""
+    """Only these parts are trained and sent, out of `backbone`, `neck`, `head` and `classifier`."""
 
     @property
     def sent_parts(self) -> tuple[str, ...]:

@@ -13,9 +13,9 @@ class Qsgd(Codec):
     """Sends each change as a sign and a share of its bucket's norm, rounded at random so that it is unbiased."""
 
     levels: int = Field(127, ge=1, le=65_535)
-    """The number of quantisation levels, s. A value takes 1 + ⌈log₂(s + 1)⌉ bits."""
+    """A value is rounded to one of this many levels, s. It then takes 1 + ⌈log₂(s + 1)⌉ bits."""
     bucket: int = Field(512, ge=1, le=10_000_000)
-    """The number of values that share a norm."""
+    """This many successive values share one norm."""
 
     def change_bytes(self, layout: Layout) -> int:
         bits = layout.parameters * (1 + self.levels.bit_length())

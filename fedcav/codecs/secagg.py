@@ -17,11 +17,11 @@ class SecAgg(Codec):
     """Sends fixed-point changes in a field wide enough for the round's sum, and the keys and shares that mask them."""
 
     clients: int | None = Field(None, ge=2, le=100_000)
-    """The number of clients that mask together. Default: `federation.clients_per_round`."""
+    """This many clients mask their updates together. The default is `federation.clients_per_round`."""
     bits: int = Field(16, ge=2, le=24)
-    """The bits of each change, before the field is widened."""
+    """Each change is rounded to this many bits, before the field is widened to hold the sum."""
     limit: float = Field(8, gt=0, le=1e6)
-    """The magnitude at which a change is clipped."""
+    """A change of greater magnitude than this number is clipped to it."""
 
     @property
     def hides_updates(self) -> bool:

@@ -13,9 +13,10 @@ class TopK(Codec):
     """Sends only the largest changes, each with its index. What is left out is added to the client's next update."""
 
     share: float = Field(0.05, gt=0, le=1)
-    """The share of the parameters that is sent. Each costs eight bytes, so past a half nothing is saved."""
+    """This share of the parameters is sent. Each costs eight bytes, so past a half nothing is saved."""
     error_feedback: bool = True
-    """Whether to keep what was left out. An update that is lost leaves that remainder as it was."""
+    """If true, what was left out is added to the client's next update. An update that is lost leaves that remainder as
+    it was."""
 
     @property
     def keeps_state(self) -> bool:

@@ -74,7 +74,7 @@ class Shares(Partition):
     """Unequal shares, drawn at random."""
 
     shares: Proportions
-    """Each client's part of the images, in proportion: fractions and percentages both work."""
+    """The clients divide the images in proportion to these numbers. Fractions and percentages both work."""
 
     @property
     def clients(self) -> int:
@@ -94,7 +94,8 @@ class Dirichlet(Partition):
     """
 
     alpha: float = Field(0.5, ge=0.001, le=1e6)
-    """The concentration: at 0.1 a class goes to a few clients, and at 100 evenly to all."""
+    """This number is the concentration of the distribution. At 0.1 a class goes to a few clients, and at 100 evenly to
+    all."""
 
     def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
         rarest = dataset.main_classes()
@@ -114,7 +115,8 @@ class LabelShards(Partition):
     """
 
     shards_per_client: int = Field(2, ge=1, le=10_000)
-    """With classes of one size that each fill whole shards, this is the most classes that a client has."""
+    """Each client gets this many shards. If the classes are of one size and each fills whole shards, a client has at
+    most that many classes."""
 
     def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
         classes = dataset.main_classes()
@@ -133,18 +135,21 @@ class ByPlace(Partition):
     """
 
     follows: Literal["start", "route"] = "start"
-    """`start`: the vehicles that start in an area divide its images. `route`: a vehicle starts with none, and gathers
-    those of the area that it is in."""
+    """This chooses how a vehicle gets its images. With `start`, the vehicles that start in an area divide its images.
+    With `route`, a vehicle starts with none and gathers those of the area that it is in."""
     areas: Literal["districts", "sites"] = "districts"
-    """The map's districts, or its quadrants if it has none; or the places that are nearest to each site."""
+    """This chooses how the map is divided. `districts` takes its districts, or its quadrants if it has none. `sites`
+    takes the places that are nearest to each site."""
     classes_per_area: int | None = Field(None, ge=1, le=1_000_000)
-    """Dealt in turn from a seeded shuffle. Default: all the classes are dealt, and each area gets at least one."""
+    """Each area gets this many classes, dealt in turn from a seeded shuffle. By default all the classes are dealt, and
+    each area gets at least one."""
     classes: dict[str, Words] | None = None
-    """Instead: each area's classes, by its name and theirs. Areas that have the same class divide its images."""
+    """This map names each area's classes, in place of `classes_per_area`. Areas that have the same class divide its
+    images."""
     images_per_s: float = Field(1, gt=0, le=100)
-    """For `route`: what a vehicle gathers while it is on the road, at any speed."""
+    """With `route`, a vehicle gathers this many images a second while it is on the road, at any speed."""
     images_kept: int | None = Field(None, ge=1, le=100_000)
-    """For `route`: a vehicle keeps this many of its latest images. Default: an equal share of the dataset."""
+    """With `route`, a vehicle keeps this many of its latest images. The default is an equal share of the dataset."""
 
     def model_post_init(self, _: Any) -> None:
         if self.classes is not None and self.classes_per_area is not None:
@@ -204,11 +209,13 @@ class ByAttribute(Partition):
     reads_attributes = True
 
     by: Annotated[str, AfterValidator(attribute_name)]
-    """The attribute, such as `weather`."""
+    """The images are divided by this attribute, such as `weather`."""
     values: Words | None = None
-    """Each client's value. Default: all that the images have, but `unknown`, in turn."""
+    """The clients get these values of the attribute, one each. By default they take in turn all that the images have,
+    except `unknown`."""
     shares: Proportions | None = None
-    """Each client's part of the images in use, in proportion. The scarcest value sets how many those are."""
+    """The clients divide the images in use in proportion to these numbers. The scarcest value sets how many are in
+    use."""
 
     def model_post_init(self, _: Any) -> None:
         self.values = self.values and [attribute_value(self.by, word) for word in self.values]
@@ -246,7 +253,7 @@ class Windows(Partition):
     overlaps: ClassVar[bool] = True
 
     window: int = Field(5, ge=1, le=1_000_000)
-    """Consecutive shards that a client holds. The last clients' windows wrap round to the first shards."""
+    """Each client holds this many consecutive shards. The last clients' windows wrap round to the first shards."""
 
     def split(self, dataset: Dataset, clients: int, rng: np.random.Generator) -> list[np.ndarray]:
         if self.window > clients:

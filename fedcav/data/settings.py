@@ -29,13 +29,14 @@ class ClassSettings(Settings):
     """The classes of a dataset. A name may hold `*`. Merging comes first, so the other keys use the merged names."""
 
     merge: dict[str, Words] = {}
-    """New classes, each made of old ones, such as `{vehicle: [car, bus, truck]}`."""
+    """This map makes new classes out of old ones, such as `{vehicle: [car, bus, truck]}`."""
     keep: Words | None = None
-    """Only these, in this order; objects of the others become background. Default: all."""
+    """Only these classes are kept, in this order, and objects of the others become background. By default all are
+    kept."""
     drop: Words | None = None
-    """Objects of these become background."""
+    """Objects of these classes become background."""
     ignore: Words | None = None
-    """Objects of these become regions that are neither learned from nor scored."""
+    """Objects of these classes become regions that are neither learned from nor scored."""
 
 
 class TrainImages(Settings):
@@ -44,20 +45,24 @@ class TrainImages(Settings):
     where: Where = {}
     """The clients get only images with these attributes, such as `{light: day, weather: [rain, snow]}`."""
     max_images: int | None = Field(None, ge=1, le=MAX_IMAGES)
-    """At most this many, the server's included. They are the same for every seed. Default: all."""
+    """At most this many training images are used, the server's included. They are the same for every seed. By default
+    all are used."""
 
 
 class EvaluationImages(Settings):
     """Which images the model is scored on."""
 
     where: Where = {}
-    """Only those with these attributes, such as `{light: night}`. It filters the camera's frames too."""
+    """Only images with these attributes are scored, such as `{light: night}`. It filters the camera's frames too."""
     max_images: int | None = Field(None, ge=1, le=MAX_IMAGES)
-    """At most this many of a dataset's. They are the same for every seed. Default: all."""
+    """At most this many of a dataset's images are scored. They are the same for every seed. By default all are
+    scored."""
     share: float | None = Field(None, gt=0, lt=1)
-    """Hold out this share of the training images, in place of the validation split. Default: 0.2 if there is none."""
+    """This share of the training images is held out for testing, in place of the validation split. The default is 0.2
+    if the dataset has no such split."""
     split: Literal["val", "test"] | None = None
-    """Which of a dataset's splits. Default: `val`, or a labelled `test` if there is no `val`."""
+    """The model is scored on this split of the dataset. The default is `val`, or a labelled `test` if there is no
+    `val`."""
 
     def model_post_init(self, _: Any) -> None:
         if self.share and self.split:
@@ -68,8 +73,9 @@ class ServerImages(Settings):
     """Labelled images that the server holds, and no client does."""
 
     where: Where = {}
-    """A dataset's images with these attributes, or the weather and light that the camera's frames are drawn in."""
+    """The server holds a dataset's images with these attributes. With the camera, its frames are drawn in this weather
+    and light."""
     share: float | None = Field(None, gt=0, lt=1)
-    """At most this share of the training images in use. For datasets."""
+    """The server holds at most this share of a dataset's training images in use."""
     frames: int | None = Field(None, ge=1, le=100_000)
-    """How many frames the camera draws, or the most that are taken from a dataset."""
+    """The camera draws this many frames for the server. From a dataset, at most that many are taken."""

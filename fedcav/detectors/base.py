@@ -26,15 +26,17 @@ class Pretraining(Settings):
     """Central training before the run. It is done once, and is the same for every seed and every cell of a sweep."""
 
     where: Where = {}
-    """The weather and light that the camera's frames are drawn in, or the attributes of a dataset's images."""
+    """The camera's frames for pretraining are drawn in this weather and light. With a dataset, these are the attributes
+    of the images that are taken."""
     frames: int = Field(1200, ge=1, le=MAX_IMAGES)
-    """How many frames are drawn, or the most that are taken from a dataset's training images. No client gets those."""
+    """The model is pretrained on this many frames, or on at most that many of a dataset's training images. No client
+    gets those."""
     epochs: int = Field(8, ge=1, le=10_000)
-    """Passes over the frames. The learning rate is annealed over them."""
+    """Pretraining makes this many passes over the frames. The learning rate is annealed over them."""
     batch: int = Field(8, ge=1, le=4096)
-    """Most frames in a step."""
+    """A step of pretraining takes at most this many frames."""
     lr0: float | None = Field(None, gt=0, le=10)
-    """Peak learning rate. Default: the model's usual one."""
+    """Pretraining peaks at this learning rate. The default is the model's usual one."""
 
 
 class ModelSettings(Component):
@@ -46,11 +48,14 @@ class ModelSettings(Component):
     """The distributions that define the network. A new version of one retires what the cache holds of it."""
 
     weights: str | None = None
-    """A checkpoint's file or folder, a published one's name, or `published` for this model's own. Default: random."""
+    """The model starts from these weights: a checkpoint's file or folder, a published checkpoint's name, or `published`
+    for this model's own. By default the weights are random."""
     freeze: int | list[Part] = 0
-    """Neither trained nor sent: this many layers from the input, or parts, such as `backbone` or `[backbone, neck]`."""
+    """These layers are neither trained nor sent. Give a number of layers from the input, or parts, such as `backbone`
+    or `[backbone, neck]`."""
     pretrain: Pretraining | None = None
-    """Start the run from a model that was trained centrally, from `weights` if those are given. Default: none."""
+    """This section has the model trained centrally before the run, from `weights` if those are given. By default there
+    is no pretraining."""
 
     @classmethod
     def published(cls) -> dict[str, str]:

@@ -20,19 +20,19 @@ class DeformableDetr(Model):
     libraries = ("transformers",)
 
     backbone: Literal["resnet10", "resnet18", "resnet34", "resnet50", "resnet101"] = "resnet50"
-    """Its BatchNorm layers are always frozen."""
+    """This ResNet extracts the features. Its BatchNorm layers are always frozen."""
     backbone_width: int = Field(64, ge=8, le=256, multiple_of=8)
-    """Channels of the backbone's first layer. Published weights have 64."""
+    """The backbone's first layer has this many channels. Published weights have 64."""
     width: Literal[64, 128, 256, 512] = 256
-    """Channels of the transformer. Its feed-forward layers have four times as many."""
+    """The transformer has this many channels. Its feed-forward layers have four times as many."""
     encoder_layers: int = Field(6, ge=1, le=24)
-    """Layers that mix the feature maps."""
+    """This many layers of the encoder mix the feature maps."""
     decoder_layers: int = Field(6, ge=1, le=24)
-    """Layers that refine the queries. Each has a loss of its own."""
+    """This many layers of the decoder refine the queries. Each has a loss of its own."""
     queries: int = Field(300, ge=1, le=3000)
-    """The most objects that it can find in a frame."""
+    """The model can find at most this many objects in a frame."""
     dropout: float = Field(0.1, ge=0, lt=1)
-    """The chance of dropout in the transformer."""
+    """The transformer drops an activation with this chance while it trains."""
 
     def model_post_init(self, _: Any) -> None:
         if not can_train():

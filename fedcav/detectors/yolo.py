@@ -38,11 +38,11 @@ class Yolo(Model):
     libraries = ("ultralytics",)
 
     box_gain: float = Field(7.5, ge=0, le=1000)
-    """Weight of the box loss."""
+    """The box loss has this weight in the total loss."""
     cls_gain: float = Field(1.5, ge=0, le=1000)
-    """Weight of the class loss. Ultralytics uses 0.5, which suits longer runs."""
+    """The class loss has this weight in the total loss. Ultralytics uses 0.5, which suits longer runs."""
     dfl_gain: float = Field(1.5, ge=0, le=1000)
-    """Weight of the distribution focal loss."""
+    """The distribution focal loss has this weight in the total loss."""
 
     @field_validator("name")
     @classmethod

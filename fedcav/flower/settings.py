@@ -13,9 +13,9 @@ class StrategySettings(Settings):
     """One of Flower's strategies."""
 
     strategy: str = "FedAvg"
-    """A class of `flwr.serverapp.strategy`, or your subclass as `my_file.py:MyStrategy`."""
+    """This names a class of `flwr.serverapp.strategy`, or your subclass as `my_file.py:MyStrategy`."""
     options: dict[str, Any] = {}
-    """Its keyword arguments."""
+    """These keyword arguments are passed to the strategy's constructor."""
 
     @field_validator("strategy")
     @classmethod
@@ -33,7 +33,8 @@ class OuterStrategySettings(StrategySettings):
     """A strategy that may wrap another."""
 
     wraps: StrategySettings | None = None
-    """For a wrapper, such as those for differential privacy: the strategy inside it, with its options."""
+    """This gives the strategy inside a wrapper, with its options. Flower's strategies for differential privacy are such
+    wrappers."""
 
     @field_validator("wraps", mode="before")
     @classmethod

@@ -35,45 +35,52 @@ class SemiSettings(Settings):
     preset: Literal[
         "fedsto", "fedsto_published", "selective", "ema_teacher", "unbiased_teacher", "server_only", "all_labels"
     ] = "fedsto"
-    """Sets the defaults of the other keys. `fedsto_published` has none of our additions, and `selective` no penalty."""
+    """This names a method, which sets the defaults of the other keys. `fedsto_published` has none of our additions, and
+    `selective` has no orthogonality penalty."""
     client_labels: Literal["pseudo", "own", "none"] = "pseudo"
-    """`own` are the true ones. With `none` the vehicles take part as before, and their updates are not used."""
+    """This chooses the labels that vehicles train on. `pseudo` are the teacher's detections, and `own` are the true
+    ones. With `none` the vehicles take part as before, and their updates are not used."""
     warmup_epochs: int = Field(10, ge=0, le=10_000)
-    """Passes over the server's images before the clock starts, through a learning-rate schedule of their own."""
+    """The server makes this many passes over its images before the clock starts. They have a learning-rate schedule of
+    their own."""
     rate_after_warmup: float | None = Field(0.2, gt=0, le=1)
     """The warm-up anneals the learning rate to this share of `train.lr0`, and server and vehicles go on from there.
     With `null` it follows `train.lrf`, and they start again from `train.lr0`."""
     server_images: int | None = Field(None, ge=0, le=10_000_000)
-    """The server trains on this many of its images after each aggregation. Default: all."""
+    """The server trains on this many of its images after each aggregation. By default it trains on all."""
     keep_statistics: bool = True
-    """Whether BatchNorm's statistics stay the vehicles' while the server trains, rather than become its own images'."""
+    """If true, BatchNorm's statistics stay the vehicles' while the server trains. Otherwise they become those of the
+    server's own images."""
     backbone_share: float = Field(0.4, ge=0, le=1)
     """For this first share of the run, clients train and upload only the backbone."""
     orthogonality: float = Field(0.03, ge=0, le=1000)
-    """After that, the weight of σ(WᵀW − I) + σ(WWᵀ − I) over the neck and head, on clients and server."""
+    """Once the whole model trains, the penalty σ(WᵀW − I) + σ(WWᵀ − I) has this weight. It covers the neck and head, on
+    clients and server."""
     teacher_memory: float = Field(0.95, ge=0, le=0.99)  # beyond that, a step of the average is lost in its 16 bits
     """The teacher is a moving average of the global versions, in which the earlier ones keep this weight. Vehicles
     download it in 16 bits beside the model. With 0 it is the model itself, and costs no bytes."""
     own_statistics: bool = True
-    """Whether the teacher normalises a vehicle's frames by their own statistics, one weather and light at a time."""
+    """If true, the teacher normalises a vehicle's frames by their own statistics, one weather and light at a time."""
     teacher_decay: float = Field(0.999, ge=0, le=1)
-    """After each of a job's steps, the teacher moves 1 − this of the way towards the student."""
+    """After each of a job's steps the teacher keeps this share of itself, and takes the rest from the student."""
     reset_teacher: bool = True
-    """Start each job's teacher from the server's. Otherwise the client keeps its own."""
+    """If true, each job's teacher starts from the server's. Otherwise the client keeps its own."""
     sure_from: float = Field(0.25, gt=0, le=1)
-    """A detection that scores this much is a label."""
+    """A detection by the teacher becomes a label if it has at least this confidence."""
     doubtful_from: float = Field(0.1, gt=0, le=1)
-    """One that scores less, but this much, is doubtful."""
+    """A detection below `sure_from` counts as doubtful if it has at least this confidence."""
     soft_targets: bool = True
-    """Whether a doubtful detection's score is a target for its class. Otherwise it is neither object nor background."""
+    """If true, a doubtful detection's confidence is the target for its class. Otherwise it is neither object nor
+    background."""
     one_class_per_box: bool = True
-    """Whether only the best of the detections that overlap is kept, whatever their classes."""
+    """If true, only the best of the detections that overlap is kept, whatever their classes."""
     box_weight: float = Field(1, ge=0, le=1000)
-    """The weight of the losses that place a pseudo-label's box."""
+    """The losses that place a pseudo-label's box have this weight."""
     focal_exponent: float = Field(0, ge=0, le=10)
-    """Above 0, the class loss on pseudo-labels is focal."""
+    """If this exponent is above 0, the class loss on pseudo-labels is a focal loss."""
     strong_view: bool = True
-    """The student sees the teacher's view recoloured, and at random in grey, blurred or with patches erased."""
+    """If true, the student sees the teacher's view recoloured, and at random in grey, blurred or with patches
+    erased."""
 
     @model_validator(mode="before")
     @classmethod

@@ -19,12 +19,13 @@ class FederationSettings(RoundSettings):
     """How updates are gathered and combined."""
 
     mode: AnyProtocol = Field("sync", validate_default=True)
-    """When to dispatch and aggregate."""
+    """This protocol decides when vehicles are dispatched and when their updates are aggregated."""
     selection: AnySelector = Field("random", validate_default=True)
-    """Which of the candidates to ask. With the algorithm `contact`, the default is `contact`."""
+    """This selector decides which of the candidates are asked. With the algorithm `contact`, the default is
+    `contact`."""
     allocation: AnyAllocator = None
-    """Who gets how much band, power and processor: `equal` or `equal_finish`. Default: `none`, so that the transfers
-    of the moment share the air."""
+    """This allocator decides how much band, power and processor each vehicle gets. The default is `none`, so that the
+    transfers of the moment share the air."""
 
     @model_validator(mode="before")
     @classmethod

@@ -20,11 +20,11 @@ class Reward(Component):
 
 class _GainLessCosts(Reward):
     cost_per_s: float = Field(0, ge=0)
-    """Taken off for each simulated second."""
+    """This much is taken off the reward for each simulated second."""
     cost_per_j: float = Field(0, ge=0)
-    """Taken off for each joule that the vehicles spend."""
+    """This much is taken off the reward for each joule that the vehicles spend."""
     cost_per_mb: float = Field(0, ge=0)
-    """Taken off for each megabyte that they download or upload."""
+    """This much is taken off the reward for each megabyte that the vehicles download or upload."""
 
     @abstractmethod
     def gain(self, step: Step) -> float: ...

@@ -22,25 +22,26 @@ class Device(Settings):
     """A computer that trains. A file that `fedcav-sim profile` wrote stands for one: its path, or `file` among keys."""
 
     tflops: float = Field(ge=1e-6, le=1e6)
-    """Sustained over a training step, not the peak."""
+    """The device sustains this many TFLOP/s over a training step. That is far less than its peak."""
     step_overhead_s: float = Field(0.05, ge=1e-6, le=3600)
-    """Added to each step, whatever its size."""
+    """Each step takes this many seconds more, whatever its size."""
     memory_gb: float = Field(8, gt=0, le=1e6)
-    """A job that needs more is lost."""
+    """The device has this many GB of memory. A job that needs more is lost."""
     mixed_precision: bool = True
-    """Whether it keeps activations in 16 bits, which halves their memory."""
+    """If true, the device keeps activations in 16 bits, which halves their memory."""
     power_w: float | None = Field(None, ge=0, le=1e6)
-    """Drawn while it trains. Default: 15, and the run says so."""
+    """The device draws this many watts while it trains. The default is 15, and the run then says so."""
     compute_share: float | None = Field(None, ge=0.001, le=1)
-    """Instead of `fleet.compute_share`."""
+    """This share of the device is left for training, in place of `fleet.compute_share`."""
     energy_budget_j: float | None = Field(None, gt=0, le=1e15)
-    """Instead of `fleet.energy_budget_j`."""
+    """A vehicle with the device may spend this many joules, in place of `fleet.energy_budget_j`."""
     throttle_after_s: float | None = Field(None, ge=0, le=1e9)
-    """It slows down once it has trained this long. A second of rest takes a second off. Default: never."""
+    """The device slows down once it has trained for this many seconds. A second of rest takes a second off the count.
+    By default it never slows down."""
     throttled_speed: float = Field(0.7, gt=0, le=1)
-    """Its speed then, as a share of the full one. Its power falls in proportion."""
+    """A throttled device runs at this share of its full speed. Its power falls in proportion."""
     basis: Literal["measured", "estimated"] = "estimated"
-    """Whether `tflops` comes from a timed training run on this device."""
+    """This says whether `tflops` was measured in a timed training run on the device, or estimated."""
 
     @model_validator(mode="before")
     @classmethod

@@ -22,30 +22,33 @@ class FleetSettings(Settings):
     """The connected vehicles."""
 
     size: int | None = Field(None, ge=1, le=MAX_FLEET)
-    """Connected vehicles. Default: 40, or all that the traffic gives if that is fewer."""
+    """This many vehicles are connected and can take part. The default is 40, or all that the traffic gives if that is
+    fewer."""
     trip_share: float | None = Field(None, gt=0, le=1)
-    """Instead of `size`: this share of the traffic's ids is connected, each as one vehicle."""
+    """This share of the traffic's ids is connected, each as one vehicle. It takes the place of `size`."""
     devices: Annotated[dict[str, Annotated[float, Field(ge=0, le=1e9)]], BeforeValidator(_as_mix)] = {
         "orin_nano": 0.4,
         "orin_nx": 0.3,
         "agx_orin": 0.3,
     }
-    """The chance of each device, or one device's name. `fedcav-sim list` shows the built-in ones."""
+    """This map gives the chance that a vehicle has each device. One name gives all vehicles that device. `fedcav-sim
+    list` shows the built-in ones."""
     profiles: dict[str, Device] = {}
-    """Devices of your own, by name."""
+    """This map defines devices of your own, by name."""
     compute_share: float = Field(0.5, ge=0.001, le=1)
-    """The share of each device that is left for training after the driving task."""
+    """This share of each device is left for training after the driving task."""
     energy_budget_j: float | None = Field(None, gt=0, le=1e15)
-    """What each vehicle may spend on training and radio in the whole run. Default: no limit."""
+    """Each vehicle may spend this many joules on training and radio in the whole run. By default there is no limit."""
     work: dict[str, Work] = {}
-    """Other local work for a device, by its name, or for one vehicle, by its number from 0."""
+    """This map gives some vehicles other local work. Each entry is for a device, by its name, or for one vehicle, by
+    its number from 0."""
     fit: bool = False
-    """Shrink each job until it fits its device's memory, and trains within half of the deadline."""
+    """If true, each job shrinks until it fits its device's memory and trains within half of the deadline."""
     faults: Faults = section()
-    """Faulty vehicles."""
+    """This section makes some vehicles faulty."""
     attack: AnyAttack = None
-    """What some vehicles do to poison the model, such as `backdoor` or `{name: scaling, vehicles: [3, 7]}`.
-    Default: `none`."""
+    """Some vehicles poison the model with this attack, such as `backdoor` or `{name: scaling, vehicles: [3, 7]}`. The
+    default is `none`."""
 
     def model_post_init(self, _: Any) -> None:
         if self.size is not None and self.trip_share is not None:

@@ -22,9 +22,10 @@ class TrackTask(SupervisedTask):
     """
 
     window: int = Field(8, ge=2, le=10_000)
-    """How many successive positions of one trip make an example."""
+    """This many successive positions of one trip make an example."""
     interval_s: float = Field(1, gt=0, le=3600)
-    """The time between them, and between one window and the next. It is a multiple of the trace's step."""
+    """The positions are this many seconds apart, and so are one window and the next. It must be a multiple of the
+    trace's step."""
 
     @abstractmethod
     def examples(self, windows_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,19 +13,20 @@ class Work(Settings):
     """What a job does otherwise than the scenario says. What is left out stays as it is."""
 
     images: int | None = Field(None, ge=1, le=10_000_000)
-    """Instead of `train.max_images`."""
+    """The vehicle trains on at most this many images, in place of `train.max_images`."""
     epochs: int | None = Field(None, ge=1, le=10_000)
-    """Instead of `train.epochs`."""
+    """The vehicle makes this many passes over its images, in place of `train.epochs`."""
     batch: int | None = Field(None, ge=1, le=4096)
-    """Instead of `train.batch`."""
+    """A step takes at most this many images, in place of `train.batch`."""
     imgsz: int | None = Field(None, ge=8, le=4096)
-    """Instead of `train.imgsz`. `train.charged_imgsz` follows in proportion."""
+    """A frame's long side has this many pixels, in place of `train.imgsz`. `train.charged_imgsz` follows in
+    proportion."""
     codec: AnyCodec | None = None
-    """Instead of `federation.codec`."""
+    """The vehicle compresses its update with this codec, in place of `federation.codec`."""
     download: Literal["fp32", "fp16"] | None = None
-    """Instead of `federation.download`."""
+    """The vehicle downloads the model in this precision, in place of `federation.download`."""
     allocation: Allocation | None = None
-    """Its share of the band, transmit power, processor frequency and time of upload."""
+    """This section sets the vehicle's share of the band, transmit power, processor frequency and time of upload."""
 
     def then(self, other: Work | None) -> Work:
         """With whatever `other` sets laid over it."""

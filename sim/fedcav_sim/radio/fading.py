@@ -18,7 +18,8 @@ class Fading(Component):
     """A law of small-scale fading. Define `gains`."""
 
     coherence_s: float | None = Field(None, gt=0, le=1e9)
-    """How long each draw holds. Default: one step of the traffic, which is also the least."""
+    """Each draw of the fading holds for this many seconds. The default is one step of the traffic, which is also the
+    least."""
 
     @abstractmethod
     def gains(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -36,7 +37,8 @@ class Rician(Fading):
     """A direct path among scattered ones."""
 
     k: float = Field(3, ge=0, le=1e6)
-    """The direct path's power over that of the scattered ones, as a ratio and not in dB. 0 is Rayleigh fading."""
+    """The direct path's power has this ratio to that of the scattered ones. It is not in dB, and 0 gives Rayleigh
+    fading."""
 
     def gains(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         scattered = np.sqrt(-np.log1p(-first)) * np.exp(2j * np.pi * second)
@@ -47,7 +49,7 @@ class Nakagami(Fading):
     """Nakagami-m fading: the power gain has a gamma distribution."""
 
     m: float = Field(2, ge=0.5, le=1e4)
-    """The shape. 1 is Rayleigh fading, and a higher one is milder."""
+    """This number is the distribution's shape. 1 gives Rayleigh fading, and a higher one is milder."""
 
     def gains(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return gammaincinv(self.m, first) / self.m

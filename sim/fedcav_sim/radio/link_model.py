@@ -50,23 +50,24 @@ class LinkModel(Component):
     """
 
     sites: SiteSettings = Field("middle", validate_default=True)
-    """Where its sites are, as for cells. Default: one, in the middle of the traffic."""
+    """This says where the link's sites are, as `network.cell.sites` does. By default there is one, in the middle of the
+    traffic."""
     bandwidth_hz: float = Field(10e6, ge=1, le=1e12)
-    """Of each site, each way."""
+    """Each site has a band of this many hertz in each direction."""
     vehicle_power_dbm: float = Field(23, ge=-100, le=100)
-    """A vehicle's transmit power, unless it is allocated less."""
+    """A vehicle transmits at this power, in dBm, unless it is allocated less."""
     site_power_dbm: float = Field(43, ge=-100, le=100)
-    """A site's transmit power, spread evenly over its band."""
+    """A site transmits at this power, in dBm, spread evenly over its band."""
     range_m: float | None = Field(None, gt=0, le=1e9)
-    """A vehicle that is further from every site has no link. Default: no limit."""
+    """A vehicle has no link if every site is more than this many metres away. By default there is no limit."""
     circuit_w: float = Field(0, ge=0, le=1000)
-    """What a vehicle's radio draws during a transfer, besides the power that it transmits."""
+    """A vehicle's radio draws this many watts during a transfer, besides the power that it transmits."""
     latency_s: float = Field(0, ge=0, le=3600)
-    """From a transfer's last bit to its arrival."""
+    """A transfer arrives this many seconds after its last bit is sent."""
     startup_s: float = Field(0, ge=0, le=3600)
-    """Before a transfer's first bit, and again after each outage."""
+    """A transfer waits this many seconds before its first bit, and again after each outage."""
     metered: bool = True
-    """Count its bytes with the cellular ones."""
+    """If true, the link's bytes are counted with the cellular ones."""
 
     @property
     def hears_others(self) -> bool:

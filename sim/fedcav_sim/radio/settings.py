@@ -35,13 +35,14 @@ class LinkSettings(Settings):
     """What every kind of link has."""
 
     latency_s: Delay = 0
-    """From a transfer's last bit to its arrival."""
+    """A transfer arrives this many seconds after its last bit is sent."""
     startup_s: Delay = 0
-    """Before a transfer's first bit, and again after each outage: handshakes and slow start."""
+    """A transfer spends this many seconds on handshakes and slow start before its first bit, and again after each
+    outage."""
     send_w: Watts = 0
-    """Power that the vehicle's radio draws while it uploads."""
+    """The vehicle's radio draws this many watts while it uploads."""
     receive_w: Watts = 0
-    """Power that it draws while it downloads."""
+    """The vehicle's radio draws this many watts while it downloads."""
 
 
 class SitedSettings(LinkSettings):
@@ -50,19 +51,19 @@ class SitedSettings(LinkSettings):
     PRESETS: ClassVar[dict[str, dict[str, Any]]]
 
     enabled: bool = True
-    """False removes this link."""
+    """If false, the network does not have the link."""
     sites: SiteSettings
-    """Where its sites are."""
+    """This section says where the link's sites are."""
     propagation: Literal["uma", "umi", "rma"]
-    """TR 38.901's urban macro, urban micro (street canyon) or rural macro model."""
+    """Path loss follows this model of TR 38.901: urban macro, urban micro (street canyon) or rural macro."""
     height_m: float = Field(ge=2, le=150)
-    """Of the sites' antennas."""
+    """The sites' antennas are this many metres above the ground."""
     carrier_ghz: float = Field(ge=0.5, le=100)
-    """Carrier frequency."""
+    """The link uses this carrier frequency, in GHz."""
     antenna_gain_db: Decibels
-    """Of both ends together, less cable losses."""
+    """The antennas of both ends together gain this many dB, less cable losses."""
     backhaul_mbps: Mbps | None = None
-    """Most that one site passes to or from the server, each way. Default: no limit."""
+    """One site passes at most this many Mbit/s to the server, and as many from it. By default there is no limit."""
 
     @classmethod
     def spelled_out(cls, data: Any) -> Any:
@@ -97,78 +98,81 @@ class CellSettings(SitedSettings):
     }
 
     preset: Literal["lte", "nr"] = "lte"
-    """`lte`: 20 MHz each way at 1.8 GHz. `nr`: 100 MHz at 3.5 GHz, split in time as DDDSU."""
+    """This technology sets the defaults of the other keys. `lte` has 20 MHz each way at 1.8 GHz. `nr` has 100 MHz at
+    3.5 GHz, split in time as DDDSU."""
     antenna_gain_db: Decibels = 16
-    """Of both ends together, less cable losses."""
+    """The antennas of both ends together gain this many dB, less cable losses."""
     blocks: int = Field(ge=1, le=10_000)
-    """Resource blocks in the band."""
+    """The band is divided into this many resource blocks."""
     block_hz: float = Field(ge=1e3, le=1e8)
-    """Width of one block."""
+    """One resource block is this many hertz wide."""
     down_share: float = Field(gt=0, le=1)
-    """Of the time, for the downlink: 1 for FDD."""
+    """The downlink has the band for this share of the time. It is 1 if each direction has its own band (FDD)."""
     up_share: float = Field(gt=0, le=1)
-    """Of the time, for the uplink: 1 for FDD."""
+    """The uplink has the band for this share of the time. It is 1 if each direction has its own band (FDD)."""
     down_cap_bps_hz: float = Field(gt=0, le=100)
-    """Highest spectral efficiency of the downlink."""
+    """The downlink carries at most this many bit/s per hertz, however good the signal is."""
     up_cap_bps_hz: float = Field(gt=0, le=100)
-    """Highest spectral efficiency of the uplink."""
+    """The uplink carries at most this many bit/s per hertz, however good the signal is."""
     site_power_dbm: Decibels = 46
-    """Over the whole band."""
+    """A site transmits at this power, in dBm, over the whole band."""
     vehicle_power_dbm: Decibels = 23
-    """Over the blocks that the vehicle is given."""
+    """A vehicle transmits at up to this power, in dBm, over the blocks that it is given."""
     site_noise_figure_db: Decibels = 5
-    """Of the site's receiver."""
+    """The site's receiver has this noise figure, in dB."""
     vehicle_noise_figure_db: Decibels = 7
-    """Of the vehicle's receiver."""
+    """The vehicle's receiver has this noise figure, in dB."""
     combining_gain_db: Decibels
-    """From the site's several receive antennas."""
+    """The site gains this many dB by combining its several receive antennas."""
     power_control_dbm: float | None = Field(ge=-200, le=100)
-    """P0: a vehicle puts at most P0 + slope × loss into each block. `null` for full power always."""
+    """This power, in dBm, is P0 of the uplink's power control. A vehicle puts at most P0 + slope × path loss into each
+    block. With `null` it always uses full power."""
     power_control_slope: Share = 0.8
-    """The share of the path loss that power control makes up for."""
+    """Power control makes up for this share of the path loss."""
     up_noise_rise_db: float = Field(6, ge=0, le=100)
-    """How far other cells' users lift the uplink's noise when those cells are full."""
+    """The users of other cells lift the uplink's noise by this many dB when those cells are full."""
     base_load: Share = 0.21
-    """Of each cell's blocks, taken by users who are not on the road."""
+    """Users who are not on the road take this share of each cell's blocks."""
     load_per_vehicle: Share = 0.003
-    """Taken by each motor vehicle in the cell, so that rush hour congests it."""
+    """Each motor vehicle in a cell takes this share of its blocks, so that rush hour congests it."""
     max_load: float = Field(0.95, ge=0, le=0.99)
-    """Most that the two above take together."""
+    """`base_load` and `load_per_vehicle` together take at most this share of a cell's blocks."""
     slice_share: Share = 0
-    """Of each cell's blocks, reserved for learning whatever the load."""
+    """This share of each cell's blocks is reserved for learning, whatever the load."""
     hysteresis_db: float = Field(3, ge=0, le=100)
-    """A vehicle hands over when another cell is this much stronger."""
+    """A vehicle hands over when another cell is this many dB stronger."""
     handover_s: Delay = 0.05
-    """How long a handover interrupts a transfer."""
+    """A handover interrupts a transfer for this many seconds."""
     send_w: Watts = 3
-    """Power that the vehicle's radio draws while it uploads."""
+    """The vehicle's radio draws this many watts while it uploads."""
     receive_w: Watts = 1.5
-    """Power that it draws while it downloads."""
+    """The vehicle's radio draws this many watts while it downloads."""
 
 
 class Dot11Settings(LinkSettings):
     """What the roadside and the vehicle-to-vehicle use of 802.11 have in common."""
 
     power_dbm: Decibels = 23
-    """Of every sender."""
+    """Every sender transmits at this power, in dBm."""
     noise_figure_db: Decibels = 9
-    """Of every receiver."""
+    """Every receiver has this noise figure, in dB."""
     margin_db: Decibels = 6
-    """Kept in hand against fading when a rate step is chosen."""
+    """A sender keeps this many dB in hand against fading when it chooses a rate step."""
     beacon_hz: float = Field(10, ge=0, le=1000)
-    """Safety beacons from each motor vehicle in range. They take their airtime first."""
+    """Each motor vehicle in range sends this many safety beacons a second. They take their airtime first."""
     beacon_bytes: int = Field(300, ge=1, le=2304)
-    """Size of a beacon, which is sent at the third rate step."""
+    """A safety beacon has this many bytes. It is sent at the third rate step."""
     max_beacon_share: Share = 0.8
-    """Most airtime that beacons take, as congestion control would see to."""
+    """Beacons take at most this share of the airtime, as congestion control would ensure."""
     latency_s: Delay = 0.005
-    """From a transfer's last bit to its arrival."""
+    """A transfer arrives this many seconds after its last bit is sent."""
     startup_s: Delay = 0.02
-    """Before a transfer's first bit, and again after each outage: handshakes and slow start."""
+    """A transfer spends this many seconds on handshakes and slow start before its first bit, and again after each
+    outage."""
     send_w: Watts = 2
-    """Power that the vehicle's radio draws while it uploads."""
+    """The vehicle's radio draws this many watts while it uploads."""
     receive_w: Watts = 1
-    """Power that it draws while it downloads."""
+    """The vehicle's radio draws this many watts while it downloads."""
 
 
 class RsuSettings(Dot11Settings, SitedSettings):
@@ -180,64 +184,68 @@ class RsuSettings(Dot11Settings, SitedSettings):
     }
 
     preset: Literal["802.11p", "wifi"] = "802.11p"
-    """`802.11p`: 10 MHz, 3 to 27 Mbit/s. `wifi`: 802.11a, 20 MHz, 6 to 54 Mbit/s."""
+    """This technology sets the defaults of the other keys. `802.11p` has 10 MHz and 3 to 27 Mbit/s. `wifi` is 802.11a,
+    with 20 MHz and 6 to 54 Mbit/s."""
     propagation: Literal["uma", "umi", "rma"] = "umi"
-    """TR 38.901's urban macro, urban micro (street canyon) or rural macro model."""
+    """Path loss follows this model of TR 38.901: urban macro, urban micro (street canyon) or rural macro."""
     height_m: float = Field(10, ge=2, le=150)
-    """Of the units' antennas."""
+    """The units' antennas are this many metres above the ground."""
     antenna_gain_db: Decibels = 6
-    """Of both ends together, less cable losses."""
+    """The antennas of both ends together gain this many dB, less cable losses."""
     association_s: Delay
-    """From coming into a unit's range to being able to use it."""
+    """A vehicle can use a unit this many seconds after it comes into range."""
     hysteresis_db: float = Field(6, ge=0, le=100)
-    """A vehicle moves to another unit when that one is this much stronger."""
+    """A vehicle moves to another unit when that one is this many dB stronger."""
     join_margin_db: float = Field(10, ge=0, le=100)
-    """A vehicle leaves another link for a unit only when the signal is this far above the slowest rate step's need.
-    It then stays for as long as it can. Without such a margin it would hop to and fro at the edge of coverage."""
+    """A vehicle leaves another link for a unit only when the signal is this many dB above what the slowest rate step
+    needs. It then stays for as long as it can. Without such a margin it would hop to and fro at the edge of
+    coverage."""
 
 
 class V2vSettings(Dot11Settings):
     """802.11p between vehicles, on a channel apart from the roadside units'."""
 
     propagation: Literal["urban", "highway"] = "urban"
-    """TR 37.885's model."""
+    """Path loss follows this model of TR 37.885."""
     carrier_ghz: float = Field(5.89, ge=0.5, le=100)
-    """Carrier frequency."""
+    """The link uses this carrier frequency, in GHz."""
     antenna_gain_db: Decibels = 6
-    """Of both ends together."""
+    """The antennas of both ends together gain this many dB."""
     range_m: float = Field(300, ge=1, le=10_000)
-    """Vehicles further apart have no link, and do not contend for the channel."""
+    """Vehicles that are more than this many metres apart have no link, and do not contend for the channel."""
 
 
 class MeasuredSettings(LinkSettings):
     """Rates that the user brings. This turns cells and roadside units off, unless they are given too."""
 
     up: Mbps | InputPath
-    """Mbit/s; or a Mahimahi trace; or a table of rates by time, or by position (a drive test)."""
+    """Uploads have this rate: a number of Mbit/s, or a file. The file is a Mahimahi trace, or a table of rates by time
+    or by position (a drive test)."""
     down: Mbps | InputPath | None = None
-    """The same for downloads. Default: as `up`."""
+    """Downloads have this rate, in Mbit/s or as a file like that of `up`. The default is the same as `up`."""
     shared: bool = False
-    """True makes all vehicles share the rate, each way; otherwise each has it to itself."""
+    """If true, all vehicles share the rate in each direction. Otherwise each has it to itself."""
     stagger: bool = True
-    """Each vehicle replays a time series from its own starting point. The series repeats."""
+    """If true, each vehicle replays a time series from its own starting point. The series repeats."""
     reach_m: float = Field(50, ge=1, le=100_000)
-    """A drive test gives the median of its nearest five samples within this distance, and no link further away."""
+    """A drive test gives the median of its nearest five samples within this many metres. Further away there is no
+    link."""
     metered: bool = True
-    """Count its bytes with the cellular ones."""
+    """If true, the link's bytes are counted with the cellular ones."""
 
 
 class DeadZone(Span):
     """A place with no radio at all, such as a tunnel."""
 
     area: Area
-    """The id of a polygon on the map, or its corners in metres."""
+    """There is no radio in this area: the id of a polygon on the map, or its corners in metres."""
 
 
 class Outage(Span):
     """A site that is down."""
 
     site: str
-    """Its name."""
+    """The site with this name is down."""
 
 
 _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
@@ -263,37 +271,41 @@ class NetworkSettings(Settings):
     """The radio network."""
 
     preset: Literal["urban", "highway", "rural", "ideal"] = "urban"
-    """Sets the defaults of `cell`, `rsu` and `v2v`. `ideal` makes transfers instant, and ignores the rest."""
+    """This preset sets the defaults of `cell`, `rsu` and `v2v`. `ideal` makes transfers instant, and ignores the
+    rest."""
     cell: CellSettings
-    """Cellular sites."""
+    """This section describes the cellular network."""
     rsu: RsuSettings
-    """Roadside units."""
+    """This section describes the roadside units."""
     v2v: V2vSettings
-    """Links between vehicles, for protocols that send from one to another."""
+    """This section describes the links between vehicles, for protocols that send from one to another."""
     measured: MeasuredSettings | None = None
-    """Measured or constant rates."""
+    """This section gives the vehicles a link with measured or constant rates."""
     link: AnyLinkModel = None
-    """`shannon`, or a link of your own. This turns cells and roadside units off, unless they are given too."""
+    """This names a link model: `shannon`, or one of your own. It turns cells and roadside units off, unless they are
+    given too."""
     fading: AnyFading = None
-    """Block fading on every link: `rayleigh`, `rician` or `nakagami`. Default: `none`."""
+    """Every link has this block fading. The default is `none`."""
     policy: Literal["rsu_first", "cell_first", "fastest"] = "fastest"
-    """Which link a vehicle uses when it has several. `fastest` compares upload rates as if the vehicle were alone."""
+    """This chooses which link a vehicle uses when it has several. `fastest` compares upload rates as if the vehicle
+    were alone."""
     line_of_sight: Literal["auto", "probability", "always"] = "auto"
-    """`auto` uses the map's buildings if it has any, and otherwise the standard's probability."""
+    """This decides when a link has line of sight. `auto` uses the map's buildings if it has any, and otherwise the
+    standard's probability."""
     shadowing: bool = True
-    """Log-normal shadowing, fixed to the map."""
+    """If true, signals have log-normal shadowing, which is fixed to the map."""
     on_outage: Literal["resume", "restart"] = "resume"
-    """What a transfer does when its link comes back."""
+    """This says whether a transfer goes on or starts again when its link comes back."""
     give_up_s: float = Field(120, ge=1, le=1e6)
-    """A transfer is abandoned after this long without a link."""
+    """A transfer is abandoned after this many seconds without a link."""
     when_parked: bool = False
-    """Whether the radio stays on between trips, where the vehicle stopped."""
+    """If true, the radio stays on between trips, at the place where the vehicle stopped."""
     server_mbps: Mbps | None = None
-    """Most that the server sends, and receives, in all. Default: no limit."""
+    """The server sends at most this many Mbit/s in all, and receives at most as many. By default there is no limit."""
     dead_zones: list[DeadZone] = []
-    """Places with no radio."""
+    """This list gives places that have no radio."""
     outages: list[Outage] = []
-    """Sites that are down for a time."""
+    """This list gives sites that are down for a time."""
 
     @model_validator(mode="before")
     @classmethod

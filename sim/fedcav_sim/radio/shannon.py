@@ -13,17 +13,17 @@ class Shannon(LinkModel):
     """Band × log₂(1 + SINR), where the path gain falls as a power of the distance."""
 
     exponent: float = Field(3.76, ge=0, le=10)
-    """The path-loss exponent."""
+    """Path loss grows with the distance raised to this exponent."""
     reference_loss_db: float = Field(15.3, ge=-100, le=300)
-    """The path loss at 1 m, less antenna gains. The defaults make 128.1 dB at 1 km."""
+    """The path loss at 1 m is this many dB, less antenna gains. The defaults make 128.1 dB at 1 km."""
     noise_dbm_hz: float = Field(-174, ge=-300, le=0)
-    """The density of the noise, with the receiver's noise figure."""
+    """The noise has this density, in dBm per hertz, with the receiver's noise figure included."""
     height_m: float = Field(0, ge=0, le=1e8)
-    """Of the sites' antennas above the vehicles'."""
+    """The sites' antennas are this many metres above the vehicles'."""
     least_sinr_db: float | None = Field(None, ge=-100, le=100)
-    """Below this nothing gets through: an outage. Default: there is always some rate."""
+    """Below this SINR, in dB, nothing gets through and the link is out. By default there is always some rate."""
     interference: bool = False
-    """Whether all sites use one band, so that the transfers of each add to the others' noise."""
+    """If true, all sites use one band, so that the transfers of each add to the others' noise."""
 
     @property
     def hears_others(self) -> bool:

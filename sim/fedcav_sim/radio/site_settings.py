@@ -15,11 +15,11 @@ class Site(Settings):
     """One site: `[x, y]` in the map's metres, or a map of these keys."""
 
     name: str | None = None
-    """For outages and reports. Default: the link's name and a number, such as `rsu3`."""
+    """Outages and reports know the site by this name. The default is the link's name and a number, such as `rsu3`."""
     x_m: Coordinate
-    """East."""
+    """The site stands this many metres east of the map's origin."""
     y_m: Coordinate
-    """North."""
+    """The site stands this many metres north of the map's origin."""
 
     @model_validator(mode="before")
     @classmethod
@@ -33,18 +33,20 @@ class SiteSettings(Settings):
     """Where the sites are. Short forms: a list of sites, the path of a table, or the name of a way to place them."""
 
     place: AnyPlacement | None = None
-    """`grid`: hexagonal. `along`: a chain beside the road. `busiest` or `central` (by betweenness) junctions.
-    `greedy`: each where it covers the most vehicle-seconds not yet covered. `middle`: one, amid the traffic."""
+    """This rule places the sites. `grid` is hexagonal, and `along` is a chain beside the road. `busiest` and `central`
+    (by betweenness) choose junctions. `greedy` puts each where it covers the most vehicle-seconds not yet covered.
+    `middle` puts one amid the traffic."""
     count: int | None = Field(None, ge=0, le=MAX_SITES)
-    """Most sites to place. Default: as many as `spacing_m` allows."""
+    """At most this many sites are placed. The default is as many as `spacing_m` allows."""
     spacing_m: float = Field(300, ge=10, le=100_000)
-    """Least distance between placed sites. For `greedy`, a site counts as covering half of this."""
+    """Placed sites are at least this many metres apart. For `greedy`, a site counts as covering half of that."""
     at: list[Site] | None = Field(None, max_length=MAX_SITES)
-    """The sites, listed."""
+    """This list gives the sites one by one."""
     file: InputPath | None = None
-    """A table with columns x and y, or lon and lat, and optionally name. The header may be left out."""
+    """The sites are read from this table. It has the columns x and y, or lon and lat, and optionally name. The header
+    may be left out."""
     poi_type: str | None = None
-    """Take the map's POIs of this type."""
+    """The sites stand at the map's points of interest (POIs) of this type."""
 
     @model_validator(mode="before")
     @classmethod

@@ -17,21 +17,21 @@ class DataSettings(Settings):
     """What the vehicles learn from."""
 
     source: str | Path = "camera"
-    """`camera` draws synthetic frames from the traffic. Otherwise, the path of a dataset. Class folders, or
-    torchvision's files of CIFAR, MNIST or GTSRB, make the task classification."""
+    """This is the path of a dataset, or `camera` for synthetic frames that are drawn from the traffic. Class folders,
+    or torchvision's files of CIFAR, MNIST or GTSRB, make the task classification."""
     classes: ClassSettings = section()
-    """A dataset's classes to merge, keep, drop or ignore."""
+    """This section merges, keeps, drops or ignores a dataset's classes."""
     train: TrainImages = section()
-    """Which of a dataset's training images are used."""
+    """This section chooses which of a dataset's training images are used."""
     test: EvaluationImages = section()
-    """Which images the model is scored on."""
+    """This section chooses the images that the model is scored on."""
     server: ServerImages | None = None
-    """Labelled images that the server holds, and no client does. Default: none."""
+    """This section gives the server labelled images that no client holds. By default it has none."""
     partition: AnyPartition = Field("iid", validate_default=True)
-    """How a dataset is split among the vehicles: `iid`, `shards`, `place`, `route`, or such as `{shares: [2, 1]}`
-    or `{by: light}`."""
+    """This rule splits a dataset among the vehicles. Give a name, or a map such as `{shares: [2, 1]}` or `{by:
+    light}`."""
     camera: CameraSettings = section()
-    """The camera."""
+    """This section describes the camera that draws the synthetic frames."""
 
     @property
     def follows_traffic(self) -> bool:

@@ -14,7 +14,7 @@ class FedEraserSettings(Settings):
     """Approximate forgetting, by FedEraser. It builds on the run without this section, which is made first."""
 
     vehicles: Vehicles = []
-    """The numbers of the vehicles that it erases."""
+    """FedEraser erases the vehicles with these numbers."""
     every: int = Field(2, ge=1, le=10_000_000)
     """The updates of one version in this many are calibrated, and the others are left out."""
     share: float = Field(0.5, gt=0, le=1)
@@ -27,10 +27,10 @@ class ForgettingSettings(Settings):
     vehicles: Vehicles = []
     """The updates of the vehicles with these numbers have no weight. The timeline is that of the run with them."""
     keep_every: int | None = Field(None, ge=1, le=10_000_000)
-    """Keep a restart point at this period, in versions, and the norms of all updates. Default: keep nothing, so that
-    exact forgetting replays the whole run and FedEraser cannot be used."""
+    """A restart point is kept each time this many versions have been made, and so are the norms of all updates. By
+    default nothing is kept, so exact forgetting replays the whole run and FedEraser cannot be used."""
     federaser: FedEraserSettings = section()
-    """Vehicles that are forgotten approximately."""
+    """This section has some vehicles forgotten approximately, by FedEraser."""
 
     @property
     def all_vehicles(self) -> list[int]:

@@ -30,50 +30,53 @@ class Form(Settings):
     """Changes to a whole sweep."""
 
     set: dict[str, Any] = {}
-    """Dotted keys that every cell takes."""
+    """Every cell of the sweep takes these dotted keys and values."""
     grid: dict[str, list[Any]] = {}
-    """Dotted keys, each with its values. Every combination is a cell."""
+    """This map gives dotted keys, each with a list of values. Every combination of them is a cell."""
     variants: dict[str, dict[str, Any] | None] = {}
-    """Named sets of dotted keys. They are one more axis, called `variant`."""
+    """This map gives named sets of dotted keys. They are one more axis of the grid, called `variant`."""
 
 
 class Published(Settings):
     """A figure from a paper."""
 
     where: dict[str, Any] = {}
-    """The swept keys of the cell that it belongs beside."""
+    """The figure belongs beside the cell that has these values of the swept keys."""
     map50: float = Field(ge=0, le=1)
-    """As published, from 0 to 1."""
+    """The paper gives this mAP50, on a scale from 0 to 1."""
     tested_on: str | None = None
-    """The part of the test set that it is for, such as `light=night`."""
+    """The figure is for this part of the test set, such as `light=night`."""
 
 
 class PublishedEffect(Settings):
     """What a paper finds that one swept key does to the task's headline metric."""
 
     key: str
-    """The swept key."""
+    """The finding is about this swept key."""
     finding: str
-    """In the paper's own terms, such as `up to +15.1 %`."""
+    """This text gives the finding in the paper's own terms, such as `up to +15.1 %`."""
 
 
 class SweepSettings(Form):
     """What `fedcav-sim sweep` runs from this file. `fedcav-sim run` leaves it aside."""
 
     forms: dict[str, Form] = {}
-    """Other forms of the sweep, chosen with `--form`."""
+    """This map gives other forms of the sweep, which `--form` chooses by name. Each may have its own `set`, `grid` and
+    `variants`."""
     metrics: list[str] = []
-    """The columns of the main table, as `report --metrics` names them. Default: the usual six."""
+    """The main table has these columns, named as for `report --metrics`. By default it has the usual six."""
     target: float | None = None
-    """A value of the task's headline metric, for the cost to reach it. Default: a tenth worse than the best mean."""
+    """The report gives the cost to reach this value of the task's headline metric. The default is a tenth worse than
+    the best mean."""
     target_map50: float | None = Field(None, gt=0, le=1)
-    """The same, for detection only."""
+    """This mAP50, from 0 to 1, does the same as `target`, for detection only."""
     source: str | None = None
-    """Where `published` comes from."""
+    """This text says where the figures in `published` come from."""
     published: list[Published] = []
-    """Printed beside the results, unless a form was chosen."""
+    """These published figures are printed beside the results, unless a form was chosen."""
     published_effect: PublishedEffect | None = None
-    """Instead of `published`: printed beside the paired differences that its key makes."""
+    """This published finding is printed beside the paired differences that its key makes. It takes the place of
+    `published`."""
 
     def model_post_init(self, _: Any) -> None:
         if self.published and self.published_effect:

@@ -47,38 +47,43 @@ class Scenario(Settings):
     """One run."""
 
     seed: int = Field(0, ge=0, lt=2**63)
-    """Sets the traffic, channel, fleet, data, selection, initial weights and every job, each as a stream of its own."""
+    """This seed sets the traffic, channel, fleet, data, selection, initial weights and every job. Each has a random
+    stream of its own."""
     duration_s: float | None = Field(1800, ge=1, le=MAX_DURATION_S)
-    """From the traffic's begin time; `null` for all of the traffic. The run also ends when the traffic does."""
+    """The run lasts this many simulated seconds from the traffic's begin time. With `null` it takes all of the traffic.
+    It also ends when the traffic does."""
     traffic: TrafficSettings = section()
-    """Where the vehicles come from."""
+    """This section says where the vehicles come from and how they move."""
     fleet: FleetSettings = section()
-    """The connected vehicles."""
+    """This section describes the connected vehicles and their computers."""
     network: NetworkSettings = section()
-    """The radio network."""
+    """This section describes the radio network between the vehicles and the server."""
     data: DataSettings = section()
-    """What the vehicles learn from."""
+    """This section says what the vehicles learn from."""
     zones: list[Zone] | None = None
-    """Weather and light by place and time. Default: a clear day. With `evening`, night falls as the traffic runs,
-    and the seed draws each district's weather."""
+    """This list sets the weather and light by place and time. The default is a clear day. With `evening`, night falls
+    as the traffic runs, and the seed draws each district's weather."""
     task: AnyTask = None
-    """A task of your own, as `my_file.py:MyClass`, which brings its data and its model. Default: object detection,
-    or classification if `data.source` or `model` is for that."""
+    """This names a task of your own, as `my_file.py:MyClass`, which brings its data and its model. The default is
+    object detection, or classification if `data.source` or `model` is for that."""
     model: AnyModelSettings = Field("yolov8n", validate_default=True)
-    """The detector or the classifier, such as `{name: yolov8n}`. To classify, the default is `cnn`."""
+    """The vehicles train this detector or classifier, such as `{name: yolov8n}`. In classification the default is
+    `cnn`."""
     train: TrainSettings = section()
-    """What one client does with the global model."""
+    """This section says how one client trains the global model on its images."""
     federation: FederationSettings = section()
-    """How updates are gathered and combined."""
+    """This section says how updates are gathered and combined."""
     evaluation: EvaluationSettings = section()
-    """Which model is scored, on what, and when."""
+    """This section says which model is scored, on what, and when."""
 
     semi: SemiSettings | None = None
-    """Learn from vehicles that have no labels: a preset's name, such as `fedsto`, or a section."""
+    """This section lets the server learn from vehicles that have no labels. A preset's name alone, such as `fedsto`,
+    will do."""
     control: Literal["none", "centralized", "ideal", "matched"] = "none"
-    """Run a control of this scenario instead: its images pooled, its network ideal, or its losses dealt at random."""
+    """This runs a control experiment in place of the scenario. `centralized` pools its images, `ideal` makes its
+    network ideal, and `matched` deals its losses at random."""
     forgetting: ForgettingSettings = section()
-    """Whose updates have no weight, and what is kept so that vehicles can be forgotten afterwards."""
+    """This section says whose updates have no weight, and what is kept so that vehicles can be forgotten afterwards."""
 
     @field_validator("zones", mode="wrap", json_schema_input_type=list[Zone] | Literal["evening"] | None)
     @classmethod

@@ -40,9 +40,9 @@ class Span(Settings):
     """Something that holds for a stretch of the run."""
 
     start_s: Seconds = 0
-    """From the start of the run."""
+    """It begins this many seconds after the start of the run."""
     end_s: Seconds | None = None
-    """Default: the end of the run."""
+    """It ends this many seconds after the start of the run. By default it lasts to the end of the run."""
 
     def model_post_init(self, _: object) -> None:
         if self.end_s is not None and self.end_s <= self.start_s:
@@ -56,20 +56,23 @@ class DemandSettings(Settings):
     """Trips made up for a network that has none."""
 
     vehicles_per_hour: float | None = Field(None, gt=0, le=500_000)
-    """Mean rate of departures, cyclists included. Default: enough for about five on each kilometre of lane."""
+    """On average this many vehicles depart in an hour, cyclists included. For a map of your own, the default is enough
+    for about five on each kilometre of lane."""
     pedestrians_per_hour: float | None = Field(None, ge=0, le=500_000)
-    """Only where the network has pavements. Default: as many as vehicles."""
+    """This many pedestrians set out in an hour, if the network has pavements. For a map of your own, the default is as
+    many as vehicles."""
     profile: Literal["steady", "rush"] = "steady"
-    """`rush` swells from 0.6 of the mean rate to 1.4 halfway through the traffic, and ebbs again."""
+    """This chooses how the rate of departures varies. `rush` swells from 0.6 of the mean rate to 1.4 halfway through
+    the traffic, and ebbs again."""
     mix: dict[Literal["car", "bus", "truck", "cyclist"], Annotated[float, Field(ge=0, le=1e9)]] = {
         "car": 0.6,
         "bus": 0.1,
         "truck": 0.15,
         "cyclist": 0.15,
     }
-    """Each kind's part of the departures."""
+    """This map gives the share of the departures that each kind of road user has."""
     roaming: float = Field(1, ge=0, le=1)
-    """The share of a vehicle's trips that go anywhere on the map. The others stay within its home district."""
+    """This share of a vehicle's trips go anywhere on the map. The others stay within its home district."""
 
     @field_validator("mix")
     @classmethod
@@ -83,11 +86,12 @@ class RoadEvent(Span):
     """A change to one road, which SUMO applies as the run goes on."""
 
     road: str
-    """The id of an edge of the network."""
+    """The event changes the network's edge that has this id."""
     closed: bool = False
-    """Closed to all vehicles. Those that would use it take another route, or wait if there is none."""
+    """If true, the road is closed to all vehicles. Those that would use it take another route, or wait if there is
+    none."""
     speed_mps: float | None = Field(None, gt=0, le=200)
-    """A new speed limit."""
+    """The road gets this speed limit, in metres a second."""
 
     def model_post_init(self, context: object) -> None:
         super().model_post_init(context)
@@ -120,9 +124,9 @@ class Script(Hook):
     """A whole TraCI script, with its own loop over `traci.simulationStep`. Short form: its file."""
 
     file: InputPath
-    """The script. It is run as `__main__`."""
+    """This TraCI script is run as `__main__`."""
     args: list[str] = []
-    """Its command line, after its own name."""
+    """The script gets these arguments on its command line, after its own name."""
 
     @property
     def source_files(self) -> list[Path]:
@@ -145,74 +149,76 @@ class TraceColumns(Settings):
     """The headings of a trace table's columns, where they are not guessed. With no header, their numbers from 1."""
 
     id: str | None = None
-    """What names the vehicle."""
+    """The column with this heading names the vehicle."""
     time: str | None = None
-    """Seconds, Unix time, a time of day, or a date and time."""
+    """The column with this heading gives the time. It holds seconds, Unix time, a time of day, or a date and time."""
     time_ms: str | None = None
-    """Instead of `time`: milliseconds."""
+    """The column with this heading gives the time in milliseconds, in place of `time`."""
     date: str | None = None
-    """The date, if `time` is only a time of day."""
+    """The column with this heading gives the date, if `time` is only a time of day."""
     x: str | None = None
-    """Metres east."""
+    """The column with this heading gives the position in metres east."""
     y: str | None = None
-    """Metres north."""
+    """The column with this heading gives the position in metres north."""
     lon: str | None = None
-    """Instead of `x`: degrees east."""
+    """The column with this heading gives the longitude in degrees east, in place of `x`."""
     lat: str | None = None
-    """Instead of `y`: degrees north."""
+    """The column with this heading gives the latitude in degrees north, in place of `y`."""
     angle: str | None = None
-    """The heading, in degrees clockwise from north."""
+    """The column with this heading gives the direction of travel, in degrees clockwise from north."""
     speed: str | None = None
-    """In metres a second."""
+    """The column with this heading gives the speed in metres a second."""
     type: str | None = None
-    """The name of the vehicle's type, such as `city_bus`."""
+    """The column with this heading names the vehicle's type, such as `city_bus`."""
 
 
 class TrafficSettings(Settings):
     """Where the vehicles come from."""
 
     source: str | Path | None = None
-    """A SUMO config, a bare network, an FCD trace or a GPS log; or `ring` or `grid` for a closed fleet, which drives
-    all the time. Default: `downtown`, if the run needs traffic."""
+    """The traffic comes from this SUMO config, bare network, FCD trace or GPS log. `ring` and `grid` give a closed
+    fleet, which drives all the time. The default is the shipped map `downtown`, if the run needs traffic."""
     speed_mps: float | None = Field(None, ge=0, le=MAX_FLEET_SPEED_MPS)
-    """For a closed fleet: the speed of every vehicle. Default: 15."""
+    """Every vehicle of a closed fleet drives at this speed, in metres a second. The default is 15."""
     ring_length_m: float = Field(2000, ge=200, le=100_000)
-    """For `ring`: the length of a lap."""
+    """A lap of the `ring` is this many metres long."""
     ring_one_way: bool = False
-    """For `ring`: all drive anticlockwise. Otherwise the seed draws each vehicle's direction."""
+    """If true, all vehicles on the `ring` drive anticlockwise. Otherwise the seed draws each vehicle's direction."""
     grid_blocks: int = Field(4, ge=1, le=50)
-    """For `grid`: the blocks along each side."""
+    """The `grid` has this many blocks along each side."""
     grid_block_m: float = Field(200, ge=50, le=10_000)
-    """For `grid`: the distance from one junction to the next."""
+    """The junctions of the `grid` are this many metres apart."""
     network: InputPath | None = None
-    """For a recorded trace: the SUMO network that it was driven on, for roads and junctions."""
+    """A recorded trace was driven on this SUMO network, which gives the roads and junctions."""
     columns: TraceColumns = Field(default_factory=TraceColumns)
-    """For a recorded table: the columns whose headings are not guessed."""
+    """This section names those columns of a recorded table whose headings are not guessed."""
     max_gap_s: Seconds | None = None
-    """For a recorded trace: the longest gap in a vehicle's fixes that is bridged; a longer one ends its trip.
-    Default: 60 s or 3.5 sampling periods, whichever is longer, and none in SUMO's FCD output."""
+    """A gap of up to this many seconds in a vehicle's recorded positions is bridged, and a longer one ends its trip.
+    The default is 60 s or 3.5 sampling periods, whichever is longer. In SUMO's FCD output no gap is bridged by
+    default."""
     ids: Literal["vehicles", "trips"] | None = None
-    """What a recorded trace's ids stand for. Trips are chained into vehicles.
-    Default: `trips` in SUMO's FCD output, and `vehicles` in any other table."""
+    """This says whether a recorded trace's ids stand for trips or vehicles. Trips are chained into vehicles. The
+    default is `trips` in SUMO's FCD output, and `vehicles` in any other table."""
     shapes: Annotated[list[InputPath], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = []
-    """SUMO polygon files with buildings, districts and POIs, besides those that a config names."""
+    """These SUMO polygon files add buildings, districts and points of interest to those that a config names."""
     demand: DemandSettings = Field(default_factory=DemandSettings)
-    """For a bare network: the trips to generate."""
+    """This section describes the trips that are generated for a bare network."""
     horizon_s: float = Field(1800, ge=0, le=MAX_DURATION_S)
-    """A shorter run takes its demand, fleet, sites and test frames from this much traffic, so it is the start of a run
-    of this length. A longer one takes them from its own duration."""
+    """A shorter run takes its demand, fleet, sites and test frames from this many seconds of traffic, so it is the
+    start of a run of that length. A longer one takes them from its own duration."""
     seed: int | None = Field(None, ge=0, lt=2**63)
-    """The seed of SUMO's traffic alone, so that it stays as it is while `seed` varies the rest. Default: `seed`."""
+    """This seed sets SUMO's traffic alone, so that the traffic stays as it is while `seed` varies the rest. The default
+    is `seed`."""
     survey_seed: Annotated[int, Field(ge=0, lt=2**63)] | Literal["own"] = 0
-    """The seed of the traffic in which sites are placed and the test and server frames are taken, so that those are
-    the same for every `seed`. With `own` they follow it."""
+    """Sites are placed, and the test and server frames are taken, in the traffic of this seed. They are thus the same
+    for every `seed`. With `own` they follow `seed`."""
     events: list[RoadEvent] = []
-    """Roads that close or change their speed limit. They make the run live."""
+    """This list gives roads that close or change their speed limit. They make the run live."""
     hook: AnyHook | None = None
-    """`my_file.py:MyHook`, which sees the learning and steers the traffic, or the file of a whole TraCI script.
-    It makes the run live."""
+    """This code of yours sees the learning and steers the traffic. Give `my_file.py:MyHook`, or the file of a whole
+    TraCI script. It makes the run live."""
     live: bool = False
-    """Step SUMO along with the run even with no event or hook."""
+    """If true, SUMO is stepped along with the run even when there is no event or hook."""
 
     @field_validator("source", mode="plain", json_schema_input_type=str | None)
     @classmethod

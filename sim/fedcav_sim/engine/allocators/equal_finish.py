@@ -15,7 +15,8 @@ class EqualFinish(Allocator):
     """Slow and far vehicles get more of the band, so that all those of a site are predicted to finish together."""
 
     knows_fading: bool = False
-    """Plan with the fading of the moment. That helps only if it holds until the uploads have ended."""
+    """If true, the plan uses the fading of the moment. That helps only if the fading holds until the uploads have
+    ended."""
 
     def allocate(self, chosen: Chosen) -> list[Allocation]:
         ready_s = chosen.download_s(self.knows_fading) + chosen.train_s

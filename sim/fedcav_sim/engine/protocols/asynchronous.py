@@ -39,7 +39,7 @@ class Buffered(Async):
     usual_algorithm = "fedbuff"
 
     size: int = Field(10, ge=1, le=100_000)
-    """Updates that fill the buffer."""
+    """The server makes a version once this many updates are in the buffer."""
 
     @property
     def updates_per_version(self) -> int:

@@ -28,13 +28,17 @@ class Fda(Protocol):
     is_direct = False
 
     threshold: float | None = Field(None, ge=0, le=1e15)
-    """Θ, which makes it FDA. Default: FDA-Opt, which sets Θ after each round to aim at half of `most_checks`."""
+    """A round ends once the variance of the drifts passes this number, Θ. By default the mode is FDA-Opt, which sets Θ
+    after each round to aim at half of `most_checks`."""
     most_checks: int = Field(10, ge=1, le=10_000)
-    """The most checks in a round. It also ends when another stretch would pass the deadline."""
+    """A round has at most this many checks of the variance. It also ends when another stretch of training would pass
+    the deadline."""
     estimator: Literal["sketch", "linear"] = "sketch"
-    """A report is a 6 kB sketch, or two numbers that never underestimate."""
+    """This chooses what a vehicle reports at a check. `sketch` sends 6 kB, and `linear` sends two numbers that never
+    underestimate the variance."""
     patience: float = Field(0.25, ge=0, le=1)
-    """Once half have reported, the rest have this share of the deadline. With no deadline, all are waited for."""
+    """Once half of the vehicles have reported, the rest have this share of the deadline to do so. With no deadline, all
+    are waited for."""
 
     def objection(self, federation: RoundSettings) -> str | None:
         if type(federation.algorithm).train is not Algorithm.train:

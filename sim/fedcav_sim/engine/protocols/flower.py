@@ -47,23 +47,27 @@ class FlowerApp(Protocol):
     is_direct = False
 
     server_app: str | None = None
-    """The ServerApp, as `my_file.py:name`."""
+    """This names the ServerApp, as `my_file.py:name`."""
     client_app: str | None = None
-    """The ClientApp, as `my_file.py:name`."""
+    """This names the ClientApp, as `my_file.py:name`."""
     project: InputPath | None = None
-    """Instead of those two: the folder of a Flower project, whose pyproject.toml names them."""
+    """The apps come from the Flower project in this folder, whose pyproject.toml names them. It takes the place of
+    `server_app` and `client_app`."""
     run_config: Config = {}
-    """Every context's `run_config`. It is laid over a project's."""
+    """Every context gets this map as its `run_config`. It is laid over a project's own."""
     node_config: Config = {}
-    """Every client's `node_config`, which also holds `partition-id`, the vehicle's number, and `num-partitions`."""
+    """Every client gets this map as its `node_config`. That also holds `num-partitions`, and the vehicle's number as
+    `partition-id`."""
     forward_flops: float = Field(1e9, ge=0, le=1e18)
-    """The FLOPs of one example's forward pass. With the device, `train.epochs` and `train.batch` they set the time."""
+    """One example's forward pass takes this many FLOPs. With the device, `train.epochs` and `train.batch`, they set the
+    time of training."""
     examples_key: str = "num-examples"
-    """The metric in which a reply says how many examples it took. Without it, one is charged."""
+    """A reply says in this metric how many examples it took. A reply without it is charged for one."""
     compute_s: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = {}
-    """A fixed time instead, on any device, by message type: `{train: 5, query.embed: 0.2}`."""
+    """This map gives a type of message a fixed time in seconds on any device, in place of FLOPs. An example is `{train:
+    5, query.embed: 0.2}`."""
     poll_s: float = Field(0.1, ge=0.001, le=3600)
-    """The simulated time that passes between the polls of a ServerApp that does not sleep between them."""
+    """This many simulated seconds pass between the polls of a ServerApp that does not sleep between them."""
     _entries: tuple[Entry, Entry]
     _project_config: Config = {}
 

@@ -22,7 +22,8 @@ class Gossip(Tiered):
     """Peers swap models and mix them: vehicles over V2V, or makers' clouds in a ring."""
 
     peers: Literal["vehicles", "makers"] = "vehicles"
-    """A vehicle trains its own model, then swaps with its nearest neighbour. A maker averages its vehicles."""
+    """This chooses who swaps models. With `vehicles`, each trains its own model and swaps with its nearest neighbour.
+    With `makers`, each maker averages its vehicles and the makers swap."""
 
     @property
     def has_server(self) -> bool:

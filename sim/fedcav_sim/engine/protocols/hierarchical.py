@@ -25,9 +25,9 @@ class Tiered(Protocol):
     is_direct = False
 
     makers: int = Field(3, ge=1, le=1000)
-    """Vehicle makers. The fleet is dealt to them in turn."""
+    """The fleet is dealt in turn to this many vehicle makers."""
     backhaul_mbps: float = Field(1000, gt=0, le=1e9)
-    """The rate of each wired link between servers."""
+    """Each wired link between servers carries this many Mbit/s."""
 
     def group_round(
         self,
@@ -74,11 +74,13 @@ class Hierarchical(Tiered):
     """Sites or makers average their own vehicles for some rounds, then a neutral server combines their models."""
 
     tier: Literal["sites", "makers"] = "sites"
-    """`sites` are the roadside units and cells that serve the vehicles."""
+    """This chooses the middle tier. `sites` are the roadside units and cells that serve the vehicles, and `makers` are
+    the vehicle makers."""
     edge_rounds: int = Field(2, ge=1, le=10_000)
-    """Rounds in the middle tier for each version."""
+    """The middle tier runs this many rounds for each version of the global model."""
     upload_to: Literal["first", "current"] = "first"
-    """The site that averages a vehicle's update: the one that it downloaded from, or the one that it has driven to."""
+    """This chooses the site that averages a vehicle's update. `first` is the one that it downloaded from, and `current`
+    is the one that it has driven to."""
 
     def objection(self, federation: RoundSettings) -> str | None:
         if self.tier == "sites" and federation.candidates == "driving":

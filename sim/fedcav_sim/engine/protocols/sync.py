@@ -18,9 +18,10 @@ class Sync(Protocol):
     """A round ends when each of its attempts has arrived or been lost, and what arrived makes the next version."""
 
     quorum: int = Field(1, ge=1, le=100_000)
-    """A round with fewer updates is abandoned."""
+    """A round is abandoned unless at least this many updates arrive."""
     over_selection: float = Field(1, ge=1, le=100)
-    """Ask this many times `clients_per_round`, and close the round when that many updates have arrived."""
+    """The server asks `clients_per_round` times this factor, and closes the round once `clients_per_round` updates have
+    arrived."""
 
     def objection(self, federation: RoundSettings) -> str | None:
         wanted = federation.clients_per_round

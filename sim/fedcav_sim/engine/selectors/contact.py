@@ -21,17 +21,18 @@ class Contact(Selector):
     sets_codecs = True
 
     cycle_s: float = Field(10, ge=0.001, le=86_400)
-    """An attempt is planned to end within this, or within 2, 4 or 8 times this if that gives more images a second."""
+    """An attempt is planned to end within this many seconds. The plan takes 2, 4 or 8 times as long if that gives more
+    images a second."""
     margin: float = Field(1.5, ge=1, le=100)
-    """Transfers are taken to be this many times larger, since others will share the site."""
+    """The plan takes transfers to be larger by this factor, since others will share the site."""
     crowding: float = Field(0, ge=0, le=100)
-    """Transfers are taken to be larger by this share for each vehicle that is already at work at the same site."""
+    """The plan takes transfers to be larger by this share for each vehicle that is already at work at the same site."""
     sparse: bool = True
-    """Whether an upload may be top-5 % where int8 leaves too little time. If not, every upload is int8."""
+    """If true, an upload may be top-5 % where int8 leaves too little time. Otherwise every upload is int8."""
     least_images: int = Field(16, ge=1, le=10_000_000)
-    """A vehicle that has time for fewer is not asked."""
+    """A vehicle is asked only if it has time for at least this many images."""
     patience_s: float = Field(120, ge=0.001, le=1e9)
-    """A vehicle that has not been heard for this long counts twice as much as one that just has."""
+    """A vehicle that has not been heard for this many seconds counts twice as much as one that just has."""
 
     def select(self, candidates: Candidates, count: int) -> dict[int, Work]:
         outlook = candidates.outlook

@@ -11,7 +11,7 @@ class ContactTime(Selector):
     """At random, among those predicted to finish before their link breaks, their trip ends or the deadline passes."""
 
     margin: float = Field(1.2, ge=1, le=100)
-    """The predicted attempt is taken to last this many times longer."""
+    """An attempt is taken to last longer than predicted by this factor."""
 
     def select(self, candidates: Candidates, count: int) -> np.ndarray:
         needed_s = self.margin * finish_s(candidates, candidates.outlook)
@@ -25,7 +25,7 @@ class Oracle(Selector):
     is_oracle = True
 
     margin: float = Field(1.2, ge=1, le=100)
-    """Transfers are taken to be this many times larger, since it cannot know who will share a site."""
+    """Transfers are taken to be larger by this factor, since the oracle cannot know who will share a site."""
 
     def select(self, candidates: Candidates, count: int) -> np.ndarray:
         needed_s = finish_s(candidates, candidates.outlook, self.margin)

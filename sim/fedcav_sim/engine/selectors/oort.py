@@ -13,13 +13,14 @@ class Oort(Selector):
     """Prefers clients with much to teach, unless they are slow, and tries new ones less and less."""
 
     exploration: float = Field(0.9, ge=0, le=1)
-    """The share of places for untried clients. It falls by 2 % a round, to `least_exploration`."""
+    """This share of the places goes to untried clients at first. It falls by 2 % a round, to `least_exploration`."""
     least_exploration: float = Field(0.2, ge=0, le=1)
-    """The floor of that share."""
+    """At least this share of the places always goes to untried clients."""
     duration_percentile: float = Field(30, gt=0, le=100)
-    """The percentile of the known durations that it prefers. It rises by 10 whenever utility stalls for 20 rounds."""
+    """The preferred duration of an attempt is this percentile of the known ones. It rises by 10 whenever utility stalls
+    for 20 rounds."""
     penalty: float = Field(2, ge=0, le=100)
-    """A slower client's score is multiplied by (that duration / its own) to this power."""
+    """A slower client's score is multiplied by (the preferred duration / its own), raised to this exponent."""
     _utilities: list[float] = []
 
     def select(self, candidates: Candidates, count: int) -> np.ndarray:

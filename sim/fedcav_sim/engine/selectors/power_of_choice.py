@@ -16,9 +16,10 @@ class PowerOfChoice(Selector):
     runs_trials = True
 
     factor: float = Field(2, ge=1, le=1000)
-    """It tries this many for each place, drawn in proportion to their images."""
+    """The selector tries this many vehicles for each place, drawn in proportion to their images."""
     patience: float = Field(0.25, ge=0, le=1)
-    """Once half have reported, the rest have this share of the deadline. With no deadline, all are waited for."""
+    """Once half of the vehicles have reported, the rest have this share of the deadline to do so. With no deadline, all
+    are waited for."""
 
     def select(self, candidates: Candidates, count: int) -> np.ndarray:
         return candidates.best(np.log(candidates.luck) / candidates.images, count)

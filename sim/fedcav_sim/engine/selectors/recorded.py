@@ -27,7 +27,8 @@ class Recorded(Selector):
     """Repeats the choices of an episode that the Gymnasium environment has saved."""
 
     file: InputPath
-    """A line of JSON for each decision: its `time_s`, and `vehicles`, a map from each to its work or to `null`."""
+    """This file has a line of JSON for each decision. A line gives its `time_s`, and `vehicles`, which maps each
+    vehicle to its work or to `null`."""
     _lines: Iterator[tuple[int, str]] | None = None
 
     def select(self, candidates: Candidates, count: int) -> dict[int, Work | None]:

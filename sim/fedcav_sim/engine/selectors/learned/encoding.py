@@ -34,11 +34,13 @@ class Encoding(Settings):
     """
 
     features: list[AnyFeature] = Field(list(USUAL_FEATURES), min_length=1, validate_default=True)
-    """The observation's columns after the first: built-in names, or `my_file.py:MyFeature`."""
+    """The policy observes these features, as the columns after the first. Each is a built-in name, or
+    `my_file.py:MyFeature`."""
     controls: dict[str, tuple[float, float]] = {}
-    """What the policy sets besides the choice: a list of names, or a map from each to its lowest and highest value."""
+    """The policy sets these controls besides choosing the vehicles. Give a list of names, or a map from each to its
+    lowest and highest value."""
     threshold: float | None = Field(0, ge=-1, lt=1)
-    """Only a priority above this is chosen. With `null` every place is filled."""
+    """A vehicle is chosen only if its priority is above this number. With `null` every place is filled."""
 
     @field_validator("controls", mode="before")
     @classmethod

@@ -28,7 +28,7 @@ def squashed(amounts: np.ndarray, scale: float) -> np.ndarray:
 
 class _Duration(Feature):
     scale_s: float | None = Field(None, gt=0, le=1e9)
-    """The time that is observed as a half. Default: the deadline, or a minute if there is none."""
+    """A time of this many seconds is observed as a half. The default is the deadline, or a minute if there is none."""
 
     @abstractmethod
     def seconds(self, candidates: Candidates) -> np.ndarray: ...
@@ -81,7 +81,7 @@ class Age(_Duration):
     """The time since its latest update was aggregated; 1 if none was."""
 
     scale_s: float | None = Field(300, gt=0, le=1e9)
-    """The time that is observed as a half."""
+    """An age of this many seconds is observed as a half."""
 
     def seconds(self, candidates: Candidates) -> np.ndarray:
         return candidates.time_s - candidates.last_heard_s
@@ -91,7 +91,7 @@ class Speed(Feature):
     """How fast it drives."""
 
     scale_mps: float = Field(15, gt=0, le=1e9)
-    """The speed that is observed as a half."""
+    """A speed of this many metres a second is observed as a half."""
 
     def values(self, candidates: Candidates, count: int) -> np.ndarray:
         return squashed(candidates.speed_mps, self.scale_mps)
@@ -101,7 +101,7 @@ class Images(Feature):
     """How many training images it holds."""
 
     scale: float = Field(256, gt=0, le=1e9)
-    """The number that is observed as a half."""
+    """A vehicle that holds this many images is observed as a half."""
 
     def values(self, candidates: Candidates, count: int) -> np.ndarray:
         return squashed(candidates.images, self.scale)
@@ -111,7 +111,7 @@ class TimesHeard(Feature):
     """How many of its updates the server has accepted."""
 
     scale: float = Field(4, gt=0, le=1e9)
-    """The number that is observed as a half."""
+    """A vehicle that was heard this many times is observed as a half."""
 
     def values(self, candidates: Candidates, count: int) -> np.ndarray:
         return squashed(candidates.times_heard, self.scale)
@@ -121,7 +121,7 @@ class Loss(Feature):
     """The mean loss of its latest aggregated job; 0 if it has had none. It needs training."""
 
     scale: float = Field(2, gt=0, le=1e9)
-    """The loss that is observed as a half."""
+    """A loss equal to this number is observed as a half."""
 
     def values(self, candidates: Candidates, count: int) -> np.ndarray:
         return squashed(candidates.last_loss, self.scale)

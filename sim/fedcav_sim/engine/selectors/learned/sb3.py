@@ -18,9 +18,10 @@ class Sb3(Policy):
     """The likeliest action of a policy that Stable-Baselines3 has trained in the Gymnasium environment."""
 
     file: InputPath
-    """What `model.save` wrote. Loading it runs code that it holds, so use only a file that you trust."""
+    """The policy is read from this file, which `model.save` wrote. Loading it runs code that it holds, so use only a
+    file that you trust."""
     algorithm: Literal["a2c", "ddpg", "ppo", "sac", "td3"] = "ppo"
-    """What trained it."""
+    """The policy was trained by this algorithm of Stable-Baselines3."""
     _sha256: str = ""
 
     @model_validator(mode="after")
