@@ -24,11 +24,14 @@ def flag(name: str, text: str) -> Any:
     return Option(name, help=text)
 
 
-Out = Annotated[Path | None, option("DIR", "A new folder for the results. Default: one under runs/.")]
-Workers = Annotated[int | None, option("N", "Jobs at once. Default: one per core, up to 8, or what GPUs hold.", min=1)]
-Device = Annotated[str, option("D", "cpu, cuda for every GPU, or a list such as 0,2.")]
+Out = Annotated[Path | None, option("DIR", "Write the results into this new folder. Default: one under runs/.")]
+Workers = Annotated[
+    int | None,
+    option("N", "Train this many jobs at once. Default: one per core, up to 8, or what the GPUs hold.", min=1),
+]
+Device = Annotated[str, option("D", "Train on cpu, on every GPU with cuda, or on a list of GPUs such as 0,2.")]
 Target = Annotated[float | None, option("X", "Report the cost to reach this value of the headline metric.")]
-DetectionTarget = Annotated[float | None, option("X", "The same as --target, for detection only.")]
+DetectionTarget = Annotated[float | None, option("X", "Do the same as --target, for detection only.")]
 
 
 class Command(TyperCommand):
@@ -39,14 +42,18 @@ class Command(TyperCommand):
         return ["[OPTIONS]", *(one.metavar or str(one.name).upper() for one in self._arguments())]
 
     def get_help(self, ctx: Any) -> str:
-        """Return the help. Under Click 8.5, Typer 0.20 loses that of arguments, and escapes brackets as for Rich."""
+        """Return the help. Typer 0.20 escapes its brackets as for Rich."""
+        self.restore_help_of_arguments()
+        return super().get_help(ctx).replace("\\[", "[")
+
+    def restore_help_of_arguments(self) -> None:
+        """Give each argument its help again, which Typer 0.20 loses under Click 8.5."""
         assert self.callback is not None
         parameters = inspect.signature(self.callback).parameters
         for one in self._arguments():
             for declared in get_args(parameters[str(one.name)].annotation):
                 if isinstance(declared, ArgumentInfo):
                     one.help = declared.help
-        return super().get_help(ctx).replace("\\[", "[")
 
     def format_arguments(self, ctx: Any, formatter: Any) -> None:
         """Nothing: Click 8.5 lists the arguments here, and Typer lists them again with the options."""

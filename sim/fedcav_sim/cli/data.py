@@ -21,7 +21,9 @@ class Format(StrEnum):
 
 def data(
     path: Annotated[Path, argument("PATH", "A dataset's folder, YAML file or JSON label file.")],
-    form: Annotated[Format, typer.Option("--format", case_sensitive=False, help="A table, or JSON.")] = Format.TEXT,
+    form: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="Print a table, or JSON.")
+    ] = Format.TEXT,
 ) -> None:
     """Show what a dataset holds, and what was skipped and why."""
     contents = describe_dataset(path)

@@ -11,11 +11,13 @@ lazy from fedcav_sim.cli.display import print_forgetting, progress_display
 
 def forget(
     run: Annotated[Path, argument("RUN", "The folder of a finished run. It is only read.")],
-    vehicles: Annotated[str, option("A,B", "Their numbers in the run's vehicles.csv, such as 3,7.")],
+    vehicles: Annotated[str, option("A,B", "Forget these vehicles, by their numbers in vehicles.csv, such as 3,7.")],
     out: Out = None,
-    method: Annotated[str, option("exact|federaser", "FedEraser is cheaper, and approximate.")] = "exact",
+    method: Annotated[
+        str, option("exact|federaser", "Forget exactly, or by FedEraser, which is cheaper and approximate.")
+    ] = "exact",
     every: Annotated[int | None, option("N", "FedEraser calibrates one version in N. Default: 2.")] = None,
-    share: Annotated[float | None, option("X", "A calibration's share of a job's work. Default: 0.5.")] = None,
+    share: Annotated[float | None, option("X", "A calibration does this share of a job's work. Default: 0.5.")] = None,
     exact: Annotated[
         Path | None, option("DIR", "Give FedEraser's distance from the exact forgetting in DIR, made if need be.")
     ] = None,

@@ -39,10 +39,12 @@ _MAPS = "A SUMO config or network, an OpenStreetMap file, an FCD trace, or downt
 ScenarioArgument = Annotated[
     str, typer.Argument(help="A scenario file, a shipped scenario's name, or a SUMO config, network or trace.")
 ]
-OverridesArgument = Annotated[list[str] | None, argument("[KEY=VALUE]...", "Changes, such as fleet.size=100.")]
+OverridesArgument = Annotated[
+    list[str] | None, argument("[KEY=VALUE]...", "Changes to the scenario, such as fleet.size=100.")
+]
 NoTrain = Annotated[bool, flag("--no-train", "Simulate the same timeline, and train nothing.")]
 Scheduler = Annotated[str | None, option("ADDRESS", "Work on this Dask scheduler's cluster.")]
-Track = Annotated[list[str] | None, option("tensorboard|mlflow", "Mirror the metrics there too.")]
+Track = Annotated[list[str] | None, option("tensorboard|mlflow", "Send the metrics to this tracker too.")]
 
 
 def _host_options(no_train: bool, workers: Workers, device: str, scheduler: Scheduler, track: Track) -> dict[str, Any]:
@@ -71,7 +73,7 @@ def run(
     overrides: OverridesArgument = None,
     out: Out = None,
     no_train: NoTrain = False,
-    resume: Annotated[bool, flag("--resume", "Go on with --out, or the latest unfinished run.")] = False,
+    resume: Annotated[bool, flag("--resume", "Continue the run in --out, or the latest unfinished one.")] = False,
     workers: Workers = None,
     device: Device = "auto",
     scheduler: Scheduler = None,
@@ -90,9 +92,13 @@ def run(
 def sweep(
     scenario: ScenarioArgument,
     grid: Annotated[list[str] | None, argument("[KEY=A,B,C]...", "Values to try, such as seed=0,1,2.")] = None,
-    out: Annotated[Path | None, option("DIR", "Default: runs/NAME-sweep. Its cells are reused.")] = None,
+    out: Annotated[
+        Path | None, option("DIR", "Write into this folder, and reuse its finished cells. Default: runs/NAME-sweep.")
+    ] = None,
     no_train: NoTrain = False,
-    form: Annotated[list[str] | None, option("NAME", "A form that the file lists, such as small.")] = None,
+    form: Annotated[
+        list[str] | None, option("NAME", "Run this form of the sweep, which its file lists. An example is small.")
+    ] = None,
     target: Target = None,
     target_map50: DetectionTarget = None,
     workers: Workers = None,
@@ -130,9 +136,15 @@ def tune(
         list[str] | None,
         argument("KEY=LOW..HIGH|KEY=A,B...", "What to search, such as train.lr0=0.0001..0.1. KEY=VALUE simply sets."),
     ] = None,
-    trials: Annotated[int, option("N", "How many in all, with those that the folder holds.", min=1)] = 20,
-    out: Annotated[Path | None, option("DIR", "Default: runs/NAME-tune. The study that it holds goes on.")] = None,
-    workers: Annotated[int | None, option("N", "Trials at once. Default: one per core, up to 8.", min=1)] = None,
+    trials: Annotated[
+        int, option("N", "Run this many trials in all, counting those that the folder holds.", min=1)
+    ] = 20,
+    out: Annotated[
+        Path | None, option("DIR", "Write into this folder, and continue its search. Default: runs/NAME-tune.")
+    ] = None,
+    workers: Annotated[
+        int | None, option("N", "Run this many trials at once. Default: one per core, up to 8.", min=1)
+    ] = None,
     device: Device = "auto",
 ) -> None:
     """Search for the best settings on the validation set. Run it again to resume."""
@@ -147,7 +159,7 @@ def tune(
 
 @app.command(cls=Command)
 def check(scenario: ScenarioArgument, overrides: OverridesArgument = None, out: Out = None) -> None:
-    """Report every mistake, or preview coverage, fleet and data."""
+    """Report every mistake in a scenario, or preview its coverage, fleet and data."""
     fedcav_sim.load_scenario(scenario, overrides)
     with progress_display() as show:
         preview = fedcav_sim.check(scenario, overrides, out=out, on_progress=show)
@@ -158,10 +170,14 @@ def check(scenario: ScenarioArgument, overrides: OverridesArgument = None, out: 
 def new(
     folder: Annotated[Path, argument("DIR", "A new or empty folder.")],
     source: Annotated[str, option("MAP", _MAPS, "--from")] = "downtown",
-    fleet: Annotated[int | None, option("N", "Connected vehicles. Default: 40, or what fixed traffic gives.")] = None,
-    duration_s: Annotated[float, option("S", "Simulated seconds.")] = 1800,
-    profile: Annotated[str | None, option("steady|rush", "How generated demand varies.")] = None,
-    mix: Annotated[str | None, option("car=8,bus=1,...", "Shares of car, bus, truck and cyclist.")] = None,
+    fleet: Annotated[
+        int | None, option("N", "Connect this many vehicles. Default: 40, or what fixed traffic gives.")
+    ] = None,
+    duration_s: Annotated[float, option("S", "Simulate this many seconds.")] = 1800,
+    profile: Annotated[str | None, option("steady|rush", "Choose how the generated traffic varies over time.")] = None,
+    mix: Annotated[
+        str | None, option("car=8,bus=1,...", "Generate these shares of car, bus, truck and cyclist.")
+    ] = None,
 ) -> None:
     """Write a short, commented scenario for any map."""
     shares = None if mix is None else as_mapping(mix.split(","))

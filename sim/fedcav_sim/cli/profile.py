@@ -12,16 +12,19 @@ lazy from fedcav_sim.commands import profile as profiler
 
 def profile(
     model: Annotated[
-        list[str] | None, option("A,B", "Names, or one map such as '{name: yolov8s, freeze: 10}'. Default: yolov8n.")
+        list[str] | None,
+        option("A,B", "Measure these models: names, or a map such as '{name: yolov8s, freeze: 10}'. Default: yolov8n."),
     ] = None,
-    imgsz: Annotated[str, option("PX,PX", "Long sides of the frames.")] = "320,640",
-    batch: Annotated[str, option("N,N", "Images in a step.")] = "4,8",
-    aspect: Annotated[float, option("X", "Width over height; KITTI's is 3.3.")] = 1.0,
-    seconds: Annotated[float, option("S", "How long each setting trains.")] = 5.0,
-    device: Annotated[str, option("D", "cpu, or a GPU such as 0.")] = "auto",
-    threads: Annotated[int | None, option("N", "CPU threads. Default: one per core.")] = None,
-    precision: Annotated[str, option("auto|fp32|bf16", "As train.precision.")] = "auto",
-    optimizer: Annotated[str | None, option("muon|adamw|sgd", "Default: the model's.")] = None,
+    imgsz: Annotated[str, option("PX,PX", "Try frames with these long sides, in pixels.")] = "320,640",
+    batch: Annotated[str, option("N,N", "Try these numbers of images in a step.")] = "4,8",
+    aspect: Annotated[float, option("X", "Give frames this ratio of width to height. KITTI's is 3.3.")] = 1.0,
+    seconds: Annotated[float, option("S", "Train each setting for this many seconds.")] = 5.0,
+    device: Annotated[str, option("D", "Measure on cpu, or on a GPU such as 0.")] = "auto",
+    threads: Annotated[int | None, option("N", "Use this many CPU threads. Default: one per core.")] = None,
+    precision: Annotated[str, option("auto|fp32|bf16", "Compute in this precision, as train.precision does.")] = "auto",
+    optimizer: Annotated[
+        str | None, option("muon|adamw|sgd", "Train with this optimiser. Default: the model's.")
+    ] = None,
     cpu_time: Annotated[bool, flag("--cpu-time", "On a busy host: use one thread, and count CPU time.")] = False,
     out: Out = None,
 ) -> None:

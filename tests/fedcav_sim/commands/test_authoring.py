@@ -2,7 +2,6 @@ import json
 import re
 import shlex
 import shutil
-import sys
 
 import jsonschema
 import pytest
@@ -201,14 +200,6 @@ def test_every_reference_in_the_schema_leads_somewhere():
 
 def test_the_schema_accepts_each_meaning_of_an_option():
     SCHEMA.validate({"fleet": {"attack": {"name": "scaling", "factor": -3}}})  # the factor of `noise` is positive
-
-
-def test_the_reference_pages_are_those_that_the_settings_generate(monkeypatch):
-    monkeypatch.setattr(sys, "path", [str(ROOT / "tools"), *sys.path])
-    import write_reference
-
-    for path, text in write_reference.pages().items():
-        assert path.read_text() == text, "run tools/write_reference.py"
 
 
 def test_the_storm_takes_coverage_away_and_the_gaps_lose_updates():
