@@ -1,4 +1,4 @@
-"""Local work and upload slots planned together, after VREM-FL (arXiv 2311.18741). See docs/allocation.md.
+"""Local work and upload slots planned together, after VREM-FL (arXiv 2311.18741). See docs/explanation/allocation.md.
 
 fedcav-sim run urban_rush federation.allocation=allocator.py:Vrem --no-train
 """
