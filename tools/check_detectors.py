@@ -1,4 +1,4 @@
-"""The slow checks of the detectors, whose figures are in docs/detectors.md and docs/vehicles.md.
+"""The slow checks of the detectors, whose figures are in detectors.md and vehicles.md of docs/explanation.
 
 python tools/check_detectors.py learn [MODEL ...]   federate each family until it detects its frames; export; reload
 python tools/check_detectors.py sizes               parameters and predicted memory, against published figures

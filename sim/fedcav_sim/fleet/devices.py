@@ -12,7 +12,7 @@ from fedcav.yamlfile import read_yaml
 
 PROFILE_FILE = "device.yaml"
 _WEIGHT_COPIES = 4  # weights, gradients and two optimiser moments
-# Both are fitted to YOLOv8x's published use at three resolutions: see docs/vehicles.md.
+# Both are fitted to YOLOv8x's published use at three resolutions: see docs/explanation/vehicles.md.
 _RUNTIME_BYTES = 1.3e9
 _ACTIVATION_COPIES = 1.125  # the backward pass and the workspaces add to what the forward pass keeps
 _USUAL_POWER_W = 15.0
@@ -69,7 +69,7 @@ class Device(Settings):
         return _USUAL_POWER_W if self.power_w is None else self.power_w
 
 
-# docs/vehicles.md gives the source of each figure.
+# docs/explanation/vehicles.md gives the source of each figure.
 _PI: dict[str, float | str] = {"mixed_precision": False, "throttle_after_s": 180, "throttled_speed": 0.65}
 DEVICES: dict[str, dict[str, float | str]] = {
     "pi4": {"tflops": 0.015, "step_overhead_s": 0.1, "memory_gb": 4, "power_w": 7.2, **_PI},
