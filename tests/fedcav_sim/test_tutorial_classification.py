@@ -7,8 +7,8 @@ from support import ROOT, run_here
 
 
 def test_the_tutorials_blocks_make_a_sweep_in_which_equal_finish_makes_more_rounds():
-    tutorial = (ROOT / "docs" / "tutorial_classification.md").read_text("utf-8")
-    Path("paper.yaml").write_text("".join(re.findall(r"```yaml\n(.*?)```", tutorial, re.DOTALL)))
+    tutorial = (ROOT / "docs" / "tutorials" / "classification.md").read_text("utf-8")
+    Path("paper.yaml").write_text(re.findall(r"```yaml\n(.*?)```", tutorial, re.DOTALL)[0].replace("???", "cifar10"))
     write_class_folders(Path("cifar10"), (("train", 28), ("test", 4)), 32)
     assert len(plan_sweep("paper.yaml", None, None, ["small"]).cells) == 6
 
