@@ -22,6 +22,8 @@ type _Values = dict[str, Any]
 
 FILE = "report.html"
 _WEB = Path(__file__).parent / "web"
+_SCRIPTS = ("charts.js", "downloads.js", "print.js")
+_STYLES = ("report.css", "downloads.css", "print.css")
 _FONT = "system-ui, sans-serif"
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(_WEB), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
@@ -42,7 +44,7 @@ def write_page(
     With `shares_scripts` the page reads its scripts from a file in the folder above, as all cells of a sweep do.
     """
     library = vega.bundle() or ""
-    script = "\n".join((_WEB / name).read_text("utf-8") for name in ("charts.js", *scripts))
+    script = "\n".join((_WEB / name).read_text("utf-8") for name in (*_SCRIPTS, *scripts))
     if shares_scripts:
         nonce = token_hex(16)  # a browser checks no hash of a local file
         context = context | {"shared": _write_shared(folder.parent, library, script), "nonce": nonce}
@@ -53,7 +55,7 @@ def write_page(
     specs = {chart.name: chart.spec for chart in charts}
     text = json.dumps(data | {"charts": specs, "theme": theme(_FONT)}, separators=(",", ":"), allow_nan=False)
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src {allowed}"
-    style = (_WEB / "report.css").read_text("utf-8")
+    style = "".join((_WEB / name).read_text("utf-8") for name in _STYLES)
     code = {"style": style, "data": text.replace("<", r"\u003c"), "library": library, "script": script}
     context = context | {name: Markup(own) for name, own in code.items()}
     write_text(folder / FILE, _TEMPLATES.get_template(template).render(context, phrases=phrases, policy=policy))

@@ -8,7 +8,6 @@ import pytest
 from selenium.webdriver import ActionChains
 
 import fedcav_sim
-from browser import CHROMIUM, DRIVER, Browser
 from fedcav_sim.commands.report import report
 from fedcav_sim.reporting import vega
 from fedcav_sim.reporting.run_page import write_report
@@ -16,23 +15,6 @@ from fedcav_sim.reporting.sweep_page import write_sweep_report
 from fedcav_sim.results.comparison import Cell, compare
 from fedcav_sim.results.targets import Target
 from report_support import HOSTILE, attempt, drive, write_forecasting_run, write_run
-
-pytestmark = pytest.mark.skipif(not (CHROMIUM and DRIVER), reason="needs chromium and chromedriver on the PATH")
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    browser = Browser()
-    yield browser
-    browser.driver.quit()
-
-
-@pytest.fixture
-def page(chromium):
-    yield chromium
-    assert chromium.complaints() == []
-    assert chromium.requests() == [chromium.driver.current_url]
-    assert chromium.texts("b:not([data-state])") == []
 
 
 def rows_of(path):

@@ -2,18 +2,23 @@
 
 const DATA = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
+const VIEWS = new Map(); // the Vega view in each element that has one
 
+/** Draws a chart in the element, with its downloads below it. */
 async function embed(element, spec) {
   if (!globalThis.vegaEmbed) return null; // the page says why
   const sized = { ...spec, width: "container", autosize: { type: "fit-x", contains: "padding", resize: true } };
   // `ast` interprets expressions, since the page's policy forbids eval.
-  return vegaEmbed(element, sized, {
+  const drawn = await vegaEmbed(element, sized, {
     config: DATA.theme,
     renderer: "svg",
     actions: false,
     ast: true,
     defaultStyle: false,
   });
+  VIEWS.set(element, drawn.view);
+  offerChart(element, spec, drawn.view);
+  return drawn;
 }
 
 /** Each chart that is not hidden and not yet drawn, one at a time so that the page stays responsive. */
