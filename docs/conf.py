@@ -9,11 +9,21 @@ sys.path.insert(0, str(Path(__file__).parent / "_site"))
 
 project = "fedcav-sim"
 release = __version__
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx_copybutton", "navigation", "repository_files"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx_copybutton"]
+extensions += ["docstrings", "navigation", "repository_files"]  # ours, in _site/
 exclude_patterns = ["_site"]
 myst_heading_anchors = 4
 smartquotes = False  # it would turn the two hyphens of an option into a dash
 highlight_language = "text"
+
+default_role = "literal"  # docstrings mark code with single backticks, as Markdown does
+autodoc_member_order = "bysource"
+autodoc_default_options = {"exclude-members": "model_config, model_post_init"}
+autodoc_mock_imports = ["torch", "torchvision", "ultralytics"]
+autodoc_preserve_defaults = True
+python_use_unqualified_type_names = True
+python_maximum_signature_line_length = 100
+toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
 html_title = f"fedcav-sim {release}"

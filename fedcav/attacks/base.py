@@ -23,10 +23,10 @@ type Predict = Callable[[Examples], list[np.ndarray]]
 
 
 class Attack(Component):
-    """What some vehicles do wrong for a whole run. A scenario names one as `fleet.attack`.
+    """What some vehicles do to poison the model, for a whole run. A scenario names one as `fleet.attack`.
 
-    A subclass defines `poison`, `corrupt` or both. To measure its success, it sets `metrics` and defines `score`.
-    Its pydantic fields are its options.
+    A subclass defines `poison`, `corrupt` or both. To measure its success, it sets `metrics` and defines `score`. Its
+    pydantic fields are its options.
     """
 
     share: float = Field(0.1, ge=0, le=1)

@@ -18,8 +18,8 @@ class Faults(Settings):
     share: float = Field(0, ge=0, le=1)
     """This share of the fleet is faulty, rounded to whole vehicles."""
     kind: Literal["labels", "reversed", "noise", "nan"] = "labels"
-    """This chooses the fault. `labels` gives wrong class labels. The others make the update reversed, noise of the same
-    size, or not finite."""
+    """This chooses what the faulty vehicles do wrong. `labels` gives wrong class labels. The others make the update
+    reversed, noise of the same size, or not finite."""
     strength: float = Field(1, gt=0, le=MOST_FACTOR)
     """For `labels`, a label is wrong with this chance. For `reversed` and `noise`, it is the factor on the update's
     size."""

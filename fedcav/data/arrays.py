@@ -22,9 +22,13 @@ class ArrayDataset:
     """
 
     train_inputs: np.ndarray
+    """The inputs that the vehicles train on."""
     train_targets: np.ndarray
+    """The target of each training input."""
     test_inputs: np.ndarray
+    """The inputs that the model is scored on."""
     test_targets: np.ndarray
+    """The target of each test input."""
 
     def __post_init__(self) -> None:
         for name in (field.name for field in fields(self)):

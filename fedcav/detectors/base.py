@@ -51,8 +51,8 @@ class ModelSettings(Component):
     """The model starts from these weights: a checkpoint's file or folder, a published checkpoint's name, or `published`
     for this model's own. By default the weights are random."""
     freeze: int | list[Part] = 0
-    """These layers are neither trained nor sent. Give a number of layers from the input, or parts, such as `backbone`
-    or `[backbone, neck]`."""
+    """This many layers from the input are neither trained nor sent. You can also name parts, such as `backbone` or
+    `[backbone, neck]`."""
     pretrain: Pretraining | None = None
     """This section has the model trained centrally before the run, from `weights` if those are given. By default there
     is no pretraining."""
@@ -136,7 +136,8 @@ class ModelSettings(Component):
 
 
 class Model(ModelSettings):
-    """The detector that is trained. A subclass defines `build`, and its fields are its options."""
+    """A detector's architecture, which a scenario names as `model`. A subclass defines `build`, and its fields are its
+    options."""
 
     def card_without_torch(self, classes: int, height_px: int, width_px: int) -> ModelCard:
         """Return the detector's size and cost in an install that cannot build it, or raise an `InputError`."""

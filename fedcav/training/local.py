@@ -25,7 +25,7 @@ class LocalJob:
     client: int
     """The client's number, from 0."""
     examples: Examples
-    """What it trains on."""
+    """The examples that the client trains on."""
     settings: TrainSettings
     """The scenario's `train`, with any work that was set for this client."""
     broadcast: Arrays
@@ -33,7 +33,7 @@ class LocalJob:
     state: Arrays
     """What the client keeps for its next job, if the algorithm `keeps_state` and this update arrives."""
     progress: tuple[float, float]
-    """The stretch of the run, from 0 to 1, that it stands for."""
+    """The part of the run that the job stands for, as two shares from 0 to 1. Annealing follows it."""
     seed: int
     """The seed of its random choices."""
     terms: Terms

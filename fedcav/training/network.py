@@ -53,6 +53,7 @@ class Network(ABC):
     """
 
     module: torch.nn.Module
+    """The torch module whose weights are trained and sent."""
     has_fixed_shapes: bool = False
     """Whether `forward` and `loss` never read a value back to the host, so that a CUDA graph can replay them."""
     steps_on_mean: bool = False

@@ -1,12 +1,16 @@
 """The manual's site, built as `make docs` builds it."""
 
+import ast
+import inspect
 import re
 import shutil
 import subprocess
 import sys
+from pkgutil import resolve_name
 
 import pytest
 
+import fedcav_sim
 from browser import CHROMIUM, DRIVER, Browser
 from support import ROOT
 
@@ -59,3 +63,41 @@ def test_a_broken_link_anchor_or_picture_fails_the_build(tmp_path):
     done = build(tmp_path / "docs", tmp_path / "site", "--builder", "dummy")
     assert done.returncode
     assert sorted(re.findall(r"no-\w+", done.stderr)) == ["no-file", "no-heading", "no-page", "no-picture"]
+
+
+def documented(site):
+    """Each class, function and member that the API pages describe, by its full name, with the text under it."""
+    entry = re.compile(r'<dt class="sig sig-object py" id="([\w.]+)">.*?<dd>(.*?)(?=<dl class="py|</dd>)', re.DOTALL)
+    pages = "".join(page.read_text() for page in (site / "reference/api").glob("*.html"))
+    return {name: re.sub("<[^>]+>", "", text).strip() for name, text in entry.findall(pages)}
+
+
+def plug_in_interfaces():
+    """The classes that the code lets a scenario's `my_file.py:MyClass` derive from, and those that users build on."""
+    found = {"TrackTask", "Policy"}
+    for file in [*ROOT.glob("fedcav/**/*.py"), *ROOT.glob("sim/**/*.py")]:
+        found.update(re.findall(r"one_of\(([A-Z]\w+),", file.read_text()))
+    return found
+
+
+def test_the_api_reference_has_every_plug_in_interface_with_what_a_user_must_define(site):
+    texts = documented(site)
+    classes = {name.rpartition(".")[2]: name for name in texts}
+    assert len(plug_in_interfaces()) >= 18
+    for interface in plug_in_interfaces():
+        name = classes[interface]
+        assert texts[name]
+        for method in resolve_name(name).__abstractmethods__:
+            assert texts[f"{name}.{method}"]
+
+
+def test_the_api_reference_has_all_that_the_package_exports_and_the_examples_import(site):
+    names = {f"fedcav_sim.{name}" for name in fedcav_sim.__all__ if name != "__version__"}
+    for file in ROOT.glob("examples/plugins/*.py"):
+        imports = (node for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.ImportFrom))
+        names |= {f"{node.module}.{one.name}" for node in imports if "fedcav" in node.module for one in node.names}
+    described = {name.rpartition(".")[2] for name, text in documented(site).items() if text}
+    missing = {name for name in names if name.rpartition(".")[2] not in described}
+    assert not {
+        name for name in missing if inspect.isclass(resolve_name(name)) or inspect.isfunction(resolve_name(name))
+    }

@@ -38,11 +38,13 @@ class Preview:
     """What `check` found. Printing it gives what the command prints, and a notebook shows the pictures too."""
 
     findings: dict[str, str]
+    """What the command prints, as a sentence or two under each heading."""
     driving_share: float
     """The share of the fleet's time that is spent driving."""
     finishing_share: float | None
-    """The share of the attempts that end which are aggregated. Training does not change it."""
+    """The share of the ended attempts that are aggregated. Training does not change it."""
     pictures: list[Path]
+    """The picture files that were written."""
 
     def __str__(self) -> str:
         lines = [f"  {topic:<10}{text}" for topic, text in self.findings.items()]

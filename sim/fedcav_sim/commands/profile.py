@@ -45,9 +45,12 @@ class Profile:
     """The result of `profile`, as its folder holds it. Each table is the CSV file of its name."""
 
     folder: Path
+    """The folder that was written."""
     device: Device | None
-    """None if the settings that could be measured do not determine one. The notes then say what to measure."""
+    """The fitted device. It is None if the measurements do not determine one, and the notes then say what to
+    measure."""
     notes: list[str]
+    """Sentences on anything that the user should know of the measurements."""
     settings: pd.DataFrame = field(repr=False)
     phases: pd.DataFrame = field(repr=False)
     samples: pd.DataFrame = field(repr=False)

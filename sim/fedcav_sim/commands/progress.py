@@ -28,12 +28,15 @@ class Status:
     """How far a command has come. It is what `on_progress` is called with."""
 
     stage: str
+    """What the command is doing now, in words."""
     done: float | None = None
-    """From 0 to 1, while the timeline runs."""
+    """The share of the run that is done, from 0 to 1. It is None until the timeline runs."""
     sim_time_s: float = 0.0
+    """The simulated time that has been reached."""
     version: int = 0
+    """The number of the latest global model."""
     vehicles: dict[str, int] = field(default_factory=dict)
-    """How many are in each state."""
+    """How many vehicles are in each state."""
     scores: dict[str, float] = field(default_factory=dict)
     """The latest evaluation's metrics, the headline one first."""
     left_s: float | None = None

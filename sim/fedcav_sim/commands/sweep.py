@@ -51,11 +51,13 @@ class Sweep:
     """What `sweep` did. Printing it gives what the command prints, and a notebook shows its main table."""
 
     folder: Path
+    """The sweep's folder."""
     cells: list[Cell]
+    """One run for each combination of settings and seed."""
     ran: int
-    """How many of the cells were not there already."""
+    """How many cells were run now. The others were in the folder already."""
     comparison: Comparison | None
-    """The tables. None for one shard of several."""
+    """The statistics of all cells. It is None if only one shard of several was run."""
     published: str = ""
     notes: list[str] = field(default_factory=list)
     """Why stored cells were not reused, where their tables are kept, and which GPUs were passed over."""

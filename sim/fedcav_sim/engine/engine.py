@@ -44,13 +44,14 @@ class Engine:
         return self.env.time_s
 
     def wait(self, seconds: float) -> simpy.Event:
-        """An event this many seconds from now. It follows all arrivals, deadlines and movement of its instant."""
+        """Return an event this many seconds from now. It follows all arrivals, deadlines and movement of its
+        instant."""
         if not 0 <= seconds < inf:
             raise self._misuse(f"wait() takes a time of 0 s or more, not {seconds}")
         return self.env.after(seconds)
 
     def ready(self) -> simpy.Event:
-        """An event like `wait(0)`, but not before the server has finished its own work on the latest version."""
+        """Return an event like `wait(0)` that also waits for the server's own work on the latest version."""
         return At(self.env, self._dispatcher.testbed.server.ready_at, Turn.DISPATCH)
 
     def select(self, count: int | None, exclude: Collection[int] = ()) -> dict[int, Work | None]:

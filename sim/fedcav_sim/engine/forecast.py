@@ -27,7 +27,9 @@ class Outlook(NamedTuple):
     """A forecast of some vehicles' rates. Each array of rates has a row per vehicle and a column per step from now."""
 
     down_bps: np.ndarray
+    """The predicted download rates."""
     up_bps: np.ndarray
+    """The predicted upload rates."""
     edges_s: np.ndarray
     """When each step begins, and then when the last ends."""
 
@@ -43,7 +45,7 @@ class Outlook(NamedTuple):
         return np.where(breaks.any(1), self.edges_s[breaks.argmax(1)], np.inf)
 
     def end_s(self, upward: bool, start_s: np.ndarray | float, size_bytes: np.ndarray | float) -> np.ndarray:
-        """Return when each one's transfer of this size from `start_s` would end; infinite beyond the horizon."""
+        """Return when each vehicle's transfer of this size from `start_s` would end; infinite beyond the horizon."""
         rates_bps = self.up_bps if upward else self.down_bps
         start_s = np.broadcast_to(start_s, len(rates_bps))[:, None]
         usable_s = (self.edges_s[1:] - start_s).clip(0, np.diff(self.edges_s))
@@ -54,7 +56,7 @@ class Outlook(NamedTuple):
         return np.where(spare_s >= 0, self.edges_s[last + 1] - spare_s, np.inf)
 
     def latest_upload_s(self, end_s: float, size_bytes: np.ndarray | float) -> np.ndarray:
-        """Return when each one's upload of this size must start to end by `end_s`; minus infinity if it cannot."""
+        """Return when each vehicle's upload of this size must start to end by `end_s`; minus infinity if it cannot."""
         backwards = Outlook(self.down_bps, self.up_bps[:, ::-1], -self.edges_s[::-1])
         return -backwards.end_s(True, -end_s, size_bytes)
 

@@ -15,7 +15,7 @@ class Reward(Component):
 
     @abstractmethod
     def value(self, step: Step) -> float:
-        """Return a finite number."""
+        """Return the step's reward, which must be a finite number."""
 
 
 class _GainLessCosts(Reward):

@@ -17,6 +17,7 @@ class Step:
     attempts: list[AttemptRecord]
     """The rows of attempts.csv whose outcome was settled in it. In async mode, earlier decisions began most of them."""
     is_last: bool
+    """Whether the run ends with this step."""
     simulation: Simulation
     """The run, to be read: `simulation.testbed.log.attempts` holds every attempt so far."""
     _measure_gain: Callable[[], float]

@@ -10,7 +10,10 @@ from fedcav_sim.fleet.allocation import Allocation
 
 
 class Work(Settings):
-    """What a job does otherwise than the scenario says. What is left out stays as it is."""
+    """The settings of one vehicle's job that differ from the scenario's, such as `Work(epochs=2, codec="int8")`.
+
+    Whatever is left out stays as the scenario says.
+    """
 
     images: int | None = Field(None, ge=1, le=10_000_000)
     """The vehicle trains on at most this many images, in place of `train.max_images`."""

@@ -15,30 +15,34 @@ class Transmissions:
     """Some transfers between vehicles and sites, all in one direction. Each array has an entry for each transfer."""
 
     time_s: float
+    """The simulated time now."""
     upward: bool
     """Whether the vehicles are the senders."""
     vehicle: np.ndarray
+    """The number of each transfer's vehicle."""
     site: np.ndarray
+    """The number of each transfer's site."""
     sender_m: np.ndarray
-    """Rows of x and y."""
+    """Where each sender is, as a row of x and y."""
     receiver_m: np.ndarray
+    """Where each receiver is, as a row of x and y."""
     band_hz: np.ndarray
-    """The part of its site's band that it has to itself."""
+    """The part of its site's band that each transfer has to itself."""
     power_w: np.ndarray
-    """What its sender radiates in that part."""
+    """The power that each sender radiates in that part of the band."""
     fading: np.ndarray
-    """Its power gain from `network.fading`; 1 with none."""
+    """Each transfer's power gain from `network.fading`; 1 if there is no fading."""
 
     def __len__(self) -> int:
         return len(self.vehicle)
 
     @property
     def distance_m(self) -> np.ndarray:
-        """From its sender to its receiver, on the ground."""
+        """The distance on the ground from each sender to its receiver."""
         return np.hypot(*(self.sender_m - self.receiver_m).T)
 
     def distance_from_m(self, others: Transmissions) -> np.ndarray:
-        """A row for each of these transfers, with its receiver's distance from the sender of each of the others."""
+        """Return the distance from each of these receivers (rows) to each sender of `others` (columns)."""
         return np.linalg.norm(self.receiver_m[:, None] - others.sender_m, axis=2)
 
 

@@ -29,6 +29,7 @@ class TrafficSurvey:
     vehicle_seconds: np.ndarray
     """The time that motor vehicles spent in each patch."""
     streets: Streets
+    """The map, with its roads, junctions and buildings."""
 
     @classmethod
     def of(cls, visited_m: np.ndarray, vehicle_seconds: np.ndarray, streets: Streets) -> TrafficSurvey:
@@ -57,7 +58,7 @@ class Placement(Component):
         """Return a row of x and y for each site, best first. Only the first `count` are kept."""
 
     def objection(self, survey: TrafficSurvey) -> str | None:
-        """The reason why it cannot place sites on this map, or None if it can."""
+        """Return the reason why it cannot place sites on this map, or None if it can."""
         return None
 
     @model_serializer(mode="wrap")

@@ -17,10 +17,15 @@ class Estimate(NamedTuple):
     """A mean with its Student-t interval. What too few values cannot give is NaN."""
 
     n: int
+    """The number of values."""
     mean: float = nan
+    """Their mean."""
     sd: float = nan
+    """Their sample standard deviation."""
     low: float = nan
+    """The lower end of the mean's interval."""
     high: float = nan
+    """The upper end of the mean's interval."""
 
 
 def estimate(values: ArrayLike) -> Estimate:

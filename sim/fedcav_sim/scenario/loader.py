@@ -211,7 +211,7 @@ class RawScenario:
 
 
 def load_scenario(source: ScenarioSource, overrides: Overrides | None = None) -> Scenario:
-    """The validated settings, with every default filled in."""
+    """Return a scenario's validated settings, with every default filled in. The arguments are those of `run`."""
     return RawScenario(source, overrides).validate()
 
 

@@ -35,7 +35,9 @@ class Decision:
     """A choice that the server is about to make: at most `count` of the `candidates`."""
 
     candidates: Candidates
+    """The vehicles that can be asked, and what is known of them."""
     count: int
+    """The most vehicles that may be chosen."""
 
 
 class Simulation:
@@ -149,7 +151,7 @@ class Simulation:
         return self._choice
 
     def selector_choice(self) -> dict[int, Work | None]:
-        """What the scenario's selector chooses in the open decision. It is asked only once, since it may keep notes."""
+        """Return what the scenario's selector chooses in the open decision. The selector is asked only once."""
         if self._decision is None:
             raise FedcavError("selector_choice() is for the decision of next_decision(), and there is none")
         if self._selector_choice is None:

@@ -24,46 +24,46 @@ class Chosen(Candidates):
     """The vehicles that the selector has chosen. It has all that `Candidates` has, for the work that each was given."""
 
     works: list[Work]
-    """What the scenario and the selector have set for each."""
+    """The work that the scenario and the selector have set for each chosen vehicle."""
     at_work: np.ndarray
     """The vehicles whose earlier attempts are still under way."""
 
     @cached_property
     def jobs(self) -> list[JobPlan]:
-        """What each will train on, and at what cost, unless it is allocated otherwise."""
+        """What each vehicle will train on, and at what cost, unless it is allocated otherwise."""
         each = zip(self.vehicles.tolist(), self.images.tolist(), self.works, strict=True)
         return [self._testbed.compute.plan(vehicle, held, work, self.time_s) for vehicle, held, work in each]
 
     @property
     def down_bytes(self) -> np.ndarray:
-        """The size of each one's download."""
+        """The size of each vehicle's download."""
         return np.array([payload.down_bytes for payload in self._payloads])
 
     @property
     def up_bytes(self) -> np.ndarray:
-        """The size of each one's upload."""
+        """The size of each vehicle's upload."""
         return np.array([payload.up_bytes for payload in self._payloads])
 
     @property
     def site(self) -> np.ndarray:
-        """The number of the site that serves each now; −1 if none does."""
+        """The number of the site that serves each vehicle now; −1 if none does."""
         return self._sites_of(self.vehicles)
 
     @property
     def equal_share(self) -> np.ndarray:
-        """One over the number of vehicles at each one's site that are chosen or still at work."""
+        """Each vehicle's share if its site's band were split equally among those that are chosen or still at work."""
         sites = self.site - NO_SITE
         return 1 / np.bincount(np.r_[sites, self._sites_of(self.at_work) - NO_SITE])[sites]
 
     @property
     def overhead_s(self) -> np.ndarray:
-        """What each one's link adds to a transfer: its start-up and its latency."""
+        """The time that each vehicle's link adds to a transfer: its start-up and its latency."""
         network = self._testbed.air.network
         delays_s = [link.settings.startup_s + link.settings.latency_s for link in network.site_links] if network else []
         return np.array([*delays_s, 0.0])[self.site]
 
     def download_s(self, faded: bool = False) -> np.ndarray:
-        """How long each download would take at present rates, if those of a site shared it equally until each ended."""
+        """Return how long each download would take at present rates, if a site's downloads shared it equally."""
         network = self._testbed.air.network
         if network is None:
             return np.zeros(len(self.vehicles))

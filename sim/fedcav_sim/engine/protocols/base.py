@@ -20,7 +20,9 @@ class Protocol(Component):
     """A rule for when vehicles are dispatched and when their updates are aggregated. Define `run`."""
 
     timing: ClassVar[str] = "sync"
-    """`sync` if it aggregates updates that share a base version; `async` if each as it comes; or `buffered`."""
+    """The kind of aggregation, which decides the algorithms that are allowed. It is `sync` if a version takes updates
+    that share a base version, `async` if it takes each update as it comes, and `buffered` if it takes several that may
+    be stale."""
     usual_algorithm: ClassVar[str] = "fedavg"
     """The default of `federation.algorithm`. It must suit the timing."""
     uses_radio: ClassVar[bool] = True
@@ -28,7 +30,7 @@ class Protocol(Component):
     pools_images: ClassVar[bool] = False
     """Whether one model trains on the images of all the updates that would have made a version."""
     is_direct: ClassVar[bool] = True
-    """Whether each client's job runs the usual script, and its update goes to the server rule as it is."""
+    """Whether each attempt simply downloads, trains and uploads, and its update reaches the algorithm as it is."""
 
     @property
     def has_server(self) -> bool:
@@ -36,7 +38,7 @@ class Protocol(Component):
         return True
 
     def objection(self, federation: RoundSettings) -> str | None:
-        """The reason why it cannot work with the scenario's `federation` section, or None if it can."""
+        """Return the reason why it cannot work with the scenario's `federation` section, or None if it can."""
         return None
 
     @abstractmethod

@@ -30,6 +30,7 @@ class Candidates:
     """
 
     vehicles: np.ndarray
+    """The candidates' numbers in the fleet, in rising order."""
     _testbed: Testbed
     _luck_key: tuple[str, int] = ("selection", 0)
     _sees_future: bool = False
@@ -66,12 +67,15 @@ class Candidates:
 
     @cached_property
     def luck(self) -> np.ndarray:
-        """A number from 0 to 1 for each, set by the seed, the vehicle and the number of selections so far."""
+        """A random number from 0 to 1 for each candidate. Use it in place of a generator, so that a run repeats.
+
+        It is set by the seed, the vehicle and the number of selections so far.
+        """
         rng = stream(self._testbed.seed, *self._luck_key)
         return rng.random(self.vehicles.item(-1) + 1).take(self.vehicles)
 
     def draw_one(self) -> int:
-        """One of them at random, set by what sets `luck`. In a large fleet it takes no number for each vehicle."""
+        """Return one candidate at random, seeded as `luck` is. It is quicker than `luck` in a fleet of thousands."""
         for turn in range(_MOST_DRAWS if self.fleet_size >= _LARGE_FLEET else 0):
             vehicle = derive(self._testbed.seed, *self._luck_key, turn) % self.fleet_size
             if self.vehicles.take(self.vehicles.searchsorted(vehicle), mode="clip") == vehicle:
@@ -80,32 +84,32 @@ class Candidates:
 
     @property
     def position_m(self) -> np.ndarray:
-        """Where each is now, as a row of x and y."""
+        """Where each candidate is now, as a row of x and y."""
         return self._testbed.world.position_m[self.vehicles]
 
     @property
     def speed_mps(self) -> np.ndarray:
-        """How fast each drives now."""
+        """How fast each candidate drives now."""
         return self._testbed.world.speed_mps[self.vehicles]
 
     @property
     def route_m(self) -> list[np.ndarray]:
-        """The rest of each one's trip, as points 10 m apart. It says nothing of when they will be reached."""
+        """The rest of each candidate's trip, as points 10 m apart. It says nothing of when they will be reached."""
         return [self._testbed.forecaster.route_m(vehicle) for vehicle in self.vehicles.tolist()]
 
     @property
     def down_bps(self) -> np.ndarray:
-        """The download rate that each would get now, alone."""
+        """The download rate that each candidate would get now, if no other transfer shared its site."""
         return self._rates_bps(False)
 
     @property
     def up_bps(self) -> np.ndarray:
-        """The upload rate that each would get now, alone."""
+        """The upload rate that each candidate would get now, if no other transfer shared its site."""
         return self._rates_bps(True)
 
     @property
     def neighbours_at_work(self) -> np.ndarray:
-        """How many vehicles with an attempt under way each one's site serves now; 0 on an ideal network."""
+        """For each candidate, how many vehicles at its site have an attempt under way. It is 0 on an ideal network."""
         if (network := self._testbed.air.network) is None:
             return np.zeros(len(self.vehicles), int)
         at_work = (self._testbed.log.activity != Activity.WAITING) & (network.site != NO_SITE)
@@ -115,64 +119,70 @@ class Candidates:
 
     @cached_property
     def outlook(self) -> Outlook:
-        """Predicted rates up to the deadline. An oracle's follow the vehicles' true future."""
+        """The candidates' predicted rates from now up to the deadline. An oracle's follow their true future."""
         return self._testbed.forecaster.outlook(self.vehicles, self._sees_future)
 
     @property
     def contact_s(self) -> np.ndarray:
-        """Predicted time until the link breaks or the trip ends; infinite if that is past the deadline."""
+        """The predicted time until each candidate's link breaks or its trip ends; infinite if past the deadline."""
         return self.outlook.contact_s
 
     @property
     def images(self) -> np.ndarray:
-        """How many training images each holds."""
+        """How many training images each candidate holds."""
         return self._testbed.data.counts[self.vehicles]
 
     @property
     def device(self) -> list[str]:
-        """The name of each one's computer."""
+        """The name of each candidate's computer."""
         return [self._testbed.compute.names[vehicle] for vehicle in self.vehicles]
 
     @cached_property
     def jobs(self) -> list[JobPlan]:
-        """What each would train on, and at what cost, if no work were set for it."""
+        """What each candidate would train on, and at what cost, if the selector set no work for it."""
         compute = self._testbed.compute
         pairs = zip(self.vehicles.tolist(), self.images.tolist(), strict=True)
         return [compute.plan(vehicle, held, compute.work_of(vehicle, None), self.time_s) for vehicle, held in pairs]
 
     @property
     def train_s(self) -> np.ndarray:
-        """How long each would train; infinite for a job that would not fit in memory."""
+        """How long each candidate would train; infinite for a job that would not fit in memory."""
         return np.array([job.cost.duration_s if job.cost.fits else np.inf for job in self.jobs])
 
     @property
     def last_heard_s(self) -> np.ndarray:
-        """When each one's latest update was aggregated; minus infinity if none was."""
+        """When each candidate's latest update was aggregated; minus infinity if none was."""
         return self._testbed.log.last_heard_s[self.vehicles]
 
     @property
     def last_heard_version(self) -> np.ndarray:
-        """The version that each one's latest update went into; 0 if none."""
+        """The version that each candidate's latest update went into; 0 if none did."""
         return self._testbed.log.last_heard_version[self.vehicles]
 
     @property
     def times_heard(self) -> np.ndarray:
-        """How many of each one's updates the server has accepted."""
+        """How many of each candidate's updates the server has accepted."""
         return self._testbed.log.times_heard[self.vehicles]
 
     @property
     def last_asked_s(self) -> np.ndarray:
-        """When each was last dispatched; minus infinity if never."""
+        """When each candidate was last dispatched; minus infinity if it never was."""
         return self._testbed.log.last_asked_s[self.vehicles]
 
     @property
     def last_duration_s(self) -> np.ndarray:
-        """How long each one's latest attempt took, or NaN. A lost one counts only if it was the longer."""
+        """How long each candidate's latest attempt took, or NaN if it has made none.
+
+        A lost attempt counts only if it took longer than the duration that was known before.
+        """
         return self._testbed.log.last_duration_s[self.vehicles]
 
     @property
     def last_loss(self) -> np.ndarray:
-        """The mean loss per image of its latest aggregated job, or NaN. A run that reads a loss needs training."""
+        """The mean loss per image of each candidate's latest aggregated job, or NaN if it has had none.
+
+        A selector that reads a loss needs training, so `--no-train` refuses it.
+        """
         return self._last("loss")
 
     @property
@@ -181,12 +191,15 @@ class Candidates:
         return self._last("rms_loss")
 
     def payload_bytes(self, work: Work | None = None) -> tuple[int, int]:
-        """The sizes of the download and of the upload, for an attempt that is given this work."""
+        """Return the sizes of the download and of the upload, for an attempt that is given this work."""
         payload = self._testbed.server.payload(work)
         return payload.down_bytes, payload.up_bytes
 
     def best(self, scores: np.ndarray, count: int) -> np.ndarray:
-        """The `count` vehicles with the highest `scores`. Luck breaks ties, and minus infinity is never chosen."""
+        """Return the `count` vehicles with the highest `scores`, given a score for each candidate.
+
+        `luck` breaks ties. A candidate that scores minus infinity is never chosen.
+        """
         scores = np.asarray(scores, float)
         if scores.shape != self.vehicles.shape:
             raise InputError(
@@ -221,7 +234,15 @@ class Selector(Component):
 
     @abstractmethod
     def select(self, candidates: Candidates, count: int) -> Iterable[int]:
-        """Return at most `count` of `candidates.vehicles`; or a map from each to the `Work` that it is to do."""
+        """Choose the vehicles that the server asks now.
+
+        Args:
+            candidates: The vehicles that can be asked, and what is known of them.
+            count: The most vehicles to choose.
+
+        Returns:
+            Some of `candidates.vehicles`, or a map from each chosen vehicle to the `Work` that it is to do.
+        """
 
 
 def first_in_order(count: int, keys: np.ndarray, tie_breakers: np.ndarray) -> np.ndarray:

@@ -18,7 +18,10 @@ class Feature(Component):
 
     @abstractmethod
     def values(self, candidates: Candidates, count: int) -> ArrayLike:
-        """Return a number from -1 to 1 for each of `candidates.vehicles`, or one for all. `count` may be chosen."""
+        """Return a number from -1 to 1 for each of `candidates.vehicles`, or one number for all of them.
+
+        `count` is the most vehicles that may be chosen in this decision.
+        """
 
 
 def squashed(amounts: np.ndarray, scale: float) -> np.ndarray:
