@@ -13,8 +13,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx_copybutton"]
 extensions += ["docstrings", "navigation", "repository_files"]  # ours, in _site/
 exclude_patterns = ["_site"]
 myst_heading_anchors = 4
-smartquotes = False  # it would turn the two hyphens of an option into a dash
-highlight_language = "text"
+highlight_language = "python"
 
 default_role = "literal"  # docstrings mark code with single backticks, as Markdown does
 autodoc_member_order = "bysource"

@@ -1,5 +1,6 @@
 """The page of the commands and their options, from the command line's own declarations."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,8 +28,9 @@ A command exits with status 0 if it succeeds, with 2 after a mistake in its inpu
 
 def _entry(parameter: Any) -> str:
     shown = parameter.metavar or "|".join(getattr(parameter.type, "choices", ()))
+    text = re.sub(r"--[\w-]+", r"`\g<0>`", parameter.help)
     if isinstance(parameter, TyperArgument):
-        return f"- **`{shown or str(parameter.name).upper()}`**\\\n  {parameter.help}"
+        return f"- **`{shown or str(parameter.name).upper()}`**\\\n  {text}"
     name = parameter.opts[0] if parameter.is_flag else f"{parameter.opts[0]} {shown}"
     facts = [
         "required" if parameter.required else "",
@@ -36,7 +38,7 @@ def _entry(parameter: Any) -> str:
         "may be repeated" if parameter.multiple else "",
     ]
     brackets = f" ({'; '.join(filter(None, facts))})" if any(facts) else ""
-    return f"- **`{name}`**{brackets}\\\n  {parameter.help}"
+    return f"- **`{name}`**{brackets}\\\n  {text}"
 
 
 def commands_page() -> Iterator[str]:
