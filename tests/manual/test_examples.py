@@ -1,0 +1,65 @@
+"""The commands and code of the manual and the README, run in quick forms."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from fedcav_sim import InputError
+from manual_support.blocks import PAGES, Block, blocks_of
+from manual_support.not_run import NOT_RUN, reason_not_to_run
+from manual_support.quick_forms import make_quick
+from manual_support.reader import Reader
+from manual_support.stand_ins import Datasets, write_osm
+from support import ROOT
+
+
+@pytest.fixture(scope="module")
+def datasets(tmp_path_factory):
+    return Datasets(tmp_path_factory.mktemp("datasets"))
+
+
+@pytest.fixture(autouse=True)
+def _readers_folder(monkeypatch, no_collection):
+    make_quick(monkeypatch)
+    write_osm(Path("city.osm"))
+    Path("examples").symlink_to(ROOT / "examples")
+    Path("board").mkdir()
+    Path("board/device.yaml").write_text("{tflops: 0.5, power_w: 10}")  # as `profile` would have written it
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)])
+def test_the_examples_of_a_page_work(page, datasets, request, record_property):
+    is_tutorial = page.startswith("docs/tutorials/")
+    if not is_tutorial:
+        request.getfixturevalue("bare_runs")
+    reader = Reader(page, datasets)
+    reader.follow(blocks_of(page))
+    record_property("blocks", dict(reader.counts))
+    if is_tutorial:
+        summaries = [json.loads(file.read_text()) for file in Path().glob("**/summary.json")]
+        assert any(summary.get("images_trained") for summary in summaries)
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "error"),
+    [
+        ("sh", "fedcav-sim run urban_rush fleet.sise=3", InputError),
+        ("sh", "fedcav-sim run urban_rush fleet.sise=3 --device cuda", InputError),
+        ("sh", "fedcav-sim sweep urban_rush fleet.size=5,0,10", InputError),
+        ("sh", "make manual", AssertionError),
+        ("sh", "wget city.osm", AssertionError),
+        ("yaml", "train: {epochs: 100000}", InputError),
+        ("python", "import fedcav_sim\nfedcav_sim.run('urban_rush', trian=False)", TypeError),
+        ("", "fedcav-sim list", AssertionError),
+    ],
+)
+def test_a_wrong_example_is_caught(language, text, error, datasets):
+    with pytest.raises(error):
+        Reader("page.md", datasets).follow([Block(language, text, 1)])
+
+
+def test_every_reason_not_to_run_is_still_needed():
+    blocks = [block for page in PAGES for block in blocks_of(page)]
+    examples = [one for block in blocks for one in (block.commands if block.language == "sh" else [block.text])]
+    assert set(NOT_RUN.values()) <= set(map(reason_not_to_run, examples))

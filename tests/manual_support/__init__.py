@@ -1,0 +1,1 @@
+"""What the tests need in order to run the manual's examples."""
