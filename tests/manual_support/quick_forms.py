@@ -13,8 +13,9 @@ MOST_CELLS = 4
 
 
 def at_most(section, **limits):
+    """Lower these keys of a section, if the scenario has the section and sets them."""
     for key, limit in limits.items():
-        if (value := getattr(section, key)) is not None:
+        if section and (value := getattr(section, key)) is not None:
             setattr(section, key, min(value, limit))
 
 
@@ -33,10 +34,8 @@ def shortened(scenario):
     at_most(scenario.train, imgsz=64, epochs=1, max_images=4, min_images=4)
     at_most(scenario.data.camera, test_frames=12)
     at_most(scenario.data.server, frames=8)
-    if scenario.model.pretrain:
-        at_most(scenario.model.pretrain, frames=8, epochs=1)
-    if scenario.semi:
-        at_most(scenario.semi, warmup_epochs=1)
+    at_most(scenario.model.pretrain, frames=8, epochs=1)
+    at_most(scenario.semi, warmup_epochs=1)
     return scenario
 
 
