@@ -6,13 +6,14 @@ from sphinx.application import Sphinx
 
 FOLDERS = ("tutorials", "how-to", "reference", "explanation")
 TOPICS = {
-    "Getting started": "install architecture tutorial scenarios commands keys options results report",
+    "Getting started": "install other_tools glossary tutorial scenarios commands keys options results report",
     "Traffic, radio and vehicles": "traffic sumo radio allocation vehicles profiling",
     "Data, models and training": "datasets detectors classification training gpu",
     "Federated methods": "methods contact weather unlabelled attacks privacy forgetting",
     "Experiments": "sweeps comparing tuning statistics studies speed",
     "Your own code": "extending gymnasium flower api examples",
-    "Plug-in interfaces": "python selection protocols learning tasks world environment",
+    "The project": "architecture contributing changelog",
+    "API reference": "python selection protocols learning tasks world environment",
 }
 """The order of pages, by how their file names start. A page that is not named here comes last."""
 OTHERS = "More"

@@ -101,3 +101,10 @@ def test_the_api_reference_has_all_that_the_package_exports_and_the_examples_imp
     assert not {
         name for name in missing if inspect.isclass(resolve_name(name)) or inspect.isfunction(resolve_name(name))
     }
+
+
+def test_the_readmes_links_lead_to_files_and_headings(site):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]+)#?([^)]*)\)", (ROOT / "README.md").read_text()):
+        assert (ROOT / path).exists(), path
+        if anchor:
+            assert f'id="{anchor}"' in (site / path.removeprefix("docs/")).with_suffix(".html").read_text(), anchor
