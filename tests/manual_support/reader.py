@@ -129,7 +129,7 @@ class Reader:
             self._script(arguments)
         else:
             assert program in HARMLESS_PROGRAMS, f"list this in not_run.py, with the reason: {command}"
-            subprocess.run(["bash", "-c", command], check=True)
+            subprocess.run([program, *arguments], check=True)  # with no shell, so that nothing else can start
         return "run"
 
     def _script(self, arguments):

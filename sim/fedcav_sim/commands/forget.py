@@ -41,7 +41,7 @@ def forget(
 
     Args:
         run: The folder of a finished run. It is only read.
-        vehicles: Their numbers in its `vehicles.csv`, as a list or with commas between them.
+        vehicles: The vehicles to forget, by their numbers in `vehicles.csv`, as a list or with commas between them.
         out: A folder that is new or empty, or holds this same forgetting, which then goes on or is only read.
             Default: a fresh one under `runs/`.
         method: `exact`, or `federaser`, which is approximate and needs a run that had `forgetting.keep_every`.

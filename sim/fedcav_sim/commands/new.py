@@ -76,8 +76,9 @@ def new(
     Args:
         source: A SUMO config or network, an OpenStreetMap extract, an FCD trace, or `downtown`, `highway` or
             `rural`. `grid` is another name for `downtown`, and not the closed fleet of `traffic.source: grid`.
-        fleet: Connected vehicles. Generated demand is made dense enough for them.
-        profile: `steady` or `rush`, for generated demand.
+        fleet: The number of connected vehicles. Generated demand is made dense enough for them.
+        duration_s: The simulated time that the scenario lasts.
+        profile: How generated demand varies over time: `steady` or `rush`.
         mix: The shares of `car`, `bus`, `truck` and `cyclist` in generated demand.
     """
     folder = Path(folder)

@@ -97,13 +97,13 @@ def profile(
     """Measure every combination, each in a new process, and write the folder.
 
     Args:
-        models: Each as a scenario's `model`.
-        imgsz: Long sides of the frames.
-        batch: Images in a step.
+        models: The models to measure, each given as a scenario's `model` is.
+        imgsz: The long sides of the frames to try, in pixels.
+        batch: The numbers of images in a step to try.
         aspect: The frames' width over their height.
         seconds: How long each setting trains; at least three steps. The other phases take a quarter of it each.
         device: `cpu`, or one GPU. Default: the first GPU, if there is one.
-        threads: Default: one per core.
+        threads: The number of CPU threads. Default: one per core.
         precision: As `train.precision`.
         optimizer: As `train.optimizer`. Default: the model's.
         cpu_time: Use one CPU thread, and fit the device to its CPU time, which other programs disturb less.

@@ -102,16 +102,16 @@ def run(
 
     Args:
         scenario: A file, the name of a shipped scenario, a run's folder, or a scenario as a dictionary.
-        overrides: `{"fleet.size": 100}` or `["fleet.size=100"]`.
+        overrides: Changes to its keys, as `{"fleet.size": 100}` or `["fleet.size=100"]`.
         out: A folder that is new or empty. Default: a fresh one under `runs/`.
         train: False simulates the same timeline and trains nothing.
         resume: Go on with the run in `out`, or in the folder given as `scenario`, or else with this scenario's latest
             unfinished one under `runs/`. A new `out` is started, and a finished one is only read.
-        workers: Jobs at once. Results on the CPU do not depend on it. Default: one per core, at most eight; on GPUs,
-            as many as memory allows.
+        workers: How many jobs train at once. Results on the CPU do not depend on it. Default: one per core, at most
+            eight; on GPUs, as many as memory allows.
         device: `cpu`, `cuda` (every GPU), a list such as `0,2`, or another torch device. Default: any GPUs.
         scheduler: The address of a Dask scheduler, whose workers then train.
-        track: `tensorboard`, `mlflow` or both.
+        track: The trackers that also get the metrics: `tensorboard`, `mlflow` or both.
         gui: Show the run in SUMO's window.
         on_progress: Called with a `Status`, at most ten times a second.
 

@@ -104,12 +104,13 @@ def sweep(
     """Run every combination of the grid's values that `out` does not hold yet, and compare them all.
 
     Args:
-        grid: `{"fleet.size": [25, 100], "seed": range(3)}` or `["fleet.size=25,100"]`, laid over the file's own.
+        grid: The values to try, as `{"fleet.size": [25, 100], "seed": range(3)}` or `["fleet.size=25,100"]`. They are
+            laid over the file's own grid.
         variants: Named sets of keys that change together, as one more axis.
         forms: Names from the file's `sweep.forms`.
         out: A new folder, or that of an earlier sweep. Default: `runs/NAME-sweep`.
         target: A value of the task's headline metric, for the time, bytes and energy to reach it.
-        target_map50: The same, for detection only.
+        target_map50: The same as `target`, for detection only.
         shard: `(i, n)` runs only every nth cell from the ith, counted from 0.
 
     The other arguments are those of `run`. A cell that fails is listed in the result, and does not stop the others.

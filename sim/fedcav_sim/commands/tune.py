@@ -48,11 +48,12 @@ def tune(
     """Search for the values that give the best headline metric on the validation set. Writes best.yaml and trials.csv.
 
     Args:
-        space: `{"train.lr0": "0.0001..0.1", "train.optimizer": ["sgd", "adamw"]}` or `["train.lr0=0.0001..0.1"]`.
-            A key with one value is simply set. With a list for `seed`, each trial is the mean over those seeds.
-        trials: How many the study should have, counting those that `out` holds already.
+        space: The ranges and choices to search, as `{"train.lr0": "0.0001..0.1", "train.optimizer": ["sgd", "adamw"]}`
+            or `["train.lr0=0.0001..0.1"]`. A key with one value is simply set. With a list for `seed`, each trial is
+            the mean over those seeds.
+        trials: How many trials the study should have, counting those that `out` holds already.
         out: A new folder, or that of the same study, which then goes on. Default: `runs/NAME-tune`.
-        workers: Trials at once. Default: one per core, at most eight.
+        workers: How many trials run at once. Default: one per core, at most eight.
 
     The other arguments are those of `run`. A trial that diverges or fails counts as bad, and does not stop the others.
 
