@@ -52,13 +52,11 @@ def write_osm(path):
 
 def test_the_tutorials_commands_go_from_an_osm_file_to_a_report(tmp_path):
     write_osm(tmp_path / "city.osm")
-    page = (ROOT / "docs/tutorial.md").read_text()
+    page = (ROOT / "docs/tutorials/own_map.md").read_text()
     (tmp_path / "rsus.csv").write_text(re.search(r"```csv\n(.*?)```", page, re.DOTALL)[1])
     commands = [line for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) for line in block.splitlines()]
-    assert [command.split()[1] for command in commands] == ["new", "check", "check", "check", "run", "run", "sweep"]
-    (tmp_path / "mine.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    assert [command.split()[1] for command in commands] == ["new", "check", "check", "check", "run", "run"]
     for command in commands:
-        command = command.replace("10,20,30", "10").replace("0,1,2", "0")
         _, verb, *arguments = shlex.split(command)
         cli(verb, *arguments, *(["--duration-s", "240"] if verb == "new" else QUICK))
     results = fedcav_sim.load_results("runs/first")
