@@ -29,12 +29,14 @@ _POINTS_PER_PX = 2 / 3  # which makes the page's 12 px type 8 pt
 _FONT = "Liberation Sans"  # vl-convert carries it, so every machine gives the same figure
 _HEIGHT_PX = 190
 _BAR_STEP_PX = 24
-_DASHES = ([1, 0], [5, 3], [1.5, 2], [7, 2, 1.5, 2])
-_SHAPES = ("circle", "square", "diamond", "cross")
+_DASHES = ([1, 0], [5, 3], [1.5, 2], [7, 2, 1.5, 2], [11, 3])
+_SHAPES = ("circle", "square", "diamond", "cross", "triangle-down")
 _MOST_POINTS_MARKED = 25
 _LEGEND_CHARACTERS = 44  # what fits across a phone or a column
 _AXIS_CHARACTERS = 38  # along an x axis
 _LABEL_CHARACTERS = 20  # in a line beside a y axis
+_MOST_NAMES_SPACED = 15  # more are set close, so that 45 fit a page
+_CLOSE_CHARACTERS = 28
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,15 +81,17 @@ def theme(font: str) -> Spec:
     }
 
 
-def lines(rows: Rows, x_title: str, y_title: str, colours: Colours, whole: bool = False, top: float = 0) -> Spec:
+def lines(
+    rows: Rows, x_title: str, y_title: str, colours: Colours, whole: bool = False, span: Sequence[float] | None = None
+) -> Spec:
     """Return a line chart of rows of `series`, `x` and `y`, with a band from any `low` to `high`.
 
-    A `top` fixes the y axis from 0. A series of one point has no room for a band, so it gets a bar.
+    A `span` fixes the y axis. A series of one point has no room for a band, so it gets a bar.
     """
     lengths = Counter(row["series"] for row in rows)
     lone = [series for series, length in lengths.items() if length == 1 and "low" in rows[0]]
     rows, dodge = (_dodged(rows, lone), _DODGE) if lone else (rows, {})
-    y = _number("y", y_title, whole) | ({"scale": {"domain": [0, top], "nice": True}} if top else {})
+    y = _number("y", y_title, whole) | ({"scale": {"domain": list(span), "nice": True, "zero": False}} if span else {})
     place = {"x": _number("x", x_title, grid=False) | {"scale": {"zero": True, "nice": False}}, "y": y}
     marked = len(rows) <= _MOST_POINTS_MARKED * len(colours)
     dashes, shapes = ({}, _shape(colours)) if marked else ({"strokeDash": _look(colours, _DASHES)}, {})
@@ -106,6 +110,14 @@ def lines(rows: Rows, x_title: str, y_title: str, colours: Colours, whole: bool 
     if not marked and len(colours) > 1:
         spec["encoding"]["color"]["legend"] |= {"symbolType": "stroke", "symbolSize": 400, "symbolStrokeWidth": 2}
     return spec
+
+
+def with_level(spec: Spec, y: float, text: str) -> Spec:
+    """Return the chart with a dashed line across it at this height, and the text above the line's left end."""
+    level = {"data": {"values": [{"text": text}]}, "encoding": {"y": {"datum": y}, "color": {"value": INK}}}
+    words = {"type": "text", "x": 4, "dy": -3, "align": "left", "baseline": "bottom", "fontSize": 11}
+    named = level | {"mark": words, "encoding": level["encoding"] | {"text": {"field": "text"}}}
+    return spec | {"layer": [*spec["layer"], level | {"mark": _DASHED}, named]}
 
 
 def over_time(evaluations: pd.DataFrame, names: Mapping[str, str], y_title: str) -> Spec:
@@ -186,16 +198,20 @@ def means_by_value(rows: Rows, x_title: str, y_title: str, colours: Colours) -> 
     return _spec(rows, colours, layers, height_px)
 
 
-def differences(rows: Rows, x_title: str, colours: Colours) -> Spec:
-    """Return intervals around a line at zero, from rows of `series`, `label`, `x`, `low` and `high`."""
+def differences(rows: Rows, x_title: str, colours: Colours, baseline: str = "") -> Spec:
+    """Return intervals around a line at zero, from rows of `series`, `label`, `x`, `low`, `high` and `clear`.
+
+    They are pale unless `clear` is "yes". A `baseline` that all share is named along the axis.
+    """
     rows, place, height_px = _named_rows(rows, "label", colours)
     x = _number("x", x_title) | {"scale": {"padding": 8}}
-    x["axis"] |= _FLUSH
-    zero = {"x": {"datum": 0}, "color": {"value": INK}}
+    x["axis"] |= _FLUSH | ({"title": [x_title, f"from {baseline}"]} if baseline else {})
+    place["opacity"] = {"condition": {"test": "datum.clear === 'yes'", "value": 1}, "value": 0.4}
+    tips = _tips(rows, label="of", x=x_title, clear="beyond chance")
     layers = [
-        {"data": {"values": [{}]}, "mark": {"type": "rule", "strokeDash": [3, 3]}, "encoding": zero},
+        {"data": {"values": [{}]}, "mark": _DASHED, "encoding": {"x": {"datum": 0}, "color": {"value": INK}}},
         {"mark": _RULE, "encoding": place | {"x": x | {"field": "low"}, "x2": {"field": "high"}}},
-        {"mark": _DOT, "encoding": place | {"x": x} | _shape(colours) | _tips(rows, label="of", x=x_title)},
+        {"mark": _DOT, "encoding": place | {"x": x} | _shape(colours) | tips},
     ]
     return _spec(rows, colours, layers, height_px)
 
@@ -230,6 +246,7 @@ def attempt_rates(colours: Colours) -> Spec:
 
 
 _RULE = {"type": "rule", "strokeWidth": 1.5}
+_DASHED = {"type": "rule", "strokeDash": [3, 3]}
 _FLUSH = {"labelFlush": True}  # beside long names, Vega leaves no room for the last tick's label
 _DODGE = {"xOffset": {"expr": "datum.shift || 0"}}
 _DOT = {"type": "point", "filled": True, "size": 50, "opacity": 1}
@@ -237,9 +254,9 @@ _DOT = {"type": "point", "filled": True, "size": 50, "opacity": 1}
 
 def _spec(rows: Rows, colours: Colours, layers: list[Any], height_px: int = _HEIGHT_PX) -> Spec:
     """Return the whole specification. A layer with nothing to place, such as one seed's interval, is left out."""
-    values = [{name: _plain(value) for name, value in row.items()} for row in rows]
+    values = [{name: plain(value) for name, value in row.items()} for row in rows]
     known = {None, *(name for row in values for name, value in row.items() if value is not None)}
-    across = max(1, _LEGEND_CHARACTERS // (max(map(len, colours)) + 3))
+    across = max(1, min(3, _LEGEND_CHARACTERS // (max(map(len, colours)) + 3)))
     legend: Spec | None = {"title": None, "columns": across} if len(colours) > 1 else None
     if legend and max(map(len, colours)) > _AXIS_CHARACTERS:  # cut short, two names could read the same
         broken = rf"replace(datum.label, regexp('(.{{1,{_AXIS_CHARACTERS}}})( |$)', 'g'), '$1\n')"
@@ -261,22 +278,27 @@ def _dodged(rows: Rows, series: Sequence[str]) -> Rows:
 
 def _named_rows(rows: Rows, field: str, colours: Colours) -> tuple[Rows, Spec, int]:
     """Return the rows, a place down the y axis for each name in `field`, and the height. Long names are wrapped."""
+    is_close = len({row[field] for row in rows}) > _MOST_NAMES_SPACED
+    characters = _CLOSE_CHARACTERS if is_close else _LABEL_CHARACTERS
 
     def wrapped(name: str) -> str:
-        parts = re.split(" (?=− )", name) if len(name) > _LABEL_CHARACTERS else [name]
-        return "\n".join(line for part in parts for line in wrap(part, _LABEL_CHARACTERS))
+        parts = re.split(" (?=− )", name) if len(name) > characters else [name]
+        return "\n".join(line for part in parts for line in wrap(part, characters))
 
     rows = [{**row, "name": wrapped(row[field])} for row in rows]
     names = list(dict.fromkeys(row["name"] for row in rows))
     split = r"split(datum.value, '\n')"
     axis = {"labelExpr": split, "labelOffset": {"expr": f"7 - 7 * length({split})"}, "labelLineHeight": 14}
-    place = {"y": _category("name", names) | {"axis": axis | {"labelLimit": 0}}, "yOffset": _by_series(colours)}
-    return rows, place, len(names) * max(16 + 12 * len(colours), *(24 + 14 * name.count("\n") for name in names))
+    axis |= {"labelLimit": 0, "grid": is_close, "bandPosition": 0.5}
+    place = {"y": _category("name", names) | {"axis": axis}, "yOffset": _by_series(colours)}
+    step_px = max(12 * len(colours), *(14 + 14 * name.count("\n") for name in names)) + (2 if is_close else 14)
+    return rows, place, len(names) * step_px
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """Return a value as JSON can hold it. One that is missing or not finite becomes None."""
     value = value.item() if isinstance(value, np.generic) else value
-    return None if isinstance(value, float) and not np.isfinite(value) else value
+    return None if value is pd.NA or (isinstance(value, float) and not np.isfinite(value)) else value
 
 
 def _number(field: str, title: str, whole: bool = False, grid: bool = True) -> Spec:

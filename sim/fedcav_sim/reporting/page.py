@@ -22,8 +22,8 @@ type _Values = dict[str, Any]
 
 FILE = "report.html"
 _WEB = Path(__file__).parent / "web"
-_SCRIPTS = ("charts.js", "downloads.js", "print.js")
-_STYLES = ("report.css", "downloads.css", "print.css")
+_SCRIPTS = ("charts.js", "downloads.js", "print.js", "cell.js")
+_STYLES = ("report.css", "charts.css", "sweep.css", "print.css")
 _FONT = "system-ui, sans-serif"
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(_WEB), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
@@ -48,6 +48,7 @@ def write_page(
     if shares_scripts:
         nonce = token_hex(16)  # a browser checks no hash of a local file
         context = context | {"shared": _write_shared(folder.parent, library, script), "nonce": nonce}
+        context["cell"] = folder.name.rpartition("-")[0].replace(",", ", ")  # its keys, without its hash
         allowed = f"'nonce-{nonce}'"
     else:
         digests = [sha256(code.encode()).digest() for code in (library, script)]

@@ -22,6 +22,7 @@ from fedcav_sim.results.labels import NOT_SET, labels, setting_label
 from fedcav_sim.results.measures import measure, measure_parts
 from fedcav_sim.results.metrics import Metrics, app_metrics, check_metrics, compared_metrics, task_metrics
 from fedcav_sim.results.phrases import caveats
+from fedcav_sim.results.side_effects import side_effects
 from fedcav_sim.results.statistics import estimate
 from fedcav_sim.results.targets import TO_TARGET, Target, costs_to_reach, default_target
 from fedcav_sim.results.validation import load_run
@@ -86,7 +87,8 @@ def compare(
     paired = estimates.paired(runs, keys, compared_metrics(scores, of_apps, chosen))
     curves = estimates.curves(runs, keys, [*scores, *of_apps, "train_loss", "updates"], evaluations)
     tables = pd.DataFrame(runs), means, paired, curves
-    comparison = Comparison(folder, keys, scores, target, *tables, notes, chosen, of_apps)
+    followed = side_effects(folder, runs, keys)
+    comparison = Comparison(folder, keys, scores, target, *tables, notes, chosen, of_apps, followed)
     _write_manifest(comparison, cells, asked)
     _write_tables(comparison)
     return comparison

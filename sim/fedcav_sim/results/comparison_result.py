@@ -8,6 +8,7 @@ import pandas as pd
 
 from fedcav.errors import InputError
 from fedcav_sim.results import comparison_tables, detection, phrases
+from fedcav_sim.results.meanings import metric_meaning
 from fedcav_sim.results.metrics import Metrics, check_metrics, compared_metrics
 from fedcav_sim.results.targets import TO_TARGET, Target
 from fedcav_sim.results.typeset import Table, for_notebook
@@ -39,6 +40,8 @@ class Comparison:
     """Those chosen for the main table and the figures. Default: the usual six."""
     app_metrics: Metrics = field(default_factory=dict)
     """Those that the runs' Flower apps reported."""
+    side_effects: Sequence[str] = ()
+    """In words, each setting that was not swept but changed with a swept key."""
     figures: list[Path] = field(default_factory=list)
     """The exported files that show these tables."""
     outdated_figures: list[Path] = field(default_factory=list)
@@ -66,6 +69,10 @@ class Comparison:
             return chosen or (*list(self.app_metrics)[:_APP_METRICS_SHOWN], *_UNTRAINED)
         return self.headline, *(name for name in _OF_ATTACKS if name in self.scores), *_BESIDE_THE_SCORE
 
+    def meaning(self, metric: str) -> str:
+        """Return what one of `all_metrics` means, in a sentence."""
+        return metric_meaning(metric, self.scores, self.app_metrics)
+
     def main_table(self) -> Table:
         """Return the means of the main metrics."""
         table = self.means_table(self.main_metrics)
@@ -75,7 +82,7 @@ class Comparison:
     def means_table(self, metrics: Sequence[str] | None = None) -> Table:
         """Return a row for each setting, with the means over its seeds of these metrics, by default all."""
         named = self._named(metrics)
-        table = comparison_tables.means_table(self.means, self.runs.to_dict("records"), self.keys, named)
+        table = comparison_tables.means_table(self.means, self.paired, self.runs.to_dict("records"), self.keys, named)
         return self._with_notes(table, named)
 
     def paired_table(self, metrics: Sequence[str] | None = None) -> Table:
@@ -94,14 +101,15 @@ class Comparison:
         return comparison_tables.detectable_table(self.paired, self.keys, name, self._named([name])[name])
 
     def __str__(self) -> str:
-        return "\n".join(["\n\n".join(map(str, self._printed())), *phrases.left_outdated(self.outdated_figures)])
+        text = "\n\n".join([*map(str, self._printed()), *self.side_effects])
+        return "\n".join([text, *phrases.left_outdated(self.outdated_figures)])
 
     def __repr__(self) -> str:
         return f"<Comparison of {phrases.counted(len(self.runs), 'run')} in {self.folder}>"
 
     def _repr_html_(self) -> str:
         tables = [table.html() for table in self._printed()]
-        return for_notebook(*tables, *phrases.left_outdated(self.outdated_figures))
+        return for_notebook(*tables, *self.side_effects, *phrases.left_outdated(self.outdated_figures))
 
     def _printed(self) -> list[Table]:
         table = self.detectable_table()
@@ -128,4 +136,5 @@ class Comparison:
         if self.is_synthetic:
             subject = detection.METRIC_FAMILY if self.headline in detection.METRICS else "Every score"
             notes.append(f"{subject} is on synthetic frames.")
-        return replace(table, note=" ".join(notes))
+        hints = [self.meaning(name) for name in shown]
+        return replace(table, note=" ".join(notes), hints=[""] * (len(self.keys) + 1) + hints)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedcav_sim.results.statistics import Estimate, Sensitivity, estimate, p_value, sensitivity
+from fedcav_sim.results.statistics import CONFIDENCE, Estimate, Sensitivity, estimate, holm, p_value, sensitivity
 from fedcav_sim.results.targets import TO_TARGET
 
 type Row = dict[str, Any]
@@ -16,6 +16,7 @@ type Row = dict[str, Any]
 type ByFolder = dict[str, pd.DataFrame]
 
 _MOST_TIMES = 200
+_MOST_VALUES_ALL_PAIRED = 8
 
 
 def groups(rows: Sequence[Row], keys: Sequence[str]) -> Iterator[tuple[Row, list[Row]]]:
@@ -42,7 +43,11 @@ def means(runs: Sequence[Row], keys: Sequence[str], metrics: Iterable[str]) -> p
 
 
 def paired(runs: Sequence[Row], keys: Sequence[str], metrics: Iterable[str]) -> pd.DataFrame:
-    """Return paired.csv: each value of each key less each earlier one, seed by seed, with the other keys held fixed."""
+    """Return paired.csv: each value of each key less each earlier one, seed by seed, with the other keys held fixed.
+
+    All pairs of a key's few values are `planned`; of many, only those with the first. Each metric's planned pairs are
+    one family for `p_holm`. Which they are depends on the grid alone, never on the results.
+    """
     metrics = _present(runs, metrics)
     rows = []
     for key in keys:
@@ -53,17 +58,28 @@ def paired(runs: Sequence[Row], keys: Sequence[str], metrics: Iterable[str]) -> 
                 later = by_value[value]
                 pairs = [(run, later[seed]) for seed, run in by_value[baseline].items() if seed in later]
                 names = {"key": key, "baseline": baseline, "value": value} | held
+                names["planned"] = len(order) <= _MOST_VALUES_ALL_PAIRED or baseline == order[0]
                 rows += [names | _difference(pairs, metric) for metric in metrics if pairs]
-    figures = [*Estimate._fields, "p_value", "missed", *Sensitivity._fields]
-    columns = ["key", "baseline", "value", *keys, "metric", *figures]
+    figures = [*Estimate._fields, "p_value", "missed", *Sensitivity._fields, "p_holm"]
+    columns = ["key", "baseline", "value", *keys, "metric", *figures, "planned"]
     table = pd.DataFrame(rows, columns=columns, dtype=object)  # so that a gap never turns 25 into 25.0
-    return table.astype(dict.fromkeys(figures, float)).astype({"n": int, "missed": int, "seeds_for_smaller": "Int64"})
+    table = table.astype(dict.fromkeys(figures, float))
+    table = table.astype({"n": int, "missed": int, "seeds_for_smaller": "Int64", "planned": bool})
+    for _, family in table[table["planned"] & (table["n"] > 1)].groupby("metric"):
+        table.loc[family.index, "p_holm"] = holm(family["p_value"])
+    return table
+
+
+def beyond_chance(difference: Row) -> bool:
+    """Return whether a row of paired.csv is a finding, once the number of comparisons is allowed for."""
+    return bool(difference["p_holm"] < 1 - CONFIDENCE)
 
 
 def curves(runs: Sequence[Row], keys: Sequence[str], metrics: Sequence[str], evaluations: ByFolder) -> pd.DataFrame:
     """Return curves.csv, from each folder's `evaluations`.
 
-    An evaluation holds until its run's next, and a curve starts once every seed has one.
+    A run's evaluations are joined by straight lines, as on its own page, so that seeds which were evaluated at
+    different times give a smooth mean. Its last one holds after it ends. A curve starts once every seed has one.
     """
     rows = []
     for setting, members in groups(runs, keys):
@@ -76,8 +92,8 @@ def curves(runs: Sequence[Row], keys: Sequence[str], metrics: Sequence[str], eva
             times_s = np.unique(np.concatenate([own_s for own_s, _ in series]))
             times_s = times_s[times_s >= max(own_s[0] for own_s, _ in series)]
             times_s = times_s[np.linspace(0, len(times_s) - 1, min(len(times_s), _MOST_TIMES)).round().astype(int)]
-            held = np.array([values[own_s.searchsorted(times_s, "right") - 1] for own_s, values in series])
-            for time_s, values in zip(times_s, held.T, strict=True):
+            read = np.array([np.interp(times_s, own_s, values) for own_s, values in series])
+            for time_s, values in zip(times_s, read.T, strict=True):
                 rows.append(setting | {"metric": metric, "sim_time_s": time_s} | estimate(values)._asdict())
     return pd.DataFrame(rows, columns=[*keys, "metric", "sim_time_s", *Estimate._fields])
 

@@ -55,6 +55,16 @@ def key_title(key: str) -> str:
     return titled(text[:1].upper() + text[1:], unit)
 
 
+def key_in_a_sentence(key: str) -> str:
+    """Return a key's title with a small first letter."""
+    return key_title(key)[:1].lower() + key_title(key)[1:]
+
+
+def leading_key(runs: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> str | None:
+    """Return the key that a sweep is about: `variant`, or else its last key of names, or else its last key."""
+    return max(reversed(keys), key=lambda key: (key == "variant", isinstance(runs[0][key], str)), default=None)
+
+
 def setting_title(setting: Mapping[str, Any]) -> str:
     """Return a setting in words. A name stands alone, and a number gets its key."""
     names = {key for key, value in setting.items() if isinstance(value, str) and not _NOT_A_NAME.fullmatch(value)}

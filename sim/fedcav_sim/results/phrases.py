@@ -35,6 +35,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Return names as in a sentence: "a, b and c". Those past the `most` are only counted."""
+    shown = [*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else names
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
 def example_noun(summary: dict[str, Any]) -> str:
     """Return the word for one example of a run's data."""
     return "image" if summary["task"] in (detection.TASK, classification.TASK) else "example"
@@ -68,8 +74,8 @@ def headline(summary: dict[str, Any]) -> str:
     if app := summary.get("app"):
         last = ", ".join(f"{name} {summary[name]:.4g}" for name in app["metrics"][:8] if summary[name] is not None)
         return f"{text} The app's last metrics: {last or 'none'}."
-    listed = [f"{title} {value}" for title, value in final_scores(summary)]
-    scores = " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
+    finals = [f"{title} {value}" for title, value in final_scores(summary)]
+    scores = listed(finals, len(finals))
     if not scores:
         return f"{text} {'The final model has no score' if summary.get('images_trained') else 'Nothing was trained'}."
     if count := summary.get("test_frames"):

@@ -11,6 +11,7 @@ lazy from scipy.special import nctdtrinc, stdtr, stdtrit
 
 CONFIDENCE = 0.95
 POWER = 0.8
+_ROUNDING = 1e-10  # values that agree to this share of their size differ by the rounding of floats alone
 
 
 class Estimate(NamedTuple):
@@ -34,8 +35,9 @@ def estimate(values: ArrayLike) -> Estimate:
     known = known[~np.isnan(known)]
     if len(known) < 2 or np.isinf(known).any():
         return Estimate(len(known), sum(known.tolist()) if len(known) else nan)
-    mean = float(known.mean() if np.ptp(known) else known[0])  # equal values leave no rounding error
-    sd = float(known.std(ddof=1)) if np.ptp(known) else 0.0
+    varies = np.ptp(known) > _ROUNDING * abs(known[0])
+    mean = float(known.mean() if varies else known[0])
+    sd = float(known.std(ddof=1)) if varies else 0.0
     half = float(stdtrit(len(known) - 1, (1 + CONFIDENCE) / 2)) * sd / sqrt(len(known))
     return Estimate(len(known), mean, sd, mean - half, mean + half)
 
@@ -45,6 +47,18 @@ def p_value(differences: Estimate) -> float:
     if not differences.sd > 0:
         return nan
     return float(2 * stdtr(differences.n - 1, -abs(differences.mean) / differences.sd * sqrt(differences.n)))
+
+
+def holm(p_values: ArrayLike) -> np.ndarray:
+    """Return a family's p-values after Holm's correction. A NaN stays so, but counts as a test that found nothing.
+
+    Of those under 5 %, the chance that any is a false finding is at most 5 %, however the tests depend on each other.
+    """
+    given = np.asarray(p_values, float)
+    order = np.argsort(given)  # which puts NaN last
+    corrected = np.empty_like(given)
+    corrected[order] = np.minimum(1, np.maximum.accumulate(given[order] * np.arange(len(given), 0, -1)))
+    return corrected
 
 
 class Sensitivity(NamedTuple):

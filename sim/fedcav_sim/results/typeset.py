@@ -1,12 +1,18 @@
 """A table of text, set for the terminal, Markdown, HTML or LaTeX. Whatever a cell holds stays text."""
 
 import re
+import unicodedata
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import product, zip_longest
 from textwrap import wrap
+from typing import Any
 
 from markupsafe import Markup
 
+HIGHER = "↑"
+LOWER = "↓"
+"""These two begin a cell whose difference is beyond chance."""
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -20,6 +26,14 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "≥": r"$\geq$",
     "−": "$-$",
     "–": "--",
+    "`": r"\textasciigrave{}",
+    "≤": r"$\leq$",
+    HIGHER: r"$\uparrow$",
+    LOWER: r"$\downarrow$",
+}
+_LATEX |= {  # pdflatex has Greek only in formulae
+    letter: f"$\\{unicodedata.name(letter).split()[-1].lower().replace('lamda', 'lambda')}$"
+    for letter in "αβγδεζηθικλμνξπρστυφχψω"
 }
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")  # an underscore within a word is harmless
 _LINE_PT = 345  # an article's text width
@@ -37,6 +51,10 @@ class Table:
     labels: int = 1
     """How many columns name the row. The others hold figures."""
     note: str = ""
+    records: Sequence[Mapping[str, Any]] = ()
+    """The unrounded figures behind each row."""
+    hints: Sequence[str] = ()
+    """What the columns mean, from the first on."""
 
     def text(self) -> str:
         """Return it in aligned columns, for a terminal."""
@@ -54,16 +72,12 @@ class Table:
 
     def html(self, name: str = "") -> Markup:
         """Return it as an HTML table, whose id is `name`."""
-
-        def line(tag: str, cells: list[str]) -> Markup:
-            kinds = ["name"] * self.labels + ["number"] * (len(cells) - self.labels)
-            cell = Markup('<{0} class="{1}" data-title="{2}">{3}</{0}>')
-            joined = Markup().join(cell.format(tag, *own) for own in zip(kinds, self.header, cells, strict=True))
-            return Markup("<tr>{}</tr>\n").format(joined)
-
+        kinds = ["name"] * self.labels + ["number"] * (len(self.header) - self.labels)
+        head = Markup().join(_html_cell("th", *own) for own in zip_longest(kinds, self.header, self.hints))
+        lines = (Markup().join(_html_cell("td", *own) for own in zip(kinds, row, strict=True)) for row in self.rows)
         identifier = Markup(' id="{}"').format(name) if name else ""
-        form = Markup('<div class="scroll"><table{}><thead>{}</thead><tbody>{}</tbody></table></div>')
-        table = form.format(identifier, line("th", self.header), Markup().join(line("td", row) for row in self.rows))
+        form = Markup('<div class="scroll"><table{}><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>')
+        table = form.format(identifier, head, Markup().join(map(Markup("<tr>{}</tr>\n").format, lines)))
         return table + (Markup('<p class="quiet">{}</p>').format(self.note) if self.note else "")
 
     def latex(self) -> str:
@@ -109,6 +123,12 @@ def for_notebook(*parts: str) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
 
 
+def _html_cell(tag: str, kind: str, text: str, hint: str | None = None) -> Markup:
+    kind += " clear" * (kind == "number" and text.startswith((HIGHER, LOWER)))
+    title = Markup(' title="{}"').format(hint) if hint else ""
+    return Markup('<{0} class="{1}"{2}>{3}</{0}>').format(tag, kind, title, text)
+
+
 def _one_line(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", text)
 
@@ -118,4 +138,5 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in _one_line(text))
+    parts = re.split("(?<=-)(?=-)", _one_line(text))  # two hyphens together would be set as a dash
+    return "{}".join("".join(_LATEX.get(character, character) for character in part) for part in parts)

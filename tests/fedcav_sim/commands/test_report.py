@@ -75,10 +75,10 @@ def test_separate_runs_are_keyed_by_the_settings_that_differ():
     assert found.comparison.paired.query("metric == 'map50'")[["n", "mean"]].values.tolist() == [
         [2, pytest.approx(0.2)]
     ]
-    assert 'href="./../../r3/report.html"' not in found.page.read_text()
+    assert 'href="./../../r3/report.html?' not in found.page.read_text()
     report("r3")
     assert str(report("runs/comparison")) == str(found)
-    assert 'href="./../../r3/report.html"' in found.page.read_text()
+    assert 'href="./../../r3/report.html?' in found.page.read_text()
     assert report("runs/comparison", target_map50=0.1).comparison.runs["time_to_target_s"].tolist() == [100] * 4
 
 
@@ -89,8 +89,8 @@ def test_keys_that_only_change_together_are_one_variant():
         ["variant", "plain", "eager"]
     ]
     page = re.sub("<td [^>]*>", "<td>", Path("both/report.html").read_text())
-    assert "<td>deadline_s</td><td>60</td><td>null</td>" in page
-    assert "<td>mode</td><td>sync</td><td>buffered (size: 4)</td>" in page
+    assert "<td>plain</td><td>deadline_s: 60; mode: sync</td>" in page
+    assert "<td>eager</td><td>deadline_s: null; mode: buffered (size: 4)</td>" in page
     third = write_run(Path("third"), scenario={"mode": "async", "deadline_s": 30}, name="plain").folder
     assert report("r0", "r1", third).comparison.runs["variant"].tolist() == ["r0", "r1", "third"]
 

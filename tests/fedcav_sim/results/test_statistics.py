@@ -99,11 +99,22 @@ def test_a_run_that_misses_the_target_is_counted_and_never_dropped(tmp_path):
     assert r"$\geq$ 200 (1/2 reached)" in (tmp_path / "means.tex").read_text()
 
 
-def test_curves_hold_each_evaluation_and_never_look_ahead(tmp_path):
+def test_curves_join_each_runs_evaluations_and_hold_its_last(tmp_path):
     cells = [cell(tmp_path, {"seed": 0}, (0.1, 0.3)), cell(tmp_path, {"seed": 1}, (0.2, 0.6), every_s=150.0)]
     curve = compare(tmp_path, cells).curves.query("metric == 'map50'")
     assert curve["sim_time_s"].tolist() == [150, 200, 300]
-    assert curve["mean"].tolist() == pytest.approx([0.15, 0.25, 0.45])
+    assert curve["mean"].tolist() == pytest.approx([(0.2 + 0.2) / 2, (0.3 + 0.2 + 0.4 / 3) / 2, (0.3 + 0.6) / 2])
+
+
+def test_seeds_on_one_line_give_that_line_wherever_each_was_evaluated(tmp_path):
+    times_s = [[0, 100, 200, 300, 400], [0, 130, 260, 390, 400], [0, 70, 140, 350, 400]]
+    cells = [
+        cell(tmp_path, {"seed": seed}, [time_s / 1000 for time_s in own_s], sim_time_s=own_s)
+        for seed, own_s in enumerate(times_s)
+    ]
+    curve = compare(tmp_path, cells).curves.query("metric == 'map50'")
+    for column in ("low", "mean", "high"):
+        assert curve[column].tolist() == pytest.approx((curve["sim_time_s"] / 1000).tolist())
 
 
 def test_failed_untrained_and_odd_cells(tmp_path):
@@ -136,6 +147,7 @@ def test_a_moved_folder_rebuilds_the_same_files(tmp_path):
 def test_text_stays_text_in_markdown_and_latex():
     table = Table(["a_b"], [["<b>|*x*\n_y_"], ["[1] 5% \\input{x} & $"]])
     assert table.markdown().splitlines()[:3] == ["| a_b |", "| --- |", r"| \<b\>\|\*x\* \_y\_ |"]
+    assert r"$\mu$ -{}-x \\" in Table(["a"], [["μ --x"]]).latex().splitlines()
     assert r"{[}1] 5\% \textbackslash{}input\{x\} \& \$ \\" in table.latex().splitlines()
 
 

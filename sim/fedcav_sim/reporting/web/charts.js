@@ -16,6 +16,7 @@ async function embed(element, spec) {
     ast: true,
     defaultStyle: false,
   });
+  drawn.view.addEventListener("click", (event, item) => drawn.view.tooltip()(null, event, item, item?.tooltip)); // a tap
   VIEWS.set(element, drawn.view);
   offerChart(element, spec, drawn.view);
   return drawn;

@@ -3,6 +3,7 @@
 
 const PAPER_PX = 680; // within the margins of both A4 and Letter
 const PRINTED_CHART_PX = 328; // two to a line
+const LEAST_ZOOM = 0.8; // a table is shrunk this far to keep it in one part
 
 /** Copies of a table that each fit the paper. Each repeats the columns that name a row. */
 function paperCopies(table) {
@@ -15,12 +16,14 @@ function paperCopies(table) {
   const widths_px = heads.map((head) => head.offsetWidth);
   const columns = [...heads.keys()];
   const names = columns.filter((column) => column === 0 || heads[column].matches(".name"));
+  const zoom = Math.min(1, PAPER_PX / whole.offsetWidth);
   const parts = [[...names]];
   for (const column of columns.filter((column) => !names.includes(column))) {
     const width_px = parts.at(-1).reduce((sum_px, shown) => sum_px + widths_px[shown], widths_px[column]);
-    if (width_px > PAPER_PX && parts.at(-1).length > names.length) parts.push([...names]);
+    if (zoom < LEAST_ZOOM && width_px > PAPER_PX && parts.at(-1).length > names.length) parts.push([...names]);
     parts.at(-1).push(column);
   }
+  if (parts.length === 1) sheet.style.zoom = zoom;
   sheet.classList.remove("measured");
   sheet.replaceChildren(...parts.map((shown) => withColumns(whole, shown)));
   return sheet;

@@ -3,6 +3,14 @@
 const buttons = [...document.querySelectorAll(".choices button")];
 const choices = [...document.querySelectorAll(".choice")];
 
+function choose(metric) {
+  if (!buttons.some((button) => button.value === metric)) return;
+  buttons.forEach((button, index) => {
+    button.setAttribute("aria-pressed", button.value === metric);
+    choices[index].hidden = button.value !== metric;
+  });
+}
+
 async function show() {
   delete document.body.dataset.ready;
   await drawCharts();
@@ -12,11 +20,11 @@ async function show() {
 
 for (const button of buttons) {
   button.onclick = () => {
-    buttons.forEach((other, index) => {
-      other.setAttribute("aria-pressed", other === button);
-      choices[index].hidden = other !== button;
-    });
+    choose(button.value);
     show();
   };
 }
+offerTables();
+pinNames();
+keepView(() => buttons.find((button) => button.ariaPressed === "true")?.value, choose);
 await show();
