@@ -81,7 +81,7 @@ class YoloNetwork(Detector):
 
     def detect(self, images: torch.Tensor, least_score: float = 0.001, overlap: float = 0.7) -> list[np.ndarray]:
         found = non_max_suppression(
-            self.module(images)[0],
+            self.module(images)[0].cpu(),  # on a GPU it would wait for the card several times for each image
             conf_thres=least_score,
             iou_thres=overlap,
             multi_label=True,
@@ -89,7 +89,7 @@ class YoloNetwork(Detector):
             max_time_img=math.inf,  # by default a slow host would silently lose detections
             end2end=self._network.end2end,
         )
-        return [detections.cpu().numpy() for detections in found]
+        return [detections.numpy() for detections in found]
 
     def export(self, path: Path, imgsz: int) -> None:
         network = deepcopy(self._network).cpu().eval()
