@@ -10,13 +10,19 @@ network:
     - area: harbour
 data:
   camera: {test_frames: 2400}
+train:                        # many small jobs, so that no few vehicles decide the normalisation statistics
+  min_images: 24
+  max_images: 24
 federation:
+  clients_per_round: 8
+  deadline_s: 30
   candidates: driving         # so the control asks the same kind of vehicle, and only the losses move
 evaluation:
   every_s: 900
+  smoothing: 0.3              # for the same reason
 sweep:
   grid:
     control: [matched, none]
     traffic.demand.roaming: [0, 0.25, 1]
-    seed: [0, 1, 2, 3, 4]
+    seed: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19]
   metrics: [map50.district.harbour, map50, map50_worst_group, image_share.harbour, lost_share, images_aggregated]

@@ -39,9 +39,9 @@ def write_client(frames: StoredFrames, classes: tuple[str, ...], folder: Path) -
 
 
 @cache
-def _network(name: str, class_count: int) -> Any:
+def _network(name: str, class_count: int, seed: int) -> Any:
     import_ultralytics()
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     network = DetectionModel(f"{name}.yaml", nc=class_count, verbose=False)
     network.args = get_cfg()
     return network
@@ -49,7 +49,7 @@ def _network(name: str, class_count: int) -> Any:
 
 def _loaded(config: TrainingConfig, state: State | None) -> Any:
     assert isinstance(config.task, Detection)
-    network = _network(config.task.model.name, len(config.task.classes))
+    network = _network(config.task.model.name, len(config.task.classes), config.seed)
     if state:
         network.load_state_dict({name: torch.as_tensor(values) for name, values in state.items()})
     return network

@@ -65,7 +65,7 @@ class Benchmark:
         self.images = min(given.images or len(frames), len(frames) - (not data.train_examples) * 200)
         if not data.train_examples:
             self.test = StoredFrames(frames.folder, np.arange(self.images, len(frames)))
-        order = np.random.default_rng(0).permutation(self.images)
+        order = np.random.default_rng(given.seed).permutation(self.images)
         self.shards = [StoredFrames(frames.folder, part) for part in Shares(shares=given.shares).deal(order)]
         self.options = {key: getattr(given, key) for key in ("epochs", "imgsz", "batch", "optimizer", "device")}
         self.options["lr0"] = RATES[given.optimizer]
@@ -76,7 +76,7 @@ class Benchmark:
         train |= {"optimizer": optimizer, "precision": precision}
         data = {"source": given.data, "camera": {"test_frames": (given.images or 448) + 200}}
         base = "urban_rush" if given.data == "camera" else "kitti_fedavg"
-        scenario = load_scenario(base, {"data": data, "train": train, "model.name": given.model})
+        scenario = load_scenario(base, {"data": data, "train": train, "model.name": given.model, "seed": given.seed})
         return ScenarioInputs(scenario, pool, given.device)
 
     def average(self, states: list[rivals.State]) -> rivals.State:
@@ -178,6 +178,7 @@ def main() -> None:
     parser.add_argument("--shares", type=float, nargs="+", default=[1, 1, 1, 1])
     parser.add_argument("--optimizer", choices=RATES, default="AdamW", help="only the stock pattern has MuSGD")
     parser.add_argument("--model", default="yolov8n")
+    parser.add_argument("--seed", type=int, default=0, help="of the first weights and of the clients' images")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", type=int, help="our jobs at once on GPUs; default: as in a run")
     parser.add_argument("--only", default="", help="the rows whose name matches this pattern")
