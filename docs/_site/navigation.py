@@ -10,7 +10,7 @@ TOPICS = {
     "Traffic, radio and vehicles": "traffic sumo radio allocation vehicles profiling",
     "Data, models and training": "datasets detectors classification training gpu",
     "Federated methods": "methods contact weather unlabelled attacks privacy forgetting",
-    "Experiments": "sweeps comparing tuning statistics studies speed",
+    "Experiments": "sweeps sweep_page comparing tuning statistics studies speed",
     "Your own code": "extending gymnasium flower api examples",
     "The project": "architecture contributing changelog",
     "API reference": "python selection protocols learning tasks world environment",

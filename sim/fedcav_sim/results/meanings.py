@@ -10,7 +10,7 @@ _MEANINGS = {
     "backdoor_success": "How often the attackers' trigger has its effect on the final model, from 0 to 1.",
     "model_versions": "How many times the server made a new version of the global model.",
     "updates": "The attempts that went into a version. An attempt is one vehicle's download, training and upload.",
-    "images_aggregated": "The images that the aggregated updates trained on, each counted once for each epoch.",
+    "images_aggregated": "The examples that the aggregated updates trained on, each counted once for each epoch.",
     "lost_share": "The share of the attempts that went into no version. Those under way at the end are left out.",
     "staleness": "How many versions were made between an aggregated update's download and its use, on average.",
     "download_s": "The mean time to download the model, over the aggregated updates.",

@@ -39,6 +39,7 @@ _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")  # an under
 _LINE_PT = 345  # an article's text width
 _CHARACTER_PT = 4.0  # about a character's width in \footnotesize
 _GAP_PT = 8
+_LEAST_SCALE = 0.8  # a table is shrunk this far to keep it in one part
 _ROWS_ON_A_PAGE = 48
 
 
@@ -108,6 +109,8 @@ class Table:
     def _panels(self) -> list[list[int]]:
         """Return the columns of each tabular: the labels, and two or more of the others."""
         widths_pt = [_GAP_PT + _CHARACTER_PT * max(map(len, own)) for own in zip(self.header, *self.rows, strict=True)]
+        if sum(widths_pt) * _LEAST_SCALE <= _LINE_PT:
+            return [list(range(len(self.header)))]
         panels = [list(range(self.labels))]
         for index in range(self.labels, len(self.header)):
             width_pt = sum(widths_pt[shown] for shown in (*panels[-1], index)) - _GAP_PT

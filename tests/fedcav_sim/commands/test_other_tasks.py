@@ -79,7 +79,7 @@ def test_the_default_target_lies_above_the_lowest_mean_and_is_reached_from_above
     assert found.runs["reached_target"].tolist() == [False, False, True, False]
     assert found.main_table().header[:3] == ["Mode", "Seeds", "ADE (m)"]
     assert "Lower is better for ADE (m). The target is ADE (m) 2.2, 110% of the best mean" in found.main_table().note
-    assert "The mean final ADE (m) runs from 2 (fast) to 4.5 (slow)." in markup(Path("all/report.html"))
+    assert "The mean final ADE (m) runs from 2 to 4.5." in markup(Path("all/report.html"))
     written = [path.read_text() for path in Path("all").glob("*.*") if path.suffix != ".html"]
     assert not OF_DETECTION.search("".join([*written, markup(Path("all/report.html"))]))
 
