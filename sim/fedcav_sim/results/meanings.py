@@ -36,7 +36,7 @@ def metric_meaning(name: str, scores: Metrics, of_apps: Metrics) -> str:
         return _MEANINGS.get(name, "The final model's score on the test set, as the task defines it.")
     whole, _, part = name.partition(".")
     if whole == "lost_share":
-        return f"The share of the attempts that ended so: the attempt {meaning(part)}."
+        return f"The share of the attempts that were lost for one cause: each {meaning(part)}."
     if whole == "image_share":
         return f"The share of the aggregated images that were taken in {part}."
     if part:

@@ -73,17 +73,17 @@ def _leaders(comparison: Comparison, metric: str, pairs: Sequence[Row]) -> str:
 
 def _along(key: str, pairs: Sequence[Row]) -> str:
     """Return what the differences along one key show. Against one baseline, each that is clear is named."""
-    opening = f"Along {key_in_a_sentence(key)},"
+    opening = f"Between the values of {key_in_a_sentence(key)},"
     if not (clear := [pair for pair in pairs if beyond_chance(pair)]):
         return f"{opening} there is no clear difference."
-    baselines = {label(pair["baseline"]) for pair in pairs}
-    values = {label(pair["value"]) for pair in pairs}
+    baselines = {setting_title({key: pair["baseline"]}) for pair in pairs}
+    values = {setting_title({key: pair["value"]}) for pair in pairs}
     ways = {"higher": [pair for pair in clear if pair["mean"] > 0], "lower": [one for one in clear if one["mean"] < 0]}
     if len(baselines) == 1 and len(values) == len(pairs):
         named = [f"{way} with {listed([label(one['value']) for one in own])}" for way, own in ways.items() if own]
         rest = f" The other {len(pairs) - len(clear)} show no clear difference from it." * (len(pairs) - len(clear) > 1)
-        return f"Against {setting_title({key: pairs[0]['baseline']})}, it is clearly {'; and '.join(named)}.{rest}"
+        return f"Against {baselines.pop()}, it is clearly {'; and '.join(named)}.{rest}"
     if len(baselines) == len(values) == 1:
         counts = " and ".join(f"{way} in {len(own)}" for way, own in ways.items() if own)
-        return f"{opening} with {values.pop()} against {baselines.pop()} it is clearly {counts} of {len(pairs)} cases."
+        return f"Against {baselines.pop()}, with {values.pop()} it is clearly {counts} of {len(pairs)} cases."
     return f"{opening} {len(clear)} of {len(pairs)} differences {'is' if len(clear) == 1 else 'are'} beyond chance."
