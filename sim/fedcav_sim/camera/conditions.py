@@ -45,7 +45,8 @@ class WeatherZones:
             area = self.zones[index].area
             return None if area is None else streets.region(area, f"zones.{index}.area")
 
-        self._regions = call_collecting_errors(partial(region, index) for index in range(len(self.zones)))
+        self.regions = call_collecting_errors(partial(region, index) for index in range(len(self.zones)))
+        """Each zone's area, or None for everywhere."""
         self._districts = districts(streets, trace)
 
     @property
@@ -67,7 +68,7 @@ class WeatherZones:
         """For each place and time, the index of its conditions in `CONDITIONS`."""
         weather, light = np.zeros((2, len(times_s)), int)
         first_s, last_s = float(times_s.min(initial=np.inf)), float(times_s.max(initial=0))
-        for zone, region in zip(self.zones, self._regions, strict=True):
+        for zone, region in zip(self.zones, self.regions, strict=True):
             end_s = zone.end_s or np.inf
             if zone.start_s > last_s or end_s <= first_s:
                 continue

@@ -21,7 +21,7 @@ from fedcav.runtime.backend import Job, ModelRef
 from fedcav.runtime.specs import SERVER, JobSpec
 from fedcav.seeds import derive, uniform
 from fedcav_sim.engine.clock import TICKS_PER_S, Process, Turn, ticks
-from fedcav_sim.engine.records import Activity, AttemptRecord, Outcome
+from fedcav_sim.engine.records import Activity, AttemptRecord, Cutoff, Outcome
 from fedcav_sim.engine.testbed import Testbed
 from fedcav_sim.engine.transfers import Transfer
 from fedcav_sim.fleet.compute import JobPlan
@@ -63,6 +63,13 @@ def log_never_begun(testbed: Testbed, vehicle: int, cause: Outcome) -> AttemptRe
     return record
 
 
+def _left_bytes(transfer: Transfer | None, whole_bytes: int) -> int:
+    """What a transfer has left to move, which is the whole if there has been none yet."""
+    if transfer is None:
+        return whole_bytes
+    return 0 if transfer.done.triggered and transfer.done.value else round(transfer.left_bits / 8)
+
+
 def _picked(held: np.ndarray, plan: JobPlan, seed: int) -> np.ndarray:
     if plan.looked_at == len(held):
         return held
@@ -85,6 +92,9 @@ class Attempt:
     """
 
     _transfer: Transfer | None
+    _update: Transfer | None = None  # the latest transfer that carried the update
+    _is_sending_update = _is_late = False
+    _trains_until = 0
 
     def __init__(self, testbed: Testbed, vehicle: int, key: tuple[int, ...], base: ModelRef, work: Work | None) -> None:
         """`key` tells this attempt from the vehicle's others, and names its random streams."""
@@ -129,6 +139,7 @@ class Attempt:
     def time_out(self, _: object = None) -> None:
         """Lose the attempt for being late, if it is still running."""
         if self.stage is Stage.RUNNING:
+            self._is_late = True
             self._move_to(Stage.LOST, self.cause_if_late or self._why_late())
 
     def discard(self, cause: Outcome) -> None:
@@ -169,6 +180,8 @@ class Attempt:
             self.arrived = self.record.has_arrived = stage is Stage.ARRIVED
             self._close_phase()
             self.record.end_s = self._env.time_s
+            if not self.arrived and self._testbed.log.cutoffs is not None:
+                self._testbed.log.cutoffs.append(self._cutoff())
             self._testbed.log.note_ended(self.record, self.arrived)
             self._on_end(self)
             self.ended.succeed()
@@ -249,6 +262,7 @@ class Attempt:
     def upload(self, size_bytes: int, target: int = SERVER, *, is_update: bool = True) -> Process:
         """Send this many bytes, to the server or to a vehicle. An update first waits for its slot."""
         self.enter(Activity.UPLOADING)
+        self._is_sending_update = is_update
         if is_update:
             yield from self.wait_for_slot()
         if target == SERVER and self._testbed.settings.relay and self._testbed.air.network:
@@ -273,6 +287,7 @@ class Attempt:
         """Keep the computer busy at this cost, as far as its memory and the vehicle's energy allow."""
         self.enter(Activity.TRAINING)
         self._power_w = cost.power_w
+        self._trains_until = self._env.now + ticks(cost.duration_s)
         left_j = self._testbed.compute.energy_left_j[self.vehicle] - self.record.radio_j - self.record.compute_j
         lasts_s = left_j / cost.power_w if cost.power_w else np.inf
         yield from self.suspend(self._env.timeout(max(1, ticks(max(0.0, min(cost.duration_s, lasts_s))))))
@@ -313,6 +328,8 @@ class Attempt:
             self.enter(self._phase)
         allocation = self.record.allocation if self._phase is Activity.UPLOADING else None
         self._transfer = self._testbed.air.send(source, target, size_bytes, allocation)
+        if self._is_sending_update and self._phase is Activity.UPLOADING:
+            self._update = self._transfer
         return self._transfer
 
     def _upload_with_relay(self, size_bytes: int) -> Process:
@@ -362,7 +379,19 @@ class Attempt:
             self._testbed.air.cancel(self._transfer)
         if self._power_w:
             self._testbed.compute.note_trained(self.vehicle, self._phase_start / TICKS_PER_S, self._env.time_s)
-        self._book_phase(self.record)
+        self._book_phase(record := self.record)
+        if (phases := self._testbed.log.phases) is not None and (self._transfer or self._env.now > self._phase_start):
+            sent = self._transfer.number if self._transfer else -1, record.down_bytes + record.up_bytes
+            phases.append((record, self._phase, self._is_waiting, self._env.now, *sent))
+
+    def _cutoff(self) -> Cutoff:
+        """What it has left to do, now that it has been stopped."""
+        down_bytes = 0
+        if self._phase is Activity.DOWNLOADING and (self._transfer or not self.record.down_bytes):
+            down_bytes = _left_bytes(self._transfer, self.down_bytes)
+        train_ticks = max(0, self._trains_until - self._env.now)
+        up_bytes = _left_bytes(self._update, self.up_bytes)
+        return self.record, self._is_late, down_bytes, train_ticks / TICKS_PER_S, up_bytes
 
     def _book_phase(self, record: AttemptRecord) -> None:
         lasted_s = (self._env.now - self._phase_start) / TICKS_PER_S

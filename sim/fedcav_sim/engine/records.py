@@ -72,6 +72,14 @@ class AttemptRecord:
     """Its fields are columns, in a run in which any attempt has one."""
 
 
+type Phase = tuple[AttemptRecord, Activity, bool, int, int, int]
+"""A part of an attempt that has ended: what it did, whether it stood idle, its last tick, its transfer's number or -1,
+and the bytes that the attempt had moved by then."""
+
+type Cutoff = tuple[AttemptRecord, bool, int, float, int]
+"""An attempt that was stopped: whether by a deadline, and what was left of its download, training and update."""
+
+
 @dataclass(slots=True)
 class EvaluationRecord:
     """A row of results.csv: the run's totals at one evaluation. The score comes later, or with no training never."""

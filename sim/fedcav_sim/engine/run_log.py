@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedcav_sim.engine.records import Activity, AttemptRecord, EvaluationRecord, Outcome
+from fedcav_sim.engine.records import Activity, AttemptRecord, Cutoff, EvaluationRecord, Outcome, Phase
 
 
 class RunLog:
@@ -29,6 +29,9 @@ class RunLog:
         self.last_duration_s = np.full(vehicles, np.nan)
         self.images_used: list[tuple[AttemptRecord, np.ndarray]] | None = None
         """Each accepted update with the ids of its images, in a run that keeps them."""
+        self.phases: list[Phase] | None = None
+        self.cutoffs: list[Cutoff] | None = None
+        """These two are kept only by a run that records its attempts' progress."""
         self._rejected = 0
         self._ended = EvaluationRecord()  # the totals of the attempts that have ended
 

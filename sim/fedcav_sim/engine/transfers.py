@@ -25,6 +25,10 @@ _SLIVER_BITS = 1e-3  # less than this counts as nothing, so that float error nev
 type Route = tuple[int, int, bool]
 """A transfer's `vehicle`, `peer` and `upward`."""
 
+type Spell = tuple[int, int, int, int, bool, float, float]
+"""A time that a transfer spent in one state: its `number`, the first and last tick, its `site`, whether it was
+`parked`, and the bits that it had moved before and after."""
+
 
 class Usage(NamedTuple):
     """What a transfer has cost. Bytes that a restart sent again count again."""
@@ -43,6 +47,7 @@ class Transfer:
 
     band_share: float | None = None  # these two are what an upload was allocated
     power_dbm: float | None = None
+    number = -1  # among those that a network has started
 
     def __init__(self, env: simpy.Environment, source: int, target: int, size_bytes: int) -> None:
         self.done = simpy.Event(env)
@@ -133,6 +138,9 @@ class Transfers:
         self._network = network
         self._world = world
         self.under_way: dict[Transfer, Route] = {}
+        self.spells: list[Spell] | None = None
+        """Set this to a list to have it filled."""
+        self._numbers = count()
         self._between_vehicles: dict[Transfer, tuple[int, int]] = {}
         self._queues: dict[Hashable, _Queue] = {}
         self._touched: dict[_Queue, None] = {}
@@ -153,6 +161,7 @@ class Transfers:
         self._site_bits: dict[tuple[int, bool], float] = defaultdict(float)
 
     def start(self, transfer: Transfer) -> None:
+        transfer.number = next(self._numbers)
         self.under_way[transfer] = transfer.vehicle, transfer.peer, transfer.upward
         if transfer.peer != NO_PEER:
             self._between_vehicles[transfer] = transfer.vehicle, transfer.peer
@@ -183,6 +192,15 @@ class Transfers:
             (transfer.parked_ticks + waited * transfer.parked) / TICKS_PER_S,
             (transfer.uncovered_ticks + waited * (not transfer.parked)) / TICKS_PER_S,
         )
+
+    def readings(self) -> list[tuple[int, int, float]]:
+        """Each flowing transfer's `number`, the present tick, and the bits that it has moved."""
+        now = int(self._env.now)
+        return [
+            (flow.number, now, flow.moved_bits + flow.left_bits_then - queue.left_bits(flow, now))
+            for queue in self._queues.values()
+            for flow in queue.flows
+        ]
 
     @property
     def site_bytes(self) -> np.ndarray:
@@ -242,6 +260,7 @@ class Transfers:
 
     def _leave(self, transfer: Transfer, now: int) -> None:
         """Add the costs of the transfer's present state to its totals, and take it out of any queue."""
+        before_bits = transfer.moved_bits
         if queue := transfer.queue:
             del queue.flows[transfer]
             queue.ending.pop(transfer, None)
@@ -259,6 +278,9 @@ class Transfers:
             transfer.parked_ticks += now - transfer.since
         elif transfer.site == NO_SITE:
             transfer.uncovered_ticks += now - transfer.since
+        if self.spells is not None and now > transfer.since:
+            state = transfer.site, transfer.parked
+            self.spells.append((transfer.number, transfer.since, now, *state, before_bits, transfer.moved_bits))
         transfer.since = now
 
     def _move(self, transfer: Transfer, site: int, now: int) -> None:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from fedcav.errors import InputError, read_text, reading
 from fedcav.files import write_atomically
-from fedcav_sim.results import detection, phrases, replay
+from fedcav_sim.results import detection, phrases, progress, replay
 from fedcav_sim.results.record import RunRecord
 from fedcav_sim.results.typeset import for_notebook
 
@@ -130,6 +130,8 @@ def save(folder: Path, record: RunRecord) -> Results:
         write_bytes(folder / name, content)
     if record.replay:
         write_bytes(folder / replay.FILE, replay.pack_parts(vars(record.replay)))
+    if record.progress:
+        write_bytes(folder / progress.FILE, replay.pack_parts(vars(record.progress)))
     for name, table in record.tables.items():
         write_table(folder / f"{name}.csv", table)
     summary = {"format_version": FORMAT_VERSION, **record.summary}

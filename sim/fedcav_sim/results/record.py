@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from fedcav_sim.results.progress import Progress
 from fedcav_sim.results.replay import Replay
 
 
@@ -20,3 +21,5 @@ class RunRecord:
     """The map, and each vehicle's positions and states. None for a run with no traffic."""
     files: dict[str, bytes] = field(default_factory=dict)
     """Any further files, by their paths in the folder."""
+    progress: Progress | None = None
+    """The bytes that each attempt moved over time, and what it had left if it was stopped."""

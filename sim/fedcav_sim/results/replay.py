@@ -1,6 +1,7 @@
 """A run as it unfolded: where each vehicle was, what it did and through which site. It is kept in one file."""
 
 import zlib
+from annotationlib import get_annotations
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -127,9 +128,8 @@ def pack_parts(parts: dict[str, object], arrays: Arrays | None = None, **facts: 
     return pack({"format": _FORMAT} | values | facts, found | (arrays or {}))
 
 
-def load_replay(folder: str | Path) -> Replay | None:
-    """Read a run's replay.bin. Returns None for a run that had no traffic."""
-    path = Path(folder) / FILE
+def load_parts[T](path: Path, whole: type[T]) -> T | None:
+    """Read what `pack_parts` made of a dataclass of parts, if the file exists. What it lacks takes its default."""
     if not path.exists():
         return None
     with reading(path, zlib.error, ValueError, KeyError, TypeError):
@@ -137,8 +137,13 @@ def load_replay(folder: str | Path) -> Replay | None:
         if facts["format"] != _FORMAT:
             raise InputError(f"{path}: has format {facts['format']}; this release reads {_FORMAT}")
         values = facts | arrays
-        parts = {
-            part.name: part.type(**{own.name: values[f"{part.name}.{own.name}"] for own in fields(part.type)})  # type: ignore[arg-type, operator]
-            for part in fields(Replay)
-        }
-    return Replay(**parts)
+        parts = {}
+        for name, kind in get_annotations(whole).items():
+            keys = {own.name: f"{name}.{own.name}" for own in fields(kind)}
+            parts[name] = kind(**{own: values[key] for own, key in keys.items() if key in values})
+    return whole(**parts)
+
+
+def load_replay(folder: str | Path) -> Replay | None:
+    """Read a run's replay.bin. Returns None for a run that had no traffic."""
+    return load_parts(Path(folder) / FILE, Replay)

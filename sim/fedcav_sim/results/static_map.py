@@ -1,4 +1,4 @@
-"""What does not move on a run's map: streets, districts, sites and coverage, as plain data."""
+"""What does not move on a run's map: streets, districts, weather, sites and coverage, as plain data."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,3 +27,13 @@ class StaticMap:
     """`site` by its number, `start_s` and `end_s`, which is None for never."""
     dead_zones: list[dict[str, Any]] = field(default_factory=list)
     """`outline`, `start_s` and `end_s`."""
+    zones: list[dict[str, Any]] = field(default_factory=list)
+    """Weather and light: `outlines`, or None for everywhere, `weather`, `light`, `start_s` and `end_s`. Later ones win."""
+    later_coverage: list[dict[str, Any]] = field(default_factory=list)
+    """`start_s` and the `mbps` at each point of `coverage`, for each time at which an outage or a dead zone begins or
+    ends. It is empty if there are too many such times."""
+
+    def coverage_at(self, time_s: float) -> list[float]:
+        """Return the latest recorded rate at each point of `coverage`, in Mbit/s."""
+        later = [one["mbps"] for one in self.later_coverage if one["start_s"] <= time_s]
+        return later[-1] if later else [mbps for _, _, mbps in self.coverage]

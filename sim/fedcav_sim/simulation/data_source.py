@@ -14,6 +14,7 @@ from fedcav.data.partition import ByPlace
 from fedcav.seeds import stream
 from fedcav.tasks import ArrayDataset, Task
 from fedcav.tasks.mixes import ClientMixes
+from fedcav_sim.camera.conditions import WeatherZones
 from fedcav_sim.fleet.client_data import ClientData, ExamplesOf, Shards, by_place
 from fedcav_sim.fleet.places import Places
 from fedcav_sim.results.phrases import counted
@@ -67,6 +68,11 @@ class DataSource(ABC):
 
     def client_mixes(self, held: list[np.ndarray], live_trace: Trace | None) -> ClientMixes | None:
         """How the test examples resemble each vehicle's own, given the ids of those. None if there is no telling."""
+        return None
+
+    @property
+    def weather_zones(self) -> WeatherZones | None:
+        """The weather and light in which the vehicles gather their examples, if they do so as they drive."""
         return None
 
     @property

@@ -88,6 +88,10 @@ class DetectionData(DataSource):
         assert self.traffic is not None
         return replace(self._survey[0], trace=self.traffic.trace, seed=self.scenario.seed)
 
+    @property
+    def weather_zones(self) -> WeatherZones | None:
+        return self.camera.weather_zones if self.traffic and self.scenario.gathers_images else None
+
     @cached_property
     def _survey(self) -> tuple[Camera, Fleet]:
         """The camera in the surveyed traffic, and that traffic's trips by their use."""

@@ -4,12 +4,14 @@ from itertools import chain
 
 import numpy as np
 
+from fedcav_sim.camera.conditions import WeatherZones
 from fedcav_sim.engine.records import Activity
 from fedcav_sim.engine.testbed import Testbed
 from fedcav_sim.engine.transfers import Route
 from fedcav_sim.radio.link import NO_SITE
 from fedcav_sim.results.replay import Changes, Flows, Replay, Tracks
-from fedcav_sim.simulation.survey import survey
+from fedcav_sim.simulation.survey import add_changes, survey
+from fedcav_sim.simulation.thinned import Thinned
 from fedcav_sim.traffic.source import Traffic
 
 _MOST_POSITIONS = 1_500_000
@@ -25,15 +27,16 @@ class Recording:
         self._traffic = traffic
         self._network = testbed.air.network
         self._changes = _ChangeLog(testbed.world.vehicles)
-        self._frames: _Thinned[tuple[np.ndarray, np.ndarray, int]] = _Thinned(_MOST_POSITIONS)
-        self._flows: _Thinned[tuple[list[Route], np.ndarray]] = _Thinned(_MOST_RATES)
+        self._frames: Thinned[tuple[np.ndarray, np.ndarray, int]] = Thinned(_MOST_POSITIONS)
+        self._flows: Thinned[tuple[list[Route], np.ndarray]] = Thinned(_MOST_RATES)
 
-    def replay(self) -> Replay | None:
+    def replay(self, weather_zones: WeatherZones | None) -> Replay | None:
         """What has been recorded. None if the run ended before the traffic's first step."""
         if not self._frames.samples:
             return None
         step_s = self._traffic.trace.step_s
         static_map = survey(self._traffic.trace, self._traffic.streets, self._network)
+        add_changes(static_map, self._network, weather_zones, self._changes.steps * step_s)
         return Replay(static_map, self._changes.table(step_s), self._tracks(step_s), self._rates(step_s))
 
     def watch(self, testbed: Testbed) -> None:
@@ -69,24 +72,6 @@ class Recording:
         bps = np.concatenate([[], *(rates_bps for _, (_, rates_bps), _ in samples)])
         rate = np.rint(100 * np.log2(1 + bps)).astype(np.uint16)
         return Flows(self._flows.stride * step_s, times_s.astype(float), vehicle, peer, upward.astype(np.uint8), rate)
-
-
-class _Thinned[T]:
-    """Samples of every `stride`-th step. The stride doubles whenever they outgrow the budget."""
-
-    def __init__(self, budget: int) -> None:
-        self._budget = budget
-        self._size = 0
-        self.stride = 1
-        self.samples: list[tuple[int, T, int]] = []
-
-    def add(self, step: int, sample: T, size: int) -> None:
-        self.samples.append((step, sample, size))
-        self._size += size
-        if self._size > self._budget:
-            self.stride *= 2
-            self.samples = [kept for kept in self.samples if kept[0] % self.stride == 0]
-            self._size = sum(size for _, _, size in self.samples)
 
 
 class _ChangeLog:

@@ -26,6 +26,7 @@ from fedcav_sim.results.record import RunRecord
 from fedcav_sim.simulation.controls import control_of
 from fedcav_sim.simulation.inputs import ScenarioInputs
 from fedcav_sim.simulation.notes import notes
+from fedcav_sim.simulation.progress import ProgressRecording
 from fedcav_sim.simulation.recording import Recording
 from fedcav_sim.simulation.tables import summarise, tabulate
 
@@ -46,7 +47,7 @@ class Simulation:
     Args:
         inputs: The scenario, with its traffic, network and data.
         backend: Where training happens. Default: nowhere, as with `--no-train`.
-        replay: Whether to record the road for the report.
+        replay: Whether to record the road and the attempts' progress for the report.
 
     Attributes:
         testbed: The state of everything that is simulated, to be read between steps.
@@ -111,6 +112,9 @@ class Simulation:
         self._recording = Recording(inputs.traffic, testbed) if replay and inputs.traffic else None
         if self._recording:
             self.watchers.append(self._recording.watch)
+        self._progress = ProgressRecording(testbed) if replay else None
+        if self._progress and inputs.traffic:
+            self.watchers.append(self._progress.watch)
 
     @property
     def time_s(self) -> float:
@@ -173,7 +177,8 @@ class Simulation:
         self.finish()
         tables = tabulate(self.inputs, self.testbed)
         summary = summarise(self.inputs, self.testbed, tables) | {"notes": self.notes()}
-        return RunRecord(summary, tables, self._recording.replay() if self._recording else None)
+        replay = self._recording.replay(self.inputs.data.weather_zones) if self._recording else None
+        return RunRecord(summary, tables, replay, progress=self._progress.progress() if self._progress else None)
 
     def notes(self) -> list[str]:
         """Sentences on whatever made the finished run other than its settings suggest."""
