@@ -232,19 +232,6 @@ def lanes(stretches: Rows, losses: Rows, aggregations_s: Iterable[float], colour
     return _spec(stretches, colours, layers, 13 * len(labels))
 
 
-def attempt_rates(colours: Colours) -> Spec:
-    """Return the chart of one attempt. The page supplies `phases` (`x`, `until`, `series`) and `rates` (`x`, `y`)."""
-    x = _number("x", TIME, grid=False) | {"scale": {"zero": False, "nice": False}}
-    phases = {"x": x, "x2": {"field": "until"}, "color": _by_series(colours, colours.values(), legend=None)}
-    rates = {"x": x, "y": _number("y", "Rate (Mbit/s)") | {"axis": {"tickCount": 3}}, "detail": {"field": "run"}}
-    line = {"type": "line", "color": INK, "strokeWidth": 1.2, "point": {"color": INK, "size": 10}}
-    layers = [
-        {"data": {"name": "phases"}, "mark": {"type": "rect", "opacity": 0.55}, "encoding": phases},
-        {"data": {"name": "rates"}, "mark": line, "encoding": rates},
-    ]
-    return {"height": 90, "layer": layers}
-
-
 _RULE = {"type": "rule", "strokeWidth": 1.5}
 _DASHED = {"type": "rule", "strokeDash": [3, 3]}
 _FLUSH = {"labelFlush": True}  # beside long names, Vega leaves no room for the last tick's label

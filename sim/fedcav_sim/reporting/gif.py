@@ -10,8 +10,9 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from fedcav.errors import InputError
-from fedcav_sim.reporting.palette import COVERAGE, INK, MAP, OUTCOMES, state_colour
+from fedcav_sim.reporting.palette import COVERAGE, INK, MAP, OUTCOMES, QUIET, SKY_COLOURS, SKY_OPACITIES, state_colour
 from fedcav_sim.reporting.run_view import RunView
+from fedcav_sim.reporting.sky import Sky, Spell
 from fedcav_sim.results.folder import write_bytes
 from fedcav_sim.results.phrases import clock
 from fedcav_sim.results.replay import Replay
@@ -19,8 +20,10 @@ from fedcav_sim.results.replay import Replay
 _SIDE_PX = 560
 _PANEL_PX = 210
 _LEAST_HEIGHT_PX = 410
+_LEAST_LABELLED_PX = 30  # the radius of the room in a district
 _FINE = 2  # drawn this much larger and then reduced, which smooths the edges
 _MOST_FRAMES = 180
+_SAMPLED_FRAMES = 4
 _FRAME_MS = 80
 _MARK_FRAMES = 15
 _DEFAULT_SPAN_S = 600
@@ -41,16 +44,19 @@ def write_gif(run: RunView, from_s: float = 0, to_s: float | None = None) -> Pat
     stride = max(1, -(-(len(recorded) - 1) // _MOST_FRAMES))
     painter = _Painter(run, run.replay, _MARK_FRAMES * stride * period_s)
     frames = [painter.frame(frame * period_s) for frame in recorded[::stride]]
-    colours = _palette(frames[len(frames) // 2], [*painter.colours, *MAP.values(), *COVERAGE, *OUTCOMES.values()])
+    colours = _palette(
+        frames[:: max(1, len(frames) // _SAMPLED_FRAMES)],
+        [*painter.colours, *MAP.values(), *COVERAGE, *OUTCOMES.values()],
+    )
     opening, *rest = (frame.quantize(palette=colours, dither=Image.Dither.NONE) for frame in frames)
     opening.save(content := BytesIO(), "gif", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
     write_bytes(path := folder / "figures/replay.gif", content.getvalue())
     return path
 
 
-def _palette(sample: Image.Image, exact: list[str]) -> Image.Image:
+def _palette(samples: list[Image.Image], exact: list[str]) -> Image.Image:
     """Return one palette for all frames, so that only what moves is stored. It keeps the `exact` colours."""
-    blends = sample.quantize(40, Image.Quantize.MAXCOVERAGE).getpalette() or []
+    blends = Image.fromarray(np.vstack(samples)).quantize(100, Image.Quantize.MAXCOVERAGE).getpalette() or []
     palette = Image.new("P", (1, 1))
     palette.putpalette([part for colour in (*exact, INK, "white") for part in ImageColor.getrgb(colour)] + blends)
     return palette
@@ -68,18 +74,20 @@ class _Painter:
         self._run = run
         self._replay = replay
         self._atlas = replay.atlas
+        self._sky = Sky(replay.atlas)
         self._marked_for_s = marked_for_s
         self.colours = [state_colour(name) for name in run.changes.states]
         bounds_m = np.reshape(replay.atlas.bounds_m, (2, 2))
         self._centre_m = bounds_m.mean(axis=0)
         self._px_per_m = _SIDE_PX * _FINE / np.ptp(bounds_m, axis=0).max()
         self._map_px = np.maximum(np.ptp(bounds_m, axis=0) * self._px_per_m, _LEAST_HEIGHT_PX * _FINE).astype(int)
+        self._size_px = int(self._map_px[0]) + _PANEL_PX * _FINE, int(self._map_px[1])
         self._radius_px = _FINE * (5 if run.summary["vehicles"] <= 150 else 3)
         self._sites_px = [site["at_m"] and self._px(site["at_m"]) for site in replay.atlas.sites]
-        self._ground = self._draw_ground()
+        self._grounds: dict[tuple[float, int], Image.Image] = {}
 
     def frame(self, time_s: float) -> Image.Image:
-        image = self._ground.copy()
+        image = self._ground_at(time_s).copy()
         draw = ImageDraw.Draw(image, "RGBA")
         for zone in _in_force(self._atlas.dead_zones, time_s):
             draw.polygon(self._px(zone["outline"]), f"{state_colour('out_of_coverage')}33")
@@ -120,26 +128,54 @@ class _Painter:
         from_centre_px = (np.asarray(points_m) - self._centre_m) * (self._px_per_m, -self._px_per_m)
         return (from_centre_px + self._map_px / 2).ravel().tolist()
 
-    def _draw_ground(self) -> Image.Image:
+    def _ground_at(self, time_s: float) -> Image.Image:
+        """Return what lies under the vehicles. It is drawn once for each state of the weather and the coverage."""
+        key = self._sky.at(time_s).start_s, sum(one["start_s"] <= time_s for one in self._atlas.later_coverage)
+        if key not in self._grounds:
+            self._grounds = {key: self._draw_ground(time_s)}
+        return self._grounds[key]
+
+    def _draw_ground(self, time_s: float) -> Image.Image:
         atlas = self._atlas
-        image = Image.new("RGB", np.add(self._map_px, (_PANEL_PX * _FINE, 0)).tolist(), MAP["ground"])
+        image = Image.new("RGB", self._size_px, MAP["ground"])
         draw = ImageDraw.Draw(image)
-        for outlines, colour in ((atlas.buildings, MAP["building"]), (atlas.junctions, MAP["road"])):
-            for outline in outlines:
-                draw.polygon(self._px(outline), colour)
+        for outline in atlas.buildings:
+            draw.polygon(self._px(outline), MAP["building"])
+        self._tint(image, self._sky.at(time_s))
+        for outline in atlas.junctions:
+            draw.polygon(self._px(outline), MAP["road"])
         for road in atlas.roads:
             draw.line(self._px(road), MAP["road"], max(_FINE, round(3.4 * self._px_per_m)))
-        for *at_m, mbps in atlas.coverage:
+        for (*at_m, _), mbps in zip(atlas.coverage, atlas.coverage_at(time_s), strict=True):
             shade = COVERAGE[np.searchsorted(atlas.coverage_steps_mbps, mbps, "right")] if mbps else MAP["no_link"]
             draw.circle(self._px(at_m), max(_FINE, 0.75 * atlas.coverage_spacing_m * self._px_per_m), shade)
+        self._draw_districts(draw, self._sky.at(time_s))
         return image
+
+    def _tint(self, image: Image.Image, spell: Spell) -> None:
+        for kind, rings in spell.patches.items():
+            inside = np.zeros(self._size_px[::-1], bool)
+            for ring in rings:
+                ImageDraw.Draw(mask := Image.new("1", self._size_px)).polygon(self._px(ring), 1)
+                inside ^= np.asarray(mask)
+            image.paste(SKY_COLOURS[kind], mask=Image.fromarray(inside * np.uint8(255 * SKY_OPACITIES[kind])))
+
+    def _draw_districts(self, draw: ImageDraw.ImageDraw, spell: Spell) -> None:
+        for district in self._sky.districts:
+            for ring in district.rings:
+                draw.line(self._px(ring), QUIET, 1)
+        for district, conditions in zip(self._sky.districts, spell.conditions, strict=True):
+            if district.room_m * self._px_per_m >= _LEAST_LABELLED_PX * _FINE:
+                words = f"{district.name}\n{conditions}".strip()
+                halo = {"stroke_width": _FINE, "stroke_fill": "white", "align": "center"}
+                draw.text(self._px(district.label_m), words, INK, _font(12), "mm", **halo)  # type: ignore[arg-type]
 
     def _draw_panel(self, draw: ImageDraw.ImageDraw, time_s: float) -> None:
         left_px = int(self._map_px[0])
         settled = self._run.settled_s <= time_s
         version = self._replay.tracks.version[self._replay.tracks.frame_at(time_s)]
         counts = np.bincount(self._run.changes.state[self._run.changes.rows_at(time_s)], minlength=len(self.colours))
-        draw.rectangle((left_px, 0, *self._ground.size), "white")
+        draw.rectangle((left_px, 0, *self._size_px), "white")
         mark_px, text_px, figure_px = (left_px + across * _FINE for across in (22, 38, _PANEL_PX - 14))
         tops_px = iter(range(68 * _FINE, 10_000, 22 * _FINE))
 
@@ -165,8 +201,9 @@ class _Painter:
         if self._atlas.outages:
             _site(draw, entry("site down"), "rsu", state_colour("out_of_coverage"))
         if self._atlas.coverage:
-            draw.circle(entry("fast link, at the start"), 6 * _FINE, COVERAGE[-1])
-            draw.circle(entry("no link, at the start"), 6 * _FINE, MAP["no_link"])
+            when = "" if self._atlas.later_coverage else ", at the start"
+            draw.circle(entry(f"fast link{when}"), 6 * _FINE, COVERAGE[-1])
+            draw.circle(entry(f"no link{when}"), 6 * _FINE, MAP["no_link"])
 
 
 def _in_force(spans: Iterable[dict[str, Any]], time_s: float) -> list[dict[str, Any]]:

@@ -23,7 +23,7 @@ type _Values = dict[str, Any]
 FILE = "report.html"
 _WEB = Path(__file__).parent / "web"
 _SCRIPTS = ("charts.js", "downloads.js", "print.js", "cell.js")
-_STYLES = ("report.css", "charts.css", "sweep.css", "print.css")
+_STYLES = ("report.css", "replay.css", "charts.css", "sweep.css", "print.css")
 _FONT = "system-ui, sans-serif"
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(_WEB), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True

@@ -11,6 +11,7 @@ SKY = "#56B4E9"
 YELLOW = "#F0E442"
 GREY = "#8C949D"
 INK = "#1D2329"
+QUIET = "#59636E"
 RULE = "#E3E7EB"
 OUTCOMES = {"aggregated": BLUE, "lost": ORANGE, "unfinished": GREY}
 STATES = {
@@ -27,6 +28,23 @@ SERIES = ("#332288", "#CC6677", "#44AA99", "#999933", "#AA4499", "#88CCEE", "#88
 MAP = {"ground": "#FAFAF8", "building": "#E9E7E2", "road": "#D5D8DC", "no_link": "#F5C6A8", "link": "#9AA3AD"}
 COVERAGE = ("#E7E3F3", "#D3CCE9", "#BCB2DC", "#A296CB")
 """From slow to fast."""
+SKY_COLOURS = {
+    "dusk": "#C98A3A",
+    "night": "#1B2455",
+    "overcast": "#7A828C",
+    "rain": "#1F6FB5",
+    "fog": "#6F7468",
+    "snow": "#2A9AA8",
+}
+SKY_OPACITIES = {"dusk": 0.12, "night": 0.11, "overcast": 0.04, "rain": 0.08, "fog": 0.08, "snow": 0.08}
+"""Of the tint of each light and weather on the map. Day and clear have none."""
+WEATHER_SIGNS = {
+    "overcast": [[(-4, 1), (-3, -1), (0, -2), (3, -1), (4, 1)]],
+    "rain": [[(0, -4), (-3, 3)], [(3, -2), (1, 3)]],
+    "fog": [[(-5, -1.5), (3, -1.5)], [(-3, 1.5), (5, 1.5)]],
+    "snow": [[(0, -3.5), (0, 3.5)], [(-3, -1.75), (3, 1.75)], [(-3, 1.75), (3, -1.75)]],
+}
+"""The strokes that tell each weather without colour, in pixels."""
 _RAMP = ((226, 178, 40), (213, 94, 74), (140, 41, 129), (28, 16, 68))
 
 

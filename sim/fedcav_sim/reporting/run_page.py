@@ -10,17 +10,24 @@ import pandas as pd
 
 from fedcav.errors import read_text, reading
 from fedcav_sim.reporting import classification, detection, palette
-from fedcav_sim.reporting.charts import Chart, attempt_rates
+from fedcav_sim.reporting.charts import Chart
 from fedcav_sim.reporting.page import write_page
 from fedcav_sim.reporting.run_charts import run_charts
+from fedcav_sim.reporting.run_rates import rate_chart
 from fedcav_sim.reporting.run_view import RunView
+from fedcav_sim.results import progress
 from fedcav_sim.results.folder import Results, write_table
 from fedcav_sim.results.measures import measure
 from fedcav_sim.results.metrics import final_scores
 from fedcav_sim.results.phrases import counted, example_noun, losses, meaning, quantity
 from fedcav_sim.results.replay import FILE, pack_parts
 
-_SCRIPTS = ("unpack.js", "words.js", "run.js", "canvas.js", "map.js", "timeline.js", "story.js", "player.js")
+_SCRIPTS = (
+    *("unpack.js", "numbers.js", "words.js", "run.js", "legs.js", "events.js"),  # what happened
+    *("canvas.js", "svg.js", "marks.js", "legend.js", "viewport.js"),  # what it is drawn with
+    *("ground.js", "map.js", "route.js", "timeline.js", "rates.js", "story.js", "pictures.js"),  # what is shown
+    *("player.js", "chooser.js", "gestures.js", "pointing.js", "link.js", "start.js"),  # what the reader does
+)
 
 
 def write_report(results: Results, shares_scripts: bool = False) -> RunView:
@@ -28,28 +35,32 @@ def write_report(results: Results, shares_scripts: bool = False) -> RunView:
     run = RunView(results)
     write_table(results.folder / "participation.csv", run.participation)
     sections = run_charts(run)
-    colours = {state: palette.state_colour(state) for state in (*run.changes.states, *palette.STATES)}
+    states = {state: palette.state_colour(state) for state in (*run.changes.states, *palette.STATES)}
+    colours = states | {"ink": palette.INK, "quiet": palette.QUIET, "coverage": palette.COVERAGE}
     data = {
         "duration_s": run.summary["sim_time_s"],
         "example": example_noun(run.summary),
         "devices": results.vehicles["device"].tolist(),
         "meanings": [(outcome, meaning(outcome)) for outcome in run.outcomes["outcome"]],
-        "colours": colours | palette.OUTCOMES | palette.MAP | {"ink": palette.INK, "coverage": palette.COVERAGE},
+        "colours": colours | palette.OUTCOMES | palette.MAP | palette.SKY_COLOURS,
+        "sky_opacities": palette.SKY_OPACITIES,
+        "weather_signs": palette.WEATHER_SIGNS,
+        "sky": run.sky and run.sky.as_data(),
+        "is_app": bool(run.summary.get("app")),
         "attempts": b64encode(_attempts(run)).decode(),
         "replay": _stored(results, FILE),
+        "progress": _stored(results, progress.FILE),
     }
     context = {
         "run": run,
         "tiles": _tiles(run),
         "sections": sections,
-        "colours": data["colours"],
-        "states": [run.changes.states[code] for code in np.unique(run.changes.state)],
         "detection": detection,
         "picture": _stored(results, detection.DETECTIONS),
         "predictions": _stored(results, classification.PREDICTIONS),
         "scenario": read_text(results.folder / "scenario.yaml"),
     }
-    charts = [*chain(*sections.values()), Chart("rates", "", attempt_rates(colours))]
+    charts = [*chain(*sections.values()), Chart("rates", "", rate_chart())]
     write_page(results.folder, "run.html.jinja", _SCRIPTS, charts, data, context, shares_scripts)
     return run
 

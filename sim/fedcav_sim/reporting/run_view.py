@@ -1,7 +1,8 @@
 """A run's folder, read once, with what its page, charts and GIF derive from it."""
 
 from fedcav.errors import InputError
-from fedcav_sim.results import replay
+from fedcav_sim.reporting.sky import Sky
+from fedcav_sim.results import progress, replay
 from fedcav_sim.results.folder import Results
 from fedcav_sim.results.measures import with_costs
 from fedcav_sim.results.participation import fairness, participation
@@ -17,6 +18,10 @@ class RunView:
         self.replay = replay.load_replay(results.folder)
         if self.replay and len(self.replay.tracks.driving) != self.summary["vehicles"]:
             raise InputError(f"{results.folder / replay.FILE}: is of another run; its fleet is not summary.json's")
+        self.sky = Sky(self.replay.atlas) if self.replay else None
+        self.progress = progress.load_progress(results.folder)
+        if self.progress and self.progress.legs.attempt.max(initial=-1) >= len(self.attempts):
+            raise InputError(f"{results.folder / progress.FILE}: is of another run; it has more attempts")
         vehicles = self.summary["vehicles"]
         self.changes = self.replay.changes if self.replay else replay.Changes.from_attempts(self.attempts, vehicles)
         self.participation = participation(results, self.replay)

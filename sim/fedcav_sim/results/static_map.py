@@ -28,7 +28,7 @@ class StaticMap:
     dead_zones: list[dict[str, Any]] = field(default_factory=list)
     """`outline`, `start_s` and `end_s`."""
     zones: list[dict[str, Any]] = field(default_factory=list)
-    """Weather and light: `outlines`, or None for everywhere, `weather`, `light`, `start_s` and `end_s`. Later ones win."""
+    """`weather`, `light`, `start_s`, `end_s` and `outlines`, which is None for everywhere. A later zone wins."""
     later_coverage: list[dict[str, Any]] = field(default_factory=list)
     """`start_s` and the `mbps` at each point of `coverage`, for each time at which an outage or a dead zone begins or
     ends. It is empty if there are too many such times."""

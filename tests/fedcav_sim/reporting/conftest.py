@@ -17,5 +17,5 @@ def page(chromium):
     """The browser. The test must leave its console silent, and have fetched nothing but the page."""
     yield chromium
     assert chromium.complaints() == []
-    assert chromium.requests() == [chromium.driver.current_url]
+    assert chromium.requests() == [chromium.driver.current_url.partition("#")[0]]
     assert chromium.texts("b:not([data-state])") == []

@@ -39,7 +39,7 @@ def test_the_replay_plays_and_an_attempt_tells_its_story(page, dataset):
     assert "parked" in page.find("#story-text").text
 
     page.driver.execute_script("time.value = 10; time.dispatchEvent(new Event('input'))")
-    page.until("clock.textContent.startsWith('10 s')")
+    page.until("clock.value === '10'")
     counts = page.value("[...document.querySelectorAll('[data-state]')].map(b => [b.dataset.state, +b.textContent])")
     assert {state for state, count in counts if count == 1} == {"waiting", "parked", "out_of_coverage"}
     before = page.value("map.toDataURL()")
@@ -54,7 +54,7 @@ def test_the_replay_plays_and_an_attempt_tells_its_story(page, dataset):
     ActionChains(page.driver, 0).move_to_element_with_offset(timeline, left_px + x_px, top_px + 70).click().perform()
     assert page.find("#story-title").text.endswith("left_coverage")
     assert ["Of that, out of coverage", "17.7 s"] in page.table("story-facts")
-    page.until("document.querySelectorAll('#rates .mark-symbol path').length > 15")
+    page.until("document.querySelectorAll('#rates .role-mark.mark-rect path').length > 3")
 
     page.find("#cause option[value=all]").click()
     for row in rows_of(results.folder / "attempts.csv"):

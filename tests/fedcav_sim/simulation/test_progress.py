@@ -10,7 +10,7 @@ import fedcav_sim
 from fedcav_sim.results.progress import load_progress
 from fedcav_sim.simulation import progress
 from report_support import drive
-from support import standing, write_tracks
+from support import CLEAR, standing, write_tracks
 
 pytestmark = pytest.mark.usefixtures("bare_runs")
 
@@ -64,9 +64,10 @@ def test_the_legs_add_up_to_each_attempts_row(dataset, overrides, monkeypatch):
 
 @pytest.mark.parametrize("key, value", [("federation.relay", True), ("federation.mode", "gossip")])
 def test_so_do_those_of_transfers_between_vehicles(dataset, key, value):
-    into_the_dead_zone = {second: (-300.0, 200.0 + 5 * min(second, 4)) for second in range(30)}
-    tracks = write_tracks([into_the_dead_zone, standing(-300, 190, until_s=30)])
-    results = drive(Path("run"), dataset, {"traffic.source": str(tracks), key: value})
+    leaving = {second: (0 if second < 3 else 400, 0) for second in range(30)}
+    tracks = write_tracks([leaving, standing(120, until_s=30)])
+    network = CLEAR | {"measured": None, "cell": "off", "rsu": {"sites": [[0, 0]], "power_dbm": 5}}
+    results = drive(Path("run"), dataset, {"traffic.source": str(tracks), "network": network, key: value})
     assert results.attempts["peer"].notna().any()
     assert_legs_add_up(results)
 

@@ -2,32 +2,19 @@
 
 const BUSY = ["downloading", "uploading"];
 
-/** The first index from `low` to `high` whose value is above `value`. */
-function after(values, value, low = 0, high = values.length) {
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (values[middle] <= value) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
-
-function range(from, to, step = 1) {
-  return Array.from({ length: Math.max(0, Math.ceil((to - from) / step)) }, (_, index) => from + index * step);
-}
-
 class Run {
   static async load() {
-    return new Run(await unpack(DATA.attempts), DATA.replay ? await unpack(DATA.replay) : {});
+    const packed = [DATA.attempts, DATA.replay, DATA.progress];
+    return new Run(...(await Promise.all(packed.map((base64) => (base64 ? unpack(base64) : {})))));
   }
 
-  constructor(tables, replay) {
+  constructor(tables, replay, progress) {
+    ({ legs: this.legs, cutoffs: this.cutoffs } = progress);
     ({ atlas: this.atlas, tracks: this.tracks, flows: this.flows } = replay);
     this.changes = replay.changes ?? tables.changes;
     this.aggregations_s = tables.aggregations_s;
     this.isPeersOnly = this.flows?.peer.length > 0 && this.flows.peer.every((peer) => peer >= 0);
     this.vehicles = DATA.devices.length;
-    this.colours = this.changes.states.map((name) => DATA.colours[name]);
     this.firstChange = Array.from({ length: this.vehicles + 1 }, (_, vehicle) =>
       after(this.changes.vehicle, vehicle - 1),
     );
@@ -54,6 +41,23 @@ class Run {
     return Object.fromEntries(this.columns.map((name) => [name, this.attempts[name][attempt]]));
   }
 
+  /** If the attempt was stopped before it arrived: whether it `is_late`, and what it had left where that is known. */
+  cutoff(attempt) {
+    const row = this.row(attempt);
+    const at = this.cutoffs ? after(this.cutoffs.attempt, attempt) - 1 : -1;
+    if (this.cutoffs?.attempt[at] !== attempt) return row.outcome === "deadline" ? { is_late: true } : undefined;
+    const cutoff = Object.fromEntries(Object.entries(this.cutoffs).map(([name, values]) => [name, values[at]]));
+    if (DATA.is_app && !(row.reply_bytes > 0)) cutoff.up_left_bytes = 0; // a Flower app's reply has no size until made
+    return cutoff;
+  }
+
+  /** The vehicle's lost attempt that ended nearest to that time, if one did within `slack_s`. */
+  lossAt(vehicle, time_s, slack_s) {
+    const gap_s = (attempt) => Math.abs(this.attempts.end_s[attempt] - time_s);
+    const near = this.attemptsOf[vehicle].filter((attempt) => this.isLost(attempt) && gap_s(attempt) <= slack_s);
+    return near.sort((a, b) => gap_s(a) - gap_s(b))[0];
+  }
+
   /** The vehicle's attempt nearest to that time, if one is within `slack_s`. */
   attemptAt(vehicle, time_s, slack_s) {
     const { start_s, end_s } = this.attempts;
@@ -68,6 +72,20 @@ class Run {
   changeAt(vehicle, time_s) {
     const first = this.firstChange[vehicle];
     return Math.max(first, after(this.changes.time_s, time_s, first, this.firstChange[vehicle + 1]) - 1);
+  }
+
+  stateAt(vehicle, time_s) {
+    return this.changes.states[this.changes.state[this.changeAt(vehicle, time_s)]];
+  }
+
+  /** Each vehicle's state, site and position. */
+  fleetAt(time_s) {
+    const { states, state, site } = this.changes;
+    return range(0, this.vehicles).map((vehicle) => {
+      const row = this.changeAt(vehicle, time_s);
+      const at_m = this.position(vehicle, time_s);
+      return { vehicle, state: states[state[row]], site: this.atlas.sites[site[row]], at_m };
+    });
   }
 
   /** Calls `visit(from_s, to_s, state, site)` for each stretch of the vehicle's time within the span. */
@@ -96,7 +114,7 @@ class Run {
       next = before + (frame + 1 < version.length);
     let share = Math.min(1, Math.max(0, time_s / period_s - frame));
     if (!driving[before] || !driving[next]) {
-      const isParked = this.changes.states[this.changes.state[this.changeAt(vehicle, time_s)]] === "parked";
+      const isParked = this.stateAt(vehicle, time_s) === "parked";
       share = share > 0 && driving[next] && !isParked ? 1 : 0;
     }
     if (!grid[share === 1 ? next : before]) return null;
@@ -118,21 +136,25 @@ class Run {
     return trips;
   }
 
-  /** The sites that carried an attempt's transfers, each with a time at which it did. */
-  sitesUsed({ vehicle, start_s, end_s, peer, down_bytes, up_bytes }) {
-    const { flows } = this,
-      used = new Map();
-    const isToSite = (row) => flows.vehicle[row] === vehicle && flows.peer[row] < 0;
-    this.eachStretch(vehicle, start_s, end_s, (from_s, to_s, state, site) => {
-      if (site < 0 || !BUSY.includes(this.changes.states[state]) || !(down_bytes + up_bytes)) return;
-      if (!(peer >= 0) || this.flowsWithin(from_s, to_s).some(isToSite))
-        used.set(this.atlas.sites[site], (from_s + to_s) / 2);
-    });
-    return used;
+  /** Each sender and receiver of a transfer between vehicles, as last sampled before this time. */
+  directTransfersAt(time_s) {
+    const { flows } = this;
+    return range(after(flows.time_s, time_s - flows.period_s + 1e-6), after(flows.time_s, time_s))
+      .filter((row) => flows.peer[row] >= 0)
+      .map((row) => [flows.vehicle[row], flows.peer[row]]);
   }
 
-  /** The rows of `flows` sampled within the span. */
-  flowsWithin(from_s, to_s) {
-    return range(after(this.flows.time_s, from_s - 1e-7), after(this.flows.time_s, to_s));
+  sitesDownAt(time_s) {
+    const { outages, sites } = this.atlas;
+    return [...new Set(outages.filter((outage) => isInForce(outage, time_s)).map(({ site }) => sites[site]))];
   }
+
+  /** The spell of weather and light, as sky.py gives it. */
+  skyAt(time_s) {
+    return DATA.sky.spells.findLast(({ start_s }) => start_s <= time_s);
+  }
+}
+
+function isInForce({ start_s, end_s }, time_s) {
+  return start_s <= time_s && time_s < (end_s ?? Infinity);
 }

@@ -1,129 +1,103 @@
 // One attempt told in full: its cause, route, rates and costs.
 
 const MEANINGS = new Map(DATA.meanings);
-const PHASES = { downloading: "download_s", training: "train_s", uploading: "upload_s" };
-const UNLINKED = ["parked", "out_of_coverage"];
+const IDLE_STATES = { out_of_coverage: "uncovered_s", parked: "parked_s", waiting: "waiting_s" };
 
 class Story {
   constructor(run) {
-    Object.assign(this, { run, charted: Promise.resolve(), map: run.atlas && new MapView(byId("route"), run) });
+    Object.assign(this, { run, charted: Promise.resolve(), ground: run.atlas && new Ground(run) });
   }
 
-  show(attempt) {
-    const { run } = this,
-      row = run.row(attempt),
-      phases = this.phases(row);
-    byId("story-title").textContent = `Vehicle ${row.vehicle} (${DATA.devices[row.vehicle]}): ${row.outcome}`;
-    byId("story-text").textContent = this.sentences(row, phases).join(" ");
-    fillTable(byId("story-facts"), this.facts(row));
+  /** With no attempt, it says that the vehicle made none. */
+  show(attempt, vehicle) {
+    const { run } = this;
+    this.attempt = attempt;
+    byId("story-body").hidden = attempt === undefined;
+    if (attempt === undefined) {
+      byId("story-title").textContent = vehicleName(vehicle);
+      byId("story-text").textContent = "It made no attempt.";
+      return;
+    }
+    const row = run.row(attempt);
+    const legs = legsOf(run, attempt);
+    const cutoff = run.cutoff(attempt);
+    byId("story-title").textContent = `${vehicleName(row.vehicle)}: ${row.outcome}`;
+    byId("story-text").textContent = storySentences(row, legs, cutoff).join(" ");
+    fillTable(byId("story-facts"), storyFacts(row, legs, cutoff, Boolean(run.legs)));
     fillTable(
       byId("story-row"),
       Object.entries(row).map(([name, value]) => [name, Number.isNaN(value) ? "" : value]),
     );
-    this.map?.drawRoute(row, run.isLost(attempt));
-    const values = { phases: this.bands(row, phases), rates: this.samples(row, phases) },
-      spec = DATA.charts.rates;
-    const layer = spec.layer
-      .map((own) => ({ ...own, data: { values: values[own.data.name] } }))
-      .filter(({ data }) => data.values.length);
+    this.drawRoute();
     this.charted = this.charted.then((earlier) => {
       earlier?.finalize();
-      byId("rates").replaceChildren();
-      return row.end_s > row.start_s && layer.length ? embed(byId("rates"), { ...spec, layer }) : null;
+      return this.attempt === attempt ? drawRates(legs, cutoff?.is_late ? row.end_s : undefined) : null;
     });
   }
 
-  sentences(row, phases) {
-    const lasted = seconds(row.end_s - row.start_s),
-      last = phases?.findLast(({ x, until }) => until > x);
-    const said = [`Dispatched at ${seconds(row.start_s)}, it ${MEANINGS.get(row.outcome)}.`];
-    const isLost = row.outcome !== "aggregated" && Number.isNaN(row.staleness);
-    said.push(isLost && last ? `After ${lasted} it had got as far as ${last.series}.` : `It took ${lasted}.`);
-    if (row.staleness > 0) said.push(`It was ${number(row.staleness)} version${row.staleness > 1 ? "s" : ""} stale.`);
-    return said;
+  drawRoute() {
+    const { run, attempt, ground } = this;
+    if (!ground || attempt === undefined) return;
+    drawRoute(byId("route"), ground, run.row(attempt), legsOf(run, attempt), run.isLost(attempt));
   }
+}
 
-  facts(row) {
-    const moved = (bytes, time_s) => `${quantity(bytes, "B")} in ${seconds(time_s)}`;
-    const sites = [...this.run.sitesUsed(row).keys()].map(({ name }) => name);
-    return [
-      row.download_s + row.down_bytes > 0 && ["Download", moved(row.down_bytes, row.download_s)],
-      row.train_s > 0 && ["Training", `${seconds(row.train_s)}; job of ${number(row.images)} ${DATA.example}s`],
-      row.upload_s + row.up_bytes > 0 && ["Upload", moved(row.up_bytes, row.upload_s)],
-      row.uncovered_s > 0 && ["Of that, out of coverage", seconds(row.uncovered_s)],
-      row.parked_s > 0 && ["Of that, parked", seconds(row.parked_s)],
-      sites.length > 0 && ["Through", sites.join(", ")],
-      row.peer >= 0 && ["Peer", `vehicle ${row.peer}`],
-      ["Energy", quantity(row.radio_j + row.compute_j, "J")],
-    ].filter(Boolean);
-  }
+function vehicleName(vehicle) {
+  return `Vehicle ${vehicle} (${DATA.devices[vehicle]})`;
+}
 
-  /** The recorded states, which are true to a step of the traffic. */
-  states(vehicle, from_s, to_s) {
-    const bands = [];
-    this.run.eachStretch(vehicle, from_s, to_s, (x, until, state) =>
-      bands.push({ series: this.run.changes.states[state], x, until }),
-    );
-    return bands;
-  }
+function storySentences(row, legs, cutoff) {
+  const took = seconds(row.end_s - row.start_s);
+  const doing = legs.length ? `, while it was ${legs.at(-1).phase}` : "";
+  const said = [`Dispatched at ${seconds(row.start_s)}, it ${MEANINGS.get(row.outcome)}.`];
+  if (cutoff?.is_late) said.push(`The deadline fell at ${seconds(row.end_s)}${doing}.`);
+  else said.push(cutoff ? `It was stopped after ${took}${doing}.` : `It took ${took}.`);
+  const left = [
+    cutoff?.down_left_bytes > 0 && `${quantity(cutoff.down_left_bytes, "B")} to download`,
+    cutoff?.train_left_s > 0 && `${seconds(cutoff.train_left_s)} to train`,
+    cutoff?.down_left_bytes > 0 && !row.train_s && "all its training to do",
+    cutoff?.up_left_bytes > 0 && `${quantity(cutoff.up_left_bytes, "B")} to upload`,
+  ].filter(Boolean);
+  if (left.length) said.push(`It still had ${new Intl.ListFormat("en-GB").format(left)}.`);
+  if (row.staleness > 0) said.push(`It was ${number(row.staleness)} version${row.staleness > 1 ? "s" : ""} stale.`);
+  return said;
+}
 
-  /** The three phases, exactly. Null if the recording shows that they came in some other order, or more than once. */
-  phases(row) {
-    let until = row.start_s;
-    const bands = Object.entries(PHASES).map(([series, column]) => ({
-      series,
-      x: until,
-      until: (until += row[column]),
-    }));
-    const fits = ({ series, x }) =>
-      bands.every((band) => band.series !== series || (band.x - 1e-5 <= x && x <= band.until + 1e-5));
-    return this.states(row.vehicle, row.start_s, row.end_s).slice(1).every(fits) ? bands : null;
-  }
-
-  /** The phases, cut where a transfer had no link. */
-  bands(row, phases) {
-    if (!phases) return this.states(row.vehicle, row.start_s, row.end_s);
-    return phases.flatMap(({ series, x, until }) => {
-      const cuts =
-        series === "training"
-          ? []
-          : this.states(row.vehicle, x, until).filter((band) => UNLINKED.includes(band.series));
-      const edges = [x, ...cuts.flatMap((cut) => [cut.x, cut.until]), until];
-      return [...cuts, ...range(0, edges.length, 2).map((at) => ({ series, x: edges[at], until: edges[at + 1] }))];
+/** The rows of the story's table. Only recorded legs tell exactly in which transfer the time was lost. */
+function storyFacts(row, legs, cutoff, isRecorded) {
+  const idle = (label, time_s) =>
+    Object.entries(IDLE_STATES).map(([state, column]) => {
+      const spent_s = time_s(state, column);
+      return spent_s > 0 && [`${label}, ${spaced(state)}`, seconds(spent_s)];
     });
-  }
-
-  /** Each transfer's sampled rates, or its mean if it fell between two samples. A `run` is an unbroken line. */
-  samples(row, phases) {
-    const { flows } = this.run;
-    const own = flows
-      ? this.run.flowsWithin(row.start_s, row.end_s - 1e-6).filter((at) => flows.vehicle[at] === row.vehicle)
-      : [];
-    return [
-      [row.down_bytes, phases?.[0]],
-      [row.up_bytes, phases?.[2]],
-    ].flatMap(([bytes, phase], upward) => {
-      const points = own
-        .filter((at) => flows.upward[at] === upward)
-        .map((at, index) => ({
-          run: `${upward} ${Math.round(flows.time_s[at] / flows.period_s) - index}`,
-          x: flows.time_s[at],
-          y: (2 ** (flows.rate[at] / 100) - 1) / 1e6,
-        }));
-      if (points.some(({ y }) => y > 0) || !bytes || !(phase?.until > phase?.x)) return points;
-      return [phase.x, phase.until].map((x) => ({
-        run: `${upward}`,
-        x,
-        y: (8 * bytes) / (phase.until - phase.x) / 1e6,
-      }));
-    });
-  }
+  const transfer = (phase) => {
+    const { title, time, bytes } = PHASES[phase];
+    if (!(row[time] + row[bytes] > 0)) return [];
+    const spent_s = (state) => lasted(legs.filter((leg) => leg.phase === phase && leg.state === state));
+    const moved = `${quantity(row[bytes], "B")} in ${seconds(row[time])}`;
+    return [[title, moved], ...(isRecorded ? idle("Of that", spent_s) : [])];
+  };
+  const sites = new Set(legs.map(({ site }) => site?.name).filter(Boolean));
+  return [
+    ...transfer("downloading"),
+    row.train_s > 0 && ["Training", `${seconds(row.train_s)}; job of ${number(row.images)} ${DATA.example}s`],
+    ...transfer("uploading"),
+    ...(isRecorded ? [] : idle("In all", (_, column) => row[column])),
+    cutoff?.is_late && ["Deadline", `${seconds(row.end_s - row.start_s)} after dispatch`],
+    cutoff?.down_left_bytes > 0 && ["Left to download", quantity(cutoff.down_left_bytes, "B")],
+    cutoff?.train_left_s > 0 && ["Left to train", seconds(cutoff.train_left_s)],
+    cutoff?.up_left_bytes > 0 && ["Left to upload", quantity(cutoff.up_left_bytes, "B")],
+    sites.size > 0 && ["Through", [...sites].join(", ")],
+    row.peer >= 0 && ["Peer", `vehicle ${row.peer}`],
+    ["Energy", quantity(row.radio_j + row.compute_j, "J")],
+  ].filter(Boolean);
 }
 
 function fillTable(table, rows) {
   table.replaceChildren();
   for (const cells of rows) {
     const row = table.insertRow();
+    row.classList.toggle("part", cells[0].startsWith("Of that, "));
     for (const text of cells) row.insertCell().textContent = text;
   }
 }
