@@ -24,13 +24,22 @@ from page_support import LAPTOP_PX, PHONE_PX, needs_pdftotext, printed, saved
 from report_support import HOSTILE, drive
 from support import standing, write_dataset, write_tracks
 
-HEIGHT_PX = 800
+HEIGHT_PX = 640
 RELEASED_RUN = Path(__file__).parents[2] / "released/7261f64/run"
 
 
-@pytest.fixture(scope="module", params=[LAPTOP_PX, PHONE_PX])
+@pytest.fixture(params=[LAPTOP_PX, PHONE_PX])
 def width(request):
     return request.param
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_other_charts():
+    """They would take most of the time of each opening and resizing, and test_taking_away.py has them."""
+    sections = {name: [] for name in ("headline", "outcomes", "costs", "fleet", "model")}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fedcav_sim.reporting.run_page.run_charts", lambda _: sections)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -58,9 +67,10 @@ def visit(chromium):
     """Opens a run's page at a width and a link. The test must leave the console silent, and fetch nothing else."""
 
     def visit(run, width, link="t=0"):
-        address = (run.folder / "report.html").resolve().as_uri()
-        if chromium.value("[location.href.split('#')[0], innerWidth]") != [address, width]:
+        if not chromium.driver.current_url.startswith((run.folder / "report.html").resolve().as_uri()):
             chromium.open(run.folder / "report.html", width, HEIGHT_PX)
+        chromium.size(width, HEIGHT_PX)
+        chromium.settle()
         chromium.value(f"""document.getElementById('map-all').click(),
             history.replaceState(null, '', '#{link}&list=all&timeline=0,1e9,0'),
             dispatchEvent(new Event('hashchange'))""")
