@@ -25,6 +25,7 @@ def shortened(scenario):
     at_most(scenario, duration_s=DURATION_S)
     at_most(scenario.traffic, horizon_s=TRAFFIC_S)
     scenario.traffic.seed = 0  # so that SUMO drives each map once
+    at_most(scenario.traffic.demand, vehicles_per_hour=2400, pedestrians_per_hour=300)
     at_most(scenario.federation, rounds=2)
     if scenario.traffic.source and scenario.fleet.size and not scenario.data.partition.clients:
         at_most(scenario.fleet, size=24)
