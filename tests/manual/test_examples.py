@@ -8,7 +8,7 @@ import pytest
 from fedcav_sim import InputError
 from manual_support.blocks import PAGES, Block, blocks_of
 from manual_support.not_run import NOT_RUN, reason_not_to_run
-from manual_support.quick_forms import make_quick
+from manual_support.quick_forms import make_agents_quick, make_quick
 from manual_support.reader import Reader
 from manual_support.stand_ins import Datasets, write_osm
 from support import ROOT
@@ -20,8 +20,7 @@ def datasets(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _readers_folder(monkeypatch, no_collection):
-    make_quick(monkeypatch)
+def _readers_folder(no_collection):
     write_osm(Path("city.osm"))
     Path("examples").symlink_to(ROOT / "examples")
     Path("board").mkdir()
@@ -29,8 +28,11 @@ def _readers_folder(monkeypatch, no_collection):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)])
-def test_the_examples_of_a_page_work(page, datasets, request, record_property):
+def test_the_examples_of_a_page_work(page, datasets, monkeypatch, request, record_property):
     is_tutorial = page.startswith("docs/tutorials/")
+    make_quick(monkeypatch, most_cells=4 if is_tutorial else 2)
+    if any("stable_baselines3" in block.text or "make_vec" in block.text for block in blocks_of(page)):
+        make_agents_quick(monkeypatch)
     if not is_tutorial:
         request.getfixturevalue("bare_runs")
     reader = Reader(page, datasets)
@@ -54,7 +56,8 @@ def test_the_examples_of_a_page_work(page, datasets, request, record_property):
         ("", "fedcav-sim list", AssertionError),
     ],
 )
-def test_a_wrong_example_is_caught(language, text, error, datasets):
+def test_a_wrong_example_is_caught(language, text, error, datasets, monkeypatch):
+    make_quick(monkeypatch, most_cells=2)
     with pytest.raises(error):
         Reader("page.md", datasets).follow([Block(language, text, 1)])
 

@@ -2,14 +2,17 @@
 
 import socket
 from dataclasses import replace
+from functools import partialmethod
 from importlib import import_module
+
+lazy import gymnasium
+lazy import stable_baselines3
 
 from fedcav.runtime.pool import Inline
 from fedcav_sim.scenario.loader import RawScenario
 
 DURATION_S = 100
 TRAFFIC_S = 240
-MOST_CELLS = 4
 
 
 def at_most(section, **limits):
@@ -31,6 +34,9 @@ def shortened(scenario):
         at_most(scenario.fleet, size=24)
     scenario.federation.period_s = max(scenario.federation.period_s, DURATION_S / 4)
     scenario.evaluation.every_s = DURATION_S
+    if scenario.model.name == "yolov8n" and not (scenario.model.weights or scenario.task or scenario.runs_app):
+        scenario.train.charged_model = scenario.train.charged_model or "yolov8n"
+        scenario.model.name = "yolov8p"
     scenario.train.max_images = scenario.train.max_images or 4
     at_most(scenario.train, imgsz=64, epochs=1, max_images=4, min_images=4)
     at_most(scenario.data.camera, test_frames=12)
@@ -40,13 +46,13 @@ def shortened(scenario):
     return scenario
 
 
-def fewer_cells(plan):
-    """The cells with the first and the last value of each swept key, on two seeds if they are few."""
+def fewer_cells(plan, most_cells):
+    """The cells with the first and the last value of each swept key; on one seed if that leaves too many."""
     cells = plan.cells
     for key in dict.fromkeys(key for keys, _ in plan.cells for key in keys):
         values = [keys.get(key) for keys, _ in plan.cells]
         cells = [cell for cell in cells if cell[0].get(key) in (values[0], values[-1])]
-    if len(cells) > MOST_CELLS:
+    if len(cells) > most_cells:
         cells = [cell for cell in cells if cell[0].get("seed") == cells[0][0].get("seed")]
     return replace(plan, cells=cells)
 
@@ -55,14 +61,23 @@ def refuse(*arguments):
     raise AssertionError(f"an example reached for the network: {arguments}")
 
 
-def make_quick(monkeypatch):
+def make_quick(monkeypatch, most_cells):
     """Shorten every run, sweep and search, work in this process, and keep it off the network."""
     sweep, tune = (import_module(f"fedcav_sim.commands.{name}") for name in ("sweep", "tune"))
     validate, plan_sweep, search = RawScenario.validate, sweep.plan_sweep, tune.tune
     monkeypatch.setattr(RawScenario, "validate", lambda raw: shortened(validate(raw)))
-    monkeypatch.setattr(sweep, "plan_sweep", lambda *arguments: fewer_cells(plan_sweep(*arguments)))
+    monkeypatch.setattr(sweep, "plan_sweep", lambda *arguments: fewer_cells(plan_sweep(*arguments), most_cells))
     monkeypatch.setattr("fedcav_sim.tune", lambda *arguments, **options: search(*arguments, **options | {"trials": 2}))
     monkeypatch.setattr("fedcav_sim.commands.run.Options.open_pool", lambda *_: Inline())
     monkeypatch.setattr("fedcav_sim.commands.check.Pool", lambda _: Inline())
     monkeypatch.setattr(socket.socket, "connect", refuse)
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
+
+
+def make_agents_quick(monkeypatch):
+    """Have PPO learn from a few steps, and keep a vector of environments in this process."""
+    learn, make_vec = stable_baselines3.PPO.learn, gymnasium.make_vec
+    few_steps = partialmethod(stable_baselines3.PPO.__init__, n_steps=8, batch_size=8, device="cpu")
+    monkeypatch.setattr(stable_baselines3.PPO, "__init__", few_steps)
+    monkeypatch.setattr(stable_baselines3.PPO, "learn", lambda agent, *_: learn(agent, 8))
+    monkeypatch.setattr(gymnasium, "make_vec", lambda name, count, _, **rest: make_vec(name, count, "sync", **rest))

@@ -113,8 +113,11 @@ class Reader:
             content = parse_yaml(block.text, self.page)[0]
             if not reason_not_to_run(block.text):
                 check_scenario(block.file or content, content)
+        elif block.language == "latex":
+            for file in re.findall(r"\\(?:input|includegraphics)\S*?\{(.+?)\}", block.text):
+                assert Path(file).is_file(), f"no command before this block writes {file}"
         else:
-            assert is_used or reason_not_to_run(block.text), f"nothing runs or checks this '{block.language}' block"
+            assert is_used, f"nothing runs or checks this '{block.language}' block"
         return "run" if is_used else "checked"
 
     def _command(self, command):
