@@ -1,6 +1,7 @@
 """The commands and code of the manual and the README, run in quick forms."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from fedcav_sim import InputError
 from manual_support.blocks import PAGES, Block, blocks_of
 from manual_support.not_run import NOT_RUN, reason_not_to_run
-from manual_support.quick_forms import make_agents_quick, make_quick
+from manual_support.quick_forms import make_agents_quick, make_quick, skip_training_in_sweeps
 from manual_support.reader import Reader
 from manual_support.stand_ins import Datasets, write_osm
 from support import ROOT
@@ -29,14 +30,19 @@ def _readers_folder(no_collection):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)])
 def test_the_examples_of_a_page_work(page, datasets, monkeypatch, request, record_property):
-    is_tutorial = page.startswith("docs/tutorials/")
-    make_quick(monkeypatch, most_cells=4 if is_tutorial else 2)
-    if any("stable_baselines3" in block.text or "make_vec" in block.text for block in blocks_of(page)):
-        make_agents_quick(monkeypatch)
-    if not is_tutorial:
+    blocks = blocks_of(page)
+    code = "".join(block.text for block in blocks)
+    if is_tutorial := page.startswith("docs/tutorials/"):
+        make_quick(monkeypatch, most_cells=4, trials=2)
+    else:
+        make_quick(monkeypatch, most_cells=2, trials=1)
         request.getfixturevalue("bare_runs")
+        if not re.search(r"sim.report|\.comparison|algorithm=\S*\.py:", code):  # which read scores, or need training
+            skip_training_in_sweeps(monkeypatch)
+    if re.search("stable_baselines3|make_vec", code):
+        make_agents_quick(monkeypatch)
     reader = Reader(page, datasets)
-    reader.follow(blocks_of(page))
+    reader.follow(blocks)
     record_property("blocks", dict(reader.counts))
     if is_tutorial:
         summaries = [json.loads(file.read_text()) for file in Path().glob("**/summary.json")]
@@ -57,7 +63,7 @@ def test_the_examples_of_a_page_work(page, datasets, monkeypatch, request, recor
     ],
 )
 def test_a_wrong_example_is_caught(language, text, error, datasets, monkeypatch):
-    make_quick(monkeypatch, most_cells=2)
+    make_quick(monkeypatch, most_cells=2, trials=1)
     with pytest.raises(error):
         Reader("page.md", datasets).follow([Block(language, text, 1)])
 

@@ -5,7 +5,7 @@ import re
 NOT_RUN = {
     r"^(pip|uv|make|sudo|apt-get|git) |-m venv|/activate": "It installs or builds the project, which needs a network.",
     r"^sphinx-build ": "test_site.py builds the site.",
-    r"^python (tools/|examples/learn_selection)": "It repeats a measurement at full size, or rewrites files of the repository.",
+    r"^python (tools/|examples/learn_selection)": "It repeats a measurement at full size, and has no quick form.",
     r"dask|--scheduler": "It needs a cluster.",
     r"--device (cuda|\d)": "It needs a GPU.",
     r"--gui": "It needs a display.",

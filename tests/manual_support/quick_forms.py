@@ -1,6 +1,7 @@
 """Patches that make any command quick. Each scenario is still validated as it is written, and then cut short."""
 
 import socket
+from contextlib import suppress
 from dataclasses import replace
 from functools import partialmethod
 from importlib import import_module
@@ -8,10 +9,12 @@ from importlib import import_module
 lazy import gymnasium
 lazy import stable_baselines3
 
+import fedcav_sim
+from fedcav.errors import InputError
 from fedcav.runtime.pool import Inline
 from fedcav_sim.scenario.loader import RawScenario
 
-DURATION_S = 100
+DURATION_S = 60
 TRAFFIC_S = 240
 
 
@@ -32,9 +35,11 @@ def shortened(scenario):
     at_most(scenario.federation, rounds=2)
     if scenario.traffic.source and scenario.fleet.size and not scenario.data.partition.clients:
         at_most(scenario.fleet, size=24)
-    scenario.federation.period_s = max(scenario.federation.period_s, DURATION_S / 4)
+    if scenario.runs_app:  # it has its own model, data and rounds
+        return scenario
+    scenario.federation.period_s = max(scenario.federation.period_s, DURATION_S / 2)
     scenario.evaluation.every_s = DURATION_S
-    if scenario.model.name == "yolov8n" and not (scenario.model.weights or scenario.task or scenario.runs_app):
+    if scenario.model.name == "yolov8n" and not (scenario.model.weights or scenario.task):
         scenario.train.charged_model = scenario.train.charged_model or "yolov8n"
         scenario.model.name = "yolov8p"
     scenario.train.max_images = scenario.train.max_images or 4
@@ -61,17 +66,32 @@ def refuse(*arguments):
     raise AssertionError(f"an example reached for the network: {arguments}")
 
 
-def make_quick(monkeypatch, most_cells):
+def make_quick(monkeypatch, most_cells, trials):
     """Shorten every run, sweep and search, work in this process, and keep it off the network."""
     sweep, tune = (import_module(f"fedcav_sim.commands.{name}") for name in ("sweep", "tune"))
     validate, plan_sweep, search = RawScenario.validate, sweep.plan_sweep, tune.tune
     monkeypatch.setattr(RawScenario, "validate", lambda raw: shortened(validate(raw)))
     monkeypatch.setattr(sweep, "plan_sweep", lambda *arguments: fewer_cells(plan_sweep(*arguments), most_cells))
-    monkeypatch.setattr("fedcav_sim.tune", lambda *arguments, **options: search(*arguments, **options | {"trials": 2}))
+    monkeypatch.setattr(
+        "fedcav_sim.tune", lambda *arguments, **options: search(*arguments, **options | {"trials": trials})
+    )
     monkeypatch.setattr("fedcav_sim.commands.run.Options.open_pool", lambda *_: Inline())
     monkeypatch.setattr("fedcav_sim.commands.check.Pool", lambda _: Inline())
     monkeypatch.setattr(socket.socket, "connect", refuse)
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
+
+
+def skip_training_in_sweeps(monkeypatch):
+    """Have a sweep simulate only its timelines, unless that fails because they depend on training."""
+    sweep = fedcav_sim.sweep
+
+    def timelines_first(*arguments, **options):
+        with suppress(InputError):
+            if not (done := sweep(*arguments, **options | {"train": False})).failed:
+                return done
+        return sweep(*arguments, **options)
+
+    monkeypatch.setattr("fedcav_sim.sweep", timelines_first)
 
 
 def make_agents_quick(monkeypatch):

@@ -33,7 +33,7 @@ def write_kitti(root):
 def write_bdd100k(root):
     (root / "labels/det_20").mkdir(parents=True)
     weathers, times = ("clear", "partly cloudy", "overcast", "rainy", "snowy"), ("daytime", "night")
-    labels = [{"category": "car", "box2d": {"x1": 10, "y1": 10, "x2": 60, "y2": 60}}]
+    labels = [{"category": "car", "box2d": {"x1": 200, "y1": 100, "x2": 1000, "y2": 600}}]
     for split, count in (("train", 80), ("val", 20)):
         rows = [
             {"name": name, "attributes": {"weather": weathers[n % 5], "timeofday": times[n % 2]}, "labels": labels}
@@ -56,7 +56,7 @@ class Datasets:
         if re.search("classif|cifar|hierfavg", page + example):
             Path("PATH").symlink_to(self.classes)
         else:
-            Path("PATH").symlink_to(self.bdd100k if re.search("bdd|weather|light", example) else self.kitti)
+            Path("PATH").symlink_to(self.bdd100k if re.search(r"bdd|\b(weather|light):", example) else self.kitti)
 
 
 def write_osm(path):
