@@ -1,6 +1,5 @@
 import json
 import re
-import shlex
 import shutil
 
 import jsonschema
@@ -17,51 +16,8 @@ from fedcav_sim.scenario.loader import scenario_yaml
 from fedcav_sim.scenario.schema import scenario_schema
 from fedcav_sim.scenario.shipped import shipped_scenarios
 from fedcav_sim.traffic import sumo
+from manual_support.stand_ins import write_osm
 from support import ROOT, cli, standing, with_a_dataset, write_tracks
-
-QUICK = ["train.imgsz=96", "train.max_images=8", "train.min_images=8", "data.camera.test_frames=40"]
-
-
-def write_osm(path):
-    """Three streets each way, 150 m apart, around four buildings."""
-    lines = ['<osm version="0.6">']
-    spot = lambda x, y: f'lat="{49.5 + y * 0.00135:.6f}" lon="{11 + x * 0.00208:.6f}"'  # noqa: E731
-    lines += [f'<node id="{1 + 3 * x + y}" {spot(x, y)}/>' for x in range(3) for y in range(3)]
-    corners = [(0.15, 0.15), (0.85, 0.15), (0.85, 0.85), (0.15, 0.85)]
-    lines += [
-        f'<node id="{100 + 10 * b + c}" {spot(b // 2 + x, b % 2 + y)}/>'
-        for b in range(4)
-        for c, (x, y) in enumerate(corners)
-    ]
-    ways = [
-        (nodes, 'k="highway" v="residential"')
-        for i in range(3)
-        for nodes in ([1 + 3 * i, 2 + 3 * i, 3 + 3 * i], [1 + i, 4 + i, 7 + i])
-    ]
-    ways += [
-        ([100 + 10 * b + c for c in (0, 1, 2, 3, 0)], 'k="building" v="yes"/><tag k="building:levels" v="7"')
-        for b in range(4)
-    ]
-    lines += [
-        f'<way id="{n}">' + "".join(f'<nd ref="{node}"/>' for node in nodes) + f"<tag {tag}/></way>"
-        for n, (nodes, tag) in enumerate(ways, 1)
-    ]
-    path.write_text("\n".join([*lines, "</osm>"]))
-    return path
-
-
-def test_the_tutorials_commands_go_from_an_osm_file_to_a_report(tmp_path):
-    write_osm(tmp_path / "city.osm")
-    page = (ROOT / "docs/tutorials/own_map.md").read_text()
-    (tmp_path / "rsus.csv").write_text(re.search(r"```csv\n(.*?)```", page, re.DOTALL)[1])
-    commands = [line for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) for line in block.splitlines()]
-    assert [command.split()[1] for command in commands] == ["new", "check", "check", "check", "run", "run"]
-    for command in commands:
-        _, verb, *arguments = shlex.split(command)
-        cli(verb, *arguments, *(["--duration-s", "240"] if verb == "new" else QUICK))
-    results = fedcav_sim.load_results("runs/first")
-    assert results.summary["images_trained"] > 0
-    assert "synthetic frames" in (results.folder / "report.html").read_text()
 
 
 def test_an_osm_import_keeps_building_heights_and_the_projection(tmp_path):
