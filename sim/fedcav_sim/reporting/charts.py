@@ -114,7 +114,7 @@ def lines(
 
 def with_level(spec: Spec, y: float, text: str) -> Spec:
     """Return the chart with a dashed line across it at this height, and the text above the line's left end."""
-    level = {"data": {"values": [{"text": text}]}, "encoding": {"y": {"datum": y}, "color": {"value": INK}}}
+    level: Spec = {"data": {"values": [{"text": text}]}, "encoding": {"y": {"datum": y}, "color": {"value": INK}}}
     words = {"type": "text", "x": 4, "dy": -3, "align": "left", "baseline": "bottom", "fontSize": 11}
     named = level | {"mark": words, "encoding": level["encoding"] | {"text": {"field": "text"}}}
     return spec | {"layer": [*spec["layer"], level | {"mark": _DASHED}, named]}

@@ -43,7 +43,7 @@ def _findings(comparison: Comparison, metric: str) -> list[str]:
     has_all_pairs = paired["planned"].all()
     if not any(map(beyond_chance, pairs)):
         scope = "" if has_all_pairs else " from the first setting"
-        sentences = [f"No clear difference{scope}: with these seeds, chance could explain the gaps."]
+        sentences = [f"No clear difference{scope}: with these seeds, chance could explain the gaps in this metric."]
     elif len(comparison.keys) == 1 < len(pairs) and has_all_pairs and metric not in comparison.app_metrics:
         sentences = [_leaders(comparison, metric, pairs)]
     else:
