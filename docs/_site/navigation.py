@@ -12,7 +12,7 @@ TOPICS = {
     "Federated methods": "methods contact weather unlabelled attacks privacy forgetting",
     "Experiments": "sweeps sweep_page comparing tuning statistics studies speed",
     "Your own code": "extending gymnasium flower api examples",
-    "The project": "architecture contributing changelog",
+    "The project": "contributing changelog",
     "API reference": "python selection protocols learning tasks world environment",
 }
 """The order of pages, by how their file names start. A page that is not named here comes last."""
