@@ -1,6 +1,6 @@
-# A sweep: every built-in method on one short scenario, each a single step away from sync FedAvg and none of them tuned.
+# A quick sweep: built-in methods on one short scenario and one seed, untuned. For a ranking, use the sweep `benchmark`.
 base: urban_rush
-format_version: 1             # the defaults with which its table in the manual was measured
+format_version: 1             # the defaults of release 0.1.0
 duration_s: 800
 zones: []
 data:

@@ -48,6 +48,9 @@ sweep:
       federation.algorithm: contact
       federation.selection: {name: contact_oracle, margin: 1.1, crowding: 0.5, sparse: false}
       federation.rounds: 32
+    oracle_fedasync:
+      federation.selection: {name: contact_oracle, margin: 1.1, crowding: 0.5, sparse: false}
+      federation.rounds: 64
   forms:
     highway:                  # the traffic, radio and vehicles of `highway`
       set:

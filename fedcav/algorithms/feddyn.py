@@ -16,7 +16,6 @@ lazy from fedcav.training.local import LocalJob
 class FedDyn(Algorithm):
     """Adds a dynamic regulariser to each client's loss, which moves its minimum to the global one."""
 
-    train_defaults = {"optimizer": "sgd"}
     keeps_state = True
     needs_clients_directly = True
 

@@ -43,10 +43,11 @@ class FedAdagrad(Algorithm):
 class FedYogi(FedAdagrad):
     """Yogi on the server."""
 
-    lr: float = Field(0.01, gt=0, le=100)
+    lr: float = Field(0.003, gt=0, le=100)
     """The server steps at this learning rate, η, which is about how far a weight can move in a round."""
-    beta1: float = Field(0.9, ge=0, lt=1)
-    """The server's momentum keeps this share, β₁, of its value from one round to the next."""
+    beta1: float = Field(0.5, ge=0, lt=1)
+    """The server's momentum keeps this share, β₁, of its value from one round to the next. It compounds the
+    clients' own, so it is lower than the paper's 0.9."""
     beta2: float = Field(0.99, ge=0, lt=1)
     """The running mean of the squared changes decays with this factor, β₂."""
 

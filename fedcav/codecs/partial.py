@@ -9,7 +9,7 @@ from fedcav.layout import Part
 class Partial(Fp32):
     """Trains and uploads only some parts, in four bytes a value. The whole model is still downloaded."""
 
-    parts: list[Part] = Field(["neck", "head", "classifier"], min_length=1)
+    parts: list[Part] = Field(["backbone"], min_length=1)
     """Only these parts are trained and sent, out of `backbone`, `neck`, `head` and `classifier`."""
 
     @property

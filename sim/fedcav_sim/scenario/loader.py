@@ -15,7 +15,7 @@ from fedcav.yamlfile import KeyPath, read_yaml
 from fedcav_sim.engine.protocols import PROTOCOLS
 from fedcav_sim.radio.settings import CellSettings, RsuSettings
 from fedcav_sim.scenario.conflicts import conflicts
-from fedcav_sim.scenario.migration import FORMAT_VERSION, from_format_1, semi_from_format_1
+from fedcav_sim.scenario.migration import FORMAT_VERSION, from_format_1, methods_from_format_1
 from fedcav_sim.scenario.mistakes import mistakes_in
 from fedcav_sim.scenario.overrides import Overrides, as_mapping, assign, flatten, remove
 from fedcav_sim.scenario.settings import Scenario
@@ -91,7 +91,7 @@ class RawScenario:
         for key in sorted(self._overrides, key=lambda key: key.count(".")):  # a component, then its options
             assign(self._data, key, self._overrides[key])
         if self._has_format_1 and not _depth:
-            semi_from_format_1(self._data)
+            methods_from_format_1(self._data)
 
     def _read_base(self, name: object, depth: int) -> RawScenario | None:
         if name is None:
@@ -183,7 +183,7 @@ class RawScenario:
         for key in sorted(_KEYS_THAT_SET_DEFAULTS & given.keys()):
             assign(skeleton, key, given[key])
         if self._has_format_1:
-            semi_from_format_1(skeleton)
+            methods_from_format_1(skeleton)
         if given.get("federation.rounds") and given.get("duration_s") is None:
             remove(self._data, "duration_s")
         with suppress(ValidationError):  # the file's mistakes are reported when it is validated whole

@@ -25,12 +25,21 @@ _SEMI_OF_FORMAT_1 = {
     "soft_targets": False,
     "one_class_per_box": False,
 }
+_OPTIONS_OF_FORMAT_1: dict[str, dict[str, dict[str, Any]]] = {
+    "federation.algorithm": {
+        "fedadam": {"lr": 0.01, "beta1": 0.9},
+        "fedyogi": {"lr": 0.01, "beta1": 0.9},
+        "scaffold": {"lr": 1},
+    },
+    "federation.codec": {"partial": {"parts": ["neck", "head", "classifier"]}},
+}
+_SGD_IN_FORMAT_1 = ("scaffold", "feddyn")
 
 
 def from_format_1(data: dict[str, Any]) -> None:
     """Spell out the defaults of format 1 that have changed since."""
     given = dict(flatten(data))
-    runs_app = given.get("federation.mode.name", given.get("federation.mode")) == "flower"
+    runs_app = _as_map(given.get("federation.mode"))["name"] == "flower"
     for key, value in _DEFAULTS_OF_FORMAT_1.items():
         if runs_app and not key.startswith(("network", "traffic")):  # an app refuses keys that it would not read
             remove(data, key)
@@ -41,7 +50,20 @@ def from_format_1(data: dict[str, Any]) -> None:
         assign(data, "traffic.source", "downtown_fixed")
 
 
-def semi_from_format_1(data: dict[str, Any]) -> None:
-    """Do the same for the `semi` section. Its preset outranks those defaults, so this comes after any overrides."""
+def methods_from_format_1(data: dict[str, Any]) -> None:
+    """Do the same for the methods' options. They depend on the method, so this comes after any overrides."""
+    given = dict(flatten(data))
+    for key, options_by_name in _OPTIONS_OF_FORMAT_1.items():
+        method = _as_map(given.get(key))
+        if options := options_by_name.get(method["name"]):
+            assign(data, key, options | method)
+    if _as_map(given.get("federation.algorithm"))["name"] in _SGD_IN_FORMAT_1 and "train.optimizer" not in given:
+        assign(data, "train.optimizer", "sgd")
     if isinstance(semi := with_preset(data.get("semi")), dict):
         data["semi"] = _SEMI_OF_FORMAT_1 | semi
+
+
+def _as_map(component: object) -> dict[str, Any]:
+    """A component's options and its `name`, whether it was written as a name or as a map."""
+    options = component if isinstance(component, dict) else {"name": component}
+    return options | {"name": str(options.get("name"))}

@@ -51,8 +51,9 @@ def test_fedavgm_builds_momentum():
 )
 def test_adaptive_rules(name, moved, squares):
     at = server()
-    assert merge(name, [update(1)], 0, at, lr=0.01) == pytest.approx([moved])
-    merge(name, [update(1)], 0, at, lr=0.01)
+    options = {"lr": 0.01, "beta1": 0 if name == "fedadagrad" else 0.9}
+    assert merge(name, [update(1)], 0, at, **options) == pytest.approx([moved])
+    merge(name, [update(1)], 0, at, **options)
     assert at.state["squares"] == pytest.approx([squares])
 
 

@@ -19,7 +19,7 @@ def sent(name, change, state=None, seed=0, sizes=None, **options):
 
 
 def test_sizes():
-    options = {"topk": {"share": 0.1}, "secagg": {"clients": 4}}
+    options = {"topk": {"share": 0.1}, "partial": {"parts": ["head"]}, "secagg": {"clients": 4}}
     sizes = {
         name: kind(**options.get(name, {})).size_bytes(layout(1000, 24, statistics=10)) - 40
         for name, kind in CODECS.items()

@@ -100,7 +100,7 @@ def test_a_page_needs_neither_matplotlib_nor_once_bundled_vl_convert(driven):
 
 def test_a_page_says_what_is_estimated_and_what_an_algorithm_changed(driven, dataset, tmp_path):
     assert "rest on an estimated throughput for &lt;/script" in (driven.folder / "report.html").read_text()
-    measured = {"fleet.devices": {"agx_orin": 1, "pi4": 0}, "federation.algorithm": "scaffold"}
+    measured = {"fleet.devices": {"agx_orin": 1, "pi4": 0}, "federation.algorithm": "fednova"}
     other = drive(tmp_path / "other", dataset, measured)
     assert (other.summary["estimated_devices"], other.summary["model_bytes"]) == ([], 10**6)
     assert "estimated throughput" not in (other.folder / "report.html").read_text()
