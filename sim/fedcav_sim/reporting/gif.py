@@ -56,7 +56,9 @@ def write_gif(run: RunView, from_s: float = 0, to_s: float | None = None) -> Pat
 
 def _palette(samples: list[Image.Image], exact: list[str]) -> Image.Image:
     """Return one palette for all frames, so that only what moves is stored. It keeps the `exact` colours."""
-    blends = Image.fromarray(np.vstack(samples)).quantize(100, Image.Quantize.MAXCOVERAGE).getpalette() or []
+    sample = Image.fromarray(np.vstack(samples))
+    ways = Image.Quantize.MAXCOVERAGE, Image.Quantize.MEDIANCUT  # for the edges of small marks, and for wide tints
+    blends = [part for way in ways for part in sample.quantize(50, way).getpalette() or []]
     palette = Image.new("P", (1, 1))
     palette.putpalette([part for colour in (*exact, INK, "white") for part in ImageColor.getrgb(colour)] + blends)
     return palette
@@ -119,7 +121,7 @@ class _Painter:
         down = {outage["site"] for outage in _in_force(self._atlas.outages, time_s)}
         for number, (site, at_px) in enumerate(zip(self._atlas.sites, self._sites_px, strict=True)):
             if at_px:
-                _site(draw, at_px, site["link"], state_colour("out_of_coverage") if number in down else "white")
+                _site(draw, at_px, site["link"], number in down)
         for vehicle in shown:
             radius_px = self._radius_px * (0.7 if states[vehicle] == "waiting" else 1)
             draw.circle(places_px[vehicle], radius_px, state_colour(states[vehicle]), INK, _FINE // 2)
@@ -197,9 +199,9 @@ class _Painter:
         next(tops_px)
         for link, name in {"cell": "cell site", "rsu": "roadside unit"}.items():
             if any(site["link"] == link for site in self._atlas.sites):
-                _site(draw, entry(name), link, "white")
+                _site(draw, entry(name), link, is_down=False)
         if self._atlas.outages:
-            _site(draw, entry("site down"), "rsu", state_colour("out_of_coverage"))
+            _site(draw, entry("site down"), "rsu", is_down=True)
         if self._atlas.coverage:
             when = "" if self._atlas.later_coverage else ", at the start"
             draw.circle(entry(f"fast link{when}"), 6 * _FINE, COVERAGE[-1])
@@ -210,10 +212,17 @@ def _in_force(spans: Iterable[dict[str, Any]], time_s: float) -> list[dict[str, 
     return [span for span in spans if span["start_s"] <= time_s < (span["end_s"] or np.inf)]
 
 
-def _site(draw: ImageDraw.ImageDraw, at_px: Sequence[float], link: str, colour: str) -> None:
+def _site(draw: ImageDraw.ImageDraw, at_px: Sequence[float], link: str, is_down: bool) -> None:
+    """Draw a site. One that is down is black and struck through, as on the page."""
+    x, y = at_px
+    warning = state_colour("out_of_coverage")
+    if is_down:
+        draw.circle(at_px, 11 * _FINE, "white", warning, _FINE)
     corners, radius_px = (3, 9) if link == "cell" else (4, 7)
-    for inset_px, fill in ((0, INK), (3 if link == "cell" else 2, colour)):
+    for inset_px, fill in ((0, INK), (3 if link == "cell" else 2, INK if is_down else "white")):
         draw.regular_polygon((*at_px, (radius_px - inset_px) * _FINE), corners, fill=fill)
+    if is_down:
+        draw.line((x - 7 * _FINE, y + 7 * _FINE, x + 7 * _FINE, y - 7 * _FINE), warning, 2 * _FINE)
 
 
 def _cross(draw: ImageDraw.ImageDraw, at_px: Sequence[float], reach_px: float) -> None:

@@ -12,7 +12,7 @@ def rate_chart() -> Spec:
     x = {"field": "from_s", "type": "quantitative", "title": TIME, "scale": {"zero": False, "nice": False}}
     x |= {"axis": {"grid": False}}
     y = {"field": "mbps", "type": "quantitative", "title": _RATE, "axis": {"tickCount": 3}}
-    legend = {"title": None, "columns": 3, "symbolStrokeColor": "#9AA3AD", "symbolStrokeWidth": 0.5}
+    legend = {"title": None, "columns": 2, "symbolStrokeColor": "#9AA3AD", "symbolStrokeWidth": 0.5}
     leg = {"x": x, "x2": {"field": "until_s"}, "color": {"field": "state", "type": "nominal", "legend": legend}}
     tips = [
         {"field": "state", "title": "State"},

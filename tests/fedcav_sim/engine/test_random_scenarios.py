@@ -2,12 +2,14 @@
 
 import os
 
+import numpy as np
 import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from fedcav.errors import InputError
 from fedcav_sim.scenario.keys import all_keys
+from fedcav_sim.simulation.progress import ProgressRecording
 from support import timeline
 
 CHOICES = {
@@ -71,7 +73,13 @@ def test_the_books_balance(overrides, extreme):
         )
     except InputError:
         reject()
+    recording = ProgressRecording(simulation.testbed)
+    simulation.watchers.append(recording.watch)
     log, last_end_s = simulation.finish(), {}
+    legs = recording.progress().legs
+    assert (legs.moved_bytes >= 0).all()
+    moved_bytes = np.bincount(legs.attempt, legs.moved_bytes, len(log.attempts))
+    assert moved_bytes.tolist() == [attempt.down_bytes + attempt.up_bytes for attempt in log.attempts]
     for attempt in log.attempts:
         assert last_end_s.get(attempt.vehicle, 0) <= attempt.start_s <= attempt.end_s <= simulation.time_s <= 200
         last_end_s[attempt.vehicle] = attempt.end_s

@@ -280,7 +280,7 @@ def test_the_wheel_and_fingers_zoom_about_their_place_and_dragging_pans(visit, c
 def test_a_time_is_typed_and_a_link_restores_the_view(visit, crowd, width):
     page = visit(crowd, width)
     page.type("#vehicle", "120")
-    page.find("#next").click()
+    page.value("next.click()")
     for text, time_s in (("0:42", 42), ("soon", 42), ("61", 42), ("37.25 s", 37.25)):
         page.type("#clock", text)
         page.settle()

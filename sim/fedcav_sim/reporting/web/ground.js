@@ -62,7 +62,8 @@ class Ground {
   #drawCoverage(pen, view, later_mbps) {
     const { coverage, coverage_spacing_m, coverage_steps_mbps } = this.atlas;
     const { overlaps } = view;
-    const radius = clamp(0.75 * coverage_spacing_m * view.scale, 1, 7);
+    const reach_px = Math.max(1, 0.75 * coverage_spacing_m * view.scale);
+    const radius = reach_px > 7 ? 2.5 : reach_px; // large dots that stand apart would look like vehicles
     coverage.forEach(([x_m, y_m, first_mbps], point) => {
       if (!overlaps([x_m, y_m, x_m, y_m])) return;
       const mbps = later_mbps?.[point] ?? first_mbps;

@@ -72,7 +72,8 @@ class Timeline {
       }
       if (chosen) {
         const corner = [x(chosen.start_s) - 2, top(chosen.vehicle) - 1];
-        pen.shape([box(corner, x(chosen.end_s) - x(chosen.start_s) + 4, this.row_px)], "transparent", COLOURS.ink);
+        const outline = box(corner, x(chosen.end_s) - x(chosen.start_s) + 4, this.row_px);
+        pen.lines([[...outline, corner]], COLOURS.ink, 1.5);
       }
     });
     pen.lines(segment([x(time_s), AXIS_PX - 12], [x(time_s), height]), COLOURS.ink, 1.2);
