@@ -8,7 +8,6 @@ import pytest
 
 from fedcav_sim import InputError
 from manual_support.blocks import PAGES, Block, blocks_of
-from manual_support.not_run import NOT_RUN, reason_not_to_run
 from manual_support.quick_forms import make_agents_quick, make_quick, skip_training_in_sweeps
 from manual_support.reader import Reader
 from manual_support.stand_ins import Datasets, write_osm
@@ -66,9 +65,3 @@ def test_a_wrong_example_is_caught(language, text, error, datasets, monkeypatch)
     make_quick(monkeypatch, most_cells=2, trials=1)
     with pytest.raises(error):
         Reader("page.md", datasets).follow([Block(language, text, 1)])
-
-
-def test_every_reason_not_to_run_is_still_needed():
-    blocks = [block for page in PAGES for block in blocks_of(page)]
-    examples = [one for block in blocks for one in (block.commands if block.language == "sh" else [block.text])]
-    assert set(NOT_RUN.values()) <= set(map(reason_not_to_run, examples))

@@ -32,11 +32,11 @@ def write_kitti(root):
 
 def write_bdd100k(root):
     (root / "labels/det_20").mkdir(parents=True)
-    weathers, times = ("clear", "partly cloudy", "overcast", "rainy", "snowy"), ("daytime", "night")
+    weathers, times = ("clear", "partly cloudy", "overcast", "rainy", "snowy"), ("daytime", "dawn/dusk", "night")
     labels = [{"category": "car", "box2d": {"x1": 200, "y1": 100, "x2": 1000, "y2": 600}}]
     for split, count in (("train", 80), ("val", 20)):
         rows = [
-            {"name": name, "attributes": {"weather": weathers[n % 5], "timeofday": times[n % 2]}, "labels": labels}
+            {"name": name, "attributes": {"weather": weathers[n % 5], "timeofday": times[n % 3]}, "labels": labels}
             for n, name in enumerate(write_pictures(root / "images/100k" / split, count))
         ]
         (root / f"labels/det_20/det_{split}.json").write_text(json.dumps(rows))
