@@ -1,5 +1,5 @@
 # A sweep: every built-in method on the reference experiment, each a single step away from sync FedAvg.
-# A method that moves twice as much in an attempt has twice the deadline.
+# A method whose attempts are longer has a longer deadline.
 base: adapt
 evaluation:
   every_s: 100
@@ -17,7 +17,7 @@ sweep:
     hierarchical: {federation.mode: hierarchical}
     gossip_makers: {federation.mode: {name: gossip, peers: makers}}
     gossip_v2v: {federation.mode: gossip}
-    fda: {federation.mode: fda}
+    fda: {federation.mode: fda, federation.deadline_s: 42}
     relay: {federation.relay: true}
     # Algorithms
     fedavgm: {federation.algorithm: fedavgm}
@@ -35,7 +35,10 @@ sweep:
     aha: {federation.algorithm: aha, data.server.frames: 32}
     median: {federation.algorithm: median}
     trimmed_mean: {federation.algorithm: trimmed_mean}
-    krum: {federation.algorithm: {name: krum, faulty: 0}}   # a round of three can withstand none
+    krum:                     # it abandons a round in which fewer than three arrive
+      federation.algorithm: {name: krum, faulty: 0}
+      federation.clients_per_round: 5
+      federation.deadline_s: 30
     norm_clip: {federation.algorithm: norm_clip}
     dpfedavg: {federation.algorithm: dpfedavg}
     contact: {federation.algorithm: contact}

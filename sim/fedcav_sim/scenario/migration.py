@@ -31,6 +31,7 @@ _OPTIONS_OF_FORMAT_1: dict[str, dict[str, dict[str, Any]]] = {
         "fedyogi": {"lr": 0.01, "beta1": 0.9},
         "scaffold": {"lr": 1},
     },
+    "federation.mode": {"fda": {"most_checks": 10}},
     "federation.codec": {"partial": {"parts": ["neck", "head", "classifier"]}},
 }
 _SGD_IN_FORMAT_1 = ("scaffold", "feddyn")

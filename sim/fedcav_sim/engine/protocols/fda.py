@@ -30,7 +30,7 @@ class Fda(Protocol):
     threshold: float | None = Field(None, ge=0, le=1e15)
     """A round ends once the variance of the drifts passes this number, Θ. By default the mode is FDA-Opt, which sets Θ
     after each round to aim at half of `most_checks`."""
-    most_checks: int = Field(10, ge=1, le=10_000)
+    most_checks: int = Field(3, ge=1, le=10_000)
     """A round has at most this many checks of the variance. It also ends when another stretch of training would pass
     the deadline."""
     estimator: Literal["sketch", "linear"] = "sketch"
