@@ -31,3 +31,4 @@ html_css_files = ["manual.css"]
 html_copy_source = False
 html_show_copyright = False
 html_use_index = False
+html_show_search_summary = False  # a browser may not fetch the excerpts from local files

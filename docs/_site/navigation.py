@@ -6,7 +6,8 @@ from sphinx.application import Sphinx
 
 FOLDERS = ("tutorials", "how-to", "reference", "explanation")
 TOPICS = {
-    "Getting started": "first_run own_ install other_tools glossary scenarios commands keys options results report",
+    "Getting started": "install first_run own_map own_selector other_tools architecture glossary",
+    "Scenarios and results": "scenarios commands keys options results report",
     "Traffic, radio and vehicles": "traffic sumo radio allocation vehicles profiling",
     "Data, models and training": "datasets detectors classification training gpu",
     "Federated methods": "methods contact weather unlabelled attacks privacy forgetting",

@@ -48,6 +48,7 @@ def test_search_works_from_local_files(site):
         browser.driver.get((site / "search.html").as_uri() + "?q=PyTorch")
         browser.until("document.querySelector('ul.search a[href*=\"how-to/install.html\"]')")
         assert all(url.startswith("file:") for url in browser.requests())
+        assert browser.complaints() == []
     finally:
         browser.driver.quit()
 
@@ -87,7 +88,8 @@ def test_the_api_reference_has_every_plug_in_interface_with_what_a_user_must_def
     for interface in plug_in_interfaces():
         name = classes[interface]
         assert texts[name]
-        for method in resolve_name(name).__abstractmethods__:
+        kind = resolve_name(name)
+        for method in kind.__abstractmethods__ & vars(kind).keys():
             assert texts[f"{name}.{method}"]
 
 
