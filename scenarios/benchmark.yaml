@@ -58,3 +58,7 @@ sweep:
     topk: {federation.codec: topk}
     partial: {federation.codec: partial}
     secagg: {federation.codec: secagg}
+    # A control for gossip_v2v: a server that gives each update the weight that it has in the mean of 40 peers
+    one_fortieth:
+      federation.mode: async
+      federation.algorithm: {name: fedasync, mixing: 0.025, discount: constant}

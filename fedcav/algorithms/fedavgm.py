@@ -11,7 +11,7 @@ from fedcav.algorithms.base import Algorithm, Server, Update, mean, stepped
 class FedAvgM(Algorithm):
     """FedAvg with heavy-ball momentum on the server."""
 
-    momentum: float = Field(0.5, ge=0, lt=1)
+    momentum: float = Field(0.25, ge=0, lt=1)
     """The server's step keeps this share, β, of the previous step. It compounds the clients' own momentum, so the
     default is lower than the paper's 0.9."""
     lr: float = Field(1, gt=0, le=100)

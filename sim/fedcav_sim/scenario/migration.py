@@ -27,6 +27,7 @@ _SEMI_OF_FORMAT_1 = {
 }
 _OPTIONS_OF_FORMAT_1: dict[str, dict[str, dict[str, Any]]] = {
     "federation.algorithm": {
+        "fedavgm": {"momentum": 0.5},
         "fedadam": {"lr": 0.01, "beta1": 0.9},
         "fedyogi": {"lr": 0.01, "beta1": 0.9},
         "scaffold": {"lr": 1},
