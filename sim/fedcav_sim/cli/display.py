@@ -12,7 +12,7 @@ from fedcav_sim.commands.progress import OnProgress, ProgressLog, Status, Status
 from fedcav_sim.results import classification, detection
 from fedcav_sim.results.folder import Results
 from fedcav_sim.results.outcomes import RUN_ENDED
-from fedcav_sim.results.phrases import beside_the_headline, clock, example_noun, headline, losses, quantity
+from fedcav_sim.results.phrases import beside_the_headline, clock, counted, example_noun, headline, losses, quantity
 
 
 @contextmanager
@@ -49,8 +49,9 @@ def print_summary(results: Results) -> None:
     down, up, metered = (quantity(summary[f"{way}_bytes"], "B") for way in ("down", "up", "metered"))
     energy = quantity(summary["energy_j"], "J")
     print(f"\n{down} down and {up} up, of which {metered} metered; {energy} on the vehicles.")
-    trained = f"{summary['images_trained']:,} {example_noun(summary)}s"
-    print(f"{trained} trained in {clock(summary['wall_time_s'])} on this machine.")
+    trained = summary["images_trained"]
+    work = f"{counted(trained, example_noun(summary))} trained in" if trained else "The run took"
+    print(f"{work} {clock(summary['wall_time_s'])} on this machine.")
     print(f"Report: {results.folder / 'report.html'}")
 
 

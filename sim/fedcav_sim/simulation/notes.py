@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from fedcav.runtime.backend import NoTraining
 from fedcav_sim.engine.run_log import RunLog
 from fedcav_sim.engine.testbed import Testbed
 from fedcav_sim.scenario.settings import Scenario
@@ -26,7 +27,7 @@ def notes(inputs: ScenarioInputs, testbed: Testbed, mobile: RunLog | None) -> li
         *unused_keys(inputs.scenario),
         *inputs.data.notes,
         *testbed.data.notes(),
-        *_of_the_method(inputs),
+        *_of_the_method(inputs, testbed),
         *_of_the_attack(inputs.scenario, testbed),
         *privacy_notes(inputs.scenario, testbed),
         *inputs.trained_card.notes,
@@ -44,7 +45,7 @@ def estimated_devices(scenario: Scenario) -> list[str]:
     return sorted({name for name in names if scenario.fleet.device(name).basis == "estimated"})
 
 
-def _of_the_method(inputs: ScenarioInputs) -> Iterator[str]:
+def _of_the_method(inputs: ScenarioInputs, testbed: Testbed) -> Iterator[str]:
     scenario = inputs.scenario
     federation = inputs.scenario.federation
     algorithm = federation.algorithm
@@ -54,7 +55,7 @@ def _of_the_method(inputs: ScenarioInputs) -> Iterator[str]:
         yield "The model trains no BatchNorm layer, so FedBN is FedAvg here."
     if charged := scenario.train.charged_model:
         yield f"{scenario.model.name} trains in place of {charged}, whose FLOPs, memory and bytes the vehicles pay for."
-    if pretrain := scenario.model.pretrain:
+    if (pretrain := scenario.model.pretrain) and not isinstance(testbed.server.backend, NoTraining):
         conditions = "".join(f", {name} {' or '.join(values)}" for name, values in pretrain.where.items())
         frames = len(getattr(inputs.dataset, "pretraining", ())) or pretrain.frames
         yield f"Version 0 was pretrained centrally for {pretrain.epochs} epochs on {frames:,} frames{conditions}."

@@ -155,6 +155,7 @@ def test_vehicles_pay_for_the_charged_model():
     assert stand_in.attempts.equals(deployed.attempts)
     assert stand_in.summary["model_bytes"] == deployed.summary["model_bytes"] > 12e6
     assert "yolov8p trains in place of yolov8n" in (stand_in.folder / "report.html").read_text()
+    assert not any("pretrained" in note for note in stand_in.summary["notes"])  # since nothing was
     assert inputs_of("adapt", {}).trained_card.parameters == pytest.approx(0.76e6, rel=0.02)
 
 
@@ -165,6 +166,7 @@ def test_pretraining_is_done_once_for_every_seed_and_setting(monkeypatch):
     changes = [{}, {"seed": 1, "train.lr0": 0, "model.freeze": "backbone"}]
     plain, frozen = (run_here("adapt", TINY | {"model.pretrain.frames": 17} | change) for change in changes)
     assert len(calls) == 1
+    assert any(note.startswith("Version 0 was pretrained") for note in plain.summary["notes"])
     assert not any("random" in note for note in frozen.summary["notes"])
     newest = max(cache_folder().glob("pretrained/*/*.pt"), key=lambda path: path.stat().st_mtime)
     first, kept, trained = (
