@@ -7,7 +7,7 @@ MEANINGS = {
     "never_in_range": "had no link from dispatch to the end",
     "left_coverage": "was held up too long by the loss of its link",
     "trip_ended": "was held up too long while the vehicle was parked, with its radio off",
-    "deadline": "was too slow for the deadline, even counting no time without a link",
+    "deadline": "was too slow for the deadline, and would have been so even with an unbroken link",
     "too_stale": "arrived too many versions late",
     "out_of_memory": "did not fit the device's memory",
     "battery": "used up the vehicle's energy budget",

@@ -50,9 +50,13 @@ def storm(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def crowd(tmp_path_factory):
-    """Vehicle n of 400 drives east at 10 m/s along y = 5n. 3 parks from 1 s to 25 s, in its first download."""
+    """Vehicle n of 400 drives east at 10 m/s along y = 5n. 3 parks from 1 s to 25 s, in its first download.
+
+    399 sets out at 40 s.
+    """
     tracks = [{second: (10.0 * second, 5.0 * vehicle) for second in range(60)} for vehicle in range(400)]
     tracks[3] = standing(0, 15, until_s=1) | dict.fromkeys(range(25, 60), (0, 15))
+    tracks[399] = {second: place for second, place in tracks[399].items() if second >= 40}
     keys = {
         "traffic.source": str(write_tracks(tracks)),
         "network.measured": {"up": 0.5, "down": 4, "startup_s": 0.25},
@@ -244,6 +248,14 @@ def test_one_vehicle_among_400_is_found_followed_and_stepped_through(visit, crow
     assert "from 0 to 399" in page.value("vehicle.validationMessage")
     page.find("#everyone").click()
     assert page.find("#place").text.endswith(f"/ {len(crowd.attempts):,}")
+
+
+def test_a_vehicle_that_has_yet_to_drive_is_found_where_it_sets_out(visit, crowd):
+    page = visit(crowd, PHONE_PX, "t=10&vehicle=399")
+    assert f"Vehicle 399 ({HOSTILE[0]}) has not driven yet." in page.find("#situation").text
+    page.find("#follow").click()
+    page.until("clock.value === '40'")
+    assert view_of(page)[:2] == pytest.approx([400, 1995], abs=0.1)
 
 
 def test_the_wheel_and_fingers_zoom_about_their_place_and_dragging_pans(visit, crowd, width):

@@ -51,14 +51,19 @@ class Chooser {
     byId("cause").value = cause;
   }
 
-  /** Lists a vehicle's attempts, tells that nearest in time, and has the map follow the vehicle from close by. */
+  /**
+   * Lists a vehicle's attempts, tells that nearest in time, and has the map follow the vehicle from close by.
+   * If the vehicle has yet to drive, the replay first moves on to when it does.
+   */
   find(vehicle) {
     const { player } = this;
     const { viewport } = player;
     const isTold = player.chosen?.vehicle === vehicle;
+    const seen_s = viewport && this.run.firstSeen_s(vehicle);
+    if (seen_s > player.time_s) player.seek(seen_s);
     this.list("all", vehicle);
     this.choose(isTold ? this.attempt : this.run.attemptAt(vehicle, player.time_s, Infinity));
-    if (!viewport) return;
+    if (seen_s === undefined) return player.follow(false);
     viewport.zoomBy(Math.max(1, Math.round(viewport.width / viewport.scale / FOLLOWED_ACROSS_M)));
     player.follow(true);
   }

@@ -89,8 +89,10 @@ class Player {
     for (const figure of document.querySelectorAll("[data-state]")) {
       figure.textContent = states.filter((state) => state === figure.dataset.state).length;
     }
+    const doing = (one) =>
+      run.atlas && !run.position(one, time_s) ? "has not driven yet" : `is ${spaced(states[one])}`;
     byId("situation").textContent = [
-      vehicle === undefined ? "" : `${vehicleName(vehicle)} is ${spaced(states[vehicle])}.`,
+      vehicle === undefined ? "" : `${vehicleName(vehicle)} ${doing(vehicle)}.`,
       run.atlas ? situationAt(run, time_s) : "",
     ].join(" ");
   }

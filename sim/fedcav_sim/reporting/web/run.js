@@ -124,6 +124,13 @@ class Run {
     });
   }
 
+  /** When the vehicle first has a place on the map, if it ever does. */
+  firstSeen_s(vehicle) {
+    const { grid, period_s, version } = this.tracks;
+    const frame = grid.subarray(vehicle * version.length, (vehicle + 1) * version.length).findIndex(Boolean);
+    return frame < 0 ? undefined : frame * period_s;
+  }
+
   /** The vehicle's way over the span: a list of points for each trip. */
   route(vehicle, from_s, to_s) {
     const { period_s, driving, version } = this.tracks,
