@@ -57,6 +57,11 @@ class Comparison:
         return next((name for name in self.means["metric"] if name in self.scores), None)
 
     @property
+    def leading_metric(self) -> str:
+        """What the page's opening is about: the headline, or else an app's first metric, or else the share lost."""
+        return self.headline or next(iter(self.app_metrics), "lost_share")
+
+    @property
     def is_synthetic(self) -> bool:
         """Whether any score is on the camera's frames."""
         return bool(self.headline and self.runs["synthetic_data"].eq(True).any())
@@ -94,10 +99,11 @@ class Comparison:
         """Return the smallest difference that each pair of settings could have shown. It has no row for one seed.
 
         Args:
-            metric: Default: the first main metric whose differences have a spread.
+            metric: Default: the first main metric whose differences have a spread, with the leading one tried first.
         """
         spread = set(self.paired.dropna(subset="detectable")["metric"])
-        name = metric or next((name for name in self.main_metrics if name in spread), self.main_metrics[0])
+        names = sorted(self.main_metrics, key=lambda name: name != self.leading_metric)
+        name = metric or next((name for name in names if name in spread), names[0])
         return comparison_tables.detectable_table(self.paired, self.keys, name, self._named([name])[name])
 
     def __str__(self) -> str:

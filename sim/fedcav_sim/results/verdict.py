@@ -13,18 +13,18 @@ from fedcav_sim.results.phrases import counted, listed
 def verdict(comparison: Comparison) -> str:
     """Return the size of the sweep, the range of its leading metric, and what its paired differences show."""
     runs = comparison.runs.to_dict("records")
-    score = comparison.headline or next(iter(comparison.app_metrics), None)
-    name = score or "lost_share"
-    subject = f"final {comparison.all_metrics[name].title}" if score else "share of attempts lost"
+    name = comparison.leading_metric
+    is_score = bool(comparison.headline or comparison.app_metrics)
+    subject = f"final {comparison.all_metrics[name].title}" if is_score else "share of attempts lost"
     sentences = [f"{counted(len(runs), 'run')} of {counted(len(list(groups(runs, comparison.keys))), 'setting')}."]
     means = comparison.means["mean"][comparison.means["metric"] == name].dropna()
     if len(means):
-        show = comparison.all_metrics[name].format if score else "{:.1%}".format
+        show = comparison.all_metrics[name].format if is_score else "{:.1%}".format
         low, high = show(means.min()), show(means.max())
         sentences.append(f"The mean {subject} {f'is {low}' if low == high else f'runs from {low} to {high}'}.")
     if len(means) > 1:
         sentences += _findings(comparison, name)
-    if not score:
+    if not is_score:
         sentences.append("Nothing was trained.")
     elif lacking := sum(run["status"] == "done" and pd.isna(run.get(name)) for run in runs):
         sentences.append(f"That leaves out {counted(lacking, 'run')} with no score.")
@@ -35,7 +35,10 @@ def _findings(comparison: Comparison, metric: str) -> list[str]:
     paired = comparison.paired[comparison.paired["metric"] == metric]
     pairs = paired[paired["planned"] & (paired["n"] > 1)].to_dict("records")
     if not pairs:
-        return ["No clear difference can be shown, since that takes two or more seeds of the settings compared."]
+        return [
+            "No clear difference can be shown, since that takes two settings that differ in one key alone and "
+            "share two or more seeds."
+        ]
     fixed = [pair for pair in pairs if pair["sd"] == 0 and pair["mean"] != 0]
     untested = [f"Every seed gave the same figure for {counted(len(fixed), 'difference')}, so no test applies."]
     if len(fixed) == len(pairs):

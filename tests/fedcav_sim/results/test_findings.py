@@ -10,7 +10,7 @@ from fedcav_sim.results import estimates
 from fedcav_sim.results.comparison import Cell, compare
 from fedcav_sim.results.statistics import estimate, holm, p_value
 from fedcav_sim.results.verdict import verdict
-from report_support import write_forecasting_run, write_run
+from report_support import attempt, write_forecasting_run, write_run
 
 
 def paired(finals):
@@ -82,6 +82,23 @@ def test_a_difference_that_would_pass_alone_is_not_marked_among_several():
     assert first["low"] > 0 and first["p_holm"] == pytest.approx(3 * first["p_value"])
     assert "No clear difference:" in verdict(found)
     assert not any("↑" in cell for row in found.paired_table().rows for cell in row)
+
+
+def test_without_training_the_seeds_limits_are_those_of_the_metric_in_the_lead():
+    cells = []
+    for name, seed, lost in [("a", 0, 1), ("a", 1, 1), ("b", 0, 2), ("b", 1, 4)]:
+        attempts = [attempt(0, index, "deadline" if index < lost else "aggregated") for index in range(5)]
+        folder = write_run(Path(f"{name}{seed}"), (None,), attempts).folder
+        cells.append(Cell({"variant": name, "seed": seed}, folder))
+    found = compare(Path("sweep"), cells)
+    assert "share of attempts lost runs from 20.0% to 60.0%. No clear difference:" in verdict(found)
+    assert found.detectable_table().header[2] == "Difference in Attempts lost (points)"
+
+
+def test_settings_that_differ_in_two_keys_are_not_said_to_lack_seeds_alone():
+    folder = write_run(Path("run")).folder
+    cells = [Cell({"a": value, "b": value, "seed": seed}, folder) for value in (1, 2) for seed in (0, 1)]
+    assert "two settings that differ in one key alone" in verdict(compare(Path("sweep"), cells))
 
 
 def test_the_best_error_is_the_lowest():
