@@ -20,9 +20,8 @@ class Scaffold(Algorithm):
     keeps_state = True
     needs_clients_directly = True
 
-    lr: float = Field(0.3, gt=0, le=100)
-    """The server multiplies the mean change by this learning rate. The default damps the error of controls that are
-    many rounds old. Where most clients take part in each round, 1 is usual."""
+    lr: float = Field(1, gt=0, le=100)
+    """The server multiplies the mean change by this learning rate."""
 
     def extra_bytes(self, card: ModelCard) -> tuple[int, int]:
         return 4 * card.parameters, 4 * card.parameters

@@ -30,7 +30,6 @@ _OPTIONS_OF_FORMAT_1: dict[str, dict[str, dict[str, Any]]] = {
         "fedavgm": {"momentum": 0.5},
         "fedadam": {"lr": 0.01, "beta1": 0.9},
         "fedyogi": {"lr": 0.01, "beta1": 0.9},
-        "scaffold": {"lr": 1},
     },
     "federation.mode": {"fda": {"most_checks": 10}},
     "federation.codec": {"partial": {"parts": ["neck", "head", "classifier"]}},

@@ -76,7 +76,7 @@ def federate(name, clients, steps, rounds=1, attending=lambda _: slice(None), or
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "settled"), [("fedavg", {}, 2.3948), ("scaffold", {"lr": 1}, 3), ("feddyn", {"alpha": 1}, 3)]
+    ("name", "options", "settled"), [("fedavg", {}, 2.3948), ("scaffold", {}, 3), ("feddyn", {"alpha": 1}, 3)]
 )
 def test_drift_is_left_by_fedavg_and_removed_by_its_cures(name, options, settled):
     assert federate(name, DRIFT, 10, 30, **options)[0] == pytest.approx(settled, abs=1e-3)
@@ -105,7 +105,7 @@ def test_fednova_removes_the_bias_of_unequal_steps():
 
 
 def test_scaffold_starts_as_fedavg_and_keeps_the_mean_of_all_controls():
-    assert federate("scaffold", DRIFT, 10, lr=1)[0] == pytest.approx(federate("fedavg", DRIFT, 10)[0])
+    assert federate("scaffold", DRIFT, 10)[0] == pytest.approx(federate("fedavg", DRIFT, 10)[0])
     _, backend = federate("scaffold", [*DRIFT, (1, 2), (1, 9)], 3, 4, lambda number: slice(number % 2, 2 + number % 2))
     controls = [read_arrays(state.path)["control"].item() for state in backend._client_states.values()]
     assert read_arrays(backend.latest.path)["control"].item() == pytest.approx(sum(controls) / 4, rel=1e-5)

@@ -34,7 +34,6 @@ def test_old_options_survive_being_stored(old):
     scenario = load_scenario(old, {"federation.algorithm": "scaffold", "federation.codec": "partial"})
     Path("stored.yaml").write_text(scenario_yaml(scenario))
     stored = load_scenario("stored.yaml")
-    assert stored.federation.algorithm.lr == 1
     assert stored.federation.codec.parts == ["neck", "head", "classifier"]
     assert stored.train.optimizer == "sgd"
 
