@@ -167,8 +167,11 @@ def _traffic(inputs: ScenarioInputs, driving_share: float) -> dict[str, str]:
     trace = inputs.traffic.trace
     buildings = counted(len(inputs.traffic.streets.buildings), "building")
     possible = counted(inputs.fleet.available, "possible vehicle")
+    trips = f"{counted(len(trace.trips), 'trip')} in {clock(trace.duration_s)}"
+    if (run_s := inputs.scenario.duration_s) and run_s + trace.step_s < trace.duration_s:
+        trips += f", of which the run takes the first {clock(run_s)}"
     return {
-        "Traffic": f"{counted(len(trace.trips), 'trip')} in {clock(trace.duration_s)}; {buildings}",
+        "Traffic": f"{trips}; {buildings}",
         "Fleet": f"{inputs.vehicles:,} of {possible}, driving {driving_share:.0%} of the time",
     }
 

@@ -108,6 +108,8 @@ class Study:
     def __str__(self) -> str:
         errors = {trial.error: f"  trial {trial.number}: {trial.error}" for trial in self.trials[::-1] if trial.error}
         lines = [repr(self), *list(errors.values())[::-1][:_MOST_ERRORS_SHOWN], *self.notes]
+        if any(trial.status == "pruned" for trial in self.trials):
+            lines.insert(1, "A pruned trial was stopped early, because it was behind the others.")
         if not self.best:
             return "\n".join([*lines, "No trial is complete, so there is no best.yaml."])
         return "\n".join(

@@ -92,6 +92,7 @@ def test_it_finds_the_known_rate_prunes_and_leaves_the_test_set_to_best_yaml(tun
     assert outcomes(study)[0] == ({"train.lr0": 0.02}, "complete", pytest.approx(0.96**3, abs=1e-5))
     assert study.best.values["train.lr0"] == pytest.approx(0.5, abs=0.1)
     assert "0 (as it stands)" in str(study)
+    assert "A pruned trial was stopped early" in str(study)
     table = pd.read_csv("study/trials.csv")
     assert table["distance"].min() == study.best.score
     assert table.groupby("status")["evaluations"].max().to_dict() in ({"complete": 4, "pruned": n} for n in (2, 3))
