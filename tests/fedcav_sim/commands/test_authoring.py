@@ -109,6 +109,7 @@ def test_check_previews_what_the_run_then_does():
     )
     assert preview.driving_share == pytest.approx(results.vehicles["driving_s"].mean() / 400)
     assert {"Coverage", "RSUs", "Cells", "Upload", "Data"} <= preview.findings.keys()
+    assert "in 30 min 00 s, of which the run takes the first 6 min 40 s;" in preview.findings["Traffic"]
     assert [(path.name, Image.open(path).width > 800) for path in preview.pictures] == [
         ("coverage.png", True),
         ("frames.png", True),
