@@ -25,4 +25,12 @@ sweep:
     control: [matched, none]
     traffic.demand.roaming: [0, 0.25, 1]
     seed: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19]
-  metrics: [map50.district.harbour, map50, map50_worst_group, image_share.harbour, lost_share, images_aggregated]
+  metrics:
+    - map50.district.harbour
+    - map50.district.gardens
+    - map50.district.old_town
+    - map50.district.centre
+    - map50
+    - map50_worst_group
+    - image_share.harbour
+    - lost_share

@@ -77,8 +77,18 @@ def fleet_sizes(means: pd.DataFrame) -> Figure:
     return figure
 
 
+def contact_trial(means: pd.DataFrame) -> Figure:
+    """The images that each variant has delivered."""
+    figure = Figure(figsize=(7, 2.8))
+    axes = figure.subplots()
+    rows = means[means["metric"] == "images_aggregated"]
+    plot_means(axes, rows["variant"].str.replace("_", "\n"), rows, linestyle="", color=SERIES[0])
+    axes.set(ylabel="Images aggregated", ylim=0, xmargin=0.08)
+    return figure
+
+
 def main() -> None:
-    drawings = {draw.__name__: draw for draw in (blind_spots, fleet_sizes)}
+    drawings = {draw.__name__: draw for draw in (blind_spots, fleet_sizes, contact_trial)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sweep", choices=drawings)
     parser.add_argument("folder", type=Path, help="the folder that the sweep wrote")
