@@ -157,7 +157,7 @@ def test_a_neighbour_with_coverage_carries_an_upload(dataset, relay):
 
 
 def test_fda_ends_a_round_when_the_variance_passes_its_threshold(three):
-    assert Fda().next_threshold(2, 4) == 2.5
+    assert Fda(most_checks=10).next_threshold(2, 4) == 2.5
     # Round 1 lasts one check and sets 5. Round 2 passes it at the third and sets 10. Round 3 is cut at four.
     overrides = {
         "federation": {
