@@ -34,7 +34,7 @@ def write_gif(run: RunView, from_s: float = 0, to_s: float | None = None) -> Pat
     """Write figures/replay.gif, of the run between these times, and return its path."""
     folder = run.results.folder
     end_s = run.summary["sim_time_s"]
-    if run.replay is None:
+    if run.replay is None or run.sky is None:
         raise InputError(f"{folder}: has no replay.bin, as the run had no traffic, so there is no map to make a GIF of")
     to_s = min(from_s + _DEFAULT_SPAN_S if to_s is None else to_s, end_s)
     if not 0 <= from_s < to_s:
@@ -42,7 +42,7 @@ def write_gif(run: RunView, from_s: float = 0, to_s: float | None = None) -> Pat
     period_s = run.replay.tracks.period_s
     recorded = range(int(from_s / period_s), int(to_s / period_s) + 1)
     stride = max(1, -(-(len(recorded) - 1) // _MOST_FRAMES))
-    painter = _Painter(run, run.replay, _MARK_FRAMES * stride * period_s)
+    painter = _Painter(run, run.replay, run.sky, _MARK_FRAMES * stride * period_s)
     frames = [painter.frame(frame * period_s) for frame in recorded[::stride]]
     colours = _palette(
         frames[:: max(1, len(frames) // _SAMPLED_FRAMES)],
@@ -72,11 +72,11 @@ def _font(size_px: int) -> Any:
 class _Painter:
     """Draws the frames: the map, and a panel beside it. A lost attempt stays marked for `marked_for_s`."""
 
-    def __init__(self, run: RunView, replay: Replay, marked_for_s: float) -> None:
+    def __init__(self, run: RunView, replay: Replay, sky: Sky, marked_for_s: float) -> None:
         self._run = run
         self._replay = replay
         self._atlas = replay.atlas
-        self._sky = Sky(replay.atlas)
+        self._sky = sky
         self._marked_for_s = marked_for_s
         self.colours = [state_colour(name) for name in run.changes.states]
         bounds_m = np.reshape(replay.atlas.bounds_m, (2, 2))
