@@ -67,7 +67,12 @@ def none_or_one_of[C: Component](base: type[C], built_in: Mapping[str, type[C]])
     return BeforeValidator(build_if_named)
 
 
+def typed_name(value: Any) -> str:
+    """The name in a value as it was typed, alone or in a map, spelled as the built-in ones are."""
+    name = value.get("name", "") if isinstance(value, Mapping) else value
+    return str(name).strip().lower()
+
+
 def is_left_out(value: Any) -> bool:
     """Whether a value, as it was typed, asks for no component."""
-    name = value.get("name", "") if isinstance(value, Mapping) else value
-    return str(name).strip().lower() in ("none", "off", "false")
+    return typed_name(value) in ("none", "off", "false")

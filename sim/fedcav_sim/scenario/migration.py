@@ -3,6 +3,7 @@
 from pathlib import PurePath
 from typing import Any
 
+from fedcav.components import typed_name
 from fedcav.semi.settings import with_preset
 from fedcav_sim.scenario.overrides import assign, flatten, remove
 
@@ -40,7 +41,7 @@ _SGD_IN_FORMAT_1 = ("scaffold", "feddyn")
 def from_format_1(data: dict[str, Any]) -> None:
     """Spell out the defaults of format 1 that have changed since."""
     given = dict(flatten(data))
-    runs_app = _as_map(given.get("federation.mode"))["name"] == "flower"
+    runs_app = typed_name(given.get("federation.mode")) == "flower"
     for key, value in _DEFAULTS_OF_FORMAT_1.items():
         if runs_app and not key.startswith(("network", "traffic")):  # an app refuses keys that it would not read
             remove(data, key)
@@ -55,16 +56,10 @@ def methods_from_format_1(data: dict[str, Any]) -> None:
     """Do the same for the methods' options. They depend on the method, so this comes after any overrides."""
     given = dict(flatten(data))
     for key, options_by_name in _OPTIONS_OF_FORMAT_1.items():
-        method = _as_map(given.get(key))
-        if options := options_by_name.get(method["name"]):
-            assign(data, key, options | method)
-    if _as_map(given.get("federation.algorithm"))["name"] in _SGD_IN_FORMAT_1 and "train.optimizer" not in given:
+        method = given.get(key)
+        if options := options_by_name.get(typed_name(method)):
+            assign(data, key, options | (method if isinstance(method, dict) else {"name": method}))
+    if typed_name(given.get("federation.algorithm")) in _SGD_IN_FORMAT_1 and "train.optimizer" not in given:
         assign(data, "train.optimizer", "sgd")
     if isinstance(semi := with_preset(data.get("semi")), dict):
         data["semi"] = _SEMI_OF_FORMAT_1 | semi
-
-
-def _as_map(component: object) -> dict[str, Any]:
-    """A component's options and its `name`, whether it was written as a name or as a map."""
-    options = component if isinstance(component, dict) else {"name": component}
-    return options | {"name": str(options.get("name"))}

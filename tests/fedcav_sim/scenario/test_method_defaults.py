@@ -14,7 +14,7 @@ def old():
     return "old.yaml"
 
 
-@pytest.mark.parametrize("name", ["fedadam", "fedyogi"])
+@pytest.mark.parametrize("name", ["fedadam", "fedyogi", "FedAdam"])
 def test_adaptive_rules_keep_their_rate_unless_one_is_given(old, name):
     algorithm = load_scenario(old, {"federation.algorithm": name}).federation.algorithm
     assert (algorithm.lr, algorithm.beta1) == (0.01, 0.9)
@@ -22,7 +22,7 @@ def test_adaptive_rules_keep_their_rate_unless_one_is_given(old, name):
     assert (algorithm.lr, algorithm.beta1) == (0.01, 0)
 
 
-@pytest.mark.parametrize("name", ["scaffold", "feddyn"])
+@pytest.mark.parametrize("name", ["scaffold", "feddyn", "SCAFFOLD"])
 def test_rules_against_drift_keep_sgd(old, name):
     chosen = {"federation.algorithm": name}
     assert load_scenario(old, chosen).train.optimizer == "sgd"
