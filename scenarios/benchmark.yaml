@@ -7,6 +7,10 @@ sweep:
   target: 0.58
   metrics: [map50, time_to_target_s, moved_bytes, energy_j, updates, lost_share]
   grid: {seed: [0, 1, 2, 3, 4]}
+  forms:
+    short:                    # half the time, and a smaller test set
+      target: 0.54
+      set: {duration_s: 450, evaluation.every_s: 90, data.camera.test_frames: 500}
   variants:
     fedavg: {}
     # Modes

@@ -21,7 +21,7 @@ federation:
 evaluation:
   every_s: 25
 sweep:
-  target: 0.43                # for rural_gaps; with --form highway, give --target 0.55
+  target: 0.43
   grid: {seed: [0, 1, 2, 3, 4]}
   variants:                   # `rounds` ends each at about 64 updates
     async:
@@ -53,6 +53,7 @@ sweep:
       federation.rounds: 64
   forms:
     highway:                  # the traffic, radio and vehicles of `highway`
+      target: 0.55
       set:
         traffic.source: highway
         traffic.demand: {vehicles_per_hour: 5400, pedestrians_per_hour: null, mix: {car: 0.7, bus: 0.08, truck: 0.22}}

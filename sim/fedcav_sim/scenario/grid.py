@@ -35,6 +35,9 @@ class Form(Settings):
     """This map gives dotted keys, each with a list of values. Every combination of them is a cell."""
     variants: dict[str, dict[str, Any] | None] = {}
     """This map gives named sets of dotted keys. They are one more axis of the grid, called `variant`."""
+    target: float | None = None
+    """The report gives the cost to reach this value of the task's headline metric. The default is a tenth worse than
+    the best mean."""
 
 
 class Published(Settings):
@@ -61,13 +64,10 @@ class SweepSettings(Form):
     """What `fedcav-sim sweep` runs from this file. `fedcav-sim run` leaves it aside."""
 
     forms: dict[str, Form] = {}
-    """This map gives other forms of the sweep, which `--form` chooses by name. Each may have its own `set`, `grid` and
-    `variants`."""
+    """This map gives other forms of the sweep, which `--form` chooses by name. Each may have its own `set`, `grid`,
+    `variants` and `target`."""
     metrics: list[str] = []
     """The main table has these columns, named as for `report --metrics`. By default it has the usual six."""
-    target: float | None = None
-    """The report gives the cost to reach this value of the task's headline metric. The default is a tenth worse than
-    the best mean."""
     target_map50: float | None = Field(None, gt=0, le=1)
     """This mAP50, from 0 to 1, does the same as `target`, for detection only."""
     source: str | None = None
@@ -85,7 +85,7 @@ class SweepSettings(Form):
 
 @dataclass(frozen=True)
 class Plan:
-    """The cells of a sweep, with the name and the `sweep` section of its scenario."""
+    """The cells of a sweep, with the name of its scenario and its `sweep` section in the chosen forms."""
 
     name: str
     settings: SweepSettings
@@ -105,10 +105,10 @@ def plan_sweep(
     except ValidationError as failure:
         mistakes = mistakes_in(failure.errors())
         raise raw.error_for([(f"sweep.{key}".strip("."), cause) for key, cause in mistakes]) from None
-    form = _with_forms(settings, forms, raw.name)
-    named = form.variants | {name: dict(changes) for name, changes in (variants or {}).items()}
+    settings = _with_forms(settings, forms, raw.name)
+    named = settings.variants | {name: dict(changes) for name, changes in (variants or {}).items()}
     outside = as_axes(grid)
-    axes = ({"variant": list(named)} if named else {}) | form.grid | outside
+    axes = ({"variant": list(named)} if named else {}) | settings.grid | outside
     for key, values in axes.items():
         if not values or len(set(map(repr, values))) < len(values):
             raise InputError(f"{key}: should list one or more values, each once, not {values}")
@@ -126,7 +126,7 @@ def plan_sweep(
         from_python = changes if name in (variants or {}) else {}
         if both := [key for key in changes if key in chosen and (key in keys or len(axes["variant"]) > 1)]:
             raise InputError(f"{both[0]}: is both swept and set by variant '{name}'")
-        shared = {key: value for key, value in (form.set | chosen).items() if key not in left_out}
+        shared = {key: value for key, value in (settings.set | chosen).items() if key not in left_out}
         overrides = from_python | {key: shared[key] for key in outside if key in shared}
         return keys, RawScenario(scenario, overrides, shared | changes)
 
@@ -135,7 +135,7 @@ def plan_sweep(
         unknown = build(values)[1].unknown_keys() if options else set()
         return {key for key, option in options.items() if option in unknown}
 
-    options = {key: option for key in form.set | axes if (option := _component_option(key))}
+    options = {key: option for key in settings.set | axes if (option := _component_option(key))}
     combinations = list(product(*axes.values()))
     try:
         lacks = call_collecting_errors(partial(lacking, values) for values in combinations)
@@ -147,15 +147,18 @@ def plan_sweep(
     return Plan(raw.name, settings, cells)
 
 
-def _with_forms(settings: SweepSettings, names: Sequence[str], scenario: str) -> Form:
+def _with_forms(settings: SweepSettings, names: Sequence[str], scenario: str) -> SweepSettings:
     """Return the file's sweep with the forms of these names laid over it, in order."""
-    whole = Form(set=settings.set, grid=settings.grid, variants=settings.variants)
+    whole = settings
     for name in names:
         if (form := settings.forms.get(name)) is None:
             raise InputError(f"--form: {scenario} has no form '{name}'. {suggest(name, settings.forms)}")
         grid = {key: values for key, values in whole.grid.items() if key not in form.set} | form.grid
         changed = {key: (whole.variants.get(key) or {}) | (own or {}) for key, own in form.variants.items()}
-        whole = Form(set=whole.set | form.set, grid=grid, variants=whole.variants | changed)
+        changes: dict[str, Any] = {"set": whole.set | form.set, "grid": grid, "variants": whole.variants | changed}
+        if form.target is not None:
+            changes |= {"target": form.target, "target_map50": None}
+        whole = whole.model_copy(update=changes)
     return whole
 
 

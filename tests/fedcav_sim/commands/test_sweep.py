@@ -84,6 +84,18 @@ def test_a_file_gives_a_base_variants_and_forms(tmp_path):
             cells([clash])
 
 
+def test_the_last_form_with_a_target_replaces_the_files(tmp_path):
+    forms = "{easy: {target: 0.3}, hard: {target: 0.7}, brief: {set: {duration_s: 60}}}"
+    (tmp_path / "s.yaml").write_text(f"base: urban_rush\nsweep: {{target_map50: 0.5, forms: {forms}}}\n")
+
+    def targets(*chosen):
+        settings = plan_sweep("s.yaml", forms=chosen).settings
+        return settings.target, settings.target_map50
+
+    assert targets() == targets("brief") == (None, 0.5)
+    assert targets("hard", "easy", "brief") == (0.3, None)
+
+
 def test_a_swept_option_survives_the_naming_of_its_component():
     plan = plan_sweep("urban_rush", ["federation.algorithm.mu=0.1,1"], {"prox": {"federation.algorithm": "fedprox"}})
     assert [typed.validate().federation.algorithm.mu for _, typed in plan.cells] == [0.1, 1]
