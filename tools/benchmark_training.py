@@ -1,7 +1,8 @@
 """The stock Ultralytics pattern, a plain loop and fedcav-sim on the same federated training, in one run.
 
     python tools/benchmark_training.py                       # camera frames, as in urban_rush's jobs
-    python tools/benchmark_training.py DATA.yaml --imgsz 640 --batch 16 --images 192
+    python tools/benchmark_training.py DATA.yaml --imgsz 640 --batch 16 --images 192 --rounds 3
+    python tools/benchmark_training.py --optimizer MuSGD --only Stock
     python tools/benchmark_training.py DATA.yaml --imgsz 640 --batch 16 --epochs 3 --device cuda \\
         --shares 1 1 1 1 1 1 1 1
 
